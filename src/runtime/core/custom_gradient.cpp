@@ -1,0 +1,75 @@
+#include "core/custom_gradient.h"
+
+#include "core/ops/ops.h"
+
+namespace tapegrad {
+namespace {
+
+struct Custom {
+  std::shared_ptr<const CustomRule> rule;
+  size_t results;
+  Replays replays;
+};
+
+Attrs attrs_of(Custom custom) { return {{"rule", Payload(std::make_shared<const Custom>(std::move(custom)))}}; }
+
+class ReplayScope {
+ public:
+  explicit ReplayScope(const Replays& replays) : outer_(std::exchange(Context::current().replays, replays)) {}
+  ~ReplayScope() { Context::current().replays = std::move(outer_); }
+
+ private:
+  Replays outer_;
+};
+
+Specs custom_shape(Args in, const Attrs& attrs) {
+  Specs specs;
+  for (const Arg& result : in.first(attrs.payload<Custom>("rule").results)) specs.push_back(*result.spec);
+  return specs;
+}
+
+Tensors custom_backward(const Backward& b) {
+  const Custom& custom = b.attrs.payload<Custom>("rule");
+  const TensorSpan arguments = b.inputs.subspan(custom.results);
+  const Tensors cotangents = cotangents_or_zeros(b);
+  const ReplayScope scope(custom.replays);
+  Tensors parts(custom.results);
+  for (const Tensor& part : checked_gradients((*custom.rule)(cotangents), arguments, b.needs.subspan(custom.results))) {
+    parts.push_back(part);
+  }
+  return parts;
+}
+
+Attrs rebind(const Attrs& attrs, const std::shared_ptr<const Replay>& replay) {
+  Custom custom = attrs.payload<Custom>("rule");
+  custom.replays.push_back(replay);
+  for (const auto& outer : Context::current().replays) custom.replays.push_back(outer);
+  return attrs_of(std::move(custom));
+}
+
+}  // namespace
+
+const Op& custom_gradient_op() {
+  static const Op& op = *new Op{.name = "custom_gradient",
+                                .inputs = {"values"},
+                                .variadic = true,
+                                .shape = custom_shape,
+                                .gradient = custom_backward,
+                                .rebind = rebind};
+  return op;
+}
+
+Tensor fresh_argument(const Tensor& argument) {
+  if (argument.is_weak() && !argument.is_traced()) return argument;
+  return apply_operator(builtin<"identity">(), {&argument, 1});
+}
+
+Tensors with_custom_gradient(TensorSpan arguments, TensorSpan results, CustomRule rule, std::string_view name) {
+  if (results.empty()) fail(Fault::value, "custom_gradient '", name, "': the function returned no tensor");
+  Tensors inputs(results.begin(), results.end());
+  for (const Tensor& argument : arguments) inputs.push_back(argument);
+  Custom custom{std::make_shared<const CustomRule>(std::move(rule)), results.size(), Context::current().replays};
+  return apply_op(custom_gradient_op(), inputs, attrs_of(std::move(custom)), name);
+}
+
+}  // namespace tapegrad

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "core/op.h"
+
+namespace tapegrad {
+
+// Takes one cotangent per result, and gives one gradient, or null, per argument.
+using CustomRule = std::function<Tensors(TensorSpan cotangents)>;
+
+// The function must get its arguments through this, so that tapes can tell them from what it closes over.
+Tensor fresh_argument(const Tensor& argument);
+
+// Returns `results` again, differentiated by `rule` instead of through the ops that made them from `arguments`.
+// Those ops stay on the tapes, so a rule that reuses their values has the right higher derivatives.
+Tensors with_custom_gradient(TensorSpan arguments, TensorSpan results, CustomRule rule, std::string_view name);
+
+// Its inputs are the results and then the arguments.
+const Op& custom_gradient_op();
+
+}  // namespace tapegrad

@@ -1,0 +1,120 @@
+#include "core/execute.h"
+
+#include "core/host.h"
+#include "core/strided.h"
+
+namespace tapegrad {
+namespace {
+
+void check_arity(const Op& op, size_t count) {
+  const size_t expected = op.inputs.size();
+  if (op.variadic ? count < expected : count != expected) {
+    fail(Fault::type, "takes ", op.variadic ? "at least " : "", expected, expected == 1 ? " input" : " inputs",
+         ", not ", count);
+  }
+}
+
+void run_blocks(Loop loop, Args in, const Arg& out) {
+  const int64_t size = out.size();
+  alignas(64) std::byte scratch[kMaxLoopInputs][kBlock * sizeof(double)];
+  std::optional<BroadcastReader> readers[kMaxLoopInputs];
+  for (size_t i = 0; i < in.size(); ++i) {
+    if (in[i].size() != size) readers[i].emplace(*in[i].spec, out.shape());
+  }
+  for (int64_t start = 0; start < size; start += kBlock) {
+    const int64_t count = std::min(kBlock, size - start);
+    const void* blocks[kMaxLoopInputs] = {};
+    for (size_t i = 0; i < in.size(); ++i) {
+      blocks[i] = readers[i] ? scratch[i] : in[i].as<std::byte>() + start * item_size(in[i].dtype());
+      if (readers[i] && (start == 0 || !readers[i]->is_uniform())) {
+        readers[i]->read(in[i].data, start, count, scratch[i]);
+      }
+    }
+    loop(count, blocks, out.as<std::byte>() + start * item_size(out.dtype()));
+  }
+}
+
+}  // namespace
+
+void blame(const Call& call, Args in, const Error& error) {
+  constexpr size_t kMostShown = 8;
+  const std::string node = call.name.empty() ? "" : text(" '", call.name, "'");
+  const std::string specs = join(in.first(std::min(in.size(), kMostShown)), [](Arg arg) { return text(*arg.spec); });
+  fail(error.fault(), call.op.name, node, ": ", error.what(), " [inputs: ", in.empty() ? "none" : specs,
+       in.size() > kMostShown ? ", ...]" : "]");
+}
+
+ArgList args_of(TensorSpan tensors) {
+  ArgList args;
+  for (const Tensor& tensor : tensors) args.push_back({&tensor.spec(), tensor.data()});
+  return args;
+}
+
+Specs infer(const Call& call, Args in) {
+  try {
+    check_arity(call.op, in.size());
+    Specs specs = call.op.shape(in, call.attrs);
+    for (const Spec& spec : specs) check_limits(spec.shape);
+    return specs;
+  } catch (const Error& error) {
+    blame(call, in, error);
+  }
+}
+
+int64_t work_of(const Op& op, Args in, Args out) {
+  if (op.work) return op.work(in, out);
+  int64_t most = 0;
+  for (const Arg& arg : in.first(std::min(in.size(), op.first_shape_only))) most = std::max(most, arg.size());
+  for (const Arg& arg : out) most = std::max(most, arg.size());
+  return most;
+}
+
+void run_loop(Loop loop, Args in, const Arg& out) {
+  const int64_t size = out.size();
+  const void* whole[kMaxLoopInputs] = {};
+  for (size_t i = 0; i < in.size(); ++i) {
+    if (in[i].size() != size) return run_blocks(loop, in, out);
+    whole[i] = in[i].data;
+  }
+  loop(size, whole, out.data);
+}
+
+void run_kernel(const Call& call, Args in, Args out) {
+  const Op& op = call.op;
+  if (!op.checks_values && std::ranges::all_of(out, [](const Arg& arg) { return arg.size() == 0; })) return;
+  try {
+    if (const Loop loop = op.loop ? op.loop(in, call.attrs) : nullptr) {
+      run_loop(loop, in.first(std::min(in.size(), op.first_shape_only)), out[0]);
+    } else {
+      op.kernel(in, out, call.attrs);
+    }
+  } catch (const Error& error) {
+    blame(call, in, error);
+  }
+}
+
+Tensors execute(const Call& call, TensorSpan inputs) {
+  ArgList in = args_of(inputs);
+  const Specs specs = infer(call, in);
+  Tensors outputs, compacted;
+  try {
+    if (call.op.is_view()) {
+      for (size_t i = 0; i < specs.size(); ++i) outputs.push_back(inputs[i].view(specs[i]));
+      return outputs;
+    }
+    for (size_t i = 0; i < std::min(inputs.size(), call.op.first_shape_only); ++i) {
+      if (inputs[i].is_dense()) continue;
+      compacted.push_back(inputs[i].copy());
+      in[i].data = compacted.back().data();
+    }
+    for (const Spec& spec : specs) outputs.push_back(Tensor::allocate(spec));
+  } catch (const Error& error) {
+    blame(call, in, error);
+  }
+  const ArgList out = args_of(outputs);
+  const LongWork unlocked(work_of(call.op, in, out));
+  run_kernel(call, in, out);
+  return outputs;
+}
+
+}  // namespace tapegrad

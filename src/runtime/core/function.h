@@ -1,0 +1,48 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "core/engines/engine.h"
+
+namespace tapegrad {
+
+// A graph and the engine that runs it. Immutable, and safe to call from many threads.
+class Function : public std::enable_shared_from_this<Function> {
+ public:
+  Function(std::string name, const Engine& engine, Graph graph);
+
+  const std::string& name() const { return name_; }
+  const Engine& engine() const { return engine_; }
+  const Graph& graph() const { return graph_; }
+  // It closed over a tensor of an enclosing trace, and so is of no use once that trace ends.
+  bool is_nested() const { return std::ranges::any_of(graph_.captures, &Tensor::is_traced); }
+
+  // Within a trace the graph is inlined. Otherwise the engine runs it, and tapes record the call as one op.
+  Tensors operator()(TensorSpan arguments) const;
+  Schedule schedule() const;
+  std::string to_string() const;
+
+ private:
+  // The function that maps inputs and cotangents to gradients, and the input that each of its results belongs to.
+  struct Adjoint {
+    std::shared_ptr<const Function> function;
+    std::vector<size_t> inputs;
+  };
+
+  static const Op& call_op();
+  Tensors checked_inputs(TensorSpan arguments) const;
+  Adjoint trace_adjoint(const Backward& b) const;
+  Tensors backward(const Backward& b) const;
+
+  const std::string name_;
+  const Engine& engine_;
+  const Graph graph_;
+  const std::unique_ptr<const Executable> executable_;
+
+  mutable std::mutex mutex_;
+  // By which inputs need a gradient and which outputs have a cotangent.
+  mutable std::map<std::string, Adjoint> adjoints_;
+};
+
+}  // namespace tapegrad

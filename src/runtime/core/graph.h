@@ -1,0 +1,53 @@
+// A traced computation as plain data. Values are numbered, and nodes are in an order in which they can run.
+#pragma once
+
+#include "core/execute.h"
+
+namespace tapegrad {
+
+using Values = SmallVector<int, 4>;
+
+struct Node {
+  const Op* op;
+  Attrs attrs;
+  std::string name;
+  Values inputs, outputs;
+
+  Call call() const { return {*op, attrs, name}; }
+  std::span<const int> data_inputs() const { return {inputs.data(), std::min(inputs.size(), op->first_shape_only)}; }
+};
+
+struct Constant {
+  int value;
+  Tensor tensor;
+};
+
+struct Graph {
+  // The trace that built it.
+  uint64_t trace = 0;
+  std::vector<Spec> specs;
+  // The arguments, then one for each capture.
+  std::vector<int> inputs;
+  // Tensors that the function closed over. They are inputs, not constants, because an outer tape may watch them.
+  std::vector<Tensor> captures;
+  std::vector<Constant> constants;
+  std::vector<Node> nodes;
+  std::vector<int> outputs;
+
+  size_t arity() const { return inputs.size() - captures.size(); }
+};
+
+ArgList args_of(const std::vector<Spec>& specs, const Values& values);
+
+// The spec of every value, given the inputs'.
+std::vector<Spec> infer_specs(const Graph& graph, std::span<const Spec> inputs);
+
+// Marks the nodes that must run where all shapes are known: those that feed an output or check values.
+std::vector<bool> live_nodes(const Graph& graph);
+
+// Applies the graph's ops to `inputs` in the current context.
+Tensors replay(const Graph& graph, TensorSpan inputs);
+
+std::string format_graph(const Graph& graph);
+
+}  // namespace tapegrad

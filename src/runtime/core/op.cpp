@@ -1,0 +1,130 @@
+#include "core/op.h"
+
+#include <map>
+#include <mutex>
+#include <unordered_map>
+
+#include "core/ops/families.h"
+
+namespace tapegrad {
+namespace {
+
+struct Registry {
+  std::mutex mutex;
+  std::unordered_map<std::string_view, const Op*> ops;
+  std::map<const Op*, GradientRule> late_gradients;
+
+  const Op& add(Op& op) {
+    const std::lock_guard lock(mutex);
+    if (ops.contains(op.name)) fail(Fault::value, "an op named '", op.name, "' is already registered");
+    const Op* kept = new Op(std::move(op));
+    ops.emplace(kept->name, kept);
+    return *kept;
+  }
+};
+
+// Built on first use, because a static initialiser would run before the check of the CPU. Never destroyed, because
+// rules may hold objects of an interpreter that is gone by then.
+Registry& registry() {
+  static Registry* const instance = [] {
+    auto* fresh = new Registry;
+    for (auto family : kFamilies) {
+      for (Op& op : family()) fresh->add(op);
+    }
+    return fresh;
+  }();
+  return *instance;
+}
+
+bool has_type(const Attr& value, AttrType type) {
+  switch (type) {
+    case AttrType::boolean:
+      return std::holds_alternative<bool>(value);
+    case AttrType::integer:
+      return std::holds_alternative<int64_t>(value);
+    case AttrType::real:
+      return std::holds_alternative<double>(value);
+    case AttrType::string:
+      return std::holds_alternative<std::string>(value);
+    case AttrType::integers:
+      return std::holds_alternative<Dims>(value);
+    case AttrType::optional_integers:
+      return std::holds_alternative<Dims>(value) || std::holds_alternative<std::monostate>(value);
+    case AttrType::dtype:
+      return std::holds_alternative<DType>(value);
+    case AttrType::index:
+      return std::holds_alternative<Index>(value);
+  }
+  return false;
+}
+
+void check_attr(const Op& op, const AttrSchema& schema, const Attr& value) {
+  if (!has_type(value, schema.type)) {
+    fail(Fault::type, op.name, ": attribute '", schema.name, "' must be ", type_name(schema.type), ", not ",
+         format_attr(value));
+  }
+  if (!schema.choices.empty() && std::ranges::count(schema.choices, std::get<std::string>(value)) == 0) {
+    fail(Fault::value, op.name, ": attribute '", schema.name, "' must be one of ", join(schema.choices), ", not ",
+         format_attr(value));
+  }
+}
+
+}  // namespace
+
+const Op& register_op(Op op) { return registry().add(op); }
+
+const Op& find_op(std::string_view name) {
+  Registry& all = registry();
+  const std::lock_guard lock(all.mutex);
+  const auto found = all.ops.find(name);
+  if (found == all.ops.end()) fail(Fault::lookup, "there is no op named '", name, "'");
+  return *found->second;
+}
+
+std::vector<const Op*> registered_ops() {
+  Registry& all = registry();
+  const std::lock_guard lock(all.mutex);
+  std::vector<const Op*> ops;
+  for (const auto& entry : all.ops) ops.push_back(entry.second);
+  return ops;
+}
+
+void register_gradient(const Op& op, GradientRule rule) {
+  if (!op.differentiable) fail(Fault::value, "op '", op.name, "' is not differentiable; use custom_gradient around it");
+  Registry& all = registry();
+  const std::lock_guard lock(all.mutex);
+  if (op.gradient || !all.late_gradients.try_emplace(&op, std::move(rule)).second) {
+    fail(Fault::value, "op '", op.name, "' already has a gradient rule");
+  }
+}
+
+const GradientRule* find_gradient(const Op& op) {
+  if (op.gradient) return &op.gradient;
+  Registry& all = registry();
+  const std::lock_guard lock(all.mutex);
+  const auto found = all.late_gradients.find(&op);
+  return found == all.late_gradients.end() ? nullptr : &found->second;
+}
+
+const AttrSchema& find_attr(const Op& op, std::string_view name) {
+  const auto found = std::ranges::find(op.attrs, name, &AttrSchema::name);
+  if (found != op.attrs.end()) return *found;
+  const std::string known = join(op.attrs, [](const AttrSchema& schema) { return schema.name; });
+  fail(Fault::type, op.name, ": there is no attribute '", name, "'; the op has ", known.empty() ? "none" : known);
+}
+
+Attrs make_attrs(const Op& op, std::vector<Attrs::Item> given) {
+  for (Attrs::Item& item : given) {
+    const AttrSchema& schema = find_attr(op, item.name);
+    check_attr(op, schema, item.value);
+    item.name = schema.name;
+  }
+  for (const AttrSchema& schema : op.attrs) {
+    if (std::ranges::find(given, schema.name, &Attrs::Item::name) != given.end()) continue;
+    if (!schema.fallback) fail(Fault::type, op.name, ": attribute '", schema.name, "' is required");
+    given.push_back({schema.name, *schema.fallback});
+  }
+  return Attrs(std::move(given));
+}
+
+}  // namespace tapegrad

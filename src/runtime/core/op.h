@@ -1,0 +1,102 @@
+// What an op is, and the registry of ops and gradient rules.
+#pragma once
+
+#include <functional>
+
+#include "core/attrs.h"
+#include "core/tensor.h"
+
+namespace tapegrad {
+
+// An operand. Kernels get dense memory and static shapes; shape rules get neither promise, and never read `data`.
+struct Arg {
+  const Spec* spec = nullptr;
+  void* data = nullptr;
+
+  DType dtype() const { return spec->dtype; }
+  const Shape& shape() const { return spec->shape; }
+  int64_t size() const { return spec->shape.size(); }
+  template <class T>
+  T* as() const {
+    return static_cast<T*>(data);
+  }
+};
+using Args = std::span<const Arg>;
+using ArgList = SmallVector<Arg, 4>;
+
+// One application of an op, as its gradient rule sees it.
+struct Backward {
+  TensorSpan inputs, outputs;
+  // One per output; null for an output that does not reach the target. At least one is set.
+  TensorSpan cotangents;
+  const Attrs& attrs;
+  // The inputs whose gradient someone wants. Rules may give null for the others.
+  std::span<const bool> needs;
+
+  const Tensor& x() const { return inputs[0]; }
+  const Tensor& result() const { return outputs[0]; }
+  const Tensor& grad() const { return cotangents[0]; }
+};
+
+// Checks everything that the kernel assumes about dtypes, shapes and attributes.
+using ShapeRule = std::function<Specs(Args in, const Attrs& attrs)>;
+using Kernel = std::function<void(Args in, Args out, const Attrs& attrs)>;
+// Written in ops, so that it can be traced and differentiated in turn. Missing and null results mean no gradient.
+using GradientRule = std::function<Tensors(const Backward&)>;
+// An element-wise kernel over `count` elements. `out` overlaps no input.
+using Loop = void (*)(int64_t count, const void* const* in, void* out);
+inline constexpr size_t kMaxLoopInputs = 3;
+
+// How inputs are cast before the op sees them. All follow NumPy.
+enum class Promotion {
+  none,
+  common,    // to one dtype
+  floating,  // to one dtype, float64 if that would be integral
+  widening,  // booleans and integers to int64
+};
+
+struct Op {
+  std::string name;
+  std::vector<std::string> inputs{};
+  // The last input stands for one or more.
+  bool variadic = false;
+  // Inputs from this one on lend only their shape and dtype.
+  size_t first_shape_only = SIZE_MAX;
+  std::vector<AttrSchema> attrs{};
+  Promotion promotion = Promotion::none;
+  size_t first_promoted = 0;
+
+  ShapeRule shape{};
+  // An op with neither a kernel nor a loop is a view: output i is input i under another shape.
+  Kernel kernel{};
+  // Set for an op that broadcasts its inputs and can be fused. It may return null where the op has a kernel too.
+  Loop (*loop)(Args in, const Attrs& attrs) = nullptr;
+  // For an op that does much more than touch its operands once.
+  int64_t (*work)(Args in, Args out) = nullptr;
+  // The kernel rejects some values, so it runs even where nothing reads its result.
+  bool checks_values = false;
+
+  // Tapes do not record an op whose result is constant wherever it is differentiable.
+  bool differentiable = true;
+  GradientRule gradient{};
+  // On replay into another trace, brings attributes that refer to traced tensors along.
+  Attrs (*rebind)(const Attrs& attrs, const std::shared_ptr<const struct Replay>& replay) = nullptr;
+  bool builtin = true;
+
+  bool is_view() const { return !kernel && !loop; }
+};
+
+// Ops are never removed, so references to them stay valid.
+const Op& register_op(Op op);
+const Op& find_op(std::string_view name);
+std::vector<const Op*> registered_ops();
+
+void register_gradient(const Op& op, GradientRule rule);
+// Null where none is registered.
+const GradientRule* find_gradient(const Op& op);
+
+const AttrSchema& find_attr(const Op& op, std::string_view name);
+// Checks values against the op's schema and fills in defaults.
+Attrs make_attrs(const Op& op, std::vector<Attrs::Item> given);
+
+}  // namespace tapegrad

@@ -1,0 +1,102 @@
+#include "core/tensor.h"
+
+#include <cstdlib>
+#include <vector>
+
+#include "core/host.h"
+#include "core/strided.h"
+
+namespace tapegrad {
+namespace {
+
+// A lender may itself borrow from a tensor, and so on without limit, so nested releases queue instead of recursing.
+void give_back(Loan loan) {
+  thread_local std::vector<Loan>* queue = nullptr;
+  if (queue) return queue->push_back(loan);
+  std::vector<Loan> waiting{loan};
+  queue = &waiting;
+  while (!waiting.empty()) {
+    const Loan next = waiting.back();
+    waiting.pop_back();
+    next.release(next.owner);
+  }
+  queue = nullptr;
+}
+
+}  // namespace
+
+Tensor::Tensor(const Spec& spec, size_t extra_bytes) {
+  std::unique_ptr<void, void (*)(void*)> memory(std::malloc(sizeof(Body) + extra_bytes), std::free);
+  if (!memory) fail(Fault::memory, "cannot allocate ", extra_bytes, " bytes for ", spec);
+  body_ = new (memory.get()) Body(spec);
+  static_cast<void>(memory.release());
+}
+
+void Tensor::release(Body* body) noexcept {
+  if (body->references.fetch_sub(1, std::memory_order_acq_rel) != 1) return;
+  if (body->base) release(body->base);
+  if (body->loan.release) give_back(body->loan);
+  body->~Body();
+  std::free(body);
+}
+
+Tensor Tensor::allocate(const Spec& spec) {
+  const size_t bytes = spec.bytes();
+  size_t space = bytes + kAlignment;
+  Tensor result(spec, space);
+  void* start = result.body_ + 1;
+  result.body_->data = std::align(kAlignment, bytes, start, space);
+  return result;
+}
+
+Tensor Tensor::borrow(const Spec& spec, void* data, const Dims& strides, Loan loan) {
+  const int64_t item = item_size(spec.dtype);
+  const Dims row_major = dense_strides(spec.shape, item);
+  bool dense = reinterpret_cast<uintptr_t>(data) % item == 0;
+  for (size_t axis = 0; axis < strides.size(); ++axis) {
+    dense &= spec.shape[axis] == 1 || strides[axis] == row_major[axis];
+  }
+  // An empty array's pointer may be null, which not even memcpy of no bytes accepts.
+  Tensor result = spec.shape.size() == 0 ? allocate(spec) : Tensor(spec, 0);
+  if (spec.shape.size() != 0) {
+    result.body_->data = data;
+    if (!dense) result.body_->strides = std::make_unique<Dims>(strides);
+  }
+  result.body_->loan = loan;
+  return result;
+}
+
+Tensor Tensor::traced(const Spec& spec, uint64_t trace, int value, bool weak) {
+  Tensor result(spec, 0);
+  result.body_->trace = trace;
+  result.body_->value = value;
+  result.body_->weak = weak;
+  return result;
+}
+
+Dims Tensor::strides() const { return is_dense() ? dense_strides(shape(), item_size(dtype())) : *body_->strides; }
+
+void Tensor::require_values(std::string_view purpose) const {
+  if (!is_traced()) return;
+  fail(Fault::type, "cannot ", purpose, ": the tensor ", spec(),
+       " is traced and has no values; compute with tapegrad's ops (where() in place of `if`), or return it first");
+}
+
+Tensor Tensor::copy() const {
+  Tensor result = allocate(spec());
+  const LongWork unlocked(shape().size());
+  copy_strided(shape(), item_size(dtype()), data(), strides(), result.data(), result.strides());
+  return result;
+}
+
+Tensor Tensor::view(const Spec& spec) const {
+  if (!is_dense() && spec != this->spec()) return copy().view(spec);
+  Tensor result(spec, 0);
+  if (!is_dense()) result.body_->strides = std::make_unique<Dims>(strides());
+  result.body_->data = data();
+  result.body_->base = body_->base ? body_->base : body_;
+  result.body_->base->references.fetch_add(1, std::memory_order_relaxed);
+  return result;
+}
+
+}  // namespace tapegrad

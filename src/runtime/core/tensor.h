@@ -1,0 +1,106 @@
+#pragma once
+
+#include <atomic>
+#include <span>
+
+#include "core/spec.h"
+
+namespace tapegrad {
+
+// Of all memory that tapegrad allocates: a cache line, and enough for any vector.
+inline constexpr int64_t kAlignment = 64;
+
+// Memory that belongs to another library.
+struct Loan {
+  void* owner = nullptr;
+  void (*release)(void* owner) = nullptr;
+  bool read_only = false;
+};
+
+// A cheap handle to an immutable array, or to a value of a graph that is being traced. Tapes and traces tell tensors
+// apart by `id()`. No tensor refers to the op that made it, so freeing one never walks a graph.
+class Tensor {
+ public:
+  Tensor() = default;
+  Tensor(const Tensor& other) noexcept : body_(other.body_) {
+    if (body_) body_->references.fetch_add(1, std::memory_order_relaxed);
+  }
+  Tensor(Tensor&& other) noexcept : body_(std::exchange(other.body_, nullptr)) {}
+  Tensor& operator=(Tensor other) noexcept {
+    std::swap(body_, other.body_);
+    return *this;
+  }
+  ~Tensor() {
+    if (body_) release(body_);
+  }
+
+  // The caller fills it before anyone else sees it.
+  static Tensor allocate(const Spec& spec);
+  // Strides are in bytes. The loan is released when the last view dies; if this throws, it stays with the caller.
+  static Tensor borrow(const Spec& spec, void* data, const Dims& strides, Loan loan);
+  static Tensor traced(const Spec& spec, uint64_t trace, int value, bool weak = false);
+  // A weak scalar.
+  template <class T>
+  static Tensor literal(T value, DType dtype) {
+    Tensor result = allocate({dtype, {}});
+    visit_dtype(dtype, [&]<class U>(U) { *static_cast<U*>(result.data()) = static_cast<U>(value); });
+    result.body_->weak = true;
+    return result;
+  }
+
+  explicit operator bool() const { return body_; }
+  const void* id() const { return body_; }
+  const Spec& spec() const { return body_->spec; }
+  const Shape& shape() const { return body_->spec.shape; }
+  DType dtype() const { return body_->spec.dtype; }
+  const char* device() const { return "cpu"; }
+
+  // A weak tensor stands for a Python scalar, which takes the dtype of the tensors that it meets.
+  bool is_weak() const { return body_->weak; }
+  bool is_traced() const { return body_->trace != 0; }
+  uint64_t trace() const { return body_->trace; }
+  int value() const { return body_->value; }
+
+  void* data() const { return body_->data; }
+  // Row-major and aligned, as kernels need. Only borrowed tensors can be otherwise.
+  bool is_dense() const { return !body_->strides; }
+  bool borrows_read_only_memory() const { return (body_->base ? body_->base : body_)->loan.read_only; }
+  Dims strides() const;
+  // Throws for a traced tensor; `purpose` completes "cannot ...".
+  void require_values(std::string_view purpose) const;
+
+  Tensor copy() const;
+  Tensor dense() const { return is_dense() ? *this : copy(); }
+  // A new tensor with the same elements, in the same memory unless that is strided and the shape changes.
+  Tensor view(const Spec& spec) const;
+
+ private:
+  struct Body {
+    explicit Body(const Spec& spec) : spec(spec) {}
+    std::atomic<int64_t> references = 1;
+    Spec spec;
+    void* data = nullptr;
+    Body* base = nullptr;
+    Loan loan;
+    std::unique_ptr<Dims> strides;
+    uint64_t trace = 0;
+    int value = 0;
+    bool weak = false;
+  };
+
+  Tensor(const Spec& spec, size_t extra_bytes);
+  static void release(Body* body) noexcept;
+
+  Body* body_ = nullptr;
+};
+
+using Tensors = SmallVector<Tensor, 3>;
+using TensorSpan = std::span<const Tensor>;
+
+// Values, shape, dtype and device, in a bounded number of characters.
+std::string repr(const Tensor& tensor);
+// The values alone.
+std::string format_values(const Tensor& tensor, size_t indent = 0);
+std::string format_number(double number);
+
+}  // namespace tapegrad
