@@ -1,0 +1,102 @@
+#include <chrono>
+#include <thread>
+
+#include "bindings/bindings.h"
+#include "core/eigen/build_info.h"
+#include "core/host.h"
+
+namespace tapegrad {
+namespace {
+
+PyObject* exception_for(Fault fault) {
+  switch (fault) {
+    case Fault::value:
+      return PyExc_ValueError;
+    case Fault::type:
+      return PyExc_TypeError;
+    case Fault::index:
+      return PyExc_IndexError;
+    case Fault::overflow:
+      return PyExc_OverflowError;
+    case Fault::numerics:
+      return PyExc_FloatingPointError;
+    case Fault::lookup:
+      return PyExc_LookupError;
+    case Fault::memory:
+      return PyExc_MemoryError;
+    case Fault::buffer:
+      return PyExc_BufferError;
+    case Fault::state:
+      break;
+  }
+  return PyExc_RuntimeError;
+}
+
+void translate(std::exception_ptr thrown) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    PyErr_SetString(exception_for(error.fault()), error.what());
+  }
+}
+
+// Work that has let go of the GIL may contain more long work, or call back into Python and meet more there.
+void* release_gil() {
+  return py::detail::get_thread_state_unchecked() && PyGILState_Check() ? PyEval_SaveThread() : nullptr;
+}
+
+void reacquire_gil(void* state) {
+  try {
+    PyEval_RestoreThread(static_cast<PyThreadState*>(state));
+  } catch (...) {
+    // Before 3.14, an exiting interpreter unwinds a daemon thread here, which would abort the process in a destructor.
+    for (;;) std::this_thread::sleep_for(std::chrono::hours(1));
+  }
+}
+
+py::dict build_info() {
+  const BuildInfo& info = kBuildInfo;
+  py::list features;
+  for (const char* const* feature = info.cpu_features; *feature; ++feature) features.append(*feature);
+  using namespace py::literals;
+  return py::dict("compiler"_a = info.compiler, "architecture"_a = info.architecture,
+                  "instruction_set"_a = info.instruction_set, "cpu_features"_a = py::tuple(features),
+                  "vector_bits"_a = info.vector_bits, "fast_math"_a = info.fast_math,
+                  "eigen"_a = text(info.eigen_version[0], ".", info.eigen_version[1], ".", info.eigen_version[2]));
+}
+
+}  // namespace
+
+bool interpreter_is_alive() {
+#if PY_VERSION_HEX >= 0x030D0000
+  return Py_IsInitialized() && !Py_IsFinalizing();
+#else
+  return Py_IsInitialized() && !_Py_IsFinalizing();
+#endif
+}
+
+std::shared_ptr<PyObject> share(py::object object) {
+  return {object.release().ptr(), [](PyObject* last) {
+            if (!interpreter_is_alive()) return;
+            const py::gil_scoped_acquire gil;
+            Py_DECREF(last);
+          }};
+}
+
+void raise_current_exception() { py::detail::try_translate_exceptions(); }
+
+}  // namespace tapegrad
+
+// entry.cpp calls this once it has checked the CPU. Importing NumPy or the package is left to first use.
+PYBIND11_MODULE(checked_core, module, pybind11::mod_gil_not_used()) {
+  using namespace tapegrad;
+  host_lock = {release_gil, reacquire_gil};
+  py::register_local_exception_translator(translate);
+  bind_interchange(module, bind_tensor(module));
+  bind_ops(module);
+  bind_autodiff(module);
+  bind_tracing(module);
+  module.def("build_info", build_info,
+             "The compiler and the instruction set that this copy of tapegrad was really built with.");
+  module.attr("version") = TAPEGRAD_VERSION;
+}

@@ -1,0 +1,85 @@
+"""Nested tuples, lists and dicts, taken apart into their leaves and put together again."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeAlias
+
+from tapegrad._core import Tensor
+
+# None for a leaf; (type, value) for a constant; (type, keys, children) for a container. Plain tuples, because a traced
+# function builds and hashes one on every call.
+Structure: TypeAlias = "tuple[Any, ...] | None"
+
+
+def is_array(value: object) -> bool:
+    return isinstance(value, (Tensor, float)) or hasattr(type(value), "__array__")
+
+
+def is_numeric(value: object) -> bool:
+    return is_array(value) or isinstance(value, int)
+
+
+def flatten(tree: Any, is_leaf: Callable[[object], bool] = is_array) -> tuple[list[Any], Structure]:
+    """Whatever is neither a leaf nor a container stays in the structure, as a constant."""
+    leaves: list[Any] = []
+    return leaves, _take_apart(tree, is_leaf, leaves)
+
+
+def _take_apart(node: Any, is_leaf: Callable[[object], bool], leaves: list[Any]) -> Structure:
+    kind = type(node)
+    if kind is not Tensor:
+        if kind is tuple or kind is list or (isinstance(node, tuple) and hasattr(node, "_fields")):
+            return kind, None, tuple([_take_apart(child, is_leaf, leaves) for child in node])
+        if isinstance(node, dict):
+            return dict, tuple(node), tuple([_take_apart(child, is_leaf, leaves) for child in node.values()])
+        if not is_leaf(node):
+            return kind, node
+    leaves.append(node)
+    return None
+
+
+def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
+    return _put_together(structure, iter(leaves))
+
+
+def _put_together(structure: Structure, leaves: Iterator[Any]) -> Any:
+    if structure is None:
+        return next(leaves)
+    if len(structure) == 2:
+        return structure[1]
+    kind, keys, children = structure
+    items = [next(leaves) if child is None else _put_together(child, leaves) for child in children]
+    if kind is dict:
+        return dict(zip(keys, items, strict=True))
+    return kind(items) if kind is tuple or kind is list else kind(*items)
+
+
+def match(structure: Structure, tree: Any, path: str, *, gradients: bool = False) -> list[Any]:
+    """What `tree` has where `structure` has leaves. For `gradients`, None stands for a subtree and constants are free."""
+    if structure is None:
+        return [tree]
+    if len(structure) == 2:
+        if not gradients and (type(tree), tree) != structure:
+            raise TypeError(f"{path} must be {structure[1]!r}, as when it was traced, not {tree!r}")
+        return []
+    _, keys, children = structure
+    if gradients and tree is None:
+        return [leaf for child in children for leaf in match(child, None, path, gradients=True)]
+    if keys is None:
+        keys = range(len(children))
+        if not isinstance(tree, (tuple, list)) or len(tree) != len(children):
+            raise TypeError(f"{path} must be a sequence of {len(children)}, not {_describe(tree)}")
+    elif not isinstance(tree, dict) or tree.keys() != set(keys):
+        raise TypeError(f"{path} must be a dict with the keys {list(keys)}, not {_describe(tree)}")
+    return [
+        leaf
+        for key, child in zip(keys, children, strict=True)
+        for leaf in match(child, tree[key], f"{path}[{key!r}]", gradients=gradients)
+    ]
+
+
+def _describe(tree: object) -> str:
+    if isinstance(tree, dict):
+        return f"one with {list(tree)}"
+    return f"one of {len(tree)}" if isinstance(tree, (tuple, list)) else f"a {type(tree).__name__}"
