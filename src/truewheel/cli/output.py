@@ -1,0 +1,101 @@
+"""Printing results. A project's text is never read as markup."""
+
+from collections.abc import Iterable, Sequence
+from functools import cache
+
+from rich import box
+from rich.console import Console
+from rich.filesize import decimal
+from rich.table import Table
+from rich.text import Text
+
+from truewheel.errors import TruewheelError
+from truewheel.reports.diagnosis import clean
+from truewheel.results import Check, Failure, JobResult, Run
+
+
+@cache
+def console(*, stderr: bool = False) -> Console:
+    made = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    if not made.is_terminal:
+        # A log has no right edge.
+        made.width = 1000
+    return made
+
+
+def say(*pieces: str | tuple[str, str], stderr: bool = False) -> None:
+    """One line, never wrapped, so that paths and commands can be copied. A piece may come with its style."""
+    styled = ((piece, "") if isinstance(piece, str) else piece for piece in pieces)
+    console(stderr=stderr).print(Text.assemble(*((clean(text), style) for text, style in styled)), soft_wrap=True)
+
+
+def show_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    for heading in headings:
+        table.add_column(heading, overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(clean(cell)) for cell in row))
+    console().print(table)
+
+
+def show_error(error: TruewheelError) -> None:
+    _show_failure("", Failure.of(error))
+
+
+def _show_failure(heading: str, failure: Failure) -> None:
+    say(("error: ", "bold red"), (heading, "bold"), failure.message, stderr=True)
+    for line in failure.excerpt.splitlines():
+        say(f"    {line}", stderr=True)
+    if failure.hint:
+        say(("  hint: ", "bold cyan"), failure.hint, stderr=True)
+
+
+def show_failures(results: Iterable[JobResult]) -> None:
+    """Jobs that failed alike, as a compile error makes them, are told once."""
+    alike: dict[Failure, list[JobResult]] = {}
+    for result in results:
+        if result.failure and result.outcome == "failed":
+            alike.setdefault(result.failure, []).append(result)
+    for failure, group in alike.items():
+        say("", stderr=True)
+        checks = group[0].checks
+        python = f" on Python {checks[-1].python}" if len(checks) > 1 and not checks[-1].ok else ""
+        _show_failure(f"{', '.join(r.job.name for r in group)} failed in step '{failure.step}'{python}: ", failure)
+        for result in group:
+            say(("  log: ", "bold"), str(result.log), stderr=True)
+
+
+def show_run(run: Run) -> None:
+    if run.failure:
+        _show_failure("", run.failure)
+    if delivered := [(result, result.wheel) for result in run.jobs if result.wheel]:
+        say("")
+        show_table(
+            ["Tag", "Size", "SHA-256", "Tests", "Time"],
+            [
+                [wheel.tag, decimal(wheel.size), wheel.sha256[:12], _tests(result.checks), f"{result.seconds:.1f} s"]
+                for result, wheel in delivered
+            ],
+        )
+        say("")
+        for _, wheel in delivered:
+            say(str(wheel.path))
+    show_failures(run.jobs)
+    if run.jobs:
+        outcomes = [result.outcome for result in run.jobs]
+        counts = [f"{len(delivered)} wheel{'s' * (len(delivered) != 1)} built"]
+        counts += [f"{outcomes.count(kind)} {kind}" for kind in ("failed", "interrupted") if kind in outcomes]
+        say("")
+        say((", ".join(counts), "bold"), f" in {run.seconds:.1f} s ({run.sandbox}). Reports: {run.reports}")
+
+
+def _tests(checks: Sequence[Check]) -> str:
+    def describe(check: Check) -> str:
+        if not check.tested_glibc:
+            return f"none; loaded on glibc {check.loaded_glibc}"
+        counts = ", ".join(
+            f"{check.counts[kind]} {kind}" for kind in ("passed", "failed", "skipped") if kind in check.counts
+        )
+        return f"{counts or 'passed'} on glibc {check.tested_glibc}"
+
+    return "\n".join(f"{check.python}: " * (len(checks) > 1) + describe(check) for check in checks)

@@ -1,0 +1,114 @@
+"""Showing work as it happens, and turning signals into an orderly stop."""
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich import progress
+from rich.console import Group
+from rich.filesize import decimal
+from rich.live import Live
+
+from truewheel.cli.output import console, say
+from truewheel.errors import Interrupted
+from truewheel.observer import Observer
+
+_SMALLEST_SHOWN = 1_000_000
+_SECONDS_OF_PATIENCE = 5
+
+
+class _Lines(Observer):
+    """For a log: one line for each event."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._lock = threading.RLock()
+        self._notes: set[str] = set()
+        self._transfers: set[str] = set()
+
+    def note(self, text: str) -> None:
+        with self._lock:
+            if text not in self._notes:
+                self._notes.add(text)
+                say(("note: ", "yellow"), text, stderr=True)
+
+    def step(self, job: str, step: str) -> None:
+        if step != "waiting":
+            say(f"{job}: {step}", stderr=True)
+
+    def ended(self, job: str, outcome: str) -> None:
+        say(f"{job}: ", (outcome, {"passed": "green", "failed": "red"}.get(outcome, "")), stderr=True)
+
+    def transfer(self, label: str, done: int, total: int) -> None:
+        with self._lock:
+            if done >= total:
+                self._transfers.discard(label)
+            elif total >= _SMALLEST_SHOWN and label not in self._transfers:
+                self._transfers.add(label)
+                say(f"{label} ({decimal(total)})", stderr=True)
+
+
+class _Bars(_Lines):
+    """For a terminal: a live line for each job, and a bar for each transfer."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        name = progress.TextColumn("{task.description}", markup=False)
+        step = progress.TextColumn("{task.fields[step]}", style="cyan", markup=False)
+        self._jobs = progress.Progress(progress.SpinnerColumn(), name, step, progress.TimeElapsedColumn())
+        self._bars = progress.Progress(name, progress.BarColumn(), progress.DownloadColumn())
+        self._tasks: dict[str, progress.TaskID] = {}
+        self.live = Live(Group(self._jobs, self._bars), console=console(stderr=True), transient=True)
+
+    def step(self, job: str, step: str) -> None:
+        with self._lock:
+            if job not in self._tasks:
+                self._tasks[job] = self._jobs.add_task(job, start=False, total=None, step=step)
+            if step != "waiting":
+                self._jobs.start_task(self._tasks[job])
+            self._jobs.update(self._tasks[job], step=step)
+
+    def ended(self, job: str, outcome: str) -> None:
+        with self._lock:
+            if job in self._tasks:
+                self._jobs.remove_task(self._tasks.pop(job))
+        super().ended(job, outcome)
+
+    def transfer(self, label: str, done: int, total: int) -> None:
+        with self._lock:
+            if done < total:
+                if label not in self._tasks:
+                    self._tasks[label] = self._bars.add_task(label, total=total)
+                self._bars.update(self._tasks[label], completed=done)
+            elif label in self._tasks:
+                self._bars.remove_task(self._tasks.pop(label))
+
+
+@contextmanager
+def watching() -> Iterator[Observer]:
+    observer = _Bars() if console(stderr=True).is_interactive else _Lines()
+    first_signal: list[float] = []
+
+    def stop(_number: int, _frame: object) -> None:
+        if not first_signal:
+            first_signal.append(time.monotonic())
+            observer.cancelled = True
+            # Not here: the main thread may be holding a lock that stopping needs.
+            threading.Thread(target=observer.cancel).start()
+        elif time.monotonic() - first_signal[0] > _SECONDS_OF_PATIENCE:
+            # Sandboxes have long been killed; what remains is waiting for a server.
+            console(stderr=True).show_cursor()
+            os._exit(Interrupted.exit_status)
+
+    signal.signal(signal.SIGINT, stop)
+    signal.signal(signal.SIGTERM, stop)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, stop)
+    if isinstance(observer, _Bars):
+        with observer.live:
+            yield observer
+    else:
+        yield observer

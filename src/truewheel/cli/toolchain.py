@@ -1,0 +1,52 @@
+"""`truewheel toolchain`."""
+
+import click
+from rich.filesize import decimal
+
+from truewheel.cli.output import say, show_table
+from truewheel.cli.status import watching
+from truewheel.errors import LockError
+from truewheel.locks import toolchains
+from truewheel.locks.model import PartLock
+from truewheel.observer import Observer
+from truewheel.pipeline.lock import lock_toolchain
+from truewheel.store.disk import Store
+from truewheel.store.prefixes import prefix_name
+
+
+@click.group()
+def toolchain() -> None:
+    """List or lock the toolchains that ship with truewheel."""
+
+
+@toolchain.command("list")
+def list_() -> None:
+    """Show each toolchain, and whether the store has it."""
+    store, rows = Store(Observer()), []
+    for name in toolchains.names():
+        try:
+            lock = toolchains.read_lock(name)
+        except LockError as error:
+            rows.append([name, error.message, "", "stale"])
+            continue
+        entries = [store.path("downloads", pin.sha256) for pin in lock.wheels]
+        installed = all(entry.exists() for entry in entries or [store.path("prefixes", prefix_name(lock))])
+        size = decimal(sum(pin.size for pin in lock.packages)) if lock.packages else ""
+        rows.append([name, _contents(lock), size, "installed" if installed else "not installed"])
+    show_table(["Toolchain", "Contents", "Download", "State"], rows)
+
+
+def _contents(lock: PartLock) -> str:
+    """The versions of what the spec names, without their dependencies."""
+    asked = {spec.partition("=")[0].partition(">")[0] for spec in (*lock.spec.packages, *lock.spec.requirements)}
+    versions = [pin.name_version_build[:2] for pin in lock.packages] + [pin.file.split("-")[:2] for pin in lock.wheels]
+    return ", ".join(f"{name} {version}" for name, version in versions if name in asked)
+
+
+@toolchain.command("lock", epilog="Example: truewheel toolchain lock gcc")
+@click.argument("names", metavar="[NAME]...", nargs=-1)
+def lock(names: tuple[str, ...]) -> None:
+    """Solve specs afresh and rewrite their locks; all of them by default."""
+    with watching() as observer:
+        for name in names or toolchains.names():
+            say(f"Wrote {lock_toolchain(name, observer)}")

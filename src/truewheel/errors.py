@@ -1,0 +1,48 @@
+"""The errors that a person can act on, and the exit status of each."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class TruewheelError(Exception):
+    exit_status = 1
+
+    def __init__(self, message: str, *, hint: str = "", excerpt: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        self.hint = hint
+        self.excerpt = excerpt
+
+
+class JobError(TruewheelError):
+    """The project did not build, or its wheel did not pass."""
+
+
+class SettingsError(TruewheelError):
+    exit_status = 2
+
+
+class LockError(SettingsError):
+    """A lock is unreadable or stale, or disagrees with what was downloaded."""
+
+
+class MachineError(TruewheelError):
+    exit_status = 3
+
+
+class Interrupted(TruewheelError):
+    exit_status = 130
+
+    def __init__(self) -> None:
+        super().__init__("interrupted")
+
+
+def from_os_error(error: OSError) -> MachineError:
+    return MachineError(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+
+
+def suggest(name: str, valid: Iterable[str]) -> str:
+    """A hint for a name that is not among the valid ones."""
+    names = list(valid)
+    nearest = get_close_matches(name.lower(), names, n=1)
+    return f"did you mean '{nearest[0]}'?" if nearest else f"valid names: {', '.join(names)}"

@@ -1,0 +1,106 @@
+"""From a copy of the source to a repaired wheel."""
+
+import codecs
+import marshal
+import os
+import subprocess
+from collections.abc import Mapping, Sequence
+from importlib import metadata
+from pathlib import Path
+
+from packaging.requirements import Requirement
+
+import build
+
+from . import paths, protocol
+from .compiles import read_compiles
+from .install import site_packages
+from .repair import repair
+from .shell import StepFailed, copy_tree, describe_status, evaluate, index_libraries, run_command, step
+
+
+def run(request: protocol.Build, reply: protocol.Reply) -> None:
+    try:
+        _run(request, reply)
+    except build.BuildBackendException as error:
+        if isinstance(error.exception, subprocess.CalledProcessError):
+            raise StepFailed(f"the build backend {describe_status(error.exception.returncode)}") from None
+        print(getattr(error.exception, "traceback", ""), flush=True)
+        raise StepFailed(str(error)) from None
+    except build.BuildException as error:
+        raise StepFailed(str(error)) from None
+    finally:
+        reply.compiles = read_compiles()
+
+
+def _run(request: protocol.Build, reply: protocol.Reply) -> None:
+    if not request.resume:
+        _prepare(request)
+    index_libraries(request.library_folders)
+    env = evaluate(request.variables, request.assignments, request.project)
+    if not request.resume and request.hooks:
+        for name, command in request.hooks.items():
+            step(name)
+            run_command(command, request.project, env)
+            index_libraries(request.library_folders)
+        # The tests may need what the hooks made, but nothing that the backend makes.
+        copy_tree(paths.PROJECT, paths.AFTER_HOOKS)
+        # A `$(...)` may ask a program that the hooks have just installed.
+        env = evaluate(request.variables, request.assignments, request.project)
+
+    def call_hook(cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None) -> None:
+        argv = [cmd[0], str(Path(__file__).with_name("backend.py")), *cmd[1:]]
+        subprocess.run(argv, cwd=cwd, env={**env, **(extra_environ or {})}, check=True)
+
+    step("build")
+    builder = build.ProjectBuilder(request.package, f"{paths.VENV}/bin/python", call_hook)
+    if not request.resume:
+        asked = sorted(builder.get_requires_for_build("wheel", request.config_settings))
+        if not all(map(_is_installed, asked)):
+            reply.backend_requires = asked
+            return
+    if request.goal == "metadata":
+        reply.metadata = _metadata(builder, request)
+        return
+    destination = paths.FINAL_WHEEL if request.goal == "dependency" else paths.RAW_WHEEL
+    wheel = Path(builder.build("wheel", destination, request.config_settings))
+    if request.goal == "wheel":
+        step("repair")
+        repair(wheel, request, env)
+
+
+def _prepare(request: protocol.Build) -> None:
+    copy_tree(paths.SOURCE, paths.PROJECT)
+    os.makedirs(paths.COMPILES)
+    Path(paths.COMPILER).write_bytes(marshal.dumps(request.compiler | {"records": paths.COMPILES}))
+    in_git = Path(paths.PROJECT, ".git").is_dir()
+    if in_git:
+        # Until git has compared contents, its plumbing commands call every copied file modified.
+        subprocess.run(["git", "update-index", "-q", "--refresh"], cwd=paths.PROJECT, capture_output=True)
+
+    # Some editors save a byte-order mark, which every backend's TOML parser refuses.
+    pyproject = Path(request.package, "pyproject.toml")
+    if pyproject.is_file() and (content := pyproject.read_bytes()).startswith(codecs.BOM_UTF8):
+        if in_git and subprocess.run(["git", "diff", "--quiet", pyproject], cwd=request.package).returncode == 0:
+            subprocess.run(["git", "update-index", "--assume-unchanged", pyproject], cwd=request.package)
+        pyproject.write_bytes(content.removeprefix(codecs.BOM_UTF8))
+        os.utime(pyproject, (protocol.EPOCH, protocol.EPOCH))
+
+
+def _is_installed(text: str) -> bool:
+    try:
+        requirement = Requirement(text)
+    except ValueError:
+        raise StepFailed(f"the build backend asks for {text!r}, which is not a requirement") from None
+    if requirement.marker and not requirement.marker.evaluate():
+        return True
+    found = metadata.distributions(name=requirement.name, path=[str(site_packages(paths.VENV))])
+    return not requirement.extras and any(requirement.specifier.contains(d.version, prereleases=True) for d in found)
+
+
+def _metadata(builder: build.ProjectBuilder, request: protocol.Build) -> str:
+    if folder := builder.prepare("wheel", paths.RAW_WHEEL, request.config_settings):
+        return Path(folder, "METADATA").read_text(encoding="utf-8")
+    # The hook is optional, and a backend without it has to build.
+    wheel = builder.build("wheel", paths.RAW_WHEEL, request.config_settings)
+    return next(iter(metadata.distributions(path=[wheel]))).read_text("METADATA") or ""

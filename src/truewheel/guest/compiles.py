@@ -1,0 +1,53 @@
+"""Reading back what the compiler wrapper recorded."""
+
+import marshal
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from . import compiler, paths, protocol
+
+_PROBE_PATH = re.compile(
+    r"/(CMakeScratch|CMakeTmp|CompilerId\w+|meson-private|\.sconf_temp)/|/(conftest|_configtest)\."
+)
+_MAIN = re.compile(r"\b(int|void)\s+main\s*\(")
+_MODULE = re.compile(r"\b(?:PyInit_|PyModExport_|(?:PYBIND11|NB|BOOST_PYTHON)_MODULE\s*\(\s*)(\w+)")
+_EXTENSION_FILE = re.compile(r"(\w+)\.(?:cpython-[\w-]+|abi3t?)\.so")
+_LONGEST_MESSAGES = 100_000
+
+
+def read_compiles() -> list[protocol.Compile]:
+    return [_read(record) for record in sorted(Path(paths.COMPILES).glob("*.call"))]
+
+
+def _read(record: Path) -> protocol.Compile:
+    call: dict[str, Any] = marshal.loads(record.read_bytes())
+    files = [os.path.normpath(os.path.join(call["folder"], file)) for file in compiler.inputs(call["args"])]
+    sources = [file for file in files if file.endswith(compiler.SOURCE_SUFFIXES)]
+    output = compiler.option(call["args"], "-o")
+    failed = call["status"] != 0
+    present = [source for source in sources if os.path.isfile(source)] if failed else []
+    text = "".join(Path(source).read_text(errors="replace") for source in present)
+    modules = _MODULE.findall(text) + _EXTENSION_FILE.findall(output) if failed else []
+    statistics = record.with_suffix(".ccache")
+    return protocol.Compile(
+        sources=[_printable(source.removeprefix(f"{paths.PROJECT}/")) for source in sources],
+        output=_printable(output),
+        start=call["start"],
+        end=call["end"],
+        failed=failed,
+        cached=statistics.exists() and b"_cache_hit" in statistics.read_bytes(),
+        probe=(
+            any(_PROBE_PATH.search(file) for file in files)
+            or "-" in call["args"]
+            or (failed and present != sources and not any(file.startswith(paths.PROJECT) for file in sources))
+            or (not modules and bool(_MAIN.search(text)))
+        ),
+        messages=call["messages"][:_LONGEST_MESSAGES].decode(errors="replace"),
+        modules=sorted(set(modules)),
+    )
+
+
+def _printable(path: str) -> str:
+    return os.fsencode(path).decode(errors="replace")

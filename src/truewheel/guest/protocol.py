@@ -1,0 +1,96 @@
+"""What the host asks of the guest and what it answers, as JSON files in `paths.CALL`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+REQUEST_FILE = "request.json"
+REPLY_FILE = "reply.json"
+# Begins a line of output that names the step which follows.
+STEP_MARK = "==> truewheel: "
+# 2020-01-01: the default SOURCE_DATE_EPOCH, and the age of every source file.
+EPOCH = 1577836800
+
+
+@dataclass(frozen=True)
+class Install:
+    """Make a virtual environment from the wheels in `paths.WHEELS`."""
+
+    venv: str
+    with_pip: bool
+    # The file of the `installer` package, which installs the others and is then imported from its wheel.
+    installer: str
+
+
+@dataclass(frozen=True)
+class Build:
+    """Run the hooks, ask the backend what it needs and, if nothing is missing, build."""
+
+    # "wheel"; "metadata", for the wheel's requirements alone; or "dependency", for a wheel that is not repaired.
+    goal: str
+    # The hooks have run, and the environment now holds what the backend asked for.
+    resume: bool
+    project: str
+    package: str
+    variables: dict[str, str]
+    assignments: Sequence[Sequence[str]]
+    library_folders: Sequence[str]
+    hooks: dict[str, str]
+    config_settings: dict[str, Any]
+    # See `compiler.command`.
+    compiler: dict[str, Any]
+    strip: bool
+    label: str
+    repair_command: str
+
+
+@dataclass(frozen=True)
+class Load:
+    """Load each extension module of the wheel in `paths.WHEELS`."""
+
+    loader: str
+    # The repair command left libraries out on purpose.
+    allow_missing_libraries: bool
+
+
+@dataclass(frozen=True)
+class Test:
+    """Install the wheel in `paths.WHEELS` and run the project's tests."""
+
+    project: str
+    variables: dict[str, str]
+    assignments: Sequence[Sequence[str]]
+    library_folders: Sequence[str]
+    before_test: str
+    sources: Sequence[str]
+    command: str
+
+
+@dataclass(frozen=True)
+class Compile:
+    """One call of the compiler or the linker."""
+
+    sources: list[str]
+    output: str
+    start: float
+    end: float
+    failed: bool
+    cached: bool
+    # It tests what the compiler can do, so that failing is an answer.
+    probe: bool
+    # Of a failed call only: what it printed, and the extension modules that it would have made.
+    messages: str
+    modules: list[str]
+
+
+@dataclass
+class Reply:
+    error: str = ""
+    hint: str = ""
+    notes: list[str] = field(default_factory=list)
+    # What the backend asked for, when the environment lacks any of it.
+    backend_requires: list[str] = field(default_factory=list)
+    # The wheel's METADATA, for the goal "metadata".
+    metadata: str = ""
+    compiles: list[Compile] = field(default_factory=list)
+    loaded: list[str] = field(default_factory=list)

@@ -1,0 +1,104 @@
+"""Stripping, labelling and repairing a wheel, and packing it the same way every time."""
+
+import base64
+import csv
+import hashlib
+import os
+import re
+import shutil
+import stat
+import subprocess
+import time
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from . import paths, protocol
+from .shell import only_wheel, run_command
+
+_EARLIEST_ZIP_TIME = 315532800
+
+
+def repair(wheel: Path, request: protocol.Build, env: Mapping[str, str]) -> None:
+    os.makedirs(paths.FINAL_WHEEL)
+    tree = unpack(wheel, Path(paths.JOB, "unpacked"))
+    binaries = [path for path in _files(tree) if is_linked_elf(path)]
+    if not binaries:
+        # There is nothing for auditwheel to do. The host explains why such a wheel is refused.
+        shutil.move(wheel, paths.FINAL_WHEEL)
+        return
+    if request.strip:
+        for binary in binaries:
+            # A binary for another machine, shipped as data, makes strip fail and stays as it is.
+            subprocess.run([paths.REAL_STRIP, "--strip-unneeded", binary])
+    name = _add_label(tree, wheel.name, request.label) if request.label else wheel.name
+    wheel.unlink()
+    epoch = max(int(env.get("SOURCE_DATE_EPOCH") or protocol.EPOCH), _EARLIEST_ZIP_TIME)
+    _pack(tree, wheel.with_name(name), epoch, zipfile.ZIP_STORED)
+
+    env = {**env, "PATH": f"{env['PATH']}:{paths.FRONTEND}/bin"}
+    run_command(request.repair_command.replace("{wheel}", str(wheel.with_name(name))), request.project, env)
+    # A project's own repair command may pack in any order, at any time.
+    repaired = only_wheel(paths.FINAL_WHEEL, "the repair command")
+    _pack(unpack(repaired, Path(paths.JOB, "repaired")), repaired, epoch, zipfile.ZIP_DEFLATED)
+
+
+def is_linked_elf(path: Path) -> bool:
+    """A program or a shared library, as opposed to an object file."""
+    with path.open("rb") as file:
+        header = file.read(17)
+    return header.startswith(b"\x7fELF") and header[16:] in (b"\x02", b"\x03")
+
+
+def unpack(wheel: Path, tree: Path) -> Path:
+    with zipfile.ZipFile(wheel) as archive:
+        for member in archive.infolist():
+            path = archive.extract(member, tree)
+            if (member.external_attr >> 16) & 0o111:
+                os.chmod(path, 0o755)
+    return tree
+
+
+def _files(tree: Path) -> list[Path]:
+    return sorted(path for path in tree.rglob("*") if path.is_file())
+
+
+def _add_label(tree: Path, wheel_name: str, label: str) -> str:
+    """Add to the local version wherever a wheel states its version, and return the wheel's new name."""
+
+    def labelled(version: str) -> str:
+        return f"{version}{'.' if '+' in version else '+'}{label}"
+
+    (info,) = tree.glob("*.dist-info")
+    metadata = info / "METADATA"
+    metadata.write_bytes(
+        re.sub(
+            rb"(?mi)^Version: *(\S+)",
+            lambda match: f"Version: {labelled(match[1].decode())}".encode(),
+            metadata.read_bytes(),
+            count=1,
+        )
+    )
+    for folder in (info, info.with_suffix(".data")):
+        if folder.exists():
+            folder.rename(tree / f"{labelled(folder.stem)}{folder.suffix}")
+    project, version, tags = wheel_name.split("-", 2)
+    return f"{project}-{labelled(version)}-{tags}"
+
+
+def _pack(tree: Path, wheel: Path, epoch: int, compression: int) -> None:
+    """Members in sorted order with the metadata last, one time, two modes, and a new RECORD."""
+    (info,) = tree.glob("*.dist-info")
+    record = info / "RECORD"
+    files = sorted((path for path in _files(tree) if path != record), key=lambda path: path.is_relative_to(info))
+    with record.open("w", encoding="utf-8", newline="") as text:
+        writer = csv.writer(text, lineterminator="\n")
+        for path in files:
+            digest = base64.urlsafe_b64encode(hashlib.sha256(path.read_bytes()).digest()).rstrip(b"=").decode()
+            writer.writerow([path.relative_to(tree), f"sha256={digest}", path.stat().st_size])
+        writer.writerow([record.relative_to(tree), "", ""])
+    with zipfile.ZipFile(wheel, "w") as archive:
+        for path in [*files, record]:
+            member = zipfile.ZipInfo(str(path.relative_to(tree)), time.gmtime(epoch)[:6])
+            member.external_attr = (stat.S_IFREG | (0o755 if path.stat().st_mode & 0o100 else 0o644)) << 16
+            archive.writestr(member, path.read_bytes(), compression)

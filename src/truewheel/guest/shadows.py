@@ -1,0 +1,51 @@
+"""Removing from the tests' copy of a project whatever Python could import in place of the wheel.
+
+Running the tests from another folder is not enough: pytest puts the project's folder on `sys.path`. A folder
+without its `__init__.py` loses to the installed package, so data files and tests that live inside a package can stay.
+"""
+
+import os
+import re
+import shutil
+import zipfile
+from pathlib import Path, PurePosixPath
+
+_IMPORTABLE = (".py", ".pyc", ".so")
+_TEST_CODE = re.compile(r"(^|/)(tests?/|conftest\.py$|tests?\.py$|test_[^/]*\.py$|[^/]*_test\.py$)")
+
+
+def remove_shadows(project: Path, wheel: zipfile.ZipFile) -> None:
+    members = {re.sub(r"^[^/]+\.data/(purelib|platlib)/", "", name): name for name in wheel.namelist()}
+    modules = [PurePosixPath(name) for name in members if name.endswith(_IMPORTABLE)]
+    packages = {module.parts[0] for module in modules if len(module.parts) > 1}
+    lone_modules = {module.name for module in modules if len(module.parts) == 1}
+
+    for parent, folders, files in os.walk(project):
+        if ".git" in folders:
+            folders.remove(".git")
+        for name in list(folders):
+            folder = Path(parent, name)
+            if name.endswith(".egg-info") and not folder.is_symlink():
+                shutil.rmtree(folder)
+            elif name in packages and _is_source_of(folder, modules):
+                _remove_modules(folder)
+        for name in lone_modules.intersection(files):
+            path = Path(parent, name)
+            is_same = path.is_file() and path.read_bytes() == wheel.read(members[name])
+            if (is_same or path.parent == project) and not _TEST_CODE.search(name):
+                path.unlink()
+
+
+def _is_source_of(folder: Path, modules: list[PurePosixPath]) -> bool:
+    """As opposed to a namesake, such as `tests/NAME/` with an `__init__.py` and test files."""
+    shipped = {module for module in modules if module.parts[0] == folder.name}
+    local = {PurePosixPath(path.relative_to(folder.parent)) for path in folder.rglob("*.py")}
+    in_tests = any(re.fullmatch(r"tests?", part) for part in folder.parts[2:-1])
+    return bool(local & shipped) and not (in_tests and local - shipped)
+
+
+def _remove_modules(package: Path) -> None:
+    for path in list(package.rglob("*")):
+        name = str(path.relative_to(package.parent))
+        if name.endswith(_IMPORTABLE) and not path.is_dir() and not _TEST_CODE.search(name):
+            path.unlink()

@@ -1,0 +1,63 @@
+"""Steps, commands and their environment."""
+
+import os
+import signal
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from . import paths, protocol
+
+
+class StepFailed(Exception):
+    def __init__(self, message: str, hint: str = "") -> None:
+        self.message = message
+        self.hint = hint
+
+
+def step(name: str) -> None:
+    print(f"\n{protocol.STEP_MARK}{name}", flush=True)
+
+
+def run_command(command: str, folder: str, env: Mapping[str, str]) -> None:
+    print(f"$ {command}", flush=True)
+    status = subprocess.run(["/bin/sh", "-c", command], cwd=folder, env=env).returncode
+    if status:
+        raise StepFailed(f"the command {describe_status(status)}")
+
+
+def describe_status(status: int) -> str:
+    if status < 0:
+        return f"was killed by signal {-status} ({signal.strsignal(-status)})"
+    return f"exited with status {status}"
+
+
+def copy_tree(source: str, destination: str) -> None:
+    """Links stay links, and times are kept."""
+    subprocess.run(["cp", "-R", "-T", "--preserve=mode,timestamps,links", source, destination], check=True)
+
+
+def evaluate(variables: Mapping[str, str], assignments: Sequence[Sequence[str]], folder: str) -> dict[str, str]:
+    """The environment after the project's assignments, whose values are shell words."""
+    os.makedirs(paths.HOME, exist_ok=True)
+    env = dict(variables)
+    for name, word in assignments:
+        script = f'{name}={word} && printf %s "${name}"'
+        done = subprocess.run(["/bin/sh", "-c", script], cwd=folder, env=env, stdout=subprocess.PIPE)
+        if done.returncode:
+            raise StepFailed(f"cannot evaluate the variable {name}={word}")
+        env[name] = os.fsdecode(done.stdout)
+    return env
+
+
+def index_libraries(folders: Sequence[str] = ()) -> None:
+    """Write the loader's cache, which `ctypes.util.find_library` reads too."""
+    Path("/etc/ld.so.conf").write_text("".join(f"{folder}\n" for folder in ("/lib64", *folders)))
+    subprocess.run(["/sbin/ldconfig", "-X"], check=True, capture_output=True)
+
+
+def only_wheel(folder: str, maker: str = "the host") -> Path:
+    wheels = sorted(Path(folder).glob("*.whl"))
+    if len(wheels) != 1:
+        raise StepFailed(f"{maker} left {len(wheels)} wheels in {folder}, where one was expected")
+    return wheels[0]

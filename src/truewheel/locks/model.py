@@ -1,0 +1,114 @@
+"""The formats of specs and locks."""
+
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+import msgspec
+import tomli_w
+
+from truewheel.errors import LockError
+from truewheel.files import read_toml, replacing
+from truewheel.targets import BUILD_GLIBC, BUILD_MACHINE
+
+VERSION = 1
+
+# These become parts of paths and addresses.
+_Name = Annotated[str, msgspec.Meta(pattern=r"\A\w[\w.+!=-]*\Z")]
+_Sha256 = Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{64}\Z")]
+_Glob = Annotated[str, msgspec.Meta(pattern=r"\A(?!/)(?!.*\.\.).+\Z")]
+
+
+class _Record(msgspec.Struct, frozen=True, rename="kebab", forbid_unknown_fields=True, omit_defaults=True):
+    pass
+
+
+class Spec(_Record, frozen=True):
+    """One part of a root: conda-forge packages, or pure-Python requirements."""
+
+    packages: tuple[str, ...] = ()
+    requirements: tuple[str, ...] = ()
+    platform: _Name = BUILD_MACHINE.conda_platform
+    glibc: str = BUILD_GLIBC
+    # Packages to drop from the solution, and files to delete after installing.
+    without: tuple[str, ...] = ()
+    omit: tuple[_Glob, ...] = ()
+
+
+class CondaPin(_Record, frozen=True):
+    channel: _Name
+    platform: _Name
+    file: Annotated[str, msgspec.Meta(pattern=r"\A\w[\w.-]*-[\w.+!]+-[\w.+]+\.(conda|tar\.bz2)\Z")]
+    sha256: _Sha256
+    size: int
+
+    @property
+    def name_version_build(self) -> list[str]:
+        return self.file.removesuffix(".conda").removesuffix(".tar.bz2").rsplit("-", 2)
+
+
+class PythonPin(_Record, frozen=True):
+    """A wheel or an sdist from a package index."""
+
+    name: _Name
+    file: _Name
+    sha256: _Sha256
+
+    @property
+    def is_wheel(self) -> bool:
+        return self.file.endswith(".whl")
+
+
+class PartLock(_Record, frozen=True):
+    version: int
+    name: _Name
+    spec: Spec
+    packages: tuple[CondaPin, ...] = ()
+    wheels: tuple[PythonPin, ...] = ()
+
+
+class Wanted(_Record, frozen=True):
+    """Requirements whose markers have been applied, for one interpreter."""
+
+    python: str
+    target: str
+    requirements: tuple[str, ...]
+    constraints: tuple[str, ...] = ()
+    # The project under test, whose own wheel answers any requirement on it.
+    provided: str = ""
+    prereleases: bool = False
+
+
+class Resolution(_Record, frozen=True):
+    version: int
+    wanted: Wanted
+    files: tuple[PythonPin, ...]
+
+
+class ProjectLock(_Record, frozen=True):
+    version: int
+    project: str
+    resolutions: tuple[Resolution, ...] = ()
+    packages: tuple[PartLock, ...] = ()
+    toolchains: tuple[PartLock, ...] = ()
+
+
+_R = TypeVar("_R", bound=_Record)
+
+
+def read_record(path: Path, kind: type[_R]) -> _R:
+    table = read_toml(path)
+    if table.get("version", VERSION) != VERSION:
+        raise LockError(
+            f"{path} has format version {table['version']}, and this truewheel reads version {VERSION}",
+            hint="upgrade truewheel",
+        )
+    try:
+        return msgspec.convert(table, kind)
+    except msgspec.ValidationError as error:
+        raise LockError(f"{path} is damaged: {error}") from None
+
+
+def write_record(path: Path, record: _Record, command: str) -> None:
+    with replacing(path) as partial:
+        body = tomli_w.dumps(msgspec.to_builtins(record))
+        partial.write_text(f"# Written by `{command}`. Do not edit.\n{body}", encoding="utf-8")

@@ -1,0 +1,40 @@
+"""The specs and locks that ship with truewheel."""
+
+from functools import cache
+from pathlib import Path
+
+from truewheel.errors import LockError, SettingsError, suggest
+from truewheel.files import bundled
+from truewheel.locks.model import PartLock, Spec, read_record, write_record
+
+
+def names() -> list[str]:
+    return sorted(path.stem for path in bundled("toolchains").glob("*.toml"))
+
+
+def read_spec(name: str) -> Spec:
+    if name not in names():
+        raise SettingsError(f"there is no toolchain '{name}'", hint=suggest(name, names()))
+    return read_record(bundled("toolchains") / f"{name}.toml", Spec)
+
+
+@cache
+def read_lock(name: str) -> PartLock:
+    spec, path = read_spec(name), _lock_path(name)
+    hint = f"run: truewheel toolchain lock {name}"
+    if not path.exists():
+        raise LockError(f"the toolchain '{name}' has no lock", hint=hint)
+    lock = read_record(path, PartLock)
+    if (lock.name, lock.spec) != (name, spec):
+        raise LockError(f"{path} is stale: {name}.toml was edited after it was locked", hint=hint)
+    return lock
+
+
+def write_lock(lock: PartLock) -> Path:
+    write_record(_lock_path(lock.name), lock, "truewheel toolchain lock")
+    read_lock.cache_clear()
+    return _lock_path(lock.name)
+
+
+def _lock_path(name: str) -> Path:
+    return bundled("toolchains") / f"{name}.lock"

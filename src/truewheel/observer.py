@@ -1,0 +1,52 @@
+"""How work reports its progress, and how it is told to stop."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from truewheel.errors import Interrupted
+
+
+class Observer:
+    """Ignores every event; the command line overrides what it shows. Any thread may call it."""
+
+    def __init__(self) -> None:
+        self.cancelled = False
+        self._stoppers: list[Callable[[], object]] = []
+        self._stoppers_lock = threading.Lock()
+
+    def cancel(self) -> None:
+        self.cancelled = True
+        with self._stoppers_lock:
+            for stop in self._stoppers:
+                stop()
+
+    def check(self) -> None:
+        if self.cancelled:
+            raise Interrupted
+
+    @contextmanager
+    def stopping(self, stop: Callable[[], object]) -> Iterator[None]:
+        """Within this block, a cancellation calls `stop` to end whatever the block waits for."""
+        with self._stoppers_lock:
+            self._stoppers.append(stop)
+        try:
+            if self.cancelled:
+                stop()
+            yield
+        finally:
+            with self._stoppers_lock:
+                self._stoppers.remove(stop)
+        self.check()
+
+    def note(self, text: str) -> None:
+        """Something that the person should know, and that does not stop the run."""
+
+    def step(self, job: str, step: str) -> None:
+        """A job has begun a step."""
+
+    def ended(self, job: str, outcome: str) -> None:
+        """A job needs no more work."""
+
+    def transfer(self, label: str, done: int, total: int) -> None:
+        """Bytes of a download or an image load. It is over when `done` reaches `total`."""

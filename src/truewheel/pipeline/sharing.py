@@ -1,0 +1,43 @@
+"""Letting one wheel serve several Pythons.
+
+Only the backend knows whether a wheel will be abi3, so every Python starts with a job. A job whose Python can use
+the wheel of an earlier one ends without a result, and that earlier job tests its wheel on both.
+"""
+
+from collections.abc import Sequence
+from concurrent.futures import Future
+
+from truewheel.plan import tags
+from truewheel.plan.jobs import Job, supports
+from truewheel.stages.audit import Contents
+
+
+class Sharing:
+    def __init__(self, jobs: Sequence[Job]) -> None:
+        """Jobs must start in this order, since each may wait for those before it."""
+        self._jobs = list(jobs)
+        self._wheels: dict[str, Future[Contents | None]] = {job.name: Future() for job in jobs}
+
+    def announce(self, job: Job, wheel: Contents | None) -> None:
+        """Only a job's first announcement counts."""
+        if not self._wheels[job.name].done():
+            self._wheels[job.name].set_result(wheel)
+
+    def provider(self, job: Job) -> Job | None:
+        """The earlier job whose wheel serves this one's Python. Waits for their builds."""
+        for earlier in self._jobs[: self._jobs.index(job)]:
+            if (wheel := self._wheels[earlier.name].result()) and _serves(wheel, job):
+                return earlier
+        return None
+
+    def served_by(self, job: Job, wheel: Contents) -> list[Job]:
+        return [job, *(later for later in self._jobs[self._jobs.index(job) + 1 :] if _serves(wheel, later))]
+
+
+def is_for_one_python(wheel: Contents, job: Job) -> bool:
+    return f"-{job.python.abi}-" in wheel.name.partition(f"-cp3{job.python.minor}")[2]
+
+
+def _serves(wheel: Contents, job: Job) -> bool:
+    fits = tags.rank(wheel.name, job.python, job.settings.target, job.settings.glibc)
+    return bool(fits) and supports(wheel.requires_python, job.python)

@@ -1,0 +1,80 @@
+"""What the jobs of one command share."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from truewheel import __version__
+from truewheel.errors import Interrupted, TruewheelError, from_os_error
+from truewheel.locks.model import ProjectLock
+from truewheel.pipeline.options import Options
+from truewheel.pipeline.supply import Supply
+from truewheel.plan.jobs import Job
+from truewheel.reports.diagnosis import diagnose
+from truewheel.results import JobResult
+from truewheel.sandbox.choose import open_sandbox
+from truewheel.sandbox.interface import Sandbox
+from truewheel.sandbox.session import Session
+from truewheel.source.project import Project
+from truewheel.source.snapshot import Snapshot, take_snapshot
+from truewheel.stages.provision import Provisioner
+from truewheel.store.disk import Store
+from truewheel.store.pins import Pins
+
+
+@dataclass(frozen=True)
+class Workshop:
+    options: Options
+    sandbox: Sandbox
+    provisioner: Provisioner
+    snapshot: Snapshot
+    workers: int
+
+    @contextmanager
+    def attempt(self, result: JobResult) -> Iterator[Supply]:
+        """Work on a job. Whatever goes wrong in the block ends up in `result`, and does not reach other jobs."""
+        job, store = result.job, self.provisioner.store
+        result.log.parent.mkdir(parents=True, exist_ok=True)
+        with store.scratch() as scratch, result.log.open("w+b", buffering=0) as log:
+            session = Session(job.name, self.sandbox, scratch, log, store.observer)
+            session.write(f"truewheel {__version__}: {job.name} of {job.project}, in {self.sandbox.name}")
+            for note in job.notes:
+                session.write(f"note: {note}")
+            for path, reason in self.snapshot.left_out.items():
+                session.write(f"left out {path}: {reason}")
+            # Jobs that wait to learn whether they are needed use no cores meanwhile.
+            cores = self.options.cores if job.may_share_wheel else max(1, self.options.cores // self.workers)
+            try:
+                store.observer.check()
+                yield Supply(job, session, self.provisioner, cores, self.options.cache)
+            except (TruewheelError, OSError) as caught:
+                error = from_os_error(caught) if isinstance(caught, OSError) else caught
+                step = session.steps[-1][0] if session.steps else "start"
+                error = Interrupted() if store.observer.cancelled else error
+                # An audit judges what the build did.
+                output = session.output_of("build" if step == "audit" else step)
+                result.failure = diagnose(error, step, output, session.compiles, job, self.snapshot)
+                session.write(f"\nfailed in step '{step}': {error.message}")
+            ends = [*(start for _, start in session.steps[1:]), time.time()]
+            result.steps = [(name, start, end) for (name, start), end in zip(session.steps, ends, strict=False)]
+            result.notes = [*job.notes, *session.notes]
+
+
+def open_workshop(
+    project: Project,
+    jobs: Sequence[Job],
+    options: Options,
+    lock: ProjectLock | None,
+    store: Store,
+    scratch: Path,
+    outputs: Sequence[Path] = (),
+) -> Workshop:
+    pins = Pins(store, lock, locked=options.locked, offline=options.offline, refresh=options.refresh)
+    sandbox = open_sandbox(options.sandbox, store, offline=options.offline)
+    include = jobs[0].settings.include_ignored
+    never = [store.top, *outputs]
+    snapshot = take_snapshot(project, scratch / "source", never=never, include=include, observer=store.observer)
+    provisioner = Provisioner(store, pins, offline=options.offline)
+    return Workshop(options, sandbox, provisioner, snapshot, workers=min(options.cores, len(jobs)))

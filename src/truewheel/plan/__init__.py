@@ -1,0 +1,1 @@
+"""Decisions, as data. Nothing here runs a sandbox or reaches the network."""

@@ -1,0 +1,161 @@
+"""From a project and its settings to jobs."""
+
+import re
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+from truewheel.errors import SettingsError, suggest
+from truewheel.guest import paths
+from truewheel.locks.model import Wanted
+from truewheel.plan.requirements import plan_needs
+from truewheel.plan.stack import Stack, identifier
+from truewheel.pythons import PYTHONS, Python, parse_python
+from truewheel.settings import cibuildwheel, offline
+from truewheel.settings.configs import config_name
+from truewheel.settings.layers import Resolved
+from truewheel.settings.model import Settings, attribute
+from truewheel.source.project import Project
+from truewheel.targets import TARGETS, Target
+
+_STABLE_ABI = re.compile(r"abi3|limited.api|stable.abi|py.api", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    project: str
+    python: Python
+    configs: tuple[str, ...]
+    settings: Settings
+    # What `{project}` and `{package}` stand for in the sandbox.
+    project_path: str
+    package_path: str
+    backend: str
+    build_needs: Wanted
+    test_needs: Wanted
+    runs_tests: bool
+    # Its wheel may turn out to serve later Pythons too. Only the backend knows.
+    may_share_wheel: bool
+    notes: tuple[str, ...]
+
+    @property
+    def target(self) -> Target:
+        return TARGETS[self.settings.target]
+
+    @property
+    def label(self) -> str:
+        return ".".join(self.settings.label)
+
+    @property
+    def identifier(self) -> str:
+        return identifier(self.python, self.settings.target)
+
+
+def plan_jobs(
+    project: Project, configs: Sequence[str], pythons: Sequence[str], *, tests: bool = True, default_all: bool = False
+) -> list[Job]:
+    """One job for each Python, the oldest first."""
+    stack = Stack(project, configs, pythons)
+    names = tuple(map(config_name, configs)) or ("release",)
+    chosen = _choose_pythons(project, stack.resolve().settings, default_all)
+    return [plan_job(project, names, python, stack.resolve(python), stack.notes, tests=tests) for python in chosen]
+
+
+def plan_job(
+    project: Project, configs: tuple[str, ...], python: Python, resolved: Resolved, notes: Sequence[str], *, tests: bool
+) -> Job:
+    settings = resolved.settings
+    if settings.cpu not in (cpus := TARGETS[settings.target].cpus):
+        message = f"{resolved.origin('cpu')}: {settings.target} has no cpu '{settings.cpu}'"
+        raise SettingsError(message, hint=suggest(settings.cpu, cpus))
+    runs_tests = tests and bool(settings.test_command)
+    if runs_tests and settings.test_skip:
+        runs_tests = not cibuildwheel.selects(settings.test_skip, identifier(python, settings.target))
+    root = _project_root(project, settings)
+    needs = plan_needs(project, root, settings, python, tests=runs_tests)
+    return Job(
+        name=f"{python.abi}-{settings.target}-{'+'.join(configs)}",
+        project=project.name,
+        python=python,
+        configs=configs,
+        settings=settings,
+        project_path=str(PurePosixPath(paths.PROJECT, root.relative_to(project.tree))),
+        package_path=str(PurePosixPath(paths.PROJECT, project.folder.relative_to(project.tree))),
+        backend=str(project.table("build-system", "build-backend") or "setuptools.build_meta:__legacy__"),
+        build_needs=needs.build,
+        test_needs=needs.test,
+        runs_tests=runs_tests,
+        may_share_wheel=not python.free_threaded and _mentions_stable_abi(project, settings),
+        notes=(*notes, *needs.notes, *_offline_notes(resolved, runs_tests)),
+    )
+
+
+def _choose_pythons(project: Project, settings: Settings, default_all: bool) -> list[Python]:
+    requires = cibuildwheel.requires_python(project.folder, project.pyproject)
+    allowed = [python for python in PYTHONS if supports(requires, python)]
+    names = settings.python or ("all" if default_all else f"3.{sys.version_info.minor}",)
+    chosen = {parse_python(name) for name in names if name != "all"}
+    if refused := sorted(chosen.difference(allowed)):
+        raise SettingsError(
+            f"{project.name} requires Python {requires}, which excludes {', '.join(map(str, refused))}",
+            hint=f"choose with --python from: {', '.join(map(str, allowed))}" if allowed else "",
+        )
+    if "all" in names:
+        for python in allowed:
+            build = identifier(python, settings.target)
+            if cibuildwheel.selects(settings.build, build) and not cibuildwheel.selects(settings.skip, build):
+                chosen.add(python)
+    if not chosen:
+        raise SettingsError(
+            "Requires-Python, 'build' and 'skip' together leave no Python to build for",
+            hint="a version that --python names overrides 'build' and 'skip'",
+        )
+    return sorted(chosen)
+
+
+def supports(requires_python: str, python: Python) -> bool:
+    try:
+        return SpecifierSet(requires_python).contains(f"3.{python.minor}.99")
+    except InvalidSpecifier:
+        raise SettingsError(f"the project's Requires-Python, '{requires_python}', is not valid") from None
+
+
+def _project_root(project: Project, settings: Settings) -> Path:
+    """The folder that `{project}` means.
+
+    cibuildwheel means the folder that it was started in, which for a package in a subfolder may be either that
+    subfolder or the top of the checkout. The paths that the settings name tell which.
+    """
+    commands = " ".join([settings.before_all, settings.before_build, settings.before_test, settings.test_command])
+    scripts = re.findall(r"(?<![\w}/.$-])[\w.][\w./-]*\.(?:sh|py)\b", f"{settings.before_all} {settings.before_build}")
+    named = [*re.findall(r"\{project\}/([\w./-]+)", commands), *scripts, *settings.test_sources]
+    only_at_top = any((project.tree / path).exists() and not (project.folder / path).exists() for path in named)
+    return project.tree if only_at_top else project.folder
+
+
+def _mentions_stable_abi(project: Project, settings: Settings) -> bool:
+    files = filter(None, map(project.find, ("setup.py", "setup.cfg", "Cargo.toml")))
+    tools = project.table("tool")
+    backend_tables = (
+        [table for name, table in tools.items() if name != "cibuildwheel"] if isinstance(tools, dict) else []
+    )
+    texts = [path.read_text(encoding="utf-8", errors="replace") for path in files]
+    return bool(_STABLE_ABI.search(str([texts, backend_tables, settings.config_settings, settings.environment])))
+
+
+def _offline_notes(resolved: Resolved, runs_tests: bool) -> list[str]:
+    notes = []
+    for key in ("before-all", "before-build", "repair-wheel-command", *("before-test", "test-command") * runs_tests):
+        command = getattr(resolved.settings, attribute(key))
+        if advice := offline.advice(key, command):
+            if offline.is_hopeless(command):
+                raise SettingsError(f"{resolved.origin(key)}: '{key}' needs the network: {command}", hint=advice)
+            notes.append(f"{resolved.origin(key)}: {advice}")
+    for name, _ in resolved.settings.environment:
+        if name.startswith(("PIP_", "UV_")):
+            notes.append(f"'environment' sets {name}, which does not change how requirements are resolved")
+    return notes

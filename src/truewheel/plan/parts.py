@@ -1,0 +1,41 @@
+"""Which parts a job's roots are made of."""
+
+from truewheel.guest import paths
+from truewheel.locks.model import Spec
+from truewheel.plan.jobs import Job
+from truewheel.targets import BUILD_GLIBC
+
+SYSTEM, HEADERS, BUILD_TOOLS, TEST_TOOLS = "system-packages", "header-packages", "build-tools", "test-tools"
+
+
+def compiler(job: Job) -> str:
+    return job.target.part(job.settings.toolchain)
+
+
+def sysroot(job: Job, glibc: str) -> str:
+    return job.target.part(f"sysroot-{glibc}")
+
+
+def sysroot_path(job: Job) -> str:
+    """The headers and libraries that the job's code is compiled against."""
+    return f"{paths.part(sysroot(job, job.settings.glibc))}/{job.target.triplet}/sysroot"
+
+
+def build_packages(job: Job) -> dict[str, Spec]:
+    """What the settings add from conda-forge for the build, by the name of its part."""
+    settings = job.settings
+    specs = {
+        SYSTEM: Spec(_in_order(settings.system_packages), platform=job.target.conda_platform, glibc=settings.glibc),
+        HEADERS: Spec(_in_order(settings.header_packages)),
+        BUILD_TOOLS: Spec(_in_order(settings.build_tools)),
+    }
+    return {name: spec for name, spec in specs.items() if spec.packages}
+
+
+def test_packages(job: Job) -> dict[str, Spec]:
+    tools = _in_order(job.settings.test_tools)
+    return {TEST_TOOLS: Spec(tools, platform=job.target.conda_platform, glibc=BUILD_GLIBC)} if tools else {}
+
+
+def _in_order(packages: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(sorted(set(packages)))

@@ -1,0 +1,170 @@
+"""Which Python packages a job needs, for its interpreter and not for the host's."""
+
+import re
+import shlex
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from email.parser import HeaderParser
+from pathlib import Path
+
+import msgspec
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from truewheel.errors import SettingsError
+from truewheel.locks.model import Wanted
+from truewheel.pythons import Python, parse_python
+from truewheel.settings.model import Settings
+from truewheel.source.project import Project
+
+# What PEP 518 and pypa/build assume of a project that names none.
+_LEGACY_REQUIRES = ["setuptools >= 40.8.0"]
+_OPTIONS_WITH_VALUES = {
+    *("-r", "--requirement", "-c", "--constraint", "-e", "--editable", "-i", "--index-url", "--extra-index-url"),
+    *("-f", "--find-links", "--only-binary", "--no-binary", "--trusted-host", "--hash", "--upgrade-strategy"),
+}
+
+
+@dataclass
+class _Found:
+    requirements: list[str] = field(default_factory=list)
+    constraints: list[str] = field(default_factory=list)
+    prereleases: bool = False
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Needs:
+    build: Wanted
+    # Without the wheel's own requirements, which only the backend knows.
+    test: Wanted
+    notes: tuple[str, ...]
+
+
+def plan_needs(project: Project, root: Path, settings: Settings, python: Python, *, tests: bool) -> Needs:
+    """`root` is the folder that `{project}` stands for."""
+    declared = project.table("build-system", "requires")
+    if declared is None:
+        declared = _LEGACY_REQUIRES
+    if not isinstance(declared, list) or not all(isinstance(item, str) for item in declared):
+        raise SettingsError("pyproject.toml: 'build-system.requires' must be a list of requirements")
+    build = _Found([_checked("build-system.requires", item) for item in declared])
+    _read_arguments("build-requires", settings.build_requires, project, root, build)
+    test = _Found()
+    if tests:
+        _read_arguments("test-requires", settings.test_requires, project, root, test)
+        test.requirements += [_checked("test-groups", item) for item in _groups(project, settings.test_groups)]
+
+    def wanted(found: _Found) -> Wanted:
+        empty = Wanted(str(python), settings.target, (), prereleases=found.prereleases)
+        constraints = tuple(sorted(set(_applying(found.constraints, empty))))
+        return add_requirements(msgspec.structs.replace(empty, constraints=constraints), found.requirements)
+
+    return Needs(wanted(build), wanted(test), (*build.notes, *test.notes))
+
+
+def add_requirements(wanted: Wanted, more: Iterable[str]) -> Wanted:
+    requirements = {*wanted.requirements, *_applying(more, wanted)}
+    return msgspec.structs.replace(wanted, requirements=tuple(sorted(requirements)))
+
+
+def add_wheel_requirements(wanted: Wanted, metadata: str, extras: Iterable[str]) -> Wanted:
+    """Add what a wheel with this METADATA needs. A requirement on the project itself only selects more extras."""
+    headers = HeaderParser().parsestr(metadata)
+    name = canonicalize_name(headers.get("Name", ""))
+    declared = [" ".join(text.split()) for text in headers.get_all("Requires-Dist", [])]
+    requirements: set[str] = set()
+    pending, seen = [*wanted.requirements, f"{name}[{','.join(extras)}]"], set()
+    while pending:
+        requirement = Requirement(text := pending.pop())
+        if requirement.name != name:
+            requirements.add(text)
+            continue
+        for extra in {"", *requirement.extras} - seen:
+            seen.add(extra)
+            pending += _applying(declared, wanted, extra)
+    return msgspec.structs.replace(wanted, requirements=tuple(sorted(requirements)), provided=name)
+
+
+def _applying(texts: Iterable[str], wanted: Wanted, extra: str = "") -> Iterator[str]:
+    """Those whose markers hold, without the markers and in one spelling, so that equal needs share a lock entry."""
+    version = f"3.{parse_python(wanted.python).minor}"
+    environment = {
+        **dict.fromkeys(("python_full_version", "implementation_version"), f"{version}.99"),
+        **{"python_version": version, "platform_machine": wanted.target, "extra": extra},
+        **{"implementation_name": "cpython", "platform_python_implementation": "CPython"},
+        **{"os_name": "posix", "sys_platform": "linux", "platform_system": "Linux"},
+        **{"platform_release": "", "platform_version": ""},
+    }
+    for text in texts:
+        requirement = Requirement(_checked("a requirement", text))
+        if requirement.marker and not requirement.marker.evaluate(environment):
+            continue
+        if requirement.url:
+            raise SettingsError(
+                f"the requirement '{requirement.name}' is given by its address, which a lock cannot hold",
+                hint="require a released version, or put its wheel or sdist in a folder that PIP_FIND_LINKS names",
+            )
+        extras = f"[{','.join(sorted(map(canonicalize_name, requirement.extras)))}]" if requirement.extras else ""
+        yield f"{canonicalize_name(requirement.name)}{extras}{requirement.specifier}"
+
+
+def _checked(key: str, text: str) -> str:
+    try:
+        Requirement(text)
+    except InvalidRequirement:
+        hint = "install a folder of the project with pip in 'before-test'" if "/" in text and "test" in key else ""
+        raise SettingsError(f"{key}: '{text}' is not a valid requirement", hint=hint) from None
+    return text
+
+
+def _groups(project: Project, names: tuple[str, ...]) -> tuple[str, ...]:
+    if not names:
+        return ()
+    import dependency_groups
+
+    try:
+        return dependency_groups.resolve(project.table("dependency-groups") or {}, *names)
+    except (LookupError, ValueError, TypeError) as error:
+        raise SettingsError(f"test-groups: pyproject.toml: {error}") from None
+
+
+def _read_arguments(
+    key: str, arguments: Iterable[str], project: Project, folder: Path, found: _Found, chain: tuple[Path, ...] = ()
+) -> None:
+    """cibuildwheel hands these lists to `pip install`, so they hold its options as well as requirements."""
+    words = (word for item in arguments for word in (shlex.split(item) if item.lstrip().startswith("-") else [item]))
+    for word in words:
+        if not word.startswith("-"):
+            own_extras = re.fullmatch(r"(?:\.|\{project\}|\{package\})/?(\[.*\])?", word)
+            found.requirements.append(_checked(key, project.name + (own_extras[1] or "") if own_extras else word))
+            continue
+        option, value = word.partition("=")[::2] if word.startswith("--") else (word[:2], word[2:])
+        if option in _OPTIONS_WITH_VALUES and not value:
+            value = next(words, "")
+        if option in ("-r", "--requirement"):
+            _read_file(key, value, project, folder, found, chain)
+        elif option in ("-c", "--constraint"):
+            inner = _Found()
+            _read_file(key, value, project, folder, inner, chain)
+            found.constraints += inner.requirements + inner.constraints
+        elif option in ("-e", "--editable"):
+            _read_arguments(key, [value], project, folder, found, chain)
+        elif option == "--pre":
+            found.prereleases = True
+        elif (note := f"{key}: the pip option {option} is ignored") not in found.notes:
+            found.notes.append(note)
+
+
+def _read_file(key: str, name: str, project: Project, folder: Path, found: _Found, chain: tuple[Path, ...]) -> None:
+    if name.startswith("{package}/"):
+        folder = project.folder
+    path = project.find(folder / re.sub(r"^(\{project\}|\{package\}|/project)/", "", name))
+    if path is None or not path.is_file():
+        raise SettingsError(f"{key}: the project has no requirements file '{name}'")
+    if path.resolve() in chain:
+        return
+    text = path.read_text(encoding="utf-8-sig", errors="replace").replace("\\\n", " ")
+    lines = (re.sub(r"(^|\s)#.*", "", line).strip() for line in text.splitlines())
+    arguments = [part for line in lines if line for part in re.split(r"\s+(?=--)", line, maxsplit=1)]
+    _read_arguments(f"{key}: {name}", arguments, project, path.parent, found, (*chain, path.resolve()))

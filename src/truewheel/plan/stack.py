@@ -1,0 +1,63 @@
+"""A project's layers of settings, in their order of precedence."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from truewheel.files import read_toml
+from truewheel.pythons import Python
+from truewheel.settings import cibuildwheel
+from truewheel.settings.configs import DEFAULTS, Configs
+from truewheel.settings.layers import Layer, Resolved, parse_layer, stack
+from truewheel.source.project import Project
+
+
+def identifier(python: Python, target: str) -> str:
+    """cibuildwheel's name for a build, which `build`, `skip`, `test-skip` and `select` match."""
+    return f"{python.abi}-manylinux_{target}"
+
+
+def find_configs(project: Project | None) -> Configs:
+    if project is None:
+        return Configs({Path("build_configs"): "build_configs"})
+    folders = [root / "build_configs" for root in (project.folder, project.git_root) if root]
+    return Configs({folder: project.shown(folder) for folder in folders})
+
+
+def default_settings() -> Resolved:
+    return stack(Configs({}).expand(DEFAULTS))
+
+
+class Stack:
+    def __init__(self, project: Project | None, references: Sequence[str], pythons: Sequence[str] = ()) -> None:
+        configs = find_configs(project)
+        self._defaults = configs.expand(DEFAULTS)
+        self._cibuildwheel = _cibuildwheel_table(project) if project else None
+        self._above: list[Layer] = []
+        if project and (table := project.table("tool", "truewheel")) is not None:
+            layer = parse_layer(f"{project.shown(project.folder / 'pyproject.toml')} [tool.truewheel]", table)
+            self._above += [*configs.expand(layer.extends, project.folder, f"{layer.origin}: 'extends'"), layer]
+        self._above += configs.expand(references)
+        if pythons:
+            self._above.append(parse_layer("--python", {"python": list(pythons)}))
+
+    @property
+    def notes(self) -> list[str]:
+        return self._cibuildwheel.notes if self._cibuildwheel else []
+
+    def resolve(self, python: Python | None = None) -> Resolved:
+        """Without a Python, cibuildwheel's overrides do not apply."""
+        layers = list(self._defaults)
+        if table := self._cibuildwheel:
+            build = identifier(python, self.resolve().settings.target) if python else None
+            layers.append(parse_layer(table.origin, table.values(build)))
+        return stack([*layers, *self._above])
+
+
+def _cibuildwheel_table(project: Project) -> cibuildwheel.Table | None:
+    path = next(filter(None, map(project.find, cibuildwheel.FILES)), None)
+    if path is None:
+        return None
+    tools = read_toml(path, project.shown(path)).get("tool")
+    if not isinstance(tools, dict) or "cibuildwheel" not in tools:
+        return None
+    return cibuildwheel.Table(f"{project.shown(path)} [tool.cibuildwheel]", tools["cibuildwheel"])

@@ -1,0 +1,1 @@
+"""Reading results. Nothing here runs anything."""

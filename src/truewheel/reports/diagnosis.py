@@ -1,0 +1,174 @@
+"""Finding, in all that a failed step printed, the lines that matter and the setting that would help."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+from truewheel.errors import JobError, TruewheelError
+from truewheel.guest.protocol import Compile
+from truewheel.plan.jobs import Job
+from truewheel.results import Failure
+from truewheel.settings import offline
+from truewheel.settings.model import attribute
+from truewheel.source.snapshot import Snapshot
+
+_MOST_LINES = 20
+_LONGEST_LINE = 400
+_CONTROL = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f\ufffe\uffff]")
+_COMPILER_ERROR = re.compile(r"\b(fatal )?error: |\bError: |undefined reference|cannot find|multiple definition")
+_COMPILER_CONTEXT = re.compile(r"In file included from|\s+from \S+:\d+|\S+: In |\S+: At |\s+inlined from")
+# Where a tool's own account of the cause begins, the most telling first.
+_CAUSES = [
+    re.compile(pattern, re.MULTILINE)
+    for pattern in (
+        r"^Error compiling Cython file:",
+        r"^CMake Error\b",
+        r"^\S*meson\.build:\d+:\d+: ERROR",
+        r"^\S+:\d+(:\d+)?: (fatal )?error: ",
+        r"^error(\[E\d+\])?: (?!command |subprocess-exited)",
+        r"^auditwheel: error: ",
+    )
+]
+_NO_NETWORK = re.compile(
+    r"URLError|ConnectionError|ConnectError|Connection refused|Network is unreachable|name resolution"
+    r"|Name or service not known|(Could not|Couldn't) resolve (host|proxy)|\b(curl|wget): command not found"
+    r"|Each download failed|Failed to clone repository",
+    re.IGNORECASE,
+)
+_MISSING_FILE = re.compile(r"([\w./+-]+)'?: No such file or directory|No such file or directory: '([^']+)'")
+_COMMAND_STEPS = {"repair": "repair-wheel-command", "test": "test-command"} | {
+    key: key for key in ("before-all", "before-build", "before-test")
+}
+
+
+def clean(text: str) -> str:
+    """A project's output as plain text, fit for a terminal and for XML."""
+    return _CONTROL.sub("", text.encode(errors="replace").decode())
+
+
+def diagnose(
+    error: TruewheelError, step: str, output: str, compiles: Sequence[Compile], job: Job, snapshot: Snapshot
+) -> Failure:
+    failure = Failure.of(error, step)
+    if not isinstance(error, JobError) or error.excerpt:
+        return failure
+    output = clean(output)
+    if step == "audit":
+        lines = _compiler_lines(compiles)
+    elif step in ("build", "before-all", "before-build"):
+        lines = _build_lines(output, compiles)
+    elif step == "load":
+        lines = []
+    else:
+        lines = _test_lines(output) or _cause_lines(output) or _last_lines(output)
+    excerpt = "\n".join(line[:_LONGEST_LINE] for line in lines[:_MOST_LINES])
+    return replace(failure, excerpt=excerpt, hint=error.hint or _hint(step, output, excerpt, job, snapshot))
+
+
+def _build_lines(output: str, compiles: Sequence[Compile]) -> list[str]:
+    compiler = _compiler_lines(compiles)
+    if not compiler:
+        return _cause_lines(output) or _last_lines(output)
+    # The backend may have survived that error, and stopped for another reason.
+    last = _last_lines(output)[-1:]
+    is_echo = re.search(
+        r"gcc|g\+\+|\bcc\b|c\+\+|ninja|make|build (failed|stopped)|exit (status|code)", "".join(last), re.I
+    )
+    return compiler if is_echo else [*compiler[: _MOST_LINES - 2], "...", *last]
+
+
+def _compiler_lines(compiles: Sequence[Compile]) -> list[str]:
+    """The first error of the failure that ended the build. Earlier failures were survived, and probes are meant to."""
+    failures = [call for call in compiles if call.failed and not call.probe]
+    if not failures:
+        return []
+    last_start = max(call.start for call in failures)
+    fatal = min((call for call in failures if call.end >= last_start), key=lambda call: (not call.modules, call.end))
+    lines = clean(fatal.messages).splitlines()
+    first = next((number for number, line in enumerate(lines) if _COMPILER_ERROR.search(line)), 0)
+    start = first
+    while start > max(first - 4, 0) and _COMPILER_CONTEXT.match(lines[start - 1]):
+        start -= 1
+    # GCC indents the source that it quotes.
+    end = next((number for number in range(first + 1, len(lines)) if not lines[number].startswith(" ")), len(lines))
+    return lines[start:end]
+
+
+def _cause_lines(output: str) -> list[str]:
+    for pattern in _CAUSES:
+        if match := pattern.search(output):
+            lines = output[match.start() :].splitlines()[:_MOST_LINES]
+            ends = (n for n, line in enumerate(lines) if n and re.match(r"Traceback|-- Configuring|\*\*\* |\$ ", line))
+            return [line for line in lines[: next(ends, None)] if line.strip()]
+    return []
+
+
+def _last_lines(output: str) -> list[str]:
+    """Of a traceback, the project's own frames and the exception; of anything else, the end."""
+    before, traceback, rest = output.rpartition("Traceback (most recent call last):\n")
+    lines = [line for line in rest.splitlines() if line.strip()]
+    if not traceback:
+        return lines[-10:]
+    end = next((number for number, line in enumerate(lines) if not line.startswith(" ")), len(lines))
+    frames = [line for line in lines[:end] if re.match(r'\s*File "(?!/opt/truewheel|/usr/lib|<frozen)', line)]
+    return [*before.splitlines()[-3:] * ("CalledProcessError" in rest), *frames[-3:], *lines[end:][-8:]]
+
+
+def _test_lines(output: str) -> list[str]:
+    """The names of the tests that failed, and why the first did."""
+    failed = re.findall(r"^(?:FAILED|ERROR) \S*(?:::|\.py).*|^(?:FAIL|ERROR): \w+ \(.*", output, re.MULTILINE)
+    if not failed:
+        failed = re.findall(r"^_{3,} (\S.*?) _{3,}$", output, re.MULTILINE)
+    if not failed:
+        return []
+    reason = re.search(r"(^>.*\n(?:.*\n){0,3}?)?(^E .*\n)+|^\w[\w.]*(Error|Exception)\b.*", output, re.MULTILINE)
+    more = [f"... and {len(failed) - 10} more"] * (len(failed) > 10)
+    return [*(reason[0].splitlines()[:8] if reason else []), *failed[:10], *more]
+
+
+def _hint(step: str, output: str, excerpt: str, job: Job, snapshot: Snapshot) -> str:
+    in_tests = "test" in step
+    command = getattr(job.settings, attribute(_COMMAND_STEPS[step])) if step in _COMMAND_STEPS else ""
+    no_package = "No matching distribution found" in output
+    if (no_package or "command not found" in output) and (
+        advice := offline.advice(_COMMAND_STEPS.get(step, ""), command)
+    ):
+        return advice
+    if no_package:
+        return f"pip can download nothing offline: {offline.pip_advice(step)}"
+    if re.search(r"\b(yum|dnf|apt-get|apt|apk): command not found", output):
+        return f"builds are offline and have no package manager: {offline.CONDA_ADVICE}"
+    if _NO_NETWORK.search(excerpt if in_tests else output):
+        return (
+            "tests run with no network"
+            if in_tests
+            else f"builds run offline, with no network: {offline.DOWNLOAD_ADVICE}"
+        )
+    for match in _MISSING_FILE.finditer(excerpt):
+        if left_out := _left_out(match[1] or match[2], snapshot):
+            return (
+                f"{left_out} was left out of the copy ({snapshot.left_out[left_out]}); 'include-ignored' brings it in"
+            )
+    if missing := re.search(r"([\w.+-]+): command not found|(?:directory|found): '([\w+-]+)'$", excerpt, re.MULTILINE):
+        setting = "'test-requires' or 'test-tools'" if in_tests else "'build-requires' or 'build-tools'"
+        return f"the sandbox has no {missing[1] or missing[2]}; name its package in {setting}"
+    if re.search(
+        r"\.h(pp)?: No such file|cannot find -l|Could NOT find|ependency .* not found|pkg-config search", excerpt
+    ):
+        return "builds see no file of the host. Name the library's conda-forge package in 'system-packages'"
+    if "too-recent versioned symbols" in excerpt:
+        return (
+            f"something in the wheel, perhaps one of 'system-packages', needs newer system libraries than glibc "
+            f"{job.settings.glibc} comes with. Try an older version of that package, or --config manylinux_2_28"
+        )
+    if "Read-only file system" in excerpt:
+        return "a build may write only to the project, /usr/local, /tmp and its home"
+    if in_tests and re.search(r"no tests ran|Ran 0 tests|file or directory not found|can't open file", output):
+        return "tests run in an empty folder: reach them as {project}/tests, or name them in 'test-sources'"
+    return ""
+
+
+def _left_out(missing: str, snapshot: Snapshot) -> str:
+    names = PurePosixPath(missing).parts
+    return next((path for path in snapshot.left_out if PurePosixPath(path).name in names), "")

@@ -1,0 +1,70 @@
+"""`run.json`."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import msgspec
+
+from truewheel import __version__
+from truewheel.files import replacing
+from truewheel.reports.diagnosis import clean
+from truewheel.results import Check, Failure, JobResult, Run
+from truewheel.settings.model import KEYS, attribute
+
+_VERSION = 1
+
+
+def write(run: Run, path: Path) -> None:
+    document = {
+        "version": _VERSION,
+        "truewheel": __version__,
+        "source": clean(run.source),
+        "sandbox": run.sandbox or None,
+        "exit-status": run.exit_status,
+        "seconds": round(run.seconds, 3),
+        "failure": _failure(run.failure),
+        "jobs": [_job(result) for result in run.jobs],
+    }
+    with replacing(path) as partial:
+        partial.write_bytes(msgspec.json.format(msgspec.json.encode(document)) + b"\n")
+
+
+def _failure(failure: Failure | None) -> dict[str, str] | None:
+    return {key: clean(getattr(failure, key)) for key in ("step", "message", "excerpt", "hint")} if failure else None
+
+
+def _job(result: JobResult) -> dict[str, object]:
+    job, wheel = result.job, result.wheel
+    return {
+        "name": job.name,
+        "outcome": result.outcome,
+        "python": str(job.python),
+        "configs": job.configs,
+        "seconds": round(result.seconds, 3),
+        "log": clean(str(result.log)),
+        "wheel": asdict(wheel) | {"path": clean(str(wheel.path))} if wheel else None,
+        "failure": _failure(result.failure),
+        "checks": [_check(check) for check in result.checks],
+        "steps": [{"name": name, "seconds": round(end - start, 3)} for name, start, end in result.steps],
+        "compiles": [
+            {
+                "sources": call.sources,
+                "cached": call.cached,
+                "failed": call.failed,
+                "seconds": round(call.end - call.start, 3),
+            }
+            for call in result.compiles
+            if call.sources and not call.probe
+        ],
+        "notes": [clean(note) for note in result.notes],
+        "settings": {key: getattr(job.settings, attribute(key)) for key in KEYS},
+    }
+
+
+def _check(check: Check) -> dict[str, object]:
+    return {
+        "python": check.python,
+        "ok": check.ok,
+        "loaded": {"glibc": check.loaded_glibc, "modules": check.modules},
+        "tests": {"glibc": check.tested_glibc, **check.counts} if check.tested_glibc else None,
+    }

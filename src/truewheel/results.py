@@ -1,0 +1,94 @@
+"""What came of a run."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from truewheel.errors import Interrupted, TruewheelError
+from truewheel.guest.protocol import Compile
+from truewheel.plan.jobs import Job
+
+
+@dataclass(frozen=True)
+class Failure:
+    step: str
+    message: str
+    excerpt: str
+    hint: str
+    exit_status: int
+
+    @classmethod
+    def of(cls, error: TruewheelError, step: str = "") -> "Failure":
+        return cls(step, error.message, error.excerpt, error.hint, error.exit_status)
+
+
+@dataclass(frozen=True)
+class Wheel:
+    path: Path
+    tag: str
+    size: int
+    sha256: str
+
+
+@dataclass(frozen=True)
+class TestCase:
+    group: str
+    name: str
+    # "passed", "failed" or "skipped"
+    outcome: str
+    seconds: float
+    message: str
+    details: str
+
+
+@dataclass
+class Check:
+    """Loading and testing a wheel on one Python."""
+
+    python: str
+    loaded_glibc: str
+    ok: bool = False
+    modules: list[str] = field(default_factory=list)
+    # Empty when no tests ran.
+    tested_glibc: str = ""
+    # Tests by outcome. Empty when the test program is neither pytest nor unittest.
+    counts: dict[str, int] = field(default_factory=dict)
+    cases: list[TestCase] = field(default_factory=list)
+
+
+@dataclass
+class JobResult:
+    job: Job
+    log: Path
+    wheel: Wheel | None = None
+    failure: Failure | None = None
+    checks: list[Check] = field(default_factory=list)
+    # The name, start and end of each step.
+    steps: list[tuple[str, float, float]] = field(default_factory=list)
+    compiles: list[Compile] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def seconds(self) -> float:
+        return self.steps[-1][2] - self.steps[0][1] if self.steps else 0.0
+
+    @property
+    def outcome(self) -> str:
+        if self.failure is None:
+            return "passed"
+        return "interrupted" if self.failure.exit_status == Interrupted.exit_status else "failed"
+
+
+@dataclass
+class Run:
+    source: str
+    reports: Path
+    sandbox: str = ""
+    jobs: list[JobResult] = field(default_factory=list)
+    # What stopped the run before any job.
+    failure: Failure | None = None
+    seconds: float = 0.0
+
+    @property
+    def exit_status(self) -> int:
+        failures = filter(None, [self.failure, *(result.failure for result in self.jobs)])
+        return max((failure.exit_status for failure in failures), default=0)

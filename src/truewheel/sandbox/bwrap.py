@@ -1,0 +1,60 @@
+"""The sandbox for machines without a Docker engine: bubblewrap, over the store's own folders."""
+
+import os
+import subprocess
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from truewheel.errors import MachineError
+from truewheel.observer import Observer
+from truewheel.sandbox.interface import HOSTNAME, Root, Tree
+from truewheel.sandbox.skeleton import TOP_LINKS
+
+_ISOLATION = ("--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--die-with-parent", "--new-session")
+
+
+class Bubblewrap:
+    name = "bwrap"
+
+    def __init__(self, program: Path, observer: Observer) -> None:
+        self._program = program
+        self._observer = observer
+        self.user = (os.getuid(), os.getgid())
+        probe = [program, *_ISOLATION, "--ro-bind", "/", "/", "--proc", "/proc", program, "--version"]
+        done = subprocess.run(probe, env={}, capture_output=True, text=True)
+        if done.returncode:
+            raise MachineError(
+                f"bubblewrap cannot make a sandbox on this machine: {done.stderr.strip()}",
+                hint="start a Docker engine, or allow user namespaces "
+                "(on Ubuntu: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0)",
+            )
+
+    def prepare(self, root: Root) -> None:
+        pass
+
+    def run(self, root: Root, trees: Sequence[Tree], argv: Sequence[str], output: Callable[[bytes], None]) -> int:
+        command = [str(self._program), *_ISOLATION, "--hostname", HOSTNAME, "--proc", "/proc", "--dev", "/dev"]
+        for link, target in TOP_LINKS.items():
+            command += ["--symlink", target, f"/{link}"]
+        for tree in (Tree(root.skeleton / "usr", "/usr"), *root.parts, *trees):
+            command += ["--bind" if tree.writable else "--ro-bind", str(tree.path), tree.at]
+        command += ["--remount-ro", "/", "--chdir", "/", *argv]
+
+        # In a session of its own, so that Ctrl-C reaches truewheel alone, which then ends it in good order.
+        with subprocess.Popen(
+            command,
+            env={},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            bufsize=0,
+            start_new_session=True,
+        ) as process:
+            assert process.stdout
+            try:
+                with self._observer.stopping(process.kill):
+                    while chunk := process.stdout.read(1 << 16):
+                        output(chunk)
+                    return process.wait()
+            finally:
+                process.kill()

@@ -1,0 +1,28 @@
+"""Choosing a sandbox for this machine."""
+
+import platform
+
+from truewheel.errors import MachineError
+from truewheel.locks import toolchains
+from truewheel.sandbox.bwrap import Bubblewrap
+from truewheel.sandbox.interface import Sandbox
+from truewheel.store.disk import Store
+from truewheel.store.prefixes import ensure_prefix
+from truewheel.targets import BUILD_MACHINE
+
+
+def open_sandbox(choice: str, store: Store, *, offline: bool) -> Sandbox:
+    if (platform.system(), platform.machine()) != ("Linux", BUILD_MACHINE.name):
+        raise MachineError(f"truewheel builds on x86-64 Linux, and this is {platform.machine()} {platform.system()}")
+    if choice != "bwrap":
+        from truewheel.sandbox.docker import Docker
+
+        try:
+            return Docker(store)
+        except MachineError as error:
+            if choice == "docker":
+                raise
+            store.observer.note(f"{error.message}, so the sandbox is bubblewrap")
+    # Never from a project's lock: this program runs on the host.
+    prefix = ensure_prefix(toolchains.read_lock("bubblewrap"), store, offline=offline)
+    return Bubblewrap(prefix / "bin/bwrap", store.observer)

@@ -1,0 +1,40 @@
+"""What every sandbox offers. All show the same paths, so that all give the same bytes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+HOSTNAME = "truewheel"
+
+
+@dataclass(frozen=True)
+class Tree:
+    """A folder of the host and its place in the sandbox. A writable one holds the call's output afterwards."""
+
+    path: Path
+    at: str
+    writable: bool = False
+
+
+@dataclass(frozen=True)
+class Root:
+    """Entries of the store, whose names stand for their contents. The most widely shared part comes first."""
+
+    parts: tuple[Tree, ...]
+    # Links that make the parts look like a Linux system, and the guest's code.
+    skeleton: Path
+
+
+class Sandbox(Protocol):
+    name: str
+
+    @property
+    def user(self) -> tuple[int, int]:
+        """The user and group ids that commands have."""
+
+    def prepare(self, root: Root) -> None:
+        """Do now whatever the first `run` in this root would have to wait for."""
+
+    def run(self, root: Root, trees: Sequence[Tree], argv: Sequence[str], output: Callable[[bytes], None]) -> int:
+        """Returns the exit status. However it ends, it leaves nothing running."""

@@ -1,0 +1,130 @@
+"""One job's dealings with the sandbox: its calls, its steps and its log."""
+
+import os
+import re
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+
+from truewheel.errors import JobError
+from truewheel.guest import paths, protocol
+from truewheel.observer import Observer
+from truewheel.sandbox.interface import HOSTNAME, Root, Sandbox, Tree
+
+Request = protocol.Install | protocol.Build | protocol.Load | protocol.Test
+
+_STEP = re.compile(rb"^" + re.escape(protocol.STEP_MARK.encode()) + rb"([a-z-]{1,20})\n", re.MULTILINE)
+_MOST_OUTPUT_READ = 4 << 20
+
+
+@dataclass(frozen=True)
+class Place:
+    """A root, with the Python that runs the guest in it and any trees which that Python needs."""
+
+    root: Root
+    python: str
+    trees: tuple[Tree, ...] = ()
+
+
+class Session:
+    def __init__(self, name: str, sandbox: Sandbox, scratch: Path, log: BinaryIO, observer: Observer) -> None:
+        self.name = name
+        self.sandbox = sandbox
+        self.observer = observer
+        self.steps: list[tuple[str, float]] = []
+        self.notes: list[str] = []
+        self.compiles: list[protocol.Compile] = []
+        self._scratch = scratch
+        self._log = log
+        self._starts: dict[str, int] = {}
+        self._last_line = b""
+
+    def folder(self) -> Path:
+        """A new one, which lasts as long as the job."""
+        return Path(tempfile.mkdtemp(dir=self._scratch))
+
+    def write(self, text: str) -> None:
+        self._log.write(os.fsencode(f"{text}\n"))
+
+    def step(self, name: str) -> None:
+        self._receive(f"\n{protocol.STEP_MARK}{name}\n".encode())
+
+    def note(self, text: str) -> None:
+        self.notes.append(text)
+        self.write(f"note: {text}")
+        self.observer.note(f"{self.name}: {text}")
+
+    def output_of(self, step: str) -> str:
+        """What a step printed when it last ran; of a very long output, the beginning and the end."""
+        start = self._starts.get(step, self._log.tell())
+        end = min((offset for offset in self._starts.values() if offset > start), default=self._log.tell())
+        output = os.pread(self._log.fileno(), min(end - start, _MOST_OUTPUT_READ), start)
+        if rest := min(end - start - len(output), _MOST_OUTPUT_READ):
+            output += os.pread(self._log.fileno(), rest, end - rest)
+        return _STEP.sub(b"", output).decode(errors="replace")
+
+    def call(self, place: Place, request: Request, trees: Sequence[Tree]) -> protocol.Reply:
+        self.observer.check()
+        # A mounted folder never lies within a writable one, where a build could swap it for a link to the host.
+        private = {at: self.folder() for at in (paths.CALL, "/etc", "/tmp") if all(tree.at != at for tree in trees)}
+        (private[paths.CALL] / protocol.REQUEST_FILE).write_bytes(msgspec.json.encode(request))
+        _write_etc(private["/etc"], *self.sandbox.user)
+        trees = [*place.trees, *trees, *(Tree(path, at, writable=True) for at, path in private.items())]
+        # The shell stays, as process 1, to reap orphans.
+        script = f"cd {paths.GUEST_PARENT} && {place.python} -Es -X utf8 -m guest {type(request).__name__}; exit $?"
+        status = self.sandbox.run(place.root, trees, ["/bin/sh", "-c", script], self._receive)
+
+        if status:
+            hint = "the machine may have run out of memory; try fewer --jobs" if status == 137 else ""
+            raise JobError(f"the sandbox ended with status {status}", hint=hint)
+        try:
+            content = output_path(private[paths.CALL], protocol.REPLY_FILE).read_bytes()
+            reply = msgspec.json.decode(content, type=protocol.Reply)
+        except (FileNotFoundError, msgspec.DecodeError) as error:
+            raise JobError(f"the sandbox left no readable reply: {error}") from None
+        for note in reply.notes:
+            self.note(note)
+        if isinstance(request, protocol.Build):
+            self.compiles = reply.compiles
+        if reply.error:
+            raise JobError(reply.error, hint=reply.hint)
+        return reply
+
+    def _receive(self, chunk: bytes) -> None:
+        self._log.write(chunk)
+        # A step's line may arrive in two pieces.
+        text = self._last_line + chunk
+        for match in _STEP.finditer(text):
+            step = match[1].decode()
+            self._starts[step] = self._log.tell() - len(text) + match.start()
+            if not self.steps or self.steps[-1][0] != step:
+                self.steps.append((step, time.time()))
+                self.observer.step(self.name, step)
+        self._last_line = text.rpartition(b"\n")[2][:100]
+
+
+def output_path(tree: Path, name: str) -> Path:
+    """A path within a tree that the sandbox wrote. A link there could lead anywhere on the host."""
+    path = tree / name
+    if os.path.realpath(path) != str(path) or (path.exists() and not (path.is_file() or path.is_dir())):
+        raise JobError(f"the sandbox left {name} as a link or a special file")
+    return path
+
+
+def _write_etc(folder: Path, user: int, group: int) -> None:
+    files = {
+        "passwd": f"builder:x:{user}:{group}::{paths.HOME}:/bin/sh\n",
+        "group": f"builder:x:{group}:\n",
+        "hosts": f"127.0.0.1 localhost {HOSTNAME}\n::1 localhost\n",
+        "hostname": f"{HOSTNAME}\n",
+        "resolv.conf": "",
+        "nsswitch.conf": "".join(f"{database}: files\n" for database in ("passwd", "group", "hosts")),
+        "os-release": 'ID=truewheel\nNAME="truewheel"\n',
+    }
+    for name, content in files.items():
+        (folder / name).write_text(content)

@@ -1,0 +1,1 @@
+"""One model of the settings, and the layers that fill it."""

@@ -1,0 +1,153 @@
+"""All use of cibuildwheel's code. It has no public API, so a contract test holds this module to it.
+
+Imports are local: most of them are slow, and only projects with such settings need them. Nothing here evaluates a
+value, since that would run its `$(...)` on the host.
+"""
+
+import re
+import shlex
+import tempfile
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import tomli_w
+
+from truewheel.errors import SettingsError
+
+FILES = ("cibuildwheel.toml", ".cibuildwheel.toml", "pyproject.toml")
+
+_COMMANDS = ("before-all", "before-build", "before-test", "test-command", "repair-wheel-command")
+HONOURED = (
+    *_COMMANDS,
+    *("build", "skip", "environment", "config-settings"),
+    *("test-skip", "test-groups", "test-extras", "test-requires", "test-sources", "test-environment"),
+)
+# Options without effect here, and why. An empty reason is an option of other platforms, which needs no note.
+_IGNORED = {
+    "archs": "the 'target' setting chooses the architecture",
+    "build-frontend": "the locked pypa/build calls the backend",
+    "manylinux-*-image": "there is no base image; the 'glibc' setting chooses the tag",
+    "musllinux-*-image": "only manylinux wheels are built",
+    "container-engine": "--sandbox chooses the sandbox",
+    "audit-*": "truewheel checks each wheel itself",
+    "enable": "the 'python' setting chooses among the locked CPythons",
+    "free-threaded-support": "the 'python' setting chooses among the locked CPythons",
+    "environment-pass": "builds see no variable of the host; give its value in 'environment'",
+    "dependency-versions": "the toolchain locks pin these programs",
+    "build-verbosity": "the log always holds the backend's whole output",
+    "test-runtime": "it has no effect on Linux",
+    "xbuild-*": "",
+    "pyodide-version": "",
+}
+
+
+class Table:
+    """A project's `[tool.cibuildwheel]`."""
+
+    def __init__(self, origin: str, table: object) -> None:
+        from cibuildwheel import options
+
+        self.origin = origin
+        self.notes: list[str] = []
+        try:
+            top = msgspec.convert(table, dict[str, Any])
+            linux = msgspec.convert(top.get("linux", {}), dict[str, Any])
+            overrides = msgspec.convert(top.get("overrides", []), list[dict[str, Any]])
+        except msgspec.ValidationError:
+            raise SettingsError(f"{origin} and its 'linux' must be tables, and 'overrides' a list of tables") from None
+        kept = self._without_ignored(top)
+        kept |= {"linux": self._without_ignored(linux), "overrides": list(map(self._without_ignored, overrides))}
+        self._keys = {key for section in (top, linux, *overrides) for key in section}
+
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "pyproject.toml")
+            path.write_text(tomli_w.dumps({"tool": {"cibuildwheel": kept}}), encoding="utf-8")
+            try:
+                self._reader = options.OptionsReader(path, platform="linux", env={})
+            except options.OptionsReaderError as error:
+                raise SettingsError(f"{origin}: {error}") from None
+        # What the project leaves unset must not hide truewheel's defaults.
+        self._reader.default_platform_options = {}
+
+    def _without_ignored(self, section: Mapping[str, Any]) -> dict[str, Any]:
+        kept = {}
+        for key, value in section.items():
+            reason = next((reason for pattern, reason in _IGNORED.items() if fnmatch(key, pattern)), None)
+            if reason is None:
+                kept[key] = value
+            elif reason and (note := f"{self.origin}: '{key}' is ignored: {reason}") not in self.notes:
+                self.notes.append(note)
+        return kept
+
+    def values(self, identifier: str | None) -> dict[str, Any]:
+        """What it sets for a build such as `cp312-manylinux_x86_64`, in the forms that truewheel's settings take."""
+        from cibuildwheel import options
+
+        spaced, quoted = options.ListFormat(sep=" "), options.ListFormat(sep=" ", quote=shlex.quote)
+        formats: dict[str, options.OptionFormat] = {
+            **dict.fromkeys(_COMMANDS, options.ListFormat(sep=" && ")),
+            **dict.fromkeys(("build", "skip", "test-skip", "test-groups"), spaced),
+            **dict.fromkeys(("test-requires", "test-sources"), quoted),
+            **dict.fromkeys(("environment", "test-environment"), options.EnvironmentFormat()),
+            "test-extras": options.ListFormat(sep=","),
+            "config-settings": options.ShlexTableFormat(sep=" ", pair_sep="=", default_value=""),
+        }
+        values = {}
+        with self._reader.identifier(identifier):
+            for key in (key for key in HONOURED if key in self._keys):
+                try:
+                    values[key] = self._reader.get(key, option_format=formats[key])
+                except (options.OptionsReaderError, AssertionError, ValueError) as error:
+                    raise SettingsError(f"{self.origin}: '{key}': {str(error) or 'it must be text'}") from None
+        return {key: value for key, value in values.items() if value}
+
+
+def parse_environment(value: str | Mapping[str, str | int | bool]) -> tuple[tuple[str, str], ...]:
+    from cibuildwheel import environment, options
+
+    text = value if isinstance(value, str) else options.EnvironmentFormat().format_table(value)
+    try:
+        items = [item.partition("=") for item in environment.split_env_items(text)]
+    except (environment.EnvironmentParseError, ValueError, NotImplementedError):
+        raise SettingsError(f"cannot read {text} as shell assignments") from None
+    for name, equals, _ in items:
+        if not equals or not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+            raise SettingsError(f"'{name}' in {text} is not an assignment to a variable")
+    return tuple((name, word) for name, _, word in items)
+
+
+def parse_config_settings(text: str) -> dict[str, str | list[str]]:
+    from cibuildwheel import frontend
+
+    try:
+        return frontend.parse_config_settings(text)
+    except ValueError as error:
+        raise SettingsError(f"cannot split {text!r} into settings: {error}") from None
+
+
+def selects(patterns: Iterable[str], identifier: str) -> bool:
+    from cibuildwheel import selector
+
+    return selector.selector_matches(" ".join(patterns), identifier)
+
+
+def fill_placeholders(text: str, **values: str) -> str:
+    from cibuildwheel.util import helpers
+
+    return helpers.format_safe(text, **values)
+
+
+def requires_python(folder: Path, pyproject: dict[str, Any]) -> str:
+    """From pyproject.toml, setup.cfg or the text of setup.py."""
+    from configparser import Error as IniError
+
+    from cibuildwheel import projectfiles
+
+    try:
+        return projectfiles.get_requires_python_str(folder, pyproject) or ""
+    except (IniError, UnicodeDecodeError):
+        # Whether such a setup.cfg or setup.py is acceptable is for the backend to say.
+        return ""

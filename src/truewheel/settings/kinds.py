@@ -1,0 +1,151 @@
+"""The forms that a setting may take in TOML, and how its values from two layers combine."""
+
+import re
+import shlex
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Any
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from truewheel.errors import SettingsError, suggest
+from truewheel.pythons import parse_python
+from truewheel.settings import cibuildwheel
+
+# A variable's name and its value as one unevaluated shell word.
+Assignment = tuple[str, str]
+_Words = str | list[str]
+_Scalar = str | int | bool
+
+
+def replace(_old: Any, new: Any) -> Any:
+    return new
+
+
+def append(old: tuple[str, ...], new: tuple[str, ...]) -> tuple[str, ...]:
+    return old + new
+
+
+def collect(old: tuple[str, ...], new: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(sorted({*old, *new}))
+
+
+def merge(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+    return old | new
+
+
+def merge_assignments(old: tuple[Assignment, ...], new: tuple[Assignment, ...]) -> tuple[Assignment, ...]:
+    """An assignment drops an earlier one to its name, unless something has read that, as `X="$X more"` does."""
+    merged = [*old, *new]
+
+    def is_dead(index: int) -> bool:
+        name = merged[index][0]
+        for later_name, word in merged[index + 1 :]:
+            if re.search(rf"\$\{{?{name}\b", word):
+                return False
+            if later_name == name:
+                return True
+        return False
+
+    return tuple(assignment for index, assignment in enumerate(merged) if not is_dead(index))
+
+
+@dataclass(frozen=True)
+class Kind:
+    form: str
+    accepts: Any
+    clean: Callable[[Any], Any] = lambda value: value
+    combine: Callable[[Any, Any], Any] = replace
+    choices: tuple[str, ...] = ()
+
+
+def one_of(names: Iterable[str]) -> Kind:
+    choices = tuple(names)
+
+    def clean(value: str | int) -> str:
+        if str(value) not in choices:
+            raise SettingsError(f"'{value}' is not valid", hint=suggest(str(value), choices))
+        return str(value)
+
+    return Kind(" or ".join(f'"{name}"' for name in choices), str | int, clean, choices=choices)
+
+
+def _words(value: _Words) -> tuple[str, ...]:
+    try:
+        return tuple(shlex.split(value) if isinstance(value, str) else value)
+    except ValueError as error:
+        raise SettingsError(f"cannot split {value!r} into words: {error}") from None
+
+
+def split_names(value: _Words) -> tuple[str, ...]:
+    """Names in a list, or joined by commas."""
+    items = [value] if isinstance(value, str) else value
+    return tuple(name.strip() for item in items for name in item.split(",") if name.strip())
+
+
+def _spaced_names(value: _Words) -> tuple[str, ...]:
+    return tuple(word for name in split_names(value) for word in name.split())
+
+
+def _pythons(value: _Words) -> tuple[str, ...]:
+    return tuple(name if name == "all" else str(parse_python(name)) for name in _spaced_names(value))
+
+
+def _flags(value: _Words) -> tuple[str, ...]:
+    if isinstance(value, str):
+        return _words(value)
+    # A space belongs to a macro's value or to a path. Elsewhere it separates flags, as in ["-O2 -g"].
+    return tuple(flag for item in value for flag in ((item,) if re.match(r"-[DIL]\S(?!.* -)", item) else _words(item)))
+
+
+def _requirements(value: _Words) -> tuple[str, ...]:
+    if isinstance(value, str):
+        try:
+            Requirement(value)
+        except InvalidRequirement:
+            return _words(value)
+        return (value,)
+    return tuple(value)
+
+
+def _paths(value: _Words) -> tuple[str, ...]:
+    paths = _words(value)
+    for path in map(PurePosixPath, paths):
+        if path.is_absolute() or ".." in path.parts:
+            raise SettingsError(f"'{path}' is outside the project", hint="give a path relative to the project's folder")
+    return paths
+
+
+def _label(value: str) -> tuple[str, ...]:
+    if not re.fullmatch(r"[a-z0-9]+", value):
+        raise SettingsError(f"'{value}' cannot be part of a version", hint="use lower-case letters and digits")
+    return (value,)
+
+
+def _text(value: _Scalar) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _config_settings(value: str | dict[str, _Scalar | list[_Scalar]]) -> dict[str, str | list[str]]:
+    if isinstance(value, str):
+        return cibuildwheel.parse_config_settings(value)
+    return {key: list(map(_text, item)) if isinstance(item, list) else _text(item) for key, item in value.items()}
+
+
+TEXT = Kind("text", str)
+BOOLEAN = Kind("true or false", bool)
+COMMAND = Kind(
+    "a command or a list of commands", _Words, lambda v: (v if isinstance(v, str) else " && ".join(v)).strip()
+)
+SELECTORS = Kind("a list of patterns", _Words, lambda v: tuple((v if isinstance(v, str) else " ".join(v)).split()))
+NAMES = Kind("a list of names", _Words, _spaced_names)
+CONFIGS = Kind("a config or a list of configs", _Words, split_names)
+PATHS = Kind("a list of paths", _Words, _paths)
+PYTHONS = Kind("a version or a list of versions", _Words, _pythons)
+LABEL = Kind("text", str, _label, collect)
+FLAGS = Kind("a list of flags", _Words, _flags, append)
+PACKAGES = Kind("a list of conda-forge packages", _Words, _words, append)
+REQUIREMENTS = Kind("a list of requirements", _Words, _requirements, append)
+ENVIRONMENT = Kind("a table of variables", str | dict[str, _Scalar], cibuildwheel.parse_environment, merge_assignments)
+CONFIG_SETTINGS = Kind("a table of texts or lists", str | dict[str, _Scalar | list[_Scalar]], _config_settings, merge)

@@ -1,0 +1,38 @@
+"""The JSON schema and the reference table, both generated from the model."""
+
+from typing import Any
+
+import msgspec
+
+from truewheel.settings import kinds
+from truewheel.settings.model import KEYS, LAYER_KEYS
+
+_STACKING: dict[object, str] = {
+    kinds.replace: "replaces",
+    kinds.append: "appends",
+    kinds.collect: "joins",
+    kinds.merge: "merges",
+    kinds.merge_assignments: "merges",
+}
+
+
+def json_schema() -> dict[str, Any]:
+    properties = {}
+    for name, key in (LAYER_KEYS | KEYS).items():
+        form = {"enum": list(key.kind.choices)} if key.kind.choices else msgspec.json.schema(key.kind.accepts)
+        properties[name] = {"description": key.meaning, **form}
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "A truewheel config, or [tool.truewheel]",
+        "type": "object",
+        "additionalProperties": False,
+        "properties": properties,
+    }
+
+
+def markdown_table() -> str:
+    rows = ["| Setting | Form | A later layer | Meaning |", "|---|---|---|---|"]
+    for name, key in (LAYER_KEYS | KEYS).items():
+        stacking = _STACKING[key.kind.combine] if name in KEYS else ""
+        rows.append(f"| `{name}` | {key.kind.form} | {stacking} | {key.meaning} |")
+    return "\n".join(rows)

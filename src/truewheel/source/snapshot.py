@@ -1,0 +1,133 @@
+"""The one clean copy of a project from which each job takes its own."""
+
+import os
+import shutil
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from truewheel.guest import paths
+from truewheel.guest.protocol import EPOCH
+from truewheel.observer import Observer
+from truewheel.source import git, stale
+from truewheel.source.project import Project
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    folder: Path
+    # Git's object folders on the host, by their place in the sandbox.
+    git_objects: dict[str, Path]
+    # Paths relative to the project, with the reason for each.
+    left_out: dict[str, str]
+
+
+def take_snapshot(
+    project: Project, folder: Path, *, never: Collection[Path], include: Iterable[str], observer: Observer
+) -> Snapshot:
+    """`never` is truewheel's own folders; `include` is globs that override git and the signs of build output."""
+    selection = _Selection(project, never, include)
+    folder.mkdir()
+    for path in selection.paths:
+        observer.check()
+        _copy(path, folder / path.relative_to(project.tree), project.tree)
+
+    git_objects: dict[str, Path] = {}
+    for root, listing in selection.repositories.items():
+        found = git.object_folders(root)
+        places = {f"{paths.GIT_OBJECTS}/{len(git_objects) + n}": path for n, path in enumerate(found)}
+        dropped = [path for path in listing.tracked if not selection.left_out.keys().isdisjoint(path.parents)]
+        git.copy_repository(root, folder / root.relative_to(project.tree), listing.index, places, dropped)
+        git_objects |= places
+    for path in (project.tree, *selection.paths):
+        os.utime(folder / path.relative_to(project.tree), (EPOCH, EPOCH), follow_symlinks=False)
+    folder.chmod(0o755)
+    left_out = {os.path.relpath(path, project.folder): why for path, why in sorted(selection.left_out.items())}
+    return Snapshot(folder, git_objects, left_out)
+
+
+def _copy(path: Path, copy: Path, tree: Path) -> None:
+    if path.is_symlink():
+        target = path.readlink()
+        copy.symlink_to(os.path.relpath(target, path.parent) if target.is_relative_to(tree) else target)
+        return
+    if path.is_dir():
+        copy.mkdir()
+    else:
+        shutil.copyfile(path, copy)
+    # The owner's umask must not reach the wheel.
+    copy.chmod(0o755 if path.is_dir() or path.stat().st_mode & 0o100 else 0o644)
+
+
+class _Selection:
+    """Decides which paths are sources. Folders come before their contents."""
+
+    def __init__(self, project: Project, never: Collection[Path], include: Iterable[str]) -> None:
+        self._project = project
+        self._never = {path.resolve() for path in never}
+        self._sources: set[Path] = set()
+        self._ignored: set[Path] = set()
+        self._submodules: set[Path] = set()
+        self.paths: list[Path] = []
+        self.left_out: dict[Path, str] = {}
+        self.repositories: dict[Path, git.Listing] = {}
+
+        for match in (path for pattern in include for path in project.folder.glob(pattern)):
+            self._add_sources([match, *match.rglob("*")])
+        if project.follows_git:
+            self._ask_git(project.tree, is_repository=project.tree == project.git_root)
+        self._walk(project.tree)
+        if not project.archive:
+            objects = stale.compiled_here(self.paths) - self._sources
+            self.left_out |= dict.fromkeys(objects, "build output")
+            self.paths = [path for path in self.paths if path not in objects]
+
+    def _add_sources(self, found: Iterable[Path]) -> None:
+        for path in found:
+            while path not in self._sources:
+                self._sources.add(path)
+                path = path.parent
+
+    def _ask_git(self, folder: Path, *, is_repository: bool) -> None:
+        listing = git.list_files(folder)
+        self._add_sources(listing.tracked)
+        self._ignored |= listing.ignored
+        self._submodules |= listing.submodules
+        if is_repository:
+            self.repositories[folder] = listing
+
+    def _walk(self, folder: Path) -> None:
+        is_ignored = folder in self._ignored
+        for path in sorted(folder.iterdir()):
+            is_folder = not path.is_symlink() and path.is_dir()
+            if is_ignored:
+                self._ignored.add(path)
+            if path.name == ".git" or not (path in self._sources or path.is_relative_to(self._project.folder)):
+                continue
+            if reason := self._reason_to_leave_out(path, is_folder):
+                self.left_out[path] = reason
+                continue
+            self.paths.append(path)
+            if is_folder:
+                if path in self._submodules and git.find_root(path) == path:
+                    self._ask_git(path, is_repository=True)
+                self._walk(path)
+
+    def _reason_to_leave_out(self, path: Path, is_folder: bool) -> str:
+        # An output folder may also be one of the project's, as with `--out .`; then only the wheels stay out.
+        holds_sources = path in self._sources or self._project.folder.is_relative_to(path)
+        if (path in self._never and not holds_sources) or (path.parent in self._never and path.suffix == ".whl"):
+            return "written by truewheel"
+        if stale.is_staging_folder(path):
+            return "build output"
+        if path in self._sources or (path.is_symlink() and path not in self._ignored):
+            return ""
+        if path in self._ignored:
+            return "ignored by git"
+        if not is_folder and not path.is_file():
+            return "not a regular file"
+        if self._project.archive:
+            # Its author chose these files. Only CMake's cache can never be right, as it names their machine.
+            return "build output" if path.name == "CMakeCache.txt" else ""
+        is_output = stale.is_output_folder(path) if is_folder else stale.is_output_file(path)
+        return "build output" if is_output else ""

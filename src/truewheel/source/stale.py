@@ -1,0 +1,49 @@
+"""Telling the output of an earlier build from sources, by what it is and never by a name such as `build` alone."""
+
+import re
+from pathlib import Path
+
+_STAGING = re.compile(r"(lib|temp|bdist)\.(linux|macosx|win|freebsd)[-\w.]*")
+_OUTPUT_FOLDER = re.compile(r"__pycache__|\.eggs|\.tox|\.nox|\.mesonpy-\w+|_skbuild|CMakeFiles|meson-private")
+_OUTPUT_FILE = re.compile(r".*\.(pyc|pyd|(cpython-[\w-]+|abi3t?)\.so)|CMakeCache\.txt|\.ninja_(log|deps)")
+# Each of these marks its folder as generated, unless a project or a build script stands beside it.
+_MARKS = ("CMakeCache.txt", "meson-private", "pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", ".reports/run.json")
+_SOURCE_MARKS = ("CMakeLists.txt", "meson.build", "pyproject.toml", "setup.py")
+_COMPILED_FROM = (".c", ".cc", ".cpp", ".cxx", ".s", ".S", ".f", ".f90", ".pyx")
+
+
+def is_staging_folder(path: Path) -> bool:
+    """setuptools packs whatever it finds in these, so they stay out even when git or an sdist holds them."""
+    return bool(_STAGING.fullmatch(path.name)) and path.is_dir()
+
+
+def is_output_folder(path: Path) -> bool:
+    if path.suffix == ".egg-info":
+        # In an unpacked sdist it lists the package's data, for want of git.
+        return not any((parent / "PKG-INFO").exists() for parent in path.parents[:2])
+    if _OUTPUT_FOLDER.fullmatch(path.name):
+        return True
+    return any((path / mark).exists() for mark in _MARKS) and not any((path / m).exists() for m in _SOURCE_MARKS)
+
+
+def is_output_file(path: Path) -> bool:
+    if path.suffix == ".so" and not _OUTPUT_FILE.fullmatch(path.name):
+        return f"PyInit_{path.stem}\0".encode() in path.read_bytes()
+    return bool(_OUTPUT_FILE.fullmatch(path.name))
+
+
+def compiled_here(files: list[Path]) -> set[Path]:
+    """Object files whose source is in the project, and libraries of them. Any other binary may be a vendor's."""
+    stems = {path.name.partition(".")[0] for path in files if path.suffix in _COMPILED_FROM}
+
+    def has_source(name: str) -> bool:
+        return name.rpartition("/")[2].partition(".")[0] in stems
+
+    def is_compiled(path: Path) -> bool:
+        if path.suffix in (".o", ".lo", ".gch"):
+            return has_source(path.name)
+        if path.suffix == ".a":
+            return any(has_source(name.decode()) for name in re.findall(rb"([\w.-]+\.o)/[ \n]", path.read_bytes()))
+        return path.suffix == ".so" and has_source(path.name.removeprefix("lib"))
+
+    return {path for path in files if not path.is_symlink() and is_compiled(path)}

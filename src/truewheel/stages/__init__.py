@@ -1,0 +1,1 @@
+"""The stages of a job. None imports another, and only `provision` fetches."""

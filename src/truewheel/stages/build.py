@@ -1,0 +1,77 @@
+"""Calling a project's build backend in the sandbox."""
+
+from pathlib import Path, PurePosixPath
+
+from truewheel.errors import JobError
+from truewheel.files import digest
+from truewheel.guest import paths, protocol
+from truewheel.plan import commands, flags, parts
+from truewheel.plan.jobs import Job
+from truewheel.sandbox.interface import Tree
+from truewheel.sandbox.session import Place, Session, output_path
+from truewheel.source.snapshot import Snapshot
+
+
+class Build:
+    """One copy of the source, and the calls that work on it."""
+
+    def __init__(
+        self, job: Job, snapshot: Snapshot, place: Place, session: Session, *, cores: int, compiler_cache: Path | None
+    ) -> None:
+        self._job = job
+        self._snapshot = snapshot
+        self._place = place
+        self._session = session
+        self._cores = cores
+        self._compiler_cache = compiler_cache
+        self._folders = {at: session.folder() for at in (paths.PROJECT, paths.JOB, paths.LOCAL, "/tmp")}
+        self._started = False
+
+    def run(self, goal: str, environment: Path) -> protocol.Reply:
+        """If the reply has `backend_requires`, nothing was built: call again with an environment that holds them."""
+        trees = [
+            Tree(environment, paths.VENV),
+            Tree(self._snapshot.folder, paths.SOURCE),
+            *(Tree(path, at) for at, path in self._snapshot.git_objects.items()),
+            *(Tree(path, at, writable=True) for at, path in self._folders.items()),
+        ]
+        if self._compiler_cache:
+            trees.append(Tree(self._compiler_cache, paths.COMPILER_CACHE, writable=True))
+        request, self._started = self._request(goal), True
+        return self._session.call(self._place, request, trees)
+
+    def wheel(self) -> Path:
+        folder = self._output(paths.FINAL_WHEEL)
+        wheels = [output_path(folder, path.name) for path in folder.glob("*.whl")]
+        if len(wheels) != 1:
+            raise JobError(f"the build left {len(wheels)} wheels, where one was expected")
+        return wheels[0]
+
+    def source_for_tests(self) -> Snapshot:
+        """The project with what its hooks added, and with nothing that its backend did."""
+        if not commands.hooks(self._job):
+            return self._snapshot
+        return Snapshot(self._output(paths.AFTER_HOOKS), self._snapshot.git_objects, self._snapshot.left_out)
+
+    def _output(self, path: str) -> Path:
+        return output_path(self._folders[paths.JOB], str(PurePosixPath(path).relative_to(paths.JOB)))
+
+    def _request(self, goal: str) -> protocol.Build:
+        job = self._job
+        compiler = next(part for part in self._place.root.parts if part.at == paths.part(parts.compiler(job)))
+        ccache = flags.ccache_settings(digest(compiler.path.name)) if self._compiler_cache else None
+        return protocol.Build(
+            goal=goal,
+            resume=self._started,
+            project=job.project_path,
+            package=job.package_path,
+            variables=commands.build_variables(job, self._cores),
+            assignments=job.settings.environment,
+            library_folders=commands.runtime_library_folders(job),
+            hooks=commands.hooks(job),
+            config_settings=commands.config_settings(job),
+            compiler=flags.wrapper_settings(job) | {"ccache": ccache},
+            strip=job.settings.strip,
+            label=job.label,
+            repair_command=commands.repair_command(job),
+        )

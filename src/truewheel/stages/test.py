@@ -1,0 +1,103 @@
+"""Loading and testing a wheel in fresh roots."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path, PurePosixPath
+from xml.etree import ElementTree
+
+from truewheel.errors import JobError
+from truewheel.guest import paths, protocol
+from truewheel.locks.model import PythonPin
+from truewheel.plan import commands, parts, tags
+from truewheel.plan.jobs import Job
+from truewheel.results import Check, TestCase
+from truewheel.sandbox.interface import Tree
+from truewheel.sandbox.session import Place, Session, output_path
+from truewheel.source.snapshot import Snapshot
+from truewheel.targets import BUILD_GLIBC, GLIBCS
+
+_UNITTEST_SUMMARY = re.compile(r"^Ran (\d+) tests? in \S+\n\n(?:OK|FAILED|NO TESTS RAN)(?: \((.*)\))?$", re.MULTILINE)
+
+
+def promised_glibc(job: Job, wheel: Path) -> str:
+    """A project's own repair command may give an older tag than the config asked for."""
+    return next(glibc for glibc in GLIBCS if tags.rank(wheel.name, job.python, job.settings.target, glibc))
+
+
+def glibc_for_tests(job: Job, promised: str, pins: Iterable[PythonPin]) -> str:
+    """The one that the tag promises, unless something that the tests need does not run on it."""
+    fits = all(tags.rank(pin.file, job.python, job.settings.target, promised) for pin in pins if pin.is_wheel)
+    return promised if fits and not parts.test_packages(job) else BUILD_GLIBC
+
+
+def load(job: Job, wheel: Path, place: Place, session: Session) -> list[str]:
+    """Returns the extension modules that were loaded."""
+    request = protocol.Load(job.target.loader, "--exclude" in job.settings.repair_wheel_command)
+    trees = [_wheel_tree(wheel, session), Tree(session.folder(), paths.JOB, writable=True)]
+    return session.call(place, request, trees).loaded
+
+
+def run_tests(
+    job: Job, wheel: Path, source: Snapshot, environment: Path, place: Place, session: Session, check: Check
+) -> None:
+    """Counts the tests in `check`, also when it raises."""
+    folders = {at: session.folder() for at in (paths.PROJECT, paths.JOB, paths.LOCAL, paths.VENV)}
+    trees = [
+        _wheel_tree(wheel, session),
+        Tree(environment, paths.VENV_TEMPLATE),
+        Tree(source.folder, paths.SOURCE),
+        *(Tree(path, at) for at, path in source.git_objects.items()),
+        *(Tree(path, at, writable=True) for at, path in folders.items()),
+    ]
+    request = protocol.Test(
+        project=job.project_path,
+        variables=commands.test_variables(job, check.tested_glibc),
+        assignments=(*job.settings.environment, *job.settings.test_environment),
+        library_folders=[f"{paths.part(name)}/lib" for name in parts.test_packages(job)],
+        before_test=commands.fill(job, job.settings.before_test),
+        sources=job.settings.test_sources,
+        command=commands.test_command(job, wheel.name),
+    )
+    try:
+        session.call(place, request, trees)
+    finally:
+        check.cases = _read_cases(output_path(folders[paths.JOB], PurePosixPath(paths.TEST_REPORTS).name))
+        check.counts = dict(Counter(case.outcome for case in check.cases)) or unittest_counts(session.output_of("test"))
+    # Before Python 3.12, unittest calls that a success.
+    if check.counts and not any(check.counts.values()):
+        raise JobError("the test command found no tests")
+
+
+def _wheel_tree(wheel: Path, session: Session) -> Tree:
+    folder = session.folder()
+    os.link(wheel, folder / wheel.name)
+    return Tree(folder, paths.WHEELS)
+
+
+def _read_cases(folder: Path) -> list[TestCase]:
+    cases = []
+    for name in sorted(path.name for path in folder.glob("*.xml")):
+        try:
+            report = ElementTree.parse(output_path(folder, name))
+        except ElementTree.ParseError:
+            # pytest crashed while writing it, which the command's status reports.
+            continue
+        for element in report.iter("testcase"):
+            verdicts = [child for tag in ("failure", "error", "skipped") for child in element.findall(tag)]
+            outcome = "passed" if not verdicts else "skipped" if verdicts[0].tag == "skipped" else "failed"
+            message, details = (verdicts[0].get("message", ""), verdicts[0].text or "") if verdicts else ("", "")
+            group, seconds = element.get("classname", ""), float(element.get("time", 0))
+            cases.append(TestCase(group, element.get("name", ""), outcome, seconds, message, details))
+    return cases
+
+
+def unittest_counts(output: str) -> dict[str, int]:
+    counts: Counter[str] = Counter()
+    for ran, details in _UNITTEST_SUMMARY.findall(output):
+        numbers = Counter({name: int(number) for name, number in re.findall(r"(\w[\w ]*)=(\d+)", details)})
+        failed = numbers["failures"] + numbers["errors"] + numbers["unexpected successes"]
+        skipped = numbers["skipped"] + numbers["expected failures"]
+        counts.update(passed=max(int(ran) - failed - skipped, 0), failed=failed, skipped=skipped)
+    return {outcome: count for outcome, count in counts.items() if count or outcome == "passed"}

@@ -1,0 +1,45 @@
+"""The architectures that wheels are built for, as rows of data."""
+
+from dataclasses import dataclass
+
+GLIBCS = ("2.17", "2.28")
+# Build programs run on this glibc, whichever one the code is linked against.
+BUILD_GLIBC = GLIBCS[-1]
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    conda_platform: str
+    triplet: str
+    loader: str
+    # The compiler flags of each value of the `cpu` setting.
+    cpus: dict[str, tuple[str, ...]]
+    # Appended to the name of a compiler, sysroot or Python among the toolchains.
+    part_suffix: str = ""
+
+    def part(self, name: str) -> str:
+        return name + self.part_suffix
+
+    def platform_tag(self, glibc: str) -> str:
+        return f"manylinux_{glibc.replace('.', '_')}_{self.name}"
+
+    def platform_tags(self, glibc: str) -> list[str]:
+        """Every tag that a system with this glibc accepts, the newest first."""
+        aliases = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
+        tags = []
+        for minor in range(int(glibc.removeprefix("2.")), 4, -1):
+            tags.append(self.platform_tag(f"2.{minor}"))
+            if minor in aliases:
+                tags.append(f"{aliases[minor]}_{self.name}")
+        return tags
+
+
+BUILD_MACHINE = Target(
+    name="x86_64",
+    conda_platform="linux-64",
+    triplet="x86_64-conda-linux-gnu",
+    loader="/lib64/ld-linux-x86-64.so.2",
+    cpus={"baseline": (), "avx": ("-march=x86-64-v2", "-mavx"), "avx2": ("-march=x86-64-v3",)},
+)
+TARGETS = {target.name: target for target in [BUILD_MACHINE]}
