@@ -1,5 +1,6 @@
 """The errors that a person can act on, and the exit status of each."""
 
+import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -37,8 +38,15 @@ class Interrupted(TruewheelError):
         super().__init__("interrupted")
 
 
-def from_os_error(error: OSError) -> MachineError:
-    return MachineError(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+def explained(error: Exception) -> TruewheelError:
+    """Any exception as one that a person can act on, without a traceback."""
+    if isinstance(error, TruewheelError):
+        return error
+    if isinstance(error, OSError):
+        return MachineError(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    where = traceback.extract_tb(error.__traceback__)[-1]
+    hint = f"this is a fault in truewheel, at {where.filename}:{where.lineno}; please report it"
+    return TruewheelError(f"{type(error).__name__}: {error}", hint=hint)
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:

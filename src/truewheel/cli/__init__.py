@@ -1,14 +1,13 @@
 """The `truewheel` command. Only this package prints or exits."""
 
 import sys
-import traceback
 
 import click
 
 from truewheel import __version__
 from truewheel.cli import build, configs, lock, toolchain
 from truewheel.cli.output import show_error
-from truewheel.errors import Interrupted, TruewheelError, from_os_error
+from truewheel.errors import Interrupted, TruewheelError, explained
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -29,13 +28,7 @@ def main() -> None:
         sys.exit(usage.exit_code)
     except click.Abort:
         error: TruewheelError = Interrupted()
-    except TruewheelError as known:
-        error = known
-    except OSError as refusal:
-        error = from_os_error(refusal)
-    except Exception as fault:
-        where = traceback.extract_tb(fault.__traceback__)[-1]
-        hint = f"this is a fault in truewheel {__version__}, at {where.filename}:{where.lineno}; please report it"
-        error = TruewheelError(f"{type(fault).__name__}: {fault}", hint=hint)
+    except Exception as caught:
+        error = explained(caught)
     show_error(error)
     sys.exit(error.exit_status)

@@ -8,9 +8,8 @@ from collections.abc import Mapping, Sequence
 from importlib import metadata
 from pathlib import Path
 
-from packaging.requirements import Requirement
-
 import build
+from packaging.requirements import Requirement
 
 from . import paths, protocol
 from .compiles import read_compiles

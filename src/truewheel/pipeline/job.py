@@ -31,6 +31,9 @@ def run_job(job: Job, workshop: Workshop, sharing: Sharing, delivery: Delivery, 
                 _check(replace(supply, job=served), wheel, contents, source, result)
             supply.session.step("deliver")
             result.wheel = delivery.deliver(job, wheel)
+        # It started before an earlier wheel was known to serve its Python.
+        if result.failure and not result.checks and sharing.provider(job):
+            return None
     finally:
         sharing.announce(job, None)
     return result

@@ -4,7 +4,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from truewheel.errors import TruewheelError, from_os_error
+from truewheel.errors import explained
 from truewheel.observer import Observer
 from truewheel.pipeline.delivery import Delivery
 from truewheel.pipeline.job import run_job
@@ -28,8 +28,8 @@ def build_wheels(options: Options, out: Path, reports: Path, observer: Observer)
     try:
         with store.scratch() as scratch:
             _run_jobs(run, options, out, store, scratch)
-    except (TruewheelError, OSError) as caught:
-        run.failure = Failure.of(from_os_error(caught) if isinstance(caught, OSError) else caught, "start")
+    except Exception as caught:
+        run.failure = Failure.of(explained(caught), "start")
     run.seconds = time.time() - start
     summary.write(run, reports / "run.json")
     junit.write(run, reports / "junit.xml")

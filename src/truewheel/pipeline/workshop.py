@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from truewheel import __version__
-from truewheel.errors import Interrupted, TruewheelError, from_os_error
+from truewheel.errors import Interrupted, explained
 from truewheel.locks.model import ProjectLock
 from truewheel.pipeline.options import Options
 from truewheel.pipeline.supply import Supply
@@ -49,10 +49,9 @@ class Workshop:
             try:
                 store.observer.check()
                 yield Supply(job, session, self.provisioner, cores, self.options.cache)
-            except (TruewheelError, OSError) as caught:
-                error = from_os_error(caught) if isinstance(caught, OSError) else caught
+            except Exception as caught:
                 step = session.steps[-1][0] if session.steps else "start"
-                error = Interrupted() if store.observer.cancelled else error
+                error = Interrupted() if store.observer.cancelled else explained(caught)
                 # An audit judges what the build did.
                 output = session.output_of("build" if step == "audit" else step)
                 result.failure = diagnose(error, step, output, session.compiles, job, self.snapshot)

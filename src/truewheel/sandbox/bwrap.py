@@ -20,7 +20,7 @@ class Bubblewrap:
         self._program = program
         self._observer = observer
         self.user = (os.getuid(), os.getgid())
-        probe = [program, *_ISOLATION, "--ro-bind", "/", "/", "--proc", "/proc", program, "--version"]
+        probe = [str(program), *_ISOLATION, "--ro-bind", "/", "/", "--proc", "/proc", str(program), "--version"]
         done = subprocess.run(probe, env={}, capture_output=True, text=True)
         if done.returncode:
             raise MachineError(

@@ -1,8 +1,10 @@
 """The sandbox on a Docker engine."""
 
+import operator
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import takewhile
 
 import docker
 import requests
@@ -72,7 +74,7 @@ class Docker:
         names, best, count = image.layer_names(root), "", 0
         for other in self._api.images(filters={"label": image.LAYERS_LABEL}):
             theirs = other["Labels"][image.LAYERS_LABEL].split()
-            if (shared := len(os.path.commonprefix([names, theirs]))) > count:
+            if (shared := sum(takewhile(bool, map(operator.eq, names, theirs)))) > count:
                 best, count = other["Id"], shared
         return list(self._api.inspect_image(best)["RootFS"]["Layers"][:count]) if best else []
 

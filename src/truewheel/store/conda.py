@@ -54,7 +54,7 @@ def solve(name: str, spec: Spec, store: Store) -> tuple[CondaPin, ...]:
 
 def install(lock: PartLock, folder: Path, prefix: str, store: Store) -> None:
     """Into `folder`, with paths rewritten for `prefix`. No package's scripts run."""
-    progress = _Progress(lock, store.observer)
+    progress = _Progress(lock, store.observer)  # type: ignore[abstract]  # the other events have defaults
     try:
         with store.lock("conda"):
             installing = rattler.install(

@@ -7,12 +7,12 @@ import re
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import httpx2
 import unearth
 from unearth.auth import MultiDomainBasicAuth
-from unearth.fetchers import PyPIClient
+from unearth.fetchers import Fetcher, PyPIClient
 
 from truewheel.errors import MachineError
 from truewheel.observer import Observer
@@ -45,7 +45,8 @@ class Index:
         self._client = PyPIClient(trusted_hosts=self._trusted, timeout=60, event_hooks={"response": [_raise_if_busy]})
         self._client.auth = MultiDomainBasicAuth(prompting=False, index_urls=urls)
         # The order in which uv looks.
-        self._finder = unearth.PackageFinder(self._client, ignore_compatibility=True, respect_source_order=True)
+        fetcher = cast("Fetcher", self._client)
+        self._finder = unearth.PackageFinder(fetcher, ignore_compatibility=True, respect_source_order=True)
         self._finder.sources = []
         for link in self._links:
             self._finder.add_find_links(link)

@@ -52,7 +52,7 @@ def _rewrite(path: Path, content: bytes) -> None:
 
 
 def _clean_sysconfig(path: Path) -> None:
-    """conda's flags would give every module an RPATH into this prefix, and show it the headers of Python's libraries."""
+    """conda's flags would give modules an RPATH into this prefix, and show them the headers of Python's libraries."""
     (assignment,) = (node for node in ast.parse(path.read_bytes()).body if isinstance(node, ast.Assign))
     values = ast.literal_eval(assignment.value)
     values |= {

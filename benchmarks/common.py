@@ -1,0 +1,49 @@
+"""What the corpus run and the build benchmark share."""
+
+import json
+import subprocess
+import sys
+import tomllib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from truewheel.locks.model import PythonPin
+from truewheel.observer import Observer
+from truewheel.store.disk import Store
+from truewheel.store.downloads import Downloads
+
+CORPUS = Path(__file__).with_name("corpus.toml")
+TRUEWHEEL = (sys.executable, "-m", "truewheel")
+
+
+def read_corpus(path: Path = CORPUS) -> dict[str, dict[str, Any]]:
+    return {project["name"]: project for project in tomllib.loads(path.read_text(encoding="utf-8"))["project"]}
+
+
+def download_sdist(project: Mapping[str, Any], folder: Path) -> Path:
+    pin = PythonPin(project["name"], project["sdist"], project["sha256"])
+    sdist = folder / pin.file
+    sdist.write_bytes(Downloads(Store(Observer()), offline=False).fetch(pin).read_bytes())
+    return sdist
+
+
+def write_config(path: Path, settings: Mapping[str, Any]) -> str:
+    path.write_text(tomli_w.dumps(settings), encoding="utf-8")
+    return str(path)
+
+
+def build(source: Path, out: Path, *flags: str) -> dict[str, Any]:
+    """Build one wheel, and return its job's entry in run.json."""
+    done = subprocess.run([*TRUEWHEEL, "build", source, "--out", out, *flags], capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(done.stderr[done.stderr.find("error: ") :])
+    job: dict[str, Any] = json.loads((out / ".reports/run.json").read_bytes())["jobs"][0]
+    return job
+
+
+def print_table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    for row in (headings, ["---"] * len(headings), *rows):
+        print(f"| {' | '.join(map(str, row))} |")

@@ -1,0 +1,62 @@
+"""The repository's tasks. Arguments after `--` go to the program that a session runs."""
+
+import nox
+
+nox.options.default_venv_backend = "uv|virtualenv"
+nox.options.reuse_existing_virtualenvs = True
+nox.options.sessions = ["lint", "typecheck", "tests"]
+
+_PYPROJECT = nox.project.load_toml("pyproject.toml")
+_RUNTIME = "src/runtime"
+
+
+def _install(session: nox.Session, *groups: str) -> None:
+    session.install("-e", ".", *nox.project.dependency_groups(_PYPROJECT, *groups))
+
+
+@nox.session
+def wheels(session: nox.Session) -> None:
+    """Build and test tapegrad's wheels."""
+    _install(session)
+    for stack in ("release", "release,avx", "release,avx2"):
+        reports = f"wheelhouse/.reports/{stack.replace(',', '+')}"
+        session.run("truewheel", "build", _RUNTIME, "--config", stack, "--reports", reports, *session.posargs)
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """Run the tests, on every core."""
+    _install(session, "test")
+    session.run("pytest", "-n", "auto", "--dist", "worksteal", *session.posargs)
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """Check style, formatting and the direction of imports."""
+    _install(session, "lint")
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    session.run("lint-imports")
+    sources = session.run("git", "ls-files", "*.cpp", "*.h", external=True, silent=True)
+    session.run("clang-format", "--dry-run", "--Werror", *str(sources).splitlines(), log=False)
+
+
+@nox.session
+def typecheck(session: nox.Session) -> None:
+    """Check the types of the source."""
+    _install(session, "typecheck")
+    session.run("mypy")
+
+
+@nox.session
+def corpus(session: nox.Session) -> None:
+    """Build and test published projects."""
+    _install(session)
+    session.run("python", "benchmarks/corpus.py", *session.posargs)
+
+
+@nox.session
+def benchmark(session: nox.Session) -> None:
+    """Measure builds beside their peers."""
+    _install(session)
+    session.run("python", "benchmarks/builds.py", *session.posargs)

@@ -1,0 +1,145 @@
+"""What reaches the compiler and the linker."""
+
+import io
+
+import pytest
+from elftools.elf.elffile import ELFFile
+
+from support.command import OTHER_PYTHON, PYTHON
+from support.project import module
+
+_FACTS = """
+static const char facts[] = ""
+#ifdef __OPTIMIZE__
+    "optimised "
+#endif
+#ifdef __AVX__
+    "avx "
+#endif
+#ifdef __AVX2__
+    "avx2 "
+#endif
+#ifndef NDEBUG
+    "assertions "
+#endif
+    ;
+"""
+
+
+def _sections(binary):
+    return {section.name for section in ELFFile(io.BytesIO(binary)).iter_sections()}
+
+
+@pytest.mark.parametrize(
+    ("stack", "label", "facts"),
+    [
+        ("release", "", b"optimised "),
+        ("release,avx", "avx", b"optimised avx "),
+        ("release,avx2", "avx2", b"optimised avx avx2 "),
+        ("debug,avx2", "avx2.debug", b"avx avx2 assertions "),
+    ],
+)
+def test_configs_set_flags_and_labels(project, stack, label, facts):
+    project.write("native.c", module(text="facts", prelude=_FACTS))
+    built = project.build("--config", stack)
+    version = "+".join(filter(None, ["2.0", label]))
+    assert built.wheel.parent == project.out / label
+    assert f"Version: {version}\n".encode() in built.members[f"sample-{version}.dist-info/METADATA"]
+    assert b"\0" + facts + b"\0" in built.binary
+    assert (".debug_info" in _sections(built.binary)) == (".symtab" in _sections(built.binary)) == ("debug" in stack)
+
+
+def test_a_projects_cflags_variable_does_not_cost_the_optimisation(project):
+    project.write("native.c", module(text="facts", prelude=_FACTS))
+    project.settings(environment={"CFLAGS": "-DNDEBUG"})
+    assert project.build().evaluate() == "optimised "
+
+
+def test_a_projects_own_config_extends_a_built_in_one(project):
+    project.write("build_configs/big.toml", 'extends = "manylinux_2_28"\ncflags = ["-DSIZE=9"]\nlabel = "big"\n')
+    project.write("native.c", module("SIZE * 100 + __GLIBC_MINOR__"))
+    built = project.build("--config", "big")
+    assert built.wheel.name.endswith("-manylinux_2_28_x86_64.whl")
+    assert built.evaluate() == 928
+
+
+def test_a_function_of_a_newer_glibc_is_caught_by_loading(project):
+    project.write("native.c", module("getentropy((char[1]){0}, 1)", prelude="int getentropy(void *, size_t);"))
+    refusal = project.build().refusal()
+    assert "getentropy" in refusal
+    assert "manylinux_2_28" in refusal
+
+
+def test_exceptions_and_streams_cross_modules_on_the_oldest_tag(project):
+    prelude = """
+        #include <filesystem>
+        #include <sstream>
+        #include <stdexcept>
+        extern "C" void complain() {
+          std::ostringstream text;
+          text << std::filesystem::path("a/b.txt").extension().string() << 1.5;
+          throw std::runtime_error(text.str());
+        }
+    """
+    project.write("native.cpp", module("(long)&complain", prelude=prelude))
+    prelude = """
+        #include <stdexcept>
+        #include <string>
+        static const char *listen() {
+          static std::string heard;
+          PyObject *address = PyObject_CallMethod(PyImport_ImportModule("sample._native"), "answer", NULL);
+          try { ((void (*)())PyLong_AsLong(address))(); } catch (const std::exception &error) { heard = error.what(); }
+          return heard.c_str();
+        }
+    """
+    project.write("other.cpp", module(text="listen()", prelude=prelude, name="other"))
+    project.setup("libraries=['stdc++']", sources=["native.cpp"], more_modules="Extension('other', ['other.cpp'])")
+    built = project.build()
+    assert "manylinux_2_17" in built.wheel.name
+    assert built.evaluate("__import__('other').answer()") == ".txt1.5"
+
+
+def test_the_entry_point_may_live_in_an_archive_that_make_builds_for_each_python(project):
+    project.write("native.c", module("PY_MINOR_VERSION"))
+    project.write("empty.c", "")
+    project.write("Makefile", "libnative.a: native.o\n\t$(AR) rcs $@ $^\n")
+    before = """
+        import subprocess, sysconfig
+        subprocess.run(["make", f"CFLAGS=-fPIC -I{sysconfig.get_path('include')}"], check=True)
+    """
+    project.setup("extra_link_args=['-uPyInit__native', 'libnative.a']", sources=["empty.c"], before=before)
+    project.settings(test_command="python -c 'import sample, sys; assert sample.answer() == sys.version_info.minor'")
+    built = project.build("--python", f"{PYTHON},{OTHER_PYTHON}", "--jobs", "1")
+    assert len(built.wheels) == 2, built.output
+
+
+def test_openmp_is_vendored(project):
+    project.write("native.c", module("omp_get_max_threads() > 0", prelude="#include <omp.h>"))
+    project.setup("extra_compile_args=['-fopenmp'], extra_link_args=['-fopenmp']")
+    built = project.build()
+    assert any(name.startswith("sample.libs/libgomp") for name in built.members)
+    assert built.evaluate() == 1
+
+
+def test_fast_math_stays_in_its_module(project):
+    project.setup("extra_compile_args=['-Ofast'], extra_link_args=['-Ofast']")
+    assert project.build().evaluate("str(float('1e-310') / 2)") == "5e-311"
+
+
+def test_a_failing_probe_is_an_answer(project):
+    project.write("checks/missing.c", "#include <no_such_header.h>\nint main(void) { return 0; }\n")
+    project.write("checks/any.c", "int main(void) { return 0; }\n")
+    before = """
+        import subprocess
+        assert subprocess.run(["cc", "-c", "checks/missing.c", "-o", "/tmp/missing.o"]).returncode
+        subprocess.run(["cc", "-march=native", "checks/any.c", "-o", "/tmp/any"], check=True)
+    """
+    project.setup(before=before)
+    assert project.build().evaluate() == 7
+
+
+def test_build_tools_and_header_packages_come_from_conda_forge(project):
+    project.settings(build_tools=["m4"], header_packages=["dlpack"], before_build="echo 'eval(6 * 7)' | m4 > made.h")
+    prelude = '#include <dlpack/dlpack.h>\nstatic int made =\n#include "made.h"\n;'
+    project.write("native.c", module("made + kDLCPU", prelude=prelude))
+    assert project.build().evaluate() == 43

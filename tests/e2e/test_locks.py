@@ -1,0 +1,117 @@
+"""truewheel.lock, remembered resolutions, and working offline."""
+
+import os
+import re
+import socket
+import tomllib
+
+import pytest
+
+from support import machine
+from support.command import PYTHON, truewheel
+from support.index import Index
+
+
+@pytest.fixture
+def index(tmp_path):
+    return Index(tmp_path / "index")
+
+
+@pytest.fixture
+def helper(project, index):
+    """The name of a build requirement that no store has seen. The wheel records its version."""
+    name = f"truewheel_test_{os.urandom(6).hex()}"
+    index.wheel(name, "1.0")
+    project.pyproject["build-system"]["requires"].append(name)
+    project.save()
+    project.setup(before=f"import {name}\nopen('sample/used.py', 'w').write({name}.VERSION)")
+    return name
+
+
+@pytest.fixture
+def no_network():
+    """Variables that point every download at a port of this machine where nothing listens."""
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        yield {"TRUEWHEEL_CONDA_MIRROR": address, "UV_DEFAULT_INDEX": address}
+
+
+def _lock(project, *flags, env=None):
+    locked = truewheel(
+        "lock", project.folder, "--python", PYTHON, "--sandbox", machine.quickest_sandbox(), *flags, env=env
+    )
+    assert locked.status == 0, locked.output
+    return project.folder / "truewheel.lock"
+
+
+def _used(built):
+    return built.members["sample/used.py"].decode()
+
+
+def test_the_store_remembers_a_resolution_until_refresh(project, index, helper):
+    assert _used(project.build(env=index.variables)) == "1.0"
+    index.wheel(helper, "1.1")
+    assert _used(project.build(env=index.variables)) == "1.0"
+    assert _used(project.build("--refresh", env=index.variables)) == "1.1"
+
+
+def test_a_lock_pins_everything_by_hash_and_holds_no_address(project, index, helper):
+    project.settings(system_packages=["yaml"], test_requires=["six"], test_command="python -c 'import six'")
+    text = _lock(project, env=index.variables).read_text()
+    lock = tomllib.loads(text)
+    files = [file for resolution in lock["resolutions"] for file in resolution["files"]]
+    assert {file["name"] for file in files} == {"setuptools", "six", helper.replace("_", "-")}
+    assert {"gcc", f"python-{PYTHON}", "sysroot-2.17", "frontend"} <= {part["name"] for part in lock["toolchains"]}
+    assert any(pin["file"].startswith("yaml-") for pin in lock["packages"][0]["packages"])
+    assert text.count("sha256 = ") == text.count("file = ")
+    assert "://" not in text
+    assert str(index.folder) not in text
+
+    index.wheel(helper, "1.1")
+    assert _used(project.build("--locked", "--refresh", env=index.variables)) == "1.0"
+    assert _lock(project, env=index.variables).read_text() == text
+    _lock(project, "--refresh", env=index.variables)
+    assert _used(project.build("--locked", env=index.variables)) == "1.1"
+
+
+def test_locked_refuses_a_missing_or_stale_lock(project):
+    assert "truewheel lock" in project.build("--locked").refusal(2)
+    _lock(project)
+    project.settings(build_requires=["six"])
+    assert "stale" in project.build("--locked").refusal(2)
+    assert "stale" in project.build().output
+
+
+def test_a_python_file_with_another_hash_is_refused(project, index, helper):
+    lock = _lock(project, env=index.variables)
+    lock.write_text(re.sub(rf'({helper}-1.0[^\n]*?"\W+sha256 = ")\w+', r"\g<1>" + "0" * 64, lock.read_text()))
+    refusal = project.build("--locked", env=index.variables).refusal(2)
+    assert f"{helper}-1.0-py3-none-any.whl does not have the SHA-256" in refusal
+
+
+def test_a_conda_package_with_another_hash_is_refused(project):
+    project.settings(header_packages=["dlpack"])
+    lock = _lock(project)
+    lock.write_text(re.sub(r'(file = "dlpack-[^\n]*?"\W+sha256 = ")\w+', r"\g<1>" + "0" * 64, lock.read_text()))
+    assert re.search(r"dlpack-\S+ does not have the SHA-256", project.build("--locked").refusal(2))
+
+
+def test_offline_works_after_one_build_and_says_so_before(project, index, helper, no_network):
+    project.settings(test_requires=["six"], test_command="python -c 'import six'", header_packages=["dlpack"])
+    assert "without --offline" in project.build("--offline", env=no_network).refusal(3)
+    expected = project.build(env=index.variables).wheel.read_bytes()
+    assert project.build("--offline", env=no_network).wheel.read_bytes() == expected
+
+
+def test_a_requirement_with_only_an_sdist_is_built_in_the_sandbox(project, index):
+    name = f"truewheel_test_{os.urandom(6).hex()}"
+    setup = f"""
+import socket, setuptools
+open("{name}.py", "w").write(f"BUILT_ON = {{socket.gethostname()!r}}")
+setuptools.setup(name="{name}", version="1.0", py_modules=["{name}"], install_requires=["six"])
+"""
+    index.sdist(name, "1.0", {"setup.py": setup})
+    project.settings(build_requires=[name])
+    project.setup(before=f"import six, {name}\nopen('sample/used.py', 'w').write({name}.BUILT_ON)")
+    assert _used(project.build(env=index.variables)) == "truewheel"

@@ -1,0 +1,74 @@
+"""What gets into a job's copy of the source, and that its place and age do not matter."""
+
+import os
+import shutil
+
+import pytest
+
+from support.project import Project, module
+
+
+def test_an_awkward_folder_with_broken_links_and_windows_files(tmp_path, sandbox):
+    project = Project(tmp_path / 'l\'été [v2], $HOME: "final"', tmp_path / "mes roues, n°1")
+    project.write("check.py", "import sample\nassert sample.answer() == 7\n")
+    pyproject = project.folder / "pyproject.toml"
+    table = '[tool.cibuildwheel]\ntest-command = """\ntrue\npython {project}/check.py\n"""\n'
+    pyproject.write_text(pyproject.read_text() + table, encoding="utf-8-sig", newline="\r\n")
+    (project.folder / "nowhere").symlink_to("gone")
+    (project.folder / "circle").symlink_to("circle")
+    built = project.build(sandbox=sandbox)
+    assert built.evaluate() == 7
+    assert built.job["checks"][0]["tests"]
+
+
+def test_old_output_stays_out_and_a_build_folder_of_sources_gets_in(project):
+    project.write("build/number.h", "#define NUMBER 11\n")
+    project.write("native.c", module("NUMBER", prelude='#include "build/number.h"'))
+    for minor in range(10, 16):
+        stale = project.write(f"build/lib.linux-x86_64-cpython-3{minor}/sample/deleted.py", "")
+        os.utime(stale, (4e9, 4e9))
+    built = project.build()
+    assert built.evaluate() == 11
+    assert "sample/deleted.py" not in built.members
+    assert "left out build/lib.linux-x86_64-cpython-312: build output" in built.log
+
+
+def test_an_ignored_file_that_the_build_needs_is_named_with_its_setting(project):
+    project.write(".gitignore", "local.h\n")
+    project.write("local.h", "")
+    project.write("native.c", module(prelude='#include "local.h"'))
+    project.commit()
+    assert "include-ignored" in project.build().refusal()
+    project.settings(include_ignored=["local.h"])
+    assert project.build().evaluate() == 7
+
+
+@pytest.mark.usefixtures("both_sandboxes")
+def test_the_bytes_depend_on_no_sandbox_folder_clock_umask_or_cache(project, tmp_path):
+    project.pyproject["project"]["name"] = f"sample-{os.urandom(4).hex()}"
+    project.settings(debug_info=True, strip=False)
+    project.write("native.c", module(text='__DATE__ " " __TIME__ " " __TIMESTAMP__ " " __FILE__'))
+    cold = project.build(sandbox="docker", cache=True)
+    expected = cold.wheel.read_bytes()
+    assert cold.evaluate() == "Jan  1 2020 00:00:00 Wed Jan  1 00:00:00 2020 native.c"
+
+    elsewhere = shutil.copytree(project.folder, tmp_path / "deep/down/copy", copy_function=shutil.copy)
+    (elsewhere / "sample/__init__.py").chmod(0o600)
+    assert project.build(sandbox="bwrap", source=elsewhere, env={"TZ": "Asia/Tokyo"}).wheel.read_bytes() == expected
+    (elsewhere / "NOTES").write_text("Not in the wheel.")
+    warm = project.build(sandbox="bwrap", source=elsewhere, cache=True)
+    assert [call["cached"] for call in warm.job["compiles"]] == [True]
+    assert warm.wheel.read_bytes() == expected
+
+
+def test_after_an_edit_only_that_file_is_compiled(project):
+    project.pyproject["project"]["name"] = f"sample-{os.urandom(4).hex()}"
+    project.save()
+    project.write("native.c", module("part()", prelude="int part(void);"))
+    project.write("part.c", "int part(void) { return 1; }")
+    project.setup(sources=["native.c", "part.c"])
+    assert project.build(cache=True).evaluate() == 1
+    project.write("part.c", "int part(void) { return 2; }")
+    built = project.build(cache=True)
+    assert built.evaluate() == 2
+    assert {call["sources"][0]: call["cached"] for call in built.job["compiles"]} == {"native.c": True, "part.c": False}

@@ -1,0 +1,3 @@
+def answer():
+    cdef int number = 7
+    return number

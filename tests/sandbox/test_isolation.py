@@ -1,0 +1,57 @@
+"""What a build can see and change, in each sandbox."""
+
+import json
+import os
+import socket
+
+_SURVEY = """
+    import json, os, socket
+
+    def succeeds(action):
+        try:
+            action()
+        except OSError:
+            return False
+        return True
+
+    json.dump({{
+        "reads the host's file": succeeds(lambda: open("{secret}")),
+        "follows a link to it": succeeds(lambda: open("link")),
+        "reaches the host's server": succeeds(lambda: socket.create_connection(("127.0.0.1", {port}), 5)),
+        "writes": [
+            folder for folder in ("/", "/usr/bin", "/opt/truewheel/gcc", "/opt/truewheel/venv", "/opt/truewheel/source")
+            if succeeds(lambda: open(folder + "/written", "w"))
+        ],
+        "interfaces": [name for _, name in socket.if_nameindex() if name.startswith(("lo", "e"))],
+        "variables": dict(os.environ),
+    }}, open("sample/survey.py", "w"))
+"""
+
+
+def test_a_build_sees_no_file_variable_or_server_of_the_host(project, sandbox, tmp_path):
+    (secret := tmp_path / "secret").write_text("of the host")
+    (project.folder / "link").symlink_to(secret)
+    project.settings(environment={"GIVEN": "yes", "COPIED": "$OF_THE_HOST"})
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        project.setup(before=_SURVEY.format(secret=secret, port=server.getsockname()[1]))
+        built = project.build(sandbox=sandbox, env={"OF_THE_HOST": "leaked", "CFLAGS": "-Dleaked"})
+
+    survey = json.loads(built.members["sample/survey.py"])
+    variables = survey.pop("variables")
+    assert survey == {
+        "reads the host's file": False,
+        "follows a link to it": False,
+        "reaches the host's server": False,
+        "writes": [],
+        "interfaces": ["lo"],
+    }
+    assert (variables["GIVEN"], variables["COPIED"]) == ("yes", "")
+    assert "leaked" not in str(variables)
+    assert {path.stat().st_uid for path in project.out.rglob("*")} == {os.getuid()}
+
+
+def test_without_an_engine_auto_is_bubblewrap_and_docker_is_refused(project, both_sandboxes, tmp_path):
+    no_engine = {"DOCKER_HOST": f"unix://{tmp_path}/none"}
+    assert project.build(sandbox="auto").run["sandbox"] == "docker"
+    assert project.build(sandbox="auto", env=no_engine).run["sandbox"] == "bwrap"
+    assert "no Docker engine answers" in project.build(sandbox="docker", env=no_engine).refusal(3)

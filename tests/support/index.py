@@ -1,0 +1,28 @@
+"""A package index of a test's own, as a folder of files."""
+
+import io
+import tarfile
+import zipfile
+
+
+class Index:
+    def __init__(self, folder):
+        self.folder = folder
+        folder.mkdir()
+        self.variables = {"UV_FIND_LINKS": folder}
+
+    def wheel(self, name, version, code=None):
+        info = f"{name}-{version}.dist-info"
+        with zipfile.ZipFile(path := self.folder / f"{name}-{version}-py3-none-any.whl", "w") as wheel:
+            wheel.writestr(f"{name}.py", code or f"VERSION = '{version}'")
+            wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
+            wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+            wheel.writestr(f"{info}/RECORD", "")
+        return path
+
+    def sdist(self, name, version, files):
+        with tarfile.open(self.folder / f"{name}-{version}.tar.gz", "w:gz") as sdist:
+            for file, text in files.items():
+                member = tarfile.TarInfo(f"{name}-{version}/{file}")
+                member.size = len(text.encode())
+                sdist.addfile(member, io.BytesIO(text.encode()))

@@ -1,0 +1,90 @@
+"""Small projects to build."""
+
+import os
+import shutil
+import subprocess
+import textwrap
+
+import tomli_w
+
+from support import machine
+from support.command import TOP, truewheel
+
+_MODULE = """\
+#include <Python.h>
+{prelude}
+static PyObject *answer(PyObject *self, PyObject *unused) {{ return {value}; }}
+static PyMethodDef methods[] = {{{{"answer", answer, METH_NOARGS, NULL}}, {{NULL, NULL, 0, NULL}}}};
+static struct PyModuleDef module = {{PyModuleDef_HEAD_INIT, "{name}", NULL, 0, methods}};
+PyMODINIT_FUNC PyInit_{name}(void) {{ return PyModuleDef_Init(&module); }}
+"""
+_GIT_VARIABLES = {
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_CONFIG_NOSYSTEM": "1",
+    **{f"GIT_{role}_NAME": "tests" for role in ("AUTHOR", "COMMITTER")},
+    **{f"GIT_{role}_EMAIL": "tests@localhost" for role in ("AUTHOR", "COMMITTER")},
+}
+
+
+def module(number="7", *, text=None, prelude="", name="_native"):
+    """C or C++ whose `answer()` returns the value of an expression."""
+    value = f"PyUnicode_FromString({text})" if text else f"PyLong_FromLong({number})"
+    return _MODULE.format(name=name, prelude=textwrap.dedent(prelude), value=value)
+
+
+class Project:
+    def __init__(self, folder, out):
+        self.folder, self.out = folder, out
+        self.pyproject = {
+            "build-system": {"requires": ["setuptools"], "build-backend": "setuptools.build_meta"},
+            "project": {"name": "sample", "version": "2.0"},
+        }
+        self.write("sample/__init__.py", "from ._native import answer\n")
+        self.write("native.c", module())
+        self.setup()
+        self.save()
+
+    def write(self, name, text):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text), encoding="utf-8")
+        return path
+
+    def setup(self, extension="", *, sources=("native.c",), before="", more_modules="", more=""):
+        """Write setup.py. `extension` and `more` are further arguments of Extension() and setup()."""
+        modules = f"[Extension('sample._native', {list(sources)}, {extension}), {more_modules}]"
+        call = f"setup(packages=['sample'], ext_modules={modules}, {more})"
+        self.write("setup.py", f"from setuptools import Extension, setup\n{textwrap.dedent(before)}\n{call}\n")
+
+    def settings(self, tool="truewheel", /, **values):
+        table = self.pyproject.setdefault("tool", {}).setdefault(tool, {})
+        table |= {name.replace("_", "-"): value for name, value in values.items()}
+        self.save()
+
+    def save(self):
+        self.write("pyproject.toml", tomli_w.dumps(self.pyproject))
+
+    def replace_with(self, name):
+        """Become a copy of a folder of tests/projects."""
+        shutil.rmtree(self.folder)
+        shutil.copytree(TOP / "tests/projects" / name, self.folder)
+
+    def git(self, *args):
+        return subprocess.check_output(["git", *args], cwd=self.folder, env=os.environ | _GIT_VARIABLES, text=True)
+
+    def commit(self, tag=None):
+        self.git("init", "-q")
+        self.git("add", "-A")
+        self.git("commit", "-q", "-m", "Change")
+        if tag:
+            self.git("tag", tag)
+
+    def arguments(self, *flags, sandbox=None, cache=False, source=None):
+        sandbox = sandbox or machine.quickest_sandbox()
+        return ["build", source or self.folder, "--out", self.out, "--sandbox", sandbox, *flags] + ["--no-cache"] * (
+            not cache
+        )
+
+    def build(self, *flags, env=None, **options):
+        shutil.rmtree(self.out, ignore_errors=True)
+        return truewheel(*self.arguments(*flags, **options), env=env, out=self.out, cwd=self.folder.parent)
