@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from truewheel.errors import SettingsError
 from truewheel.files import read_toml
 from truewheel.pythons import Python
 from truewheel.settings import cibuildwheel
@@ -59,5 +60,7 @@ def _cibuildwheel_table(project: Project) -> cibuildwheel.Table | None:
         return None
     tools = read_toml(path, project.shown(path)).get("tool")
     if not isinstance(tools, dict) or "cibuildwheel" not in tools:
+        if path.name != "pyproject.toml":
+            raise SettingsError(f"{project.shown(path)} has no [tool.cibuildwheel] table", hint="add that heading")
         return None
     return cibuildwheel.Table(f"{project.shown(path)} [tool.cibuildwheel]", tools["cibuildwheel"])

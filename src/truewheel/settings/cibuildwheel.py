@@ -69,8 +69,6 @@ class Table:
                 self._reader = options.OptionsReader(path, platform="linux", env={})
             except options.OptionsReaderError as error:
                 raise SettingsError(f"{origin}: {error}") from None
-        # What the project leaves unset must not hide truewheel's defaults.
-        self._reader.default_platform_options = {}
 
     def _without_ignored(self, section: Mapping[str, Any]) -> dict[str, Any]:
         kept = {}
@@ -102,7 +100,9 @@ class Table:
                     values[key] = self._reader.get(key, option_format=formats[key])
                 except (options.OptionsReaderError, AssertionError, ValueError) as error:
                     raise SettingsError(f"{self.origin}: '{key}': {str(error) or 'it must be text'}") from None
-        return {key: value for key, value in values.items() if value}
+        # cibuildwheel's own repair command is there to be inherited from. Alone, it must not hide truewheel's.
+        defaults = self._reader.default_platform_options
+        return {key: value for key, value in values.items() if value and value != defaults.get(key)}
 
 
 def parse_environment(value: str | Mapping[str, str | int | bool]) -> tuple[tuple[str, str], ...]:
@@ -111,7 +111,8 @@ def parse_environment(value: str | Mapping[str, str | int | bool]) -> tuple[tupl
     text = value if isinstance(value, str) else options.EnvironmentFormat().format_table(value)
     try:
         items = [item.partition("=") for item in environment.split_env_items(text)]
-    except (environment.EnvironmentParseError, ValueError, NotImplementedError):
+    except Exception:
+        # On text that it does not understand, cibuildwheel's shell parser fails with errors of any type.
         raise SettingsError(f"cannot read {text} as shell assignments") from None
     for name, equals, _ in items:
         if not equals or not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
@@ -141,13 +142,17 @@ def fill_placeholders(text: str, **values: str) -> str:
 
 
 def requires_python(folder: Path, pyproject: dict[str, Any]) -> str:
-    """From pyproject.toml, setup.cfg or the text of setup.py."""
+    """From pyproject.toml, setup.cfg or the text of setup.py; else from an sdist's PKG-INFO."""
     from configparser import Error as IniError
 
     from cibuildwheel import projectfiles
+    from packaging.metadata import parse_email
 
     try:
-        return projectfiles.get_requires_python_str(folder, pyproject) or ""
+        declared = projectfiles.get_requires_python_str(folder, pyproject)
     except (IniError, UnicodeDecodeError):
         # Whether such a setup.cfg or setup.py is acceptable is for the backend to say.
-        return ""
+        declared = None
+    if declared is None and (metadata := folder / "PKG-INFO").is_file() and not metadata.is_symlink():
+        declared = parse_email(metadata.read_bytes())[0].get("requires_python")
+    return declared or ""

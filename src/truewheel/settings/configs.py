@@ -1,6 +1,7 @@
 """Finding named configs, and following their `extends`."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import pairwise
 from pathlib import Path
 
 from truewheel.errors import SettingsError, suggest
@@ -44,16 +45,20 @@ class Configs:
     def _find(self, reference: str, beside: Path, asking: tuple[Path, ...]) -> Path:
         if reference.endswith(".toml") or "/" in reference:
             if not (beside / reference).is_file():
-                raise SettingsError(f"there is no config file {beside / reference}")
+                name = config_name(reference)
+                hint = f"did you mean the config '{name}'?" if name in self._names() else ""
+                raise SettingsError(f"there is no config file {beside / reference}", hint=hint)
             return (beside / reference).resolve()
         found = [path for folder in self._folders if (path := folder / f"{reference}.toml").is_file()]
         if not found:
             raise SettingsError(f"there is no config '{reference}'", hint=suggest(reference, self._names()))
         # A project's `release` that extends "release" means the one that it hides.
-        return next((path for path in found if path not in asking), found[0])
+        hidden = [later for path, later in pairwise(found) if path in asking]
+        return (hidden or found)[0]
 
     def _names(self) -> list[str]:
-        return sorted({path.stem for folder in self._folders for path in folder.glob("*.toml")})
+        # Editors and macOS leave hidden companions of files.
+        return sorted({path.stem for folder in self._folders for path in folder.glob("[!.]*.toml") if path.is_file()})
 
     def _read(self, path: Path) -> Layer:
         origin = f"{self._folders.get(path.parent, path.parent)}/{path.name}"

@@ -95,8 +95,28 @@ def _pythons(value: _Words) -> tuple[str, ...]:
 def _flags(value: _Words) -> tuple[str, ...]:
     if isinstance(value, str):
         return _words(value)
-    # A space belongs to a macro's value or to a path. Elsewhere it separates flags, as in ["-O2 -g"].
-    return tuple(flag for item in value for flag in ((item,) if re.match(r"-[DIL]\S(?!.* -)", item) else _words(item)))
+    return tuple(flag for item in value if item.strip() for flag in (_words(item) if _is_several(item) else (item,)))
+
+
+def _is_several(item: str) -> bool:
+    """A space separates flags, as in ["-O2 -g"], unless it belongs to a macro's value or to a path."""
+    return bool(re.match(r"\s+-|-\S*\s", item)) and not re.match(r"-[DIL]\S(?!.* -)", item)
+
+
+def _command(value: _Words) -> str:
+    return " && ".join(filter(None, map(str.strip, [value] if isinstance(value, str) else value)))
+
+
+def _selectors(value: _Words) -> tuple[str, ...]:
+    # No identifier holds a comma, so outside braces one can only separate patterns.
+    return tuple(re.sub(r",(?![^{]*\})", " ", value if isinstance(value, str) else " ".join(value)).split())
+
+
+def _packages(value: _Words) -> tuple[str, ...]:
+    if not isinstance(value, str):
+        return tuple(value)
+    # Spaces and commas also occur within a version's range, so only those before a name separate packages.
+    return tuple(filter(None, re.split(r"[\s,]+(?=\d*[A-Za-z_])", " ".join(_words(value)).strip(", "))))
 
 
 def _requirements(value: _Words) -> tuple[str, ...]:
@@ -135,17 +155,15 @@ def _config_settings(value: str | dict[str, _Scalar | list[_Scalar]]) -> dict[st
 
 TEXT = Kind("text", str)
 BOOLEAN = Kind("true or false", bool)
-COMMAND = Kind(
-    "a command or a list of commands", _Words, lambda v: (v if isinstance(v, str) else " && ".join(v)).strip()
-)
-SELECTORS = Kind("a list of patterns", _Words, lambda v: tuple((v if isinstance(v, str) else " ".join(v)).split()))
+COMMAND = Kind("a command or a list of commands", _Words, _command)
+SELECTORS = Kind("a list of patterns", _Words, _selectors)
 NAMES = Kind("a list of names", _Words, _spaced_names)
 CONFIGS = Kind("a config or a list of configs", _Words, split_names)
 PATHS = Kind("a list of paths", _Words, _paths)
 PYTHONS = Kind("a version or a list of versions", _Words, _pythons)
 LABEL = Kind("text", str, _label, collect)
 FLAGS = Kind("a list of flags", _Words, _flags, append)
-PACKAGES = Kind("a list of conda-forge packages", _Words, _words, append)
+PACKAGES = Kind("a list of conda-forge packages", _Words, _packages, append)
 REQUIREMENTS = Kind("a list of requirements", _Words, _requirements, append)
 ENVIRONMENT = Kind("a table of variables", str | dict[str, _Scalar], cibuildwheel.parse_environment, merge_assignments)
 CONFIG_SETTINGS = Kind("a table of texts or lists", str | dict[str, _Scalar | list[_Scalar]], _config_settings, merge)

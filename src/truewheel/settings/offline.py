@@ -2,9 +2,9 @@
 
 import re
 
-_START = r"(?:^|[;&|({\n]|\b(?:then|do|else|sudo)\s)\s*"
+_START = r"(?:^|[;&|({\n]|\b(?:then|do|else|sudo(?:\s+-\w+)*)\s)\s*(?:\w+=\S*\s+)*(?:/usr/bin/)?"
 _SYSTEM_INSTALL = re.compile(
-    _START + r"(?:\w+=\S*\s+)*((?:yum|dnf|microdnf|apt|apt-get|apk|zypper|conda|mamba|micromamba))\s+(?:-\S+\s+)*"
+    _START + r"(yum|dnf|microdnf|apt|apt-get|apk|zypper|conda|mamba|micromamba)\s+(?:-\S+\s+)*"
     r"(?:install|add|update|upgrade|groupinstall)\b"
 )
 _PIP_INSTALL = re.compile(r"\b(pip3? install|pipx (?:run|install)|uvx)\b")

@@ -1,5 +1,7 @@
 """The JSON schema and the reference table, both generated from the model."""
 
+import json
+import re
 from typing import Any
 
 import msgspec
@@ -19,7 +21,7 @@ _STACKING: dict[object, str] = {
 def json_schema() -> dict[str, Any]:
     properties = {}
     for name, key in (LAYER_KEYS | KEYS).items():
-        form = {"enum": list(key.kind.choices)} if key.kind.choices else msgspec.json.schema(key.kind.accepts)
+        form = {"enum": _spellings(key.kind.choices)} if key.kind.choices else msgspec.json.schema(key.kind.accepts)
         properties[name] = {"description": key.meaning, **form}
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
@@ -28,6 +30,11 @@ def json_schema() -> dict[str, Any]:
         "additionalProperties": False,
         "properties": properties,
     }
+
+
+def _spellings(choices: tuple[str, ...]) -> list[object]:
+    """A choice that looks like a number needs no quotes."""
+    return [*choices, *(json.loads(choice) for choice in choices if re.fullmatch(r"\d+(\.\d+)?", choice))]
 
 
 def markdown_table() -> str:
