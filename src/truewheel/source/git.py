@@ -1,6 +1,7 @@
 """Asking git about a checkout, and giving its copy a repository of its own."""
 
 import os
+import re
 import subprocess
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ _COPIED_CONFIG = r"^core\.(autocrlf|eol|filemode|symlinks)$"
 
 def _git(folder: Path, *args: str, text_in: str = "", check: bool = True) -> str:
     # A git hook that calls truewheel sets GIT_DIR and the like for its own repository.
-    env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_") or "CONFIG" in name}
+    env = {name: value for name, value in os.environ.items() if not re.match(r"GIT_(?!CONFIG_)", name)}
     # A checkout's config could name a program for core.fsmonitor; without that, these commands run none.
     argv = ["git", "-c", "core.fsmonitor=false", "-c", "safe.directory=*", "-c", "core.hooksPath=/dev/null", *args]
     try:
@@ -49,6 +50,8 @@ class Listing:
     index: str
     tracked: frozenset[Path]
     submodules: frozenset[Path]
+    # Tracked files that git was told not to compare, such as those outside a sparse checkout.
+    unwatched: frozenset[Path]
     ignored: frozenset[Path]
 
 
@@ -56,10 +59,12 @@ def list_files(folder: Path) -> Listing:
     index = _git(folder, "ls-files", "-z", "--stage")
     entries = [(line.partition(" ")[0], folder / line.partition("\t")[2]) for line in index.split("\0") if line]
     ignored = _git(folder, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    tagged = _git(folder, "ls-files", "-z", "-v").split("\0")
     return Listing(
         index=index,
         tracked=frozenset(path for _, path in entries),
         submodules=frozenset(path for mode, path in entries if mode == _GITLINK),
+        unwatched=frozenset(folder / line[2:] for line in tagged if line.startswith(("S", "s", "h"))),
         ignored=frozenset(folder / name for name in ignored.split("\0") if name),
     )
 

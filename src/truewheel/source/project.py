@@ -84,9 +84,13 @@ def _name(folder: Path, pyproject: dict[str, Any]) -> str:
     table = pyproject.get("project")
     if isinstance(table, dict) and isinstance(table.get("name"), str):
         return canonicalize_name(table["name"])
-    patterns = {"PKG-INFO": r"^Name: *(\S+)", "setup.cfg": r"^name *= *(\S+)", "setup.py": r"setup\(\s*name=.([\w.-]+)"}
+    patterns = {
+        "PKG-INFO": r"^Name: *(\S+)",
+        "setup.cfg": r"^name *= *(\S+)",
+        "setup.py": r"""setup\(\s*name *= *["']([\w.-]+)["']""",
+    }
     for file, pattern in patterns.items():
         path = _inside(folder / file, folder)
         if path and (match := re.search(pattern, path.read_text(encoding="utf-8", errors="replace"), re.MULTILINE)):
             return canonicalize_name(match[1])
-    return canonicalize_name(folder.name)
+    return "-".join(re.findall(r"[a-z0-9]+", folder.name.lower())) or "project"

@@ -1,5 +1,7 @@
 """Unpacking a source distribution."""
 
+import gzip
+import lzma
 import tarfile
 import zipfile
 import zlib
@@ -7,27 +9,45 @@ from pathlib import Path, PurePosixPath
 
 from truewheel.errors import SettingsError
 
+_DAMAGE = (
+    *(tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, lzma.LZMAError, zlib.error, EOFError),
+    # Members that contradict each other: a link to a missing one, or one name for a file and a folder.
+    *(KeyError, FileExistsError, IsADirectoryError, NotADirectoryError),
+)
+
 
 def unpack(archive: Path, folder: Path) -> Path:
     """Returns the project's folder."""
+    folder.mkdir(parents=True, exist_ok=True)
     try:
-        if archive.suffix == ".zip":
-            with zipfile.ZipFile(archive) as zipped:
-                for name in zipped.namelist():
-                    _check_name(archive, name)
-                zipped.extractall(folder)
-        else:
-            with tarfile.open(archive) as tar:
-                tar.extractall(folder, filter=lambda member, path: _filter(archive, member, path))
+        (_unzip if archive.suffix.lower() == ".zip" else _untar)(archive, folder)
     except tarfile.FilterError as error:
         raise SettingsError(f"{archive.name} is refused: {error}") from None
-    except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError):
+    except _DAMAGE:
         raise SettingsError(
             f"{archive} is not an sdist, or is damaged", hint="give a project's folder, or its .tar.gz or .zip"
         ) from None
     # macOS adds such companions to archives.
     tops = [path for path in folder.iterdir() if not path.name.startswith(("._", "__MACOSX"))]
     return tops[0] if len(tops) == 1 and tops[0].is_dir() else folder
+
+
+def _unzip(archive: Path, folder: Path) -> None:
+    with zipfile.ZipFile(archive) as zipped:
+        for member in zipped.infolist():
+            _check_name(archive, member.filename)
+            path = Path(zipped.extract(member, folder))
+            # zipfile drops modes, and builds run scripts such as `configure`.
+            if member.external_attr >> 16 & 0o100:
+                path.chmod(0o755)
+
+
+def _untar(archive: Path, folder: Path) -> None:
+    with tarfile.open(archive) as tar:
+        tar.extractall(folder, filter=lambda member, path: _filter(archive, member, path))
+        # The checksum is at the very end, which tarfile stops short of.
+        while tar.fileobj.read(1 << 20):
+            pass
 
 
 def _check_name(archive: Path, name: str) -> None:

@@ -1,8 +1,9 @@
 """The one clean copy of a project from which each job takes its own."""
 
 import os
+import re
 import shutil
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,7 +37,10 @@ def take_snapshot(
     for root, listing in selection.repositories.items():
         found = git.object_folders(root)
         places = {f"{paths.GIT_OBJECTS}/{len(git_objects) + n}": path for n, path in enumerate(found)}
-        dropped = [path for path in listing.tracked if not selection.left_out.keys().isdisjoint(path.parents)]
+        lacking = listing.tracked.difference(selection.paths)
+        dropped = listing.unwatched.union(
+            path for path in lacking if not selection.left_out.keys().isdisjoint([path, *path.parents])
+        )
         git.copy_repository(root, folder / root.relative_to(project.tree), listing.index, places, dropped)
         git_objects |= places
     for path in (project.tree, *selection.paths):
@@ -59,6 +63,17 @@ def _copy(path: Path, copy: Path, tree: Path) -> None:
     copy.chmod(0o755 if path.is_dir() or path.stat().st_mode & 0o100 else 0o644)
 
 
+def _matches(folder: Path, pattern: str) -> Iterator[Path]:
+    """What a glob or a plain name stands for, with all that is below it."""
+    # As in git and the shell, `**` beside other characters is `*`. pathlib refuses it.
+    parts = [part if part == "**" else re.sub(r"\*+", "*", part) for part in Path(pattern).parts]
+    for match in (folder / pattern, *(folder.glob("/".join(parts)) if parts else ())):
+        if match.is_symlink():
+            yield match
+        elif match.exists():
+            yield from (match, *match.rglob("*"))
+
+
 class _Selection:
     """Decides which paths are sources. Folders come before their contents."""
 
@@ -72,8 +87,8 @@ class _Selection:
         self.left_out: dict[Path, str] = {}
         self.repositories: dict[Path, git.Listing] = {}
 
-        for match in (path for pattern in include for path in project.folder.glob(pattern)):
-            self._add_sources([match, *match.rglob("*")])
+        for pattern in include:
+            self._add_sources(_matches(project.folder, pattern))
         if project.follows_git:
             self._ask_git(project.tree, is_repository=project.tree == project.git_root)
         self._walk(project.tree)
@@ -113,12 +128,20 @@ class _Selection:
                     self._ask_git(path, is_repository=True)
                 self._walk(path)
 
+    def _is_delivered_wheel(self, path: Path) -> bool:
+        if path.suffix != ".whl":
+            return False
+        is_in_label_folder = f"{path.parent.name}-" in path.name.partition("+")[2]
+        return path.parent in self._never or (is_in_label_folder and path.parent.parent in self._never)
+
     def _reason_to_leave_out(self, path: Path, is_folder: bool) -> str:
         # An output folder may also be one of the project's, as with `--out .`; then only the wheels stay out.
         holds_sources = path in self._sources or self._project.folder.is_relative_to(path)
-        if (path in self._never and not holds_sources) or (path.parent in self._never and path.suffix == ".whl"):
+        if (path in self._never and not holds_sources) or self._is_delivered_wheel(path):
             return "written by truewheel"
-        if stale.is_staging_folder(path):
+        # Elsewhere than in `build`, a folder that someone chose to ship may be a vendor's, named for its platform.
+        is_chosen = path in self._sources or self._project.archive is not None
+        if stale.is_staging_folder(path) and (path.parent.name == "build" or not is_chosen):
             return "build output"
         if path in self._sources or (path.is_symlink() and path not in self._ignored):
             return ""

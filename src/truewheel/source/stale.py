@@ -3,13 +3,14 @@
 import re
 from pathlib import Path
 
-_STAGING = re.compile(r"(lib|temp|bdist)\.(linux|macosx|win|freebsd)[-\w.]*")
+_STAGING = re.compile(r"(lib|temp|bdist)\.(win32|linux-|macosx-|win-|freebsd-)[-\w.]*")
 _OUTPUT_FOLDER = re.compile(r"__pycache__|\.eggs|\.tox|\.nox|\.mesonpy-\w+|_skbuild|CMakeFiles|meson-private")
 _OUTPUT_FILE = re.compile(r".*\.(pyc|pyd|(cpython-[\w-]+|abi3t?)\.so)|CMakeCache\.txt|\.ninja_(log|deps)")
 # Each of these marks its folder as generated, unless a project or a build script stands beside it.
 _MARKS = ("CMakeCache.txt", "meson-private", "pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", ".reports/run.json")
 _SOURCE_MARKS = ("CMakeLists.txt", "meson.build", "pyproject.toml", "setup.py")
 _COMPILED_FROM = (".c", ".cc", ".cpp", ".cxx", ".s", ".S", ".f", ".f90", ".pyx")
+_OBJECTS = (".o", ".lo", ".gch", ".a", ".so")
 
 
 def is_staging_folder(path: Path) -> bool:
@@ -23,6 +24,11 @@ def is_output_folder(path: Path) -> bool:
         return not any((parent / "PKG-INFO").exists() for parent in path.parents[:2])
     if _OUTPUT_FOLDER.fullmatch(path.name):
         return True
+    if path.parts[-2:] == ("build", "lib"):
+        # setuptools stages here, and not in lib.PLATFORM, when it is not told of the native code.
+        beside = {other.name.partition(".")[0] for other in path.parent.iterdir() if is_staging_folder(other)}
+        if "bdist" in beside and "lib" not in beside:
+            return True
     return any((path / mark).exists() for mark in _MARKS) and not any((path / m).exists() for m in _SOURCE_MARKS)
 
 
@@ -46,4 +52,8 @@ def compiled_here(files: list[Path]) -> set[Path]:
             return any(has_source(name.decode()) for name in re.findall(rb"([\w.-]+\.o)/[ \n]", path.read_bytes()))
         return path.suffix == ".so" and has_source(path.name.removeprefix("lib"))
 
-    return {path for path in files if not path.is_symlink() and is_compiled(path)}
+    return {path for path in files if path.suffix in _OBJECTS and _is_regular(path) and is_compiled(path)}
+
+
+def _is_regular(path: Path) -> bool:
+    return not path.is_symlink() and path.is_file()
