@@ -8,10 +8,11 @@ from email.parser import HeaderParser
 from pathlib import Path
 
 import msgspec
+from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from truewheel.errors import SettingsError
+from truewheel.errors import SettingsError, suggest
 from truewheel.locks.model import Wanted
 from truewheel.pythons import Python, parse_python
 from truewheel.settings.model import Settings
@@ -30,6 +31,8 @@ class _Found:
     requirements: list[str] = field(default_factory=list)
     constraints: list[str] = field(default_factory=list)
     prereleases: bool = False
+    # What the project itself is called among them, which may be only a guess at its wheel's name.
+    provided: str = ""
     notes: list[str] = field(default_factory=list)
 
 
@@ -53,6 +56,9 @@ def plan_needs(project: Project, root: Path, settings: Settings, python: Python,
     test = _Found()
     if tests:
         _read_arguments("test-requires", settings.test_requires, project, root, test)
+        for extra in settings.test_extras:
+            if not re.fullmatch(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", extra, re.ASCII):
+                raise SettingsError(f"test-extras: '{extra}' is not the name of an extra")
         test.requirements += [_checked("test-groups", item) for item in _groups(project, settings.test_groups)]
 
     def wanted(found: _Found) -> Wanted:
@@ -60,7 +66,8 @@ def plan_needs(project: Project, root: Path, settings: Settings, python: Python,
         constraints = tuple(sorted(set(_applying(found.constraints, empty))))
         return add_requirements(msgspec.structs.replace(empty, constraints=constraints), found.requirements)
 
-    return Needs(wanted(build), wanted(test), (*build.notes, *test.notes))
+    test_needs = msgspec.structs.replace(wanted(test), provided=test.provided)
+    return Needs(wanted(build), test_needs, (*build.notes, *test.notes))
 
 
 def add_requirements(wanted: Wanted, more: Iterable[str]) -> Wanted:
@@ -74,10 +81,11 @@ def add_wheel_requirements(wanted: Wanted, metadata: str, extras: Iterable[str])
     name = canonicalize_name(headers.get("Name", ""))
     declared = [" ".join(text.split()) for text in headers.get_all("Requires-Dist", [])]
     requirements: set[str] = set()
-    pending, seen = [*wanted.requirements, f"{name}[{','.join(extras)}]"], set()
+    seen: set[str] = set()
+    pending = [*wanted.requirements, f"{name}[{','.join(extras)}]"]
     while pending:
         requirement = Requirement(text := pending.pop())
-        if requirement.name != name:
+        if requirement.name not in (name, wanted.provided):
             requirements.add(text)
             continue
         for extra in {"", *requirement.extras} - seen:
@@ -91,15 +99,25 @@ def _applying(texts: Iterable[str], wanted: Wanted, extra: str = "") -> Iterator
     version = f"3.{parse_python(wanted.python).minor}"
     environment = {
         **dict.fromkeys(("python_full_version", "implementation_version"), f"{version}.99"),
-        **{"python_version": version, "platform_machine": wanted.target, "extra": extra},
-        **{"implementation_name": "cpython", "platform_python_implementation": "CPython"},
-        **{"os_name": "posix", "sys_platform": "linux", "platform_system": "Linux"},
-        **{"platform_release": "", "platform_version": ""},
+        "python_version": version,
+        "platform_machine": wanted.target,
+        "extra": extra,
+        "implementation_name": "cpython",
+        "platform_python_implementation": "CPython",
+        "os_name": "posix",
+        "sys_platform": "linux",
+        "platform_system": "Linux",
+        "platform_release": "",
+        "platform_version": "",
     }
     for text in texts:
         requirement = Requirement(_checked("a requirement", text))
-        if requirement.marker and not requirement.marker.evaluate(environment):
-            continue
+        try:
+            if requirement.marker and not requirement.marker.evaluate(environment):
+                continue
+        except (UndefinedComparison, UndefinedEnvironmentName, KeyError, ValueError):
+            message = f"the marker of '{requirement.name}' cannot be evaluated: {requirement.marker}"
+            raise SettingsError(message) from None
         if requirement.url:
             raise SettingsError(
                 f"the requirement '{requirement.name}' is given by its address, which a lock cannot hold",
@@ -123,8 +141,14 @@ def _groups(project: Project, names: tuple[str, ...]) -> tuple[str, ...]:
         return ()
     import dependency_groups
 
+    groups = project.table("dependency-groups")
+    groups = groups if isinstance(groups, dict) else {}
+    for name in names:
+        if canonicalize_name(name) not in map(canonicalize_name, groups):
+            hint = suggest(name, groups) if groups else "define it under [dependency-groups]"
+            raise SettingsError(f"test-groups: pyproject.toml has no dependency group '{name}'", hint=hint)
     try:
-        return dependency_groups.resolve(project.table("dependency-groups") or {}, *names)
+        return dependency_groups.resolve(groups, *names)
     except (LookupError, ValueError, TypeError) as error:
         raise SettingsError(f"test-groups: pyproject.toml: {error}") from None
 
@@ -133,10 +157,12 @@ def _read_arguments(
     key: str, arguments: Iterable[str], project: Project, folder: Path, found: _Found, chain: tuple[Path, ...] = ()
 ) -> None:
     """cibuildwheel hands these lists to `pip install`, so they hold its options as well as requirements."""
-    words = (word for item in arguments for word in (shlex.split(item) if item.lstrip().startswith("-") else [item]))
+    words = (word for item in arguments for word in _words(key, item))
     for word in words:
         if not word.startswith("-"):
             own_extras = re.fullmatch(r"(?:\.|\{project\}|\{package\})/?(\[.*\])?", word)
+            if own_extras:
+                found.provided = project.name
             found.requirements.append(_checked(key, project.name + (own_extras[1] or "") if own_extras else word))
             continue
         option, value = word.partition("=")[::2] if word.startswith("--") else (word[:2], word[2:])
@@ -156,6 +182,13 @@ def _read_arguments(
             found.notes.append(note)
 
 
+def _words(key: str, item: str) -> list[str]:
+    try:
+        return shlex.split(item) if item.lstrip().startswith("-") else [item]
+    except ValueError as error:
+        raise SettingsError(f"{key}: cannot split {item!r} into words: {error}") from None
+
+
 def _read_file(key: str, name: str, project: Project, folder: Path, found: _Found, chain: tuple[Path, ...]) -> None:
     if name.startswith("{package}/"):
         folder = project.folder
@@ -164,7 +197,10 @@ def _read_file(key: str, name: str, project: Project, folder: Path, found: _Foun
         raise SettingsError(f"{key}: the project has no requirements file '{name}'")
     if path.resolve() in chain:
         return
-    text = path.read_text(encoding="utf-8-sig", errors="replace").replace("\\\n", " ")
+    try:
+        text = path.read_text(encoding="utf-8-sig").replace("\\\n", " ")
+    except UnicodeDecodeError:
+        raise SettingsError(f"{key}: {name} is not UTF-8 text", hint="save it as UTF-8") from None
     lines = (re.sub(r"(^|\s)#.*", "", line).strip() for line in text.splitlines())
     arguments = [part for line in lines if line for part in re.split(r"\s+(?=--)", line, maxsplit=1)]
     _read_arguments(f"{key}: {name}", arguments, project, path.parent, found, (*chain, path.resolve()))
