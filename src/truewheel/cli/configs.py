@@ -4,6 +4,7 @@ import json
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -45,18 +46,24 @@ def configs(names: tuple[str, ...], source: Path | None, python: str | None, sch
 
 def _rows(resolved: Resolved) -> Iterator[list[str]]:
     """A row for each layer that still contributes to a setting. Empty defaults are left out."""
-    for key in KEYS:
-        default = getattr(resolved.settings, attribute(key))
-        history = resolved.history.get(key, [("default", default)] if default else [])
-        for origin, value in history[-1:] if KEYS[key].kind.combine is kinds.replace else history:
-            if KEYS[key].kind is kinds.ENVIRONMENT:
-                kept = [f"{name}={word}" for name, word in value if (name, word) in default]
-                text = "\n".join(kept)
-            elif isinstance(value, dict):
-                text = "\n".join(
-                    f"{name} = {json.dumps(item)}" for name, item in value.items() if default[name] is item
-                )
-            else:
-                text = json.dumps(value[0] if KEYS[key].kind is kinds.LABEL else value, ensure_ascii=False)
-            if text:
+    for key, about in KEYS.items():
+        final = getattr(resolved.settings, attribute(key))
+        history = resolved.history.get(key, [("default", final)] if final else [])
+        if about.kind.combine is kinds.replace:
+            history = history[-1:]
+        for number, (origin, value) in enumerate(history, 1):
+            later = [later_value for _, later_value in history[number:]]
+            if text := _describe(about.kind, value, later, final):
                 yield [key, text, origin]
+
+
+def _describe(kind: kinds.Kind, value: Any, later: list[Any], final: Any) -> str:
+    """What the later layers leave of one layer's value."""
+    if kind is kinds.ENVIRONMENT:
+        # An assignment that two layers repeat belongs to the later one, unless both count.
+        kept = [item for item in value if final.count(item) > sum(layer.count(item) for layer in later)]
+        return "\n".join(f"{name}={word}" for name, word in kept)
+    if isinstance(value, dict):
+        names = [name for name in value if not any(name in layer for layer in later)]
+        return "\n".join(f"{name} = {json.dumps(value[name], ensure_ascii=False)}" for name in names)
+    return json.dumps(value[0] if kind is kinds.LABEL else value, ensure_ascii=False)

@@ -18,29 +18,40 @@ def remove_shadows(project: Path, wheel: zipfile.ZipFile) -> None:
     members = {re.sub(r"^[^/]+\.data/(purelib|platlib)/", "", name): name for name in wheel.namelist()}
     modules = [PurePosixPath(name) for name in members if name.endswith(_IMPORTABLE)]
     packages = {module.parts[0] for module in modules if len(module.parts) > 1}
-    lone_modules = {module.name for module in modules if len(module.parts) == 1}
+    lone_modules = {_source_name(module).name for module in modules if len(module.parts) == 1}
+    own_names = {_normalized(name.partition("-")[0]) for name in members if re.match(r"[^/]+\.dist-info/", name)}
 
     for parent, folders, files in os.walk(project):
         if ".git" in folders:
             folders.remove(".git")
         for name in list(folders):
             folder = Path(parent, name)
-            if name.endswith(".egg-info") and not folder.is_symlink():
+            is_metadata = name.endswith(".egg-info") and _normalized(folder.stem.partition("-")[0]) in own_names
+            if is_metadata and not folder.is_symlink():
                 shutil.rmtree(folder)
-            elif name in packages and _is_source_of(folder, modules):
+            elif name in packages and _is_source_of(folder, project, modules):
                 _remove_modules(folder)
         for name in lone_modules.intersection(files):
             path = Path(parent, name)
-            is_same = path.is_file() and path.read_bytes() == wheel.read(members[name])
-            if (is_same or path.parent == project) and not _TEST_CODE.search(name):
+            is_same = name in members and path.is_file() and path.read_bytes() == wheel.read(members[name])
+            if (is_same or path.parent in (project, project / "src")) and not _TEST_CODE.search(name):
                 path.unlink()
 
 
-def _is_source_of(folder: Path, modules: list[PurePosixPath]) -> bool:
+def _normalized(name: str) -> str:
+    return re.sub(r"[_.]+", "_", name).lower()
+
+
+def _source_name(module: PurePosixPath) -> PurePosixPath:
+    """Cython and mypyc compile `.py` files, and the wheel need not hold those."""
+    return module.with_name(module.name.partition(".")[0] + ".py")
+
+
+def _is_source_of(folder: Path, project: Path, modules: list[PurePosixPath]) -> bool:
     """As opposed to a namesake, such as `tests/NAME/` with an `__init__.py` and test files."""
-    shipped = {module for module in modules if module.parts[0] == folder.name}
+    shipped = {_source_name(module) for module in modules if module.parts[0] == folder.name}
     local = {PurePosixPath(path.relative_to(folder.parent)) for path in folder.rglob("*.py")}
-    in_tests = any(re.fullmatch(r"tests?", part) for part in folder.parts[2:-1])
+    in_tests = any(re.fullmatch(r"tests?", part) for part in folder.parent.relative_to(project).parts)
     return bool(local & shipped) and not (in_tests and local - shipped)
 
 

@@ -46,7 +46,7 @@ def _add_suite(suites: ElementTree.Element, name: str, cases: Sequence[TestCase]
         "errors": 0,
         "skipped": outcomes.count("skipped"),
     }
-    attributes = {"name": name, "time": f"{seconds:.3f}"} | {key: str(count) for key, count in counts.items()}
+    attributes = {"name": clean(name), "time": f"{seconds:.3f}"} | {key: str(count) for key, count in counts.items()}
     suite = ElementTree.SubElement(suites, "testsuite", attributes)
     # JUnit's schemas allow no other place for the format's version.
     ElementTree.SubElement(ElementTree.SubElement(suite, "properties"), "property", name="version", value=str(_VERSION))

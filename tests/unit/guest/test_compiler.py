@@ -1,0 +1,81 @@
+"""The command that the compiler wrapper runs."""
+
+import pytest
+
+from truewheel.guest.compiler import command
+from truewheel.plan.flags import wrapper_settings
+
+
+@pytest.fixture
+def wrap(plan):
+    def wrap(line, configs=(), pyproject=""):
+        program, *args = line.split()
+        return command(program, args, wrapper_settings(plan(pyproject, configs=configs)))
+
+    return wrap
+
+
+MARKED = '[tool.truewheel]\ncflags = "-DFOR_C"\ncxxflags = "-DFOR_CXX"\nldflags = "-lfor-link"'
+
+
+def last(words, prefix):
+    return [word for word in words if word.startswith(prefix)][-1]
+
+
+@pytest.mark.parametrize(
+    ("line", "driver", "added"),
+    [
+        ("gcc -c a.c -o a.o", "gcc", ["-DFOR_C"]),
+        ("cc -c a.cpp", "gcc", ["-DFOR_CXX"]),
+        ("gcc -c a.C", "gcc", ["-DFOR_CXX"]),
+        ("gcc -c a.c -o a.cpp -include b.hpp", "gcc", ["-DFOR_C"]),
+        ("c++ -c a.c", "g++", ["-DFOR_CXX"]),
+        ("g++ -x c -c a.cpp", "g++", ["-DFOR_C"]),
+        ("gcc -xc++ -E -", "gcc", ["-DFOR_CXX"]),
+        ("gcc -MM a.c", "gcc", ["-DFOR_C"]),
+        ("gcc a.c -o a", "gcc", ["-DFOR_C", "-lfor-link"]),
+        ("g++ -shared a.o -o a.so", "g++", ["-DFOR_CXX", "-lfor-link"]),
+        ("x86_64-linux-gnu-g++ -shared @objects.rsp", "g++", ["-DFOR_CXX", "-lfor-link"]),
+        ("gcc -r a.o b.o -o c.o", "gcc", ["-DFOR_C"]),
+        ("gcc -v", "gcc", ["-DFOR_C"]),
+        ("gcc -I include --version", "gcc", ["-DFOR_C"]),
+    ],
+)
+def test_each_call_gets_the_flags_of_its_language_and_stage(wrap, line, driver, added):
+    words = wrap(line, pyproject=MARKED)
+    assert words[0].endswith(f"-{driver}")
+    assert [word for word in words if word in ("-DFOR_C", "-DFOR_CXX", "-lfor-link")] == added
+    assert line.partition(" ")[2] in " ".join(words)
+    assert any(word.startswith("--sysroot=") for word in words)
+
+
+@pytest.mark.parametrize(
+    ("config", "own", "level"), [("release", "", "-O3"), ("release", "-O1", "-O1"), ("debug", "-O3", "-O0")]
+)
+def test_a_projects_own_level_wins_except_for_the_debugger(wrap, config, own, level):
+    assert last(wrap(f"gcc {own} -c a.c", [config]), "-O") == level
+
+
+def test_the_settings_flags_win_over_the_projects_and_those_over_the_defaults(wrap):
+    assert last(wrap("gcc -std=c99 -c a.c"), "-std") == "-std=c99"
+    assert last(wrap("gcc -std=c99 -c a.c", pyproject='[tool.truewheel]\ncflags = "-std=c11"'), "-std") == "-std=c11"
+    assert not any(word.startswith("-std=gnu1") for word in wrap("gcc -c a.cpp"))
+
+
+def test_avx2_adds_its_instructions_and_keeps_the_optimisation(wrap):
+    assert {"-march=x86-64-v3", "-O3"} <= set(wrap("gcc -c a.c", ["avx2"]))
+    assert not {"-march=x86-64-v3", "-mavx"} & set(wrap("gcc -c a.c"))
+
+
+def test_debug_undoes_the_backends_ndebug_and_stripping(wrap):
+    words = wrap("gcc -DNDEBUG -s -Wl,--strip-all -shared a.c", ["debug"])
+    assert words.index("-UNDEBUG") > words.index("-DNDEBUG")
+    assert {"-g", "-s", "-Wl,--strip-all"} & set(words) == {"-g"}
+    assert "-s" in wrap("gcc -s -shared a.c")
+
+
+def test_only_the_cxx_runtime_is_hidden_and_libgcc_stays_shared(wrap):
+    words = wrap("g++ -shared a.o libinit.a")
+    assert {"-static-libstdc++", "-static-libgcc"} & set(words) == {"-static-libstdc++"}
+    assert "libstdc++.a" in last(words, "-Wl,--exclude-libs")
+    assert "ALL" not in last(words, "-Wl,--exclude-libs")
