@@ -57,6 +57,12 @@ IndexItem to_index_item(py::handle part) {
   return {Kind::range, bound("start"), bound("stop"), bound("step")};
 }
 
+// NumPy makes an empty list float64, except as an index.
+Tensor to_indices(py::handle part) {
+  const bool empty_list = PyList_Check(part.ptr()) && py::len(part) == 0;
+  return empty_list ? Tensor::allocate({DType::int64, {{0}}}) : to_tensor(part);
+}
+
 py::object wrap_index_item(const IndexItem& item) {
   if (item.kind == Kind::new_axis) return py::none();
   if (item.kind == Kind::ellipsis) return py::ellipsis();
@@ -134,7 +140,7 @@ Tensor subscript(const Tensor& tensor, py::handle key) {
   try {
     for (py::handle part : index_parts(key)) {
       const bool is_array = as_tensor(part) || (!is_int(part) && !PyFloat_Check(part.ptr()) && is_operand(part));
-      parts.push_back(is_array ? Subscript(to_tensor(part)) : to_index_item(part));
+      parts.push_back(is_array ? Subscript(to_indices(part)) : to_index_item(part));
     }
   } catch (const Error& error) {
     fail(error.fault(), "an index into ", tensor.spec(), ": ", error.what());

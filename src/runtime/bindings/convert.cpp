@@ -65,6 +65,9 @@ Tensor copy_array(py::handle object, py::handle dtype) {
   }
   if (object.is_none()) fail(Fault::type, "None is not a tensor");
   const py::object array = numpy("asarray")(object, dtype.is_none() ? py::none() : wrap(to_dtype(dtype)));
+  if (!array.is(object) && py::isinstance(object, numpy("ndarray")) && py::hasattr(object, "filled")) {
+    fail(Fault::type, "a tensor would lose the mask of a masked array; call .filled() first");
+  }
   if (Tensor tensor = copy_buffer(array)) return tensor;
   if (array.attr("dtype").attr("hasobject").cast<bool>()) {
     fail(Fault::type, "cannot make a tensor from this ", type_of(object), ": it is not an array of numbers");
@@ -135,14 +138,17 @@ py::object wrap(DType dtype) {
 py::object wrap(const Shape& shape) {
   if (!shape.ranked) return py::none();
   py::tuple dims(shape.rank());
-  for (size_t i = 0; i < shape.rank(); ++i)
+  for (size_t i = 0; i < shape.rank(); ++i) {
     dims[i] = shape[i] == kUnknown ? py::none() : py::object(py::int_(shape[i]));
+  }
   return dims;
 }
 
 Spec to_spec(py::handle shape, py::handle dtype) {
   Spec spec{to_dtype(dtype), {}};
   if (shape.is_none()) return {spec.dtype, Shape::unranked()};
+  if (!py::isinstance<py::iterable>(shape))
+    fail(Fault::type, "a shape must be a sequence or None, not ", type_of(shape));
   for (py::handle dim : shape) {
     spec.shape.dims.push_back(dim.is_none() ? kUnknown : std::get<int64_t>(to_attr(dim, AttrType::integer)));
     if (!dim.is_none() && spec.shape.dims.back() < 0) {

@@ -77,8 +77,9 @@ void call_kernel(const Op& op, py::handle kernel, Args in, const Arg& out, const
 void register_python_op(const std::string& name, std::vector<std::string> inputs, const py::dict& defaults,
                         py::object shape_rule, py::object kernel) {
   Op op{.name = name, .inputs = std::move(inputs), .checks_values = true, .builtin = false};
-  for (const auto [key, fallback] : defaults)
+  for (const auto [key, fallback] : defaults) {
     op.attrs.push_back(schema_from_default(std::string(to_name(key)), fallback));
+  }
   op.shape = [name, rule = share(shape_rule)](Args in, const Attrs& attrs) {
     const py::gil_scoped_acquire gil;
     return call_shape_rule(find_op(name), rule.get(), in, attrs);

@@ -68,8 +68,17 @@ PyObject* compare(PyObject* x, PyObject* y, int relation) {
 
 py::object to_numpy(const Tensor& tensor) {
   tensor.require_values("convert to NumPy");
-  // Through a memoryview, since asarray would swallow an error of the buffer protocol.
-  return numpy("asarray")(py::memoryview(wrap(tensor)));
+  // Through a view, which no tape tracks, and a memoryview, since asarray would swallow an error of that protocol.
+  return numpy("asarray")(py::memoryview(wrap(tensor.view(tensor.spec()))));
+}
+
+// NumPy converts whatever it is given, so `numpy.exp(x)` in place of `tapegrad.exp(x)` would give a wrong gradient.
+void refuse_implicit_conversion(const Tensor& tensor) {
+  tensor.require_values("convert to an array");
+  if (!Context::current().is_recording(tensor)) return;
+  fail(Fault::type, "the tensor ", tensor.spec(),
+       " is being differentiated, and as an array would lose its gradient; compute with tapegrad's ops, or call "
+       ".numpy() to take its values as a constant");
 }
 
 py::object item(const Tensor& tensor) {
@@ -95,8 +104,9 @@ PyObject* to_index(PyObject* self) {
 
 int64_t length(const Tensor& tensor) {
   const Shape& shape = tensor.shape();
-  if (shape.rank() == 0 || shape[0] == kUnknown)
+  if (shape.rank() == 0 || shape[0] == kUnknown) {
     fail(Fault::type, "the tensor ", tensor.spec(), " has no known length");
+  }
   return shape[0];
 }
 
@@ -128,7 +138,10 @@ PyObject* slot_iter(PyObject* self) { return slot_length(self) < 0 ? nullptr : P
 
 int slot_buffer(PyObject* self, Py_buffer* view, int flags) {
   view->obj = nullptr;
-  return guarded(-1, [&] { return get_buffer(self_of(self), self, view, flags); });
+  return guarded(-1, [&] {
+    refuse_implicit_conversion(self_of(self));
+    return get_buffer(self_of(self), self, view, flags);
+  });
 }
 
 template <class F>
@@ -213,6 +226,7 @@ void add_methods(py::handle type) {
   add_method(
       type, "__array__",
       [](const Tensor& x, py::handle dtype, py::handle copy) {
+        refuse_implicit_conversion(x);
         return copy.is_none() ? numpy("asarray")(to_numpy(x), dtype)
                               : numpy("array")(to_numpy(x), dtype, py::arg("copy") = copy);
       },

@@ -56,6 +56,10 @@ Tensors Context::resolve(TensorSpan tensors) const {
   return resolved;
 }
 
+bool Context::is_recording(const Tensor& tensor) const {
+  return std::ranges::any_of(tapes, [&](const auto& tape) { return tape->tracks(tensor); });
+}
+
 void Context::record(const Call& call, TensorSpan inputs, TensorSpan outputs) const {
   // A tape from outside the trace sees the traced function's call instead of its ops.
   const uint64_t level = trace_id();

@@ -27,6 +27,7 @@ struct Context {
   // Follows `replays` to the tensor that stands for this one today.
   Tensor resolve(Tensor tensor) const;
   Tensors resolve(TensorSpan tensors) const;
+  bool is_recording(const Tensor& tensor) const;
   void record(const Call& call, TensorSpan inputs, TensorSpan outputs) const;
 };
 

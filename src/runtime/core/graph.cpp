@@ -10,12 +10,22 @@ ArgList args_of(const std::vector<Spec>& specs, const Values& values) {
   return args;
 }
 
+void check_as_traced(const Graph& graph, const Node& node, Args in, size_t output, const Spec& spec) {
+  const Spec& traced = graph.specs[node.outputs[output]];
+  if (compatible(spec, traced)) return;
+  blame(node.call(), in, {Fault::value, text("the shape rule gave ", spec, ", but ", traced, " when traced")});
+}
+
 std::vector<Spec> infer_specs(const Graph& graph, std::span<const Spec> inputs) {
   std::vector<Spec> specs = graph.specs;
   for (size_t i = 0; i < inputs.size(); ++i) specs[graph.inputs[i]] = inputs[i];
   for (const Node& node : graph.nodes) {
-    const Specs results = infer(node.call(), args_of(specs, node.inputs));
-    for (size_t i = 0; i < results.size(); ++i) specs[node.outputs[i]] = results[i];
+    const ArgList in = args_of(specs, node.inputs);
+    const Specs results = infer(node.call(), in);
+    for (size_t i = 0; i < results.size(); ++i) {
+      check_as_traced(graph, node, in, i, results[i]);
+      specs[node.outputs[i]] = results[i];
+    }
   }
   return specs;
 }

@@ -39,6 +39,9 @@ struct Graph {
 
 ArgList args_of(const std::vector<Spec>& specs, const Values& values);
 
+// Later nodes were checked against what a shape rule said when traced, so a user's rule must not contradict that.
+void check_as_traced(const Graph& graph, const Node& node, Args in, size_t output, const Spec& spec);
+
 // The spec of every value, given the inputs'.
 std::vector<Spec> infer_specs(const Graph& graph, std::span<const Spec> inputs);
 

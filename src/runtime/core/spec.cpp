@@ -27,6 +27,13 @@ bool compatible(const Shape& a, const Shape& b) {
   return std::ranges::equal(a.dims, b.dims, [](int64_t x, int64_t y) { return compatible(x, y); });
 }
 
+Shape merge(const Shape& a, const Shape& b) {
+  if (!a.ranked) return b;
+  Shape result = a;
+  for (size_t axis = 0; axis < b.rank(); ++axis) result.dims[axis] = std::max(a[axis], b[axis]);
+  return result;
+}
+
 Shape broadcast(const Shape& a, const Shape& b) {
   if (!a.ranked || !b.ranked) return Shape::unranked();
   Shape result;

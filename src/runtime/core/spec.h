@@ -77,6 +77,9 @@ constexpr bool compatible(int64_t a, int64_t b) { return a == b || a == kUnknown
 bool compatible(const Shape& a, const Shape& b);
 inline bool compatible(const Spec& a, const Spec& b) { return a.dtype == b.dtype && compatible(a.shape, b.shape); }
 
+// All that either of two compatible shapes knows.
+Shape merge(const Shape& a, const Shape& b);
+
 Shape broadcast(const Shape& a, const Shape& b);
 void check_broadcasts_to(const Shape& from, const Shape& to);
 

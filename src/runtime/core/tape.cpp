@@ -21,6 +21,8 @@ class Tape::Log {
     track(tensor, kUntracked);
   }
 
+  bool tracks(const Tensor& tensor) const { return slot_of(tensor) != kUntracked; }
+
   void record(const Call& call, TensorSpan inputs, TensorSpan outputs) {
     Slots slots;
     for (const Tensor& input : inputs.first(std::min(inputs.size(), call.op.first_shape_only))) {
@@ -205,6 +207,8 @@ void Tape::watch(const Tensor& tensor) {
   }
   log_->watch(resolved);
 }
+
+bool Tape::tracks(const Tensor& tensor) const { return log_ && log_->tracks(tensor); }
 
 void Tape::record(const Call& call, TensorSpan inputs, TensorSpan outputs) {
   if (log_) log_->record(call, inputs, outputs);

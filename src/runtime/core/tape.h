@@ -21,6 +21,8 @@ class Tape : public std::enable_shared_from_this<Tape> {
   // Gives null for a source that no target depends on. A null cotangent stands for ones.
   Tensors gradient(TensorSpan targets, TensorSpan cotangents, TensorSpan sources);
 
+  // Only for the thread that it records.
+  bool tracks(const Tensor& tensor) const;
   // The trace that was current at `start`, or 0.
   uint64_t level() const { return level_; }
   void record(const Call& call, TensorSpan inputs, TensorSpan outputs);

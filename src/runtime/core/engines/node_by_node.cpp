@@ -30,7 +30,10 @@ class NodeByNode final : public Executable {
       Tensors operands;
       for (int value : node.inputs) operands.push_back(values[value]);
       Tensors results = execute(node.call(), operands);
-      for (size_t j = 0; j < results.size(); ++j) values[node.outputs[j]] = std::move(results[j]);
+      for (size_t j = 0; j < results.size(); ++j) {
+        if (!node.op->builtin) check_as_traced(graph_, node, args_of(operands), j, results[j].spec());
+        values[node.outputs[j]] = std::move(results[j]);
+      }
       for (int value : dying_[i]) values[value] = {};
     }
     Tensors outputs;

@@ -138,7 +138,7 @@ Shape concatenated(Args parts, const Attrs& attrs) {
     const int64_t added = part.shape().ranked ? part.shape()[axis] : kUnknown;
     length = length == kUnknown || added == kUnknown ? kUnknown : length + added;
     check_limits({{length}});
-    for (size_t i = 0; i < part.shape().rank(); ++i) shape.dims[i] = std::max(shape[i], part.shape()[i]);
+    shape = merge(shape, part.shape());
   }
   shape.dims[axis] = length;
   return shape;

@@ -39,7 +39,12 @@ Op bias_add_op() {
       .shape =
           [](Args in, const Attrs& attrs) {
             require_shape(in[1], {{channels(in[0], attrs)}}, "the bias");
-            return Specs{*in[0].spec};
+            Shape shape = in[0].shape();
+            if (shape.ranked && in[1].shape().ranked) {
+              int64_t& length = shape.dims[channel_axis(shape, attrs)];
+              length = std::max(length, in[1].shape()[0]);
+            }
+            return one_spec(in[0].dtype(), shape);
           },
       .kernel =
           [](Args in, Args out, const Attrs& attrs) {
@@ -195,9 +200,9 @@ Op cross_entropy_op() {
       .shape =
           [](Args in, const Attrs&) {
             check_label_shape(in[0], in[1]);
-            Shape batch = in[0].shape().ranked ? in[0].shape() : in[1].shape();
-            if (in[0].shape().ranked) batch.dims.pop_back();
-            return one_spec(in[0].dtype(), batch);
+            Shape batch = in[0].shape();
+            if (batch.ranked) batch.dims.pop_back();
+            return one_spec(in[0].dtype(), merge(batch, in[1].shape()));
           },
       .kernel = cross_entropy_kernel,
       .checks_values = true,

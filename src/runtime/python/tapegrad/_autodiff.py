@@ -72,7 +72,7 @@ def _positions(argnums: tuple[int, ...], count: int, name: str) -> list[int]:
 
 
 def _as_source(leaf: Any, name: str) -> Tensor:
-    # A tensor of its own, so that another use of the same one, in a closure or another argument, is not mistaken for it.
+    # A tensor of its own, so that another use of the same one, in a closure or as an argument, is not mistaken for it.
     source = _ops.identity(leaf)
     if source.dtype.kind != "f":
         raise TypeError(f"cannot differentiate {name} with respect to {source.dtype}; pass floats")

@@ -56,7 +56,7 @@ def _put_together(structure: Structure, leaves: Iterator[Any]) -> Any:
 
 
 def match(structure: Structure, tree: Any, path: str, *, gradients: bool = False) -> list[Any]:
-    """What `tree` has where `structure` has leaves. For `gradients`, None stands for a subtree and constants are free."""
+    """What `tree` has where `structure` has leaves. In `gradients`, None may be a subtree and constants are free."""
     if structure is None:
         return [tree]
     if len(structure) == 2:

@@ -9,6 +9,7 @@ import numpy as np
 
 import tapegrad as tg
 
+DTYPES = ("bool", "int32", "int64", "float32", "float64")
 ENGINES = ("graph", "fused")
 MODES = ("eager", *ENGINES)
 
