@@ -1,6 +1,7 @@
 """A project's layers of settings, in their order of precedence."""
 
 from collections.abc import Sequence
+from difflib import get_close_matches
 from pathlib import Path
 
 from truewheel.errors import SettingsError
@@ -30,6 +31,8 @@ def default_settings() -> Resolved:
 
 class Stack:
     def __init__(self, project: Project | None, references: Sequence[str], pythons: Sequence[str] = ()) -> None:
+        if project:
+            _check_heading(project)
         configs = find_configs(project)
         self._defaults = configs.expand(DEFAULTS)
         self._cibuildwheel = _cibuildwheel_table(project) if project else None
@@ -52,6 +55,17 @@ class Stack:
             build = identifier(python, self.resolve().settings.target) if python else None
             layers.append(parse_layer(table.origin, table.values(build)))
         return stack([*layers, *self._above])
+
+
+def _check_heading(project: Project) -> None:
+    """Under a misspelt heading, every setting would silently have no effect."""
+    tools = project.table("tool")
+    headings = [*project.pyproject, *(f"tool.{name}" for name in (tools if isinstance(tools, dict) else ()))]
+    for heading in headings:
+        name = heading.rpartition(".")[2].lower()
+        if heading != "tool.truewheel" and get_close_matches(name, ["truewheel"], cutoff=0.85):
+            message = f"{project.shown(project.folder / 'pyproject.toml')}: unknown table [{heading}]"
+            raise SettingsError(message, hint="did you mean 'tool.truewheel'?")
 
 
 def _cibuildwheel_table(project: Project) -> cibuildwheel.Table | None:

@@ -72,13 +72,19 @@ class Table:
 
     def _without_ignored(self, section: Mapping[str, Any]) -> dict[str, Any]:
         kept = {}
+        if section.get("repair-wheel-command") in ("", []):
+            self._note("an empty 'repair-wheel-command' is ignored: only a repaired wheel gets a manylinux tag")
         for key, value in section.items():
             reason = next((reason for pattern, reason in _IGNORED.items() if fnmatch(key, pattern)), None)
             if reason is None:
                 kept[key] = value
-            elif reason and (note := f"{self.origin}: '{key}' is ignored: {reason}") not in self.notes:
-                self.notes.append(note)
+            elif reason:
+                self._note(f"'{key}' is ignored: {reason}")
         return kept
+
+    def _note(self, text: str) -> None:
+        if (note := f"{self.origin}: {text}") not in self.notes:
+            self.notes.append(note)
 
     def values(self, identifier: str | None) -> dict[str, Any]:
         """What it sets for a build such as `cp312-manylinux_x86_64`, in the forms that truewheel's settings take."""
@@ -132,7 +138,12 @@ def parse_config_settings(text: str) -> dict[str, str | list[str]]:
 def selects(patterns: Iterable[str], identifier: str) -> bool:
     from cibuildwheel import selector
 
-    return selector.selector_matches(" ".join(patterns), identifier)
+    text = " ".join(patterns)
+    try:
+        return selector.selector_matches(text, identifier)
+    except Exception as error:
+        # The library that expands braces for cibuildwheel has errors of its own.
+        raise SettingsError(f"cannot expand the pattern '{text}': {error}") from None
 
 
 def fill_placeholders(text: str, **values: str) -> str:

@@ -61,6 +61,7 @@ def test_requires_python_is_found_outside_pyproject(write, tmp_path, files):
         (UP_TO_313, "3.10", "demo requires Python >=3.11,<3.14, which excludes 3.10", "3.11, 3.12, 3.13"),
         ('[tool.cibuildwheel]\nbuild = "*-win*"', "all", "leave no Python", "--python"),
         ('requires-python = "3.9+"', "3.12", "Requires-Python, '3.9+', is not valid", ""),
+        ('[tool.cibuildwheel]\nskip = "cp{1..99999}"', "all", "cannot expand the pattern 'cp{1..99999}'", ""),
         ("", "2.7", "there is no Python '2.7'", "3.12"),
     ],
 )

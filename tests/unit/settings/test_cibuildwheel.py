@@ -201,3 +201,9 @@ def test_a_file_of_its_own_without_the_table_is_refused(resolve):
 def test_an_error_names_the_file_and_the_option(resolve, text, message):
     with pytest.raises(SettingsError, match=rf"^demo/pyproject.toml \[tool.cibuildwheel\].*{message}"):
         resolve(f"[tool.cibuildwheel]\n{text}", python=Python(12))
+
+
+def test_the_repair_cannot_be_turned_off_and_a_note_says_so(plan):
+    job = plan('[tool.cibuildwheel.linux]\nrepair-wheel-command = ""')
+    assert commands.repair_command(job).startswith("auditwheel repair")
+    assert "an empty 'repair-wheel-command' is ignored" in job.notes[0]

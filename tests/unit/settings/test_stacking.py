@@ -141,3 +141,15 @@ def test_a_wrong_name_is_reported_with_its_place_and_the_nearest_one(resolve, py
 def test_the_projects_settings_must_be_a_table(resolve):
     with pytest.raises(SettingsError, match=r"\[tool.truewheel\] must be a table"):
         resolve("[[tool.truewheel]]\nstrip = true")
+
+
+@pytest.mark.parametrize("heading", ["truewheel", "tool.TrueWheel", "tool.true-wheel", "tool.truewheels"])
+def test_a_misspelt_heading_is_not_ignored(resolve, heading):
+    with pytest.raises(SettingsError, match=rf"demo/pyproject.toml: unknown table \[{heading}\]") as caught:
+        resolve(f"[{heading}]\nstrip = false")
+    assert "'tool.truewheel'" in caught.value.hint
+
+
+def test_the_tables_of_other_tools_are_left_alone(resolve):
+    tables = "".join(f"[tool.{name}]\nstrip = false\n" for name in ("wheel", "auditwheel", "repairwheel", "delvewheel"))
+    assert resolve(tables).settings.strip
