@@ -59,4 +59,4 @@ def corpus(session: nox.Session) -> None:
 def benchmark(session: nox.Session) -> None:
     """Measure builds beside their peers."""
     _install(session)
-    session.run("python", "benchmarks/builds.py", *session.posargs)
+    session.run("python", "benchmarks/against_pip.py", *session.posargs)

@@ -1,8 +1,11 @@
 """What the corpus run and the build benchmark share."""
 
 import json
+import os
+import shlex
 import subprocess
 import sys
+import time
 import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -42,6 +45,14 @@ def build(source: Path, out: Path, *flags: str) -> dict[str, Any]:
         raise RuntimeError(done.stderr[done.stderr.find("error: ") :])
     job: dict[str, Any] = json.loads((out / ".reports/run.json").read_bytes())["jobs"][0]
     return job
+
+
+def timed(argv: Sequence[str], env: Mapping[str, str] | None = None) -> float:
+    start = time.perf_counter()
+    done = subprocess.run(argv, env={**os.environ, **(env or {})}, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(f"{shlex.join(argv)} failed:\n{done.stdout}{done.stderr}")
+    return time.perf_counter() - start
 
 
 def print_table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

@@ -93,7 +93,8 @@ def test_an_abi3_wheel_is_built_once_and_tested_on_each_python(project):
 def test_the_version_comes_from_git_in_every_job(project):
     project.pyproject["build-system"]["requires"].append("setuptools-scm")
     project.pyproject["project"] = {"name": "sample", "dynamic": ["version"]}
-    project.settings("setuptools_scm", version_file="sample/_version.py")
+    project.pyproject["tool"] = {"setuptools_scm": {"version_file": "sample/_version.py"}}
+    project.save()
     project.write("sample/_version.py", "# The build rewrites this tracked file.\n")
     project.commit("v4.5")
     built = project.build("--python", f"{PYTHON},{OTHER_PYTHON}", "--jobs", "1")
