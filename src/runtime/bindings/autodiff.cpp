@@ -10,17 +10,17 @@ namespace {
 void register_python_gradient(const std::string& name, py::object function) {
   const Op& target = find_op(name);
   register_gradient(target, [&target, rule = share(function)](const Backward& b) {
-    const py::gil_scoped_acquire gil;
+    const HoldGil gil;
     const py::object given =
-        py::handle(rule.get())(b.grad(), b.result(), wrap_all(b.inputs), wrap_attrs(target, b.attrs));
+        call_python(rule.get(), b.grad(), b.result(), wrap_all(b.inputs), wrap_attrs(target, b.attrs));
     return checked_gradients(to_optional_tensors(given), b.inputs, b.needs);
   });
 }
 
 py::list attach_rule(py::handle arguments, py::handle results, py::object function, const std::string& name) {
   const auto rule = [function = share(function)](TensorSpan cotangents) {
-    const py::gil_scoped_acquire gil;
-    return to_optional_tensors(py::handle(function.get())(wrap_all(cotangents)));
+    const HoldGil gil;
+    return to_optional_tensors(call_python(function.get(), wrap_all(cotangents)));
   };
   return wrap_all(with_custom_gradient(to_tensors(arguments), to_tensors(results), rule, name));
 }

@@ -4,11 +4,10 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include "bindings/interpreter.h"
 #include "core/op.h"
 
 namespace tapegrad {
-
-namespace py = pybind11;
 
 // Null unless the object is a Tensor.
 const Tensor* as_tensor(py::handle object);
@@ -42,10 +41,6 @@ Tensor subscript(const Tensor& tensor, py::handle key);
 py::object numpy(const char* name);
 const char* type_of(py::handle object);
 
-// Whether this thread may still take the GIL.
-bool interpreter_is_alive();
-// A reference that any thread may drop, with or without the GIL.
-std::shared_ptr<PyObject> share(py::object object);
 // Sets the Python error for the exception that is being handled.
 void raise_current_exception();
 

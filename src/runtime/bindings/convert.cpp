@@ -64,7 +64,7 @@ Tensor copy_array(py::handle object, py::handle dtype) {
     return dtype.is_none() ? tensor : cast(tensor, to_dtype(dtype));
   }
   if (object.is_none()) fail(Fault::type, "None is not a tensor");
-  const py::object array = numpy("asarray")(object, dtype.is_none() ? py::none() : wrap(to_dtype(dtype)));
+  const py::object array = call_python(numpy("asarray"), object, dtype.is_none() ? py::none() : wrap(to_dtype(dtype)));
   if (!array.is(object) && py::isinstance(object, numpy("ndarray")) && py::hasattr(object, "filled")) {
     fail(Fault::type, "a tensor would lose the mask of a masked array; call .filled() first");
   }
@@ -73,7 +73,7 @@ Tensor copy_array(py::handle object, py::handle dtype) {
     fail(Fault::type, "cannot make a tensor from this ", type_of(object), ": it is not an array of numbers");
   }
   // Either the dtype is not supported, which this reports, or only the byte order was foreign.
-  return copy_buffer(array.attr("astype")(wrap(to_dtype(array.attr("dtype")))));
+  return copy_buffer(call_python(array.attr("astype"), wrap(to_dtype(array.attr("dtype")))));
 }
 
 Tensor to_tensor(py::handle object) {

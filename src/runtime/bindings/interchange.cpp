@@ -28,7 +28,7 @@ template <class Managed>
 void release_import(void* owner) {
   auto* managed = static_cast<Managed*>(owner);
   if (!managed->deleter || !interpreter_is_alive()) return;
-  const py::gil_scoped_acquire gil;
+  const HoldGil gil;
   const py::error_scope pending_error;
   managed->deleter(managed);
 }

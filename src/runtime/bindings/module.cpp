@@ -1,6 +1,3 @@
-#include <chrono>
-#include <thread>
-
 #include "bindings/bindings.h"
 #include "core/eigen/build_info.h"
 #include "core/host.h"
@@ -40,20 +37,6 @@ void translate(std::exception_ptr thrown) {
   }
 }
 
-// Work that has let go of the GIL may contain more long work, or call back into Python and meet more there.
-void* release_gil() {
-  return py::detail::get_thread_state_unchecked() && PyGILState_Check() ? PyEval_SaveThread() : nullptr;
-}
-
-void reacquire_gil(void* state) {
-  try {
-    PyEval_RestoreThread(static_cast<PyThreadState*>(state));
-  } catch (...) {
-    // Before 3.14, an exiting interpreter unwinds a daemon thread here, which would abort the process in a destructor.
-    for (;;) std::this_thread::sleep_for(std::chrono::hours(1));
-  }
-}
-
 py::dict build_info() {
   const BuildInfo& info = kBuildInfo;
   py::list features;
@@ -67,23 +50,10 @@ py::dict build_info() {
 
 }  // namespace
 
-bool interpreter_is_alive() {
-#if PY_VERSION_HEX >= 0x030D0000
-  return Py_IsInitialized() && !Py_IsFinalizing();
-#else
-  return Py_IsInitialized() && !_Py_IsFinalizing();
-#endif
+void raise_current_exception() {
+  park_if_thread_is_ending();
+  py::detail::try_translate_exceptions();
 }
-
-std::shared_ptr<PyObject> share(py::object object) {
-  return {object.release().ptr(), [](PyObject* last) {
-            if (!interpreter_is_alive()) return;
-            const py::gil_scoped_acquire gil;
-            Py_DECREF(last);
-          }};
-}
-
-void raise_current_exception() { py::detail::try_translate_exceptions(); }
 
 }  // namespace tapegrad
 

@@ -52,7 +52,7 @@ AttrSchema schema_from_default(const std::string& name, py::handle fallback) {
 Specs call_shape_rule(const Op& op, py::handle rule, Args in, const Attrs& attrs) {
   py::list specs;
   for (const Arg& arg : in) specs.append(wrap(*arg.spec));
-  const Spec spec = to_spec(rule(specs, wrap_attrs(op, attrs)));
+  const Spec spec = to_spec(call_python(rule, specs, wrap_attrs(op, attrs)));
   if (!spec.shape.is_static() && std::ranges::all_of(in, [](const Arg& arg) { return arg.shape().is_static(); })) {
     fail(Fault::value, "the shape rule gave ", spec, ", although every input's shape is known");
   }
@@ -66,7 +66,7 @@ void call_kernel(const Op& op, py::handle kernel, Args in, const Arg& out, const
     inputs.push_back(Tensor::allocate(*arg.spec));
     std::memcpy(inputs.back().data(), arg.data, arg.spec->bytes());
   }
-  const Tensor result = to_tensor(kernel(wrap_all(inputs), wrap_attrs(op, attrs)));
+  const Tensor result = to_tensor(call_python(kernel, wrap_all(inputs), wrap_attrs(op, attrs)));
   result.require_values("use the kernel's result");
   if (result.spec() != *out.spec) {
     fail(Fault::value, "the kernel gave ", result.spec(), ", but the shape rule says ", *out.spec);
@@ -81,11 +81,11 @@ void register_python_op(const std::string& name, std::vector<std::string> inputs
     op.attrs.push_back(schema_from_default(std::string(to_name(key)), fallback));
   }
   op.shape = [name, rule = share(shape_rule)](Args in, const Attrs& attrs) {
-    const py::gil_scoped_acquire gil;
+    const HoldGil gil;
     return call_shape_rule(find_op(name), rule.get(), in, attrs);
   };
   op.kernel = [name, function = share(kernel)](Args in, Args out, const Attrs& attrs) {
-    const py::gil_scoped_acquire gil;
+    const HoldGil gil;
     call_kernel(find_op(name), function.get(), in, out[0], attrs);
   };
   register_op(std::move(op));

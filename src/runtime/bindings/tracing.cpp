@@ -16,7 +16,7 @@ std::shared_ptr<Function> trace_function(const std::string& name, const std::str
     const Tensor* like = as_tensor(input);
     arguments.push_back(like ? trace.argument(like->spec(), like->is_weak()) : trace.argument(to_spec(input)));
   }
-  const Tensors outputs = to_tensors(body(wrap_all(arguments)));
+  const Tensors outputs = to_tensors(call_python(body, wrap_all(arguments)));
   return std::make_shared<Function>(name, chosen, trace.finish(outputs));
 }
 

@@ -57,5 +57,5 @@ def assert_same(got, expected):
 def run_python(source):
     """The output of a new interpreter, which must exit cleanly and print no error."""
     done = subprocess.run([sys.executable, "-c", textwrap.dedent(source)], capture_output=True, text=True, timeout=900)
-    assert (done.returncode, done.stderr) == (0, "")
+    assert (done.returncode, done.stderr) == (0, ""), f"status {done.returncode}: {done.stderr}"
     return done.stdout.strip()
