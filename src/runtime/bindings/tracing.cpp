@@ -23,12 +23,11 @@ std::shared_ptr<Function> trace_function(const std::string& name, const std::str
 // Converts the operands, and gives a key that is equal for those that can share a trace.
 py::tuple signature(py::handle operands) {
   const Tensors tensors = to_tensors(operands);
-  std::vector<int64_t> key;
+  SmallVector<int64_t, 64> key;
   for (const Tensor& tensor : tensors) {
     const Shape& shape = tensor.shape();
-    key.insert(key.end(), {static_cast<int64_t>(tensor.dtype()), tensor.is_weak(),
-                           shape.ranked ? static_cast<int64_t>(shape.rank()) : kUnknown});
-    key.insert(key.end(), shape.dims.begin(), shape.dims.end());
+    key.push_back(shape.rank() << 16 | static_cast<size_t>(tensor.dtype()) << 8 | shape.ranked << 1 | tensor.is_weak());
+    for (int64_t dim : shape.dims) key.push_back(dim);
   }
   return py::make_tuple(wrap_all(tensors),
                         py::bytes(reinterpret_cast<const char*>(key.data()), key.size() * sizeof key[0]));

@@ -157,11 +157,11 @@ class Tape::Log {
     }
   }
 
-  std::deque<Entry> entries_;
+  std::pmr::monotonic_buffer_resource pool_;
+  std::pmr::deque<Entry> entries_{&pool_};
   // Each tracked tensor has a slot. The log keeps them all alive, so no id is ever reused.
   std::vector<Tensor> watched_;
   std::vector<int> producers_;
-  std::pmr::monotonic_buffer_resource pool_;
   std::pmr::unordered_map<const void*, int> slots_{&pool_};
 };
 

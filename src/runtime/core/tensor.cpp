@@ -1,9 +1,9 @@
 #include "core/tensor.h"
 
-#include <cstdlib>
 #include <vector>
 
 #include "core/host.h"
+#include "core/memory.h"
 #include "core/strided.h"
 
 namespace tapegrad {
@@ -26,9 +26,11 @@ void give_back(Loan loan) {
 }  // namespace
 
 Tensor::Tensor(const Spec& spec, size_t extra_bytes) {
-  std::unique_ptr<void, void (*)(void*)> memory(std::malloc(sizeof(Body) + extra_bytes), std::free);
-  if (!memory) fail(Fault::memory, "cannot allocate ", extra_bytes, " bytes for ", spec);
-  body_ = new (memory.get()) Body(spec);
+  const size_t bytes = sizeof(Body) + extra_bytes;
+  const auto undo = [bytes](void* memory) { return_memory(memory, bytes); };
+  std::unique_ptr<void, decltype(undo)> memory(take_memory(bytes), undo);
+  if (!memory) fail(Fault::memory, "cannot allocate ", spec.bytes(), " bytes for ", spec);
+  body_ = new (memory.get()) Body(spec, bytes);
   static_cast<void>(memory.release());
 }
 
@@ -36,8 +38,9 @@ void Tensor::release(Body* body) noexcept {
   if (body->references.fetch_sub(1, std::memory_order_acq_rel) != 1) return;
   if (body->base) release(body->base);
   if (body->loan.release) give_back(body->loan);
+  const size_t bytes = body->bytes;
   body->~Body();
-  std::free(body);
+  return_memory(body, bytes);
 }
 
 Tensor Tensor::allocate(const Spec& spec) {

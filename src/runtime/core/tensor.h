@@ -76,9 +76,11 @@ class Tensor {
 
  private:
   struct Body {
-    explicit Body(const Spec& spec) : spec(spec) {}
+    Body(const Spec& spec, size_t bytes) : spec(spec), bytes(bytes) {}
     std::atomic<int64_t> references = 1;
     Spec spec;
+    // Of the allocation that this begins.
+    size_t bytes;
     void* data = nullptr;
     Body* base = nullptr;
     Loan loan;

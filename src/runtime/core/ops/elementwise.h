@@ -68,6 +68,12 @@ inline Op elementwise(const char* name, size_t arity, Promotion promotion, declt
   return op;
 }
 
+// The cotangent `x` times an activation's slope, which follows from its result `y`. One op in place of three.
+template <class F>
+Op backward_op(const char* name, PlainRule gradient) {
+  return elementwise(name, 2, Promotion::floating, binary_float_loop<F>, gradient);
+}
+
 // Both give NaN if either side is NaN, as NumPy does.
 struct Maximum {
   template <class T>

@@ -17,8 +17,28 @@ Tensors exp_gradient(const Backward& b) { return {b.grad() * b.result()}; }
 Tensors log_gradient(const Backward& b) { return {b.grad() / b.x()}; }
 Tensors log1p_gradient(const Backward& b) { return {b.grad() / (one(b) + b.x())}; }
 Tensors sqrt_gradient(const Backward& b) { return {b.grad() / (b.result() + b.result())}; }
-Tensors tanh_gradient(const Backward& b) { return {b.grad() * (one(b) - b.result() * b.result())}; }
-Tensors sigmoid_gradient(const Backward& b) { return {b.grad() * b.result() * (one(b) - b.result())}; }
+Tensors tanh_gradient(const Backward& b) { return {op<"tanh_backward">({b.grad(), b.result()})}; }
+Tensors sigmoid_gradient(const Backward& b) { return {op<"sigmoid_backward">({b.grad(), b.result()})}; }
+
+struct TanhBackward {
+  auto operator()(auto x, auto y) const { return x * ((1 - y) * (1 + y)); }
+};
+
+Tensors tanh_backward_gradient(const Backward& b) {
+  const Tensor& y = b.inputs[1];
+  return {partial(b, 0, [&] { return op<"tanh_backward">({b.grad(), y}); }),
+          partial(b, 1, [&] { return b.grad() * b.x() * y * scalar_like(-2, y); })};
+}
+
+struct SigmoidBackward {
+  auto operator()(auto x, auto y) const { return x * (y * (1 - y)); }
+};
+
+Tensors sigmoid_backward_gradient(const Backward& b) {
+  const Tensor& y = b.inputs[1];
+  return {partial(b, 0, [&] { return op<"sigmoid_backward">({b.grad(), y}); }),
+          partial(b, 1, [&] { return b.grad() * b.x() * (one(b) - (y + y)); })};
+}
 
 }  // namespace
 
@@ -30,6 +50,8 @@ std::vector<Op> math_ops() {
       math_op<MathFunction::sqrt>("sqrt", sqrt_gradient),
       math_op<MathFunction::tanh>("tanh", tanh_gradient),
       math_op<MathFunction::sigmoid>("sigmoid", sigmoid_gradient),
+      backward_op<TanhBackward>("tanh_backward", tanh_backward_gradient),
+      backward_op<SigmoidBackward>("sigmoid_backward", sigmoid_backward_gradient),
   };
 }
 

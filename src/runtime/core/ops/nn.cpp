@@ -15,9 +15,17 @@ struct Relu {
   }
 };
 
-Tensors relu_gradient(const Backward& b) {
-  const Tensor zero = scalar_like(0, b.x());
-  return {where(op<"greater">({b.result(), zero}), b.grad(), zero)};
+Tensors relu_gradient(const Backward& b) { return {op<"relu_backward">({b.grad(), b.result()})}; }
+
+struct ReluBackward {
+  template <class T>
+  T operator()(T x, T y) const {
+    return y > 0 ? x : 0;
+  }
+};
+
+Tensors relu_backward_gradient(const Backward& b) {
+  return {partial(b, 0, [&] { return op<"relu_backward">({b.grad(), b.inputs[1]}); })};
 }
 
 AttrSchema data_format() { return {"data_format", AttrType::string, std::string("NHWC"), {"NHWC", "NCHW"}}; }
@@ -98,8 +106,7 @@ struct Exponentials {
 
   template <class F>
   void reduce(const T* x) {
-    const auto [outer, length, inner] = split;
-    for (int64_t i = 0; i < outer; ++i) reduce_rows<F>(x + i * length * inner, length, inner, sums + i * inner);
+    reduce_blocks<F>(x, split.outer, split.length, split.inner, sums);
   }
 
   void take_logs_of_sums() {
@@ -240,6 +247,7 @@ Op one_hot_like_op() {
 std::vector<Op> nn_ops() {
   return {
       elementwise("relu", 1, Promotion::common, unary_number_loop<Relu>, relu_gradient),
+      backward_op<ReluBackward>("relu_backward", relu_backward_gradient),
       bias_add_op(),
       sum_to_channels_op(),
       softmax_op("softmax", softmax_kernel<false>, softmax_gradient),

@@ -22,7 +22,7 @@ void reduce_axes(const T* x, Shape shape, uint64_t mask, T* result, int64_t resu
     const int64_t width = shape.size(first, shape.rank());
     std::vector<T> next(shape.size() == result_size ? 0 : shape.size());
     T* out = next.empty() ? result : next.data();
-    for (int64_t i = 0; i < outer; ++i) reduce_rows<F>(x + i * rows * width, rows, width, out + i * width);
+    reduce_blocks<F>(x, outer, rows, width, out);
     partial = std::move(next);
     x = out;
   }

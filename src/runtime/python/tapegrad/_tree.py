@@ -28,15 +28,24 @@ def flatten(tree: Any, is_leaf: Callable[[object], bool] = is_array) -> tuple[li
 
 def _take_apart(node: Any, is_leaf: Callable[[object], bool], leaves: list[Any]) -> Structure:
     kind = type(node)
-    if kind is not Tensor:
-        if kind is tuple or kind is list or (isinstance(node, tuple) and hasattr(node, "_fields")):
-            return kind, None, tuple([_take_apart(child, is_leaf, leaves) for child in node])
-        if isinstance(node, dict):
-            return dict, tuple(node), tuple([_take_apart(child, is_leaf, leaves) for child in node.values()])
-        if not is_leaf(node):
-            return kind, node
-    leaves.append(node)
-    return None
+    if kind is tuple or kind is list or (isinstance(node, tuple) and hasattr(node, "_fields")):
+        keys = None
+    elif isinstance(node, dict):
+        kind, keys, node = dict, tuple(node), node.values()
+    elif is_leaf(node):
+        leaves.append(node)
+        return None
+    else:
+        return kind, node
+    children: list[Structure] = []
+    for child in node:
+        # The usual case, without the cost of a call.
+        if type(child) is Tensor:
+            leaves.append(child)
+            children.append(None)
+        else:
+            children.append(_take_apart(child, is_leaf, leaves))
+    return kind, keys, tuple(children)
 
 
 def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
@@ -52,7 +61,7 @@ def _put_together(structure: Structure, leaves: Iterator[Any]) -> Any:
     items = [next(leaves) if child is None else _put_together(child, leaves) for child in children]
     if kind is dict:
         return dict(zip(keys, items, strict=True))
-    return kind(items) if kind is tuple or kind is list else kind(*items)
+    return items if kind is list else tuple(items) if kind is tuple else kind(*items)
 
 
 def match(structure: Structure, tree: Any, path: str, *, gradients: bool = False) -> list[Any]:
