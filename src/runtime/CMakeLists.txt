@@ -31,6 +31,13 @@ find_package(pybind11 3.0 CONFIG REQUIRED)
 add_compile_options(-Wall -Wextra -Wpedantic $<$<BOOL:${TAPEGRAD_WARNINGS_AS_ERRORS}>:-Werror>
                     -fwrapv -fno-trapping-math -ffunction-sections -fdata-sections)
 
+# With a sanitiser's instrumentation, GCC takes every move of a std::variant for a read of uninitialised memory.
+include(CheckCXXSymbolExists)
+check_cxx_symbol_exists(__SANITIZE_ADDRESS__ "" TAPEGRAD_SANITIZED)
+if(TAPEGRAD_SANITIZED AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  add_compile_options(-Wno-maybe-uninitialized)
+endif()
+
 # Every file compiles alone, but most of that time would go on the same headers and templates, so they go in groups.
 file(GLOB runtime_sources CONFIGURE_DEPENDS core/*.cpp core/engines/*.cpp)
 file(GLOB op_sources CONFIGURE_DEPENDS core/ops/*.cpp)
@@ -53,7 +60,6 @@ target_compile_definitions(_core PRIVATE TAPEGRAD_VERSION="${SKBUILD_PROJECT_VER
 set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 set_source_files_properties(bindings/entry.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
-include(CheckCXXSymbolExists)
 check_cxx_symbol_exists(__x86_64__ "" TAPEGRAD_X86_64)
 if(TAPEGRAD_X86_64)
   # -march alone would not undo an earlier -mavx2 or -mbmi2. -mno-sse3 turns off every later vector extension too.

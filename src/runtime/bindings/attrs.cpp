@@ -35,7 +35,7 @@ Dims to_ints(py::handle object) {
   if (const Tensor* tensor = as_tensor(object)) tensor->require_values("be read as integers");
   if (!py::isinstance<py::iterable>(object) || !PySequence_Check(object.ptr())) fail_expected("ints", object);
   Dims dims;
-  for (py::handle item : object) dims.push_back(to_int(item));
+  for (py::handle item : to_tuple(object)) dims.push_back(to_int(item));
   return dims;
 }
 

@@ -38,6 +38,8 @@ py::object wrap_attr(const Attr& attr);
 py::dict wrap_attrs(const Op& op, const Attrs& attrs);
 
 Tensor subscript(const Tensor& tensor, py::handle key);
+// Unlike iterating, this fails at once on a range that no memory could hold.
+inline py::tuple to_tuple(py::handle items) { return py::reinterpret_borrow<py::object>(items); }
 py::object numpy(const char* name);
 const char* type_of(py::handle object);
 

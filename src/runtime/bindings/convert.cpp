@@ -70,7 +70,8 @@ Tensor copy_array(py::handle object, py::handle dtype) {
   }
   if (Tensor tensor = copy_buffer(array)) return tensor;
   if (array.attr("dtype").attr("hasobject").cast<bool>()) {
-    fail(Fault::type, "cannot make a tensor from this ", type_of(object), ": it is not an array of numbers");
+    fail(Fault::type, "cannot make a tensor from this ", type_of(object),
+         ": it is not an array of numbers, or holds an int beyond int64");
   }
   // Either the dtype is not supported, which this reports, or only the byte order was foreign.
   return copy_buffer(call_python(array.attr("astype"), wrap(to_dtype(array.attr("dtype")))));
@@ -91,7 +92,7 @@ Tensor to_tensor(py::handle object) {
 
 Tensors to_tensors(py::handle objects) {
   Tensors tensors;
-  for (py::handle object : py::tuple(py::reinterpret_borrow<py::object>(objects))) tensors.push_back(to_tensor(object));
+  for (py::handle object : to_tuple(objects)) tensors.push_back(to_tensor(object));
   return tensors;
 }
 
@@ -147,9 +148,8 @@ py::object wrap(const Shape& shape) {
 Spec to_spec(py::handle shape, py::handle dtype) {
   Spec spec{to_dtype(dtype), {}};
   if (shape.is_none()) return {spec.dtype, Shape::unranked()};
-  if (!py::isinstance<py::iterable>(shape))
-    fail(Fault::type, "a shape must be a sequence or None, not ", type_of(shape));
-  for (py::handle dim : shape) {
+  if (!PySequence_Check(shape.ptr())) fail(Fault::type, "a shape must be a sequence or None, not ", type_of(shape));
+  for (py::handle dim : to_tuple(shape)) {
     spec.shape.dims.push_back(dim.is_none() ? kUnknown : std::get<int64_t>(to_attr(dim, AttrType::integer)));
     if (!dim.is_none() && spec.shape.dims.back() < 0) {
       fail(Fault::value, "a dimension cannot be ", spec.shape.dims.back(), "; None stands for an unknown one");

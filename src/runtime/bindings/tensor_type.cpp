@@ -72,13 +72,13 @@ py::object to_numpy(const Tensor& tensor) {
   return numpy("asarray")(py::memoryview(wrap(tensor.view(tensor.spec()))));
 }
 
-// NumPy converts whatever it is given, so `numpy.exp(x)` in place of `tapegrad.exp(x)` would give a wrong gradient.
+// `numpy.exp` and `math.exp` convert whatever they are given, and would make a gradient wrong without a word.
 void refuse_implicit_conversion(const Tensor& tensor) {
-  tensor.require_values("convert to an array");
+  tensor.require_values("convert to an array or a float");
   if (!Context::current().is_recording(tensor)) return;
   fail(Fault::type, "the tensor ", tensor.spec(),
-       " is being differentiated, and as an array would lose its gradient; compute with tapegrad's ops, or call "
-       ".numpy() to take its values as a constant");
+       " is being differentiated, and as an array or a float would lose its gradient; compute with tapegrad's ops, or "
+       "call .numpy() or .item() to take its values as a constant");
 }
 
 py::object item(const Tensor& tensor) {
@@ -111,7 +111,10 @@ int64_t length(const Tensor& tensor) {
 }
 
 PyObject* slot_float(PyObject* self) {
-  return guarded([&] { return py::float_(item(self_of(self))); });
+  return guarded([&] {
+    refuse_implicit_conversion(self_of(self));
+    return py::float_(item(self_of(self)));
+  });
 }
 PyObject* slot_int(PyObject* self) {
   return guarded([&] { return py::reinterpret_steal<py::object>(PyNumber_Long(item(self_of(self)).ptr())); });

@@ -52,6 +52,14 @@ Tensor Tensor::allocate(const Spec& spec) {
   return result;
 }
 
+Tensor Tensor::scratch(int64_t bytes) {
+  try {
+    return allocate({DType::boolean, {{bytes}}});
+  } catch (const Error& error) {
+    fail(error.fault(), "cannot allocate ", bytes, " bytes for intermediate values");
+  }
+}
+
 Tensor Tensor::borrow(const Spec& spec, void* data, const Dims& strides, Loan loan) {
   const int64_t item = item_size(spec.dtype);
   const Dims row_major = dense_strides(spec.shape, item);

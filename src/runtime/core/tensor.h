@@ -36,6 +36,8 @@ class Tensor {
 
   // The caller fills it before anyone else sees it.
   static Tensor allocate(const Spec& spec);
+  // Aligned working space.
+  static Tensor scratch(int64_t bytes);
   // Strides are in bytes. The loan is released when the last view dies; if this throws, it stays with the caller.
   static Tensor borrow(const Spec& spec, void* data, const Dims& strides, Loan loan);
   static Tensor traced(const Spec& spec, uint64_t trace, int value, bool weak = false);

@@ -29,8 +29,7 @@ class TiledProduct {
   static void run(const MatrixProduct& p, Strided<T> a, Strided<T> b, T* result) {
     const int64_t block_depth = even_part(p.depth, kMostDepth, kWidth);
     const int64_t block_columns = even_part(p.columns, kBlockBytes / sizeof(T) / block_depth, kTileColumns);
-    const Tensor scratch =
-        Tensor::allocate({DType::boolean, {{(block_columns + kPaddedRows) * block_depth * int64_t{sizeof(T)}}}});
+    const Tensor scratch = Tensor::scratch((block_columns + kPaddedRows) * block_depth * sizeof(T));
     T* const panels = static_cast<T*>(scratch.data());
     T* const strip = panels + block_columns * block_depth;
 

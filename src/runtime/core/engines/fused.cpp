@@ -18,7 +18,7 @@ class Run {
         plan_(plan),
         memory_(plan.specs.size()),
         tensors_(plan.specs.size()),
-        arena_(Tensor::allocate({DType::boolean, {{plan.arena_bytes}}})) {
+        arena_(Tensor::scratch(plan.arena_bytes)) {
     for (size_t i = 0; i < inputs.size(); ++i) bind(graph.inputs[i], inputs[i].dense());
     for (const Constant& constant : graph.constants) bind(constant.value, constant.tensor);
     for (int value : plan.results) bind(value, Tensor::allocate(plan.specs[value]));

@@ -1,5 +1,8 @@
 """A small automatic-differentiation runtime: exact gradients and NumPy interchange, without a framework."""
 
+import importlib as _importlib
+import typing as _typing
+
 from tapegrad._autodiff import Tape, custom_gradient, grad, value_and_grad
 from tapegrad._core import Tensor, build_info
 from tapegrad._core import version as _version
@@ -56,6 +59,17 @@ from tapegrad._tensor import TensorSpec, from_dlpack, tensor
 from tapegrad._tracing import Function, Graph, function
 
 __version__ = _version
+
+if _typing.TYPE_CHECKING:
+    from tapegrad import testing as testing
+else:
+
+    def __getattr__(name: str) -> object:
+        # It imports NumPy, which takes longer than all of tapegrad.
+        if name == "testing":
+            return _importlib.import_module("tapegrad.testing")
+        raise AttributeError(f"module 'tapegrad' has no attribute {name!r}")
+
 
 __all__ = [
     "Function",

@@ -72,6 +72,11 @@ def _positions(argnums: tuple[int, ...], count: int, name: str) -> list[int]:
 
 
 def _as_source(leaf: Any, name: str) -> Tensor:
+    if not _tree.is_numeric(leaf):
+        raise TypeError(
+            f"cannot differentiate {name} with respect to a {type(leaf).__name__}; "
+            "pass floats, alone or in tuples, lists and dicts"
+        )
     # A tensor of its own, so that another use of the same one, in a closure or as an argument, is not mistaken for it.
     source = _ops.identity(leaf)
     if source.dtype.kind != "f":

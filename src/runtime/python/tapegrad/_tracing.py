@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 import threading
 import types
@@ -162,13 +163,23 @@ class Function(Generic[R]):
         def body(placeholders: list[Tensor]) -> list[Any]:
             nonlocal results
             args, kwargs = _tree.unflatten(structure, placeholders)
-            leaves, results = _tree.flatten(self._f(*args, **kwargs))
+            leaves, results = _tree.flatten(self._f(*args, **kwargs), self._is_result)
             return leaves
 
         traced = _core.trace(self._name, self._engine, list(inputs), body)
         assert structure is not None
         arguments, keywords = structure[2]
         return Graph(traced, arguments, keywords, results)
+
+    def _is_result(self, value: object) -> bool:
+        if _tree.is_array(value):
+            return True
+        if value is None or isinstance(value, (int, str, bytes, enum.Enum)):
+            return False
+        # Any tensors within it would stay placeholders.
+        raise TypeError(
+            f"{self._name} cannot return a {type(value).__name__} when traced; return tensors in tuples, lists or dicts"
+        )
 
     def _remember(self, key: Hashable, graph: Graph[R]) -> None:
         with self._lock:

@@ -2,6 +2,7 @@
 
 import collections
 import itertools
+import math
 import weakref
 
 import numpy as np
@@ -98,14 +99,14 @@ def test_tape_misuse():
         tape.gradient(x, x, np.ones(3))
 
 
-@pytest.mark.parametrize("convert", [np.exp, np.sum, np.asarray, lambda x: np.dot(X, x), lambda x: np.array([x])])
-def test_numpy_cannot_drop_a_gradient_unnoticed(convert):
+@pytest.mark.parametrize("convert", [np.exp, np.sum, np.asarray, lambda x: np.array([x]), lambda x: math.sin(x[0])])
+def test_other_libraries_cannot_drop_a_gradient_unnoticed(convert):
     with pytest.raises(TypeError, match=r"would lose its gradient.*\.numpy\(\)"):
         tg.grad(lambda x: tg.sum(convert(x * 2)))(X)
 
 
 def test_values_can_be_read_on_purpose_while_recording():
-    assert_same(tg.grad(lambda x: tg.sum(x * x.numpy() * np.abs(tg.stop_gradient(x))))(X), X * X)
+    assert_same(tg.grad(lambda x: tg.sum(x * x.numpy() * np.abs(tg.stop_gradient(x)) * x[1].item()))(X), 2 * X * X)
 
 
 def test_argnums():
@@ -145,6 +146,7 @@ def test_list_of_tensors_keeps_its_gradient(mode):
         (lambda: tg.grad(lambda x: (x, x))(1.0), TypeError, "pass has_aux=True"),
         (lambda: tg.grad(tg.exp, has_aux=True)(1.0), TypeError, r"must return a \(value, extra\) pair"),
         (lambda: tg.grad(tg.exp)(1), TypeError, "with respect to int64"),
+        (lambda: tg.grad(tg.exp)([{1.0}]), TypeError, "with respect to a set"),
         (lambda: tg.grad(tg.exp, 1)(1.0), TypeError, "argnums has 1, but exp was called with 1"),
         (lambda: tg.grad(tg.add, (0, -2))(1.0, 1.0), ValueError, "names an argument twice"),
         (lambda: tg.grad(tg.exp, "x"), TypeError, "argnums must be an int or a tuple of ints"),

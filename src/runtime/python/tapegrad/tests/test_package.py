@@ -67,6 +67,14 @@ def test_import_is_light_and_leaves_the_gil_as_it_was():
     assert run_python(source) == f"False {not sysconfig.get_config_var('Py_GIL_DISABLED')}"
 
 
+def test_checker_needs_no_import_of_its_own():
+    source = """
+        import tapegrad
+        print(tapegrad.testing.check_gradients.__name__, hasattr(tapegrad, "nothing"))
+    """
+    assert run_python(source) == "check_gradients False"
+
+
 def test_extension_loads_without_its_package():
     source = f"""
         import importlib.util, sys

@@ -1,6 +1,7 @@
 """Traced functions: signatures, names, dumps and engines."""
 
 import dataclasses
+import types
 
 import numpy as np
 import pytest
@@ -61,6 +62,16 @@ def test_nested_arguments_and_results(engine):
         f({"a": X, "b": [X]}, k={1})
 
 
+def test_result_cannot_hide_tensors_in_an_object():
+    with pytest.raises(TypeError, match="cannot return a SimpleNamespace when traced"):
+        tg.function(lambda x: [x, types.SimpleNamespace(y=x)])(X)
+
+
+def test_running_out_of_memory_is_an_error(mode):
+    with pytest.raises(MemoryError, match=r"cannot allocate \d+ bytes for (float64|intermediate values)"):
+        mode(lambda x: tg.sum(tg.broadcast_to(x, (2**50, 2))))(X)
+
+
 def test_input_signature_gives_one_graph_for_all_calls(engine):
     f, traces = counting(lambda x: tg.mean(x, 0), engine=engine, input_signature=[tg.TensorSpec([None, 2], "float64")])
     for rows in range(1, 40):
@@ -87,8 +98,9 @@ def test_graph_checks_its_signature(args, error, message, engine):
 def test_bad_specs():
     with pytest.raises(ValueError, match="None stands for an unknown one"):
         tg.TensorSpec([-1], "float32")
-    with pytest.raises(TypeError, match="a shape must be a sequence"):
-        tg.TensorSpec(3, "float32")
+    for shape in (3, iter(int, 1)):
+        with pytest.raises(TypeError, match="a shape must be a sequence"):
+            tg.TensorSpec(shape, "float32")
     with pytest.raises(TypeError, match="a TensorSpec, or a nest of them"):
         tg.function(tg.exp, input_signature=[X])
 
