@@ -1,4 +1,4 @@
-from truewheel.cli import main
+from truewheel.cli import run
 
 if __name__ == "__main__":
-    main()
+    run()

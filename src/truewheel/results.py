@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from truewheel.audit.findings import Finding
 from truewheel.errors import Interrupted, TruewheelError
 from truewheel.guest.protocol import Compile
 from truewheel.plan.jobs import Job
@@ -65,6 +66,7 @@ class JobResult:
     # The name, start and end of each step.
     steps: list[tuple[str, float, float]] = field(default_factory=list)
     compiles: list[Compile] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     @property

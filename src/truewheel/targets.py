@@ -12,11 +12,18 @@ class Target:
     name: str
     conda_platform: str
     triplet: str
-    loader: str
+    # `e_machine` in the header of its ELF files.
+    elf_machine: int
     # The compiler flags of each value of the `cpu` setting.
     cpus: dict[str, tuple[str, ...]]
     # Appended to the name of a compiler, sysroot or Python among the toolchains.
     part_suffix: str = ""
+    # The processor that QEMU plays: one with the baseline and little else, so that newer instructions fail the tests.
+    emulated_cpu: str = ""
+
+    @property
+    def is_foreign(self) -> bool:
+        return self.name != BUILD_MACHINE.name
 
     def part(self, name: str) -> str:
         return name + self.part_suffix
@@ -39,7 +46,16 @@ BUILD_MACHINE = Target(
     name="x86_64",
     conda_platform="linux-64",
     triplet="x86_64-conda-linux-gnu",
-    loader="/lib64/ld-linux-x86-64.so.2",
+    elf_machine=62,
     cpus={"baseline": (), "avx": ("-march=x86-64-v2", "-mavx"), "avx2": ("-march=x86-64-v3",)},
 )
-TARGETS = {target.name: target for target in [BUILD_MACHINE]}
+_AARCH64 = Target(
+    name="aarch64",
+    conda_platform="linux-aarch64",
+    triplet="aarch64-conda-linux-gnu",
+    elf_machine=183,
+    cpus={"baseline": ()},
+    part_suffix="-aarch64",
+    emulated_cpu="cortex-a72",
+)
+TARGETS = {target.name: target for target in [BUILD_MACHINE, _AARCH64]}

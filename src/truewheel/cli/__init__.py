@@ -1,11 +1,13 @@
 """The `truewheel` command. Only this package prints or exits."""
 
+import os
 import sys
+from contextlib import suppress
 
 import click
 
 from truewheel import __version__
-from truewheel.cli import build, configs, lock, toolchain
+from truewheel.cli import audit, build, configs, lock, toolchain
 from truewheel.cli.output import show_error
 from truewheel.errors import Interrupted, TruewheelError, explained
 
@@ -16,7 +18,7 @@ def truewheel() -> None:
     """Build tested, reproducible manylinux wheels in a locked, offline toolchain."""
 
 
-for _command in (build.build, configs.configs, lock.lock, toolchain.toolchain):
+for _command in (build.build, configs.configs, lock.lock, toolchain.toolchain, audit.audit):
     truewheel.add_command(_command)
 
 
@@ -32,3 +34,16 @@ def main() -> None:
         error = explained(caught)
     show_error(error)
     sys.exit(error.exit_status)
+
+
+def run() -> None:
+    """The program. It skips the interpreter's teardown, during which py-rattler's idle threads can crash it."""
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    try:
+        main()
+    except SystemExit as stop:
+        with suppress(OSError):
+            sys.stdout.flush()
+            sys.stderr.flush()
+        os._exit(stop.code if isinstance(stop.code, int) else 0)

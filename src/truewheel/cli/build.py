@@ -10,6 +10,7 @@ import click
 from truewheel.cli import flags
 from truewheel.cli.output import say, show_run
 from truewheel.cli.status import watching
+from truewheel.compilers import COMPILERS
 from truewheel.pipeline.lock import find_lock
 from truewheel.pipeline.options import Options
 from truewheel.pipeline.run import build_wheels
@@ -67,7 +68,7 @@ def _show_plan(options: Options, out: Path) -> None:
 
 
 def _describe(job: Job, out: Path) -> list[tuple[str, str]]:
-    settings, wrapper = job.settings, wrapper_settings(job)
+    settings, wrapper, compiler = job.settings, wrapper_settings(job), COMPILERS[job.settings.toolchain]
     backend_options = [
         f"-C{key}={item}"
         for key, value in commands.config_settings(job).items()
@@ -78,17 +79,19 @@ def _describe(job: Job, out: Path) -> list[tuple[str, str]]:
         return f"{program} {shlex.join(wrapper[kind]['first'])} ... {shlex.join(wrapper[kind]['last'])}"
 
     rows = [
-        ("toolchains", f"{parts.compiler(job)}, {parts.sysroot(job, settings.glibc)}, {job.python.part}"),
+        ("toolchains", f"{parts.compiler(job)}, {parts.sysroot(job, settings.glibc)}, {parts.python(job)}"),
         *((name, ", ".join(spec.packages)) for name, spec in parts.build_packages(job).items()),
         ("build-requires", ", ".join(job.build_needs.requirements)),
         ("environment", "\n".join(f"{name}={word}" for name, word in settings.environment)),
         *commands.hooks(job).items(),
         ("build", f"{job.backend}: build_wheel in {job.package_path} {shlex.join(backend_options)}".rstrip()),
-        ("compile C", around("gcc", "c")),
-        ("compile C++", around("g++", "cxx")),
-        ("link", around("g++", "link")),
+        ("compile C", around(compiler.cc, "c")),
+        ("compile C++", around(compiler.cxx, "cxx")),
+        ("link", around(compiler.cxx, "link")),
+        ("drop-flags", shlex.join(settings.drop_flags)),
         ("repair", commands.repair_command(job)),
-        ("load", f"each extension module, on glibc {settings.glibc}"),
+        ("waive", ", ".join(settings.waive)),
+        ("load", f"each extension module, on glibc {settings.glibc}{' under QEMU' * job.target.is_foreign}"),
     ]
     if job.runs_tests:
         rows += [

@@ -10,7 +10,7 @@ import click
 
 from truewheel.cli import flags
 from truewheel.cli.output import say, show_table
-from truewheel.plan.stack import Stack, find_configs
+from truewheel.plan.stack import Stack, check_combination, find_configs
 from truewheel.pythons import parse_python
 from truewheel.settings import kinds, reference
 from truewheel.settings.layers import Resolved
@@ -20,7 +20,7 @@ from truewheel.source.project import is_project, open_project
 
 @click.command(epilog="Example: truewheel configs release avx2")
 @click.argument("names", metavar="[NAME]...", nargs=-1, callback=flags.joined)
-@click.option("--source", type=click.Path(path_type=Path), help="The project's folder or sdist. Default: this folder.")
+@flags.source_option
 @click.option("--python", metavar="VERSION", help="Apply the cibuildwheel overrides that select this Python.")
 @click.option("--schema", is_flag=True, help="Print the JSON schema of a config file.")
 def configs(names: tuple[str, ...], source: Path | None, python: str | None, schema: bool) -> None:
@@ -39,6 +39,7 @@ def configs(names: tuple[str, ...], source: Path | None, python: str | None, sch
             return
         stack = Stack(project, names)
         resolved = stack.resolve(parse_python(python) if python else None)
+    check_combination(resolved)
     for note in stack.notes:
         say(("note: ", "yellow"), note, stderr=True)
     show_table(["Setting", "Value", "From"], _rows(resolved))

@@ -17,6 +17,9 @@ def joined(_context: click.Context, parameter: click.Parameter, values: tuple[st
 
 
 source = click.argument("source", type=click.Path(path_type=Path), default=".")
+source_option = click.option(
+    "--source", type=click.Path(path_type=Path), help="The project's folder or sdist. Default: this folder."
+)
 config = click.option(
     "--config",
     "configs",

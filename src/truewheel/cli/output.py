@@ -9,9 +9,12 @@ from rich.filesize import decimal
 from rich.table import Table
 from rich.text import Text
 
+from truewheel.audit.findings import Finding
 from truewheel.errors import TruewheelError
 from truewheel.reports.diagnosis import clean
 from truewheel.results import Check, Failure, JobResult, Run
+
+_MOST_DETAILS = 8
 
 
 @cache
@@ -39,6 +42,18 @@ def show_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         text = Text.assemble(*((segment.text, segment.style or "") for segment in line))
         text.rstrip()
         console().print(text)
+
+
+def show_findings(findings: Sequence[Finding]) -> None:
+    def describe(finding: Finding) -> str:
+        more = [f"... and {len(finding.details) - _MOST_DETAILS} more"] * (len(finding.details) > _MOST_DETAILS)
+        return "\n  ".join([finding.message, *(line[:200] for line in finding.details[:_MOST_DETAILS]), *more])
+
+    if findings:
+        rows = [[it.severity, it.check, it.file, describe(it)] for it in findings]
+        show_table(["Severity", "Check", "File", "Finding"], rows)
+    for hint in dict.fromkeys(it.hint for it in findings if it.hint and not it.waived_by):
+        say(("  hint: ", "bold cyan"), hint)
 
 
 def show_error(error: TruewheelError) -> None:
@@ -83,6 +98,9 @@ def show_run(run: Run) -> None:
         say("")
         for _, wheel in delivered:
             say(str(wheel.path))
+        if findings := [finding for result, _ in delivered for finding in result.findings]:
+            say("")
+            show_findings(findings)
     show_failures(run.jobs)
     if run.jobs:
         outcomes = [result.outcome for result in run.jobs]

@@ -3,8 +3,9 @@
 import codecs
 import marshal
 import os
+import shutil
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib import metadata
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from packaging.requirements import Requirement
 
 from . import paths, protocol
 from .compiles import read_compiles
+from .cross import describe_target
 from .install import site_packages
 from .repair import repair
 from .shell import StepFailed, copy_tree, describe_status, evaluate, index_libraries, run_command, step
@@ -37,6 +39,8 @@ def _run(request: protocol.Build, reply: protocol.Reply) -> None:
         _prepare(request)
     index_libraries(request.library_folders)
     env = evaluate(request.variables, request.assignments, request.project)
+    if cross := request.startup.get("cross"):
+        describe_target(cross["machine"], cross["prefix"], env["PATH"])
     if not request.resume and request.hooks:
         for name, command in request.hooks.items():
             step(name)
@@ -54,9 +58,9 @@ def _run(request: protocol.Build, reply: protocol.Reply) -> None:
     step("build")
     builder = build.ProjectBuilder(request.package, f"{paths.VENV}/bin/python", call_hook)
     if not request.resume:
-        asked = sorted(builder.get_requires_for_build("wheel", request.config_settings))
+        asked = list(_applying(builder.get_requires_for_build("wheel", request.config_settings)))
         if not all(map(_is_installed, asked)):
-            reply.backend_requires = asked
+            reply.backend_requires = list(map(str, asked))
             return
     if request.goal == "metadata":
         reply.metadata = _metadata(builder, request)
@@ -72,6 +76,8 @@ def _prepare(request: protocol.Build) -> None:
     copy_tree(paths.SOURCE, paths.PROJECT)
     os.makedirs(paths.COMPILES)
     Path(paths.COMPILER).write_bytes(marshal.dumps(request.compiler | {"records": paths.COMPILES}))
+    Path(paths.OWN_CORE).touch()
+    _write_startup(request.startup)
     in_git = Path(paths.PROJECT, ".git").is_dir()
     if in_git:
         # Until git has compared contents, its plumbing commands call every copied file modified.
@@ -86,13 +92,27 @@ def _prepare(request: protocol.Build) -> None:
         os.utime(pyproject, (protocol.EPOCH, protocol.EPOCH))
 
 
-def _is_installed(text: str) -> bool:
-    try:
-        requirement = Requirement(text)
-    except ValueError:
-        raise StepFailed(f"the build backend asks for {text!r}, which is not a requirement") from None
-    if requirement.marker and not requirement.marker.evaluate():
-        return True
+def _write_startup(modules: Mapping[str, object]) -> None:
+    os.makedirs(paths.STARTUP)
+    for name in modules:
+        shutil.copy(f"{paths.GUEST}/startup_{name}.py", f"{paths.STARTUP}/_truewheel_{name}.py")
+    calls = (f"__import__('_truewheel_{name}').install(**{arguments!r})\n" for name, arguments in modules.items())
+    Path(paths.STARTUP, "sitecustomize.py").write_text("".join(calls))
+
+
+def _applying(texts: Iterable[str]) -> Iterator[Requirement]:
+    """Markers are judged here, where a cross build's machine is its target."""
+    for text in sorted(texts):
+        try:
+            requirement = Requirement(text)
+        except ValueError:
+            raise StepFailed(f"the build backend asks for {text!r}, which is not a requirement") from None
+        if not requirement.marker or requirement.marker.evaluate():
+            requirement.marker = None
+            yield requirement
+
+
+def _is_installed(requirement: Requirement) -> bool:
     found = metadata.distributions(name=requirement.name, path=[str(site_packages(paths.VENV))])
     return not requirement.extras and any(requirement.specifier.contains(d.version, prereleases=True) for d in found)
 

@@ -1,11 +1,12 @@
 #!/opt/truewheel/venv/bin/python -IS
 """The compiler wrapper, which every build finds as gcc, cc, g++ and c++.
 
-It adds the config's flags, calls ccache, and records the call. Flags cannot go through CFLAGS: that replaces
-setuptools' own, and some backends ignore it. A configure script calls this hundreds of times, so it imports only
-built-in modules, and it reads a file because some build systems clear the environment.
+It adds the config's flags, waits for a core, calls ccache, and records the call. Flags cannot go through CFLAGS:
+that replaces setuptools' own, and some backends ignore it. A configure script calls this hundreds of times, so it
+imports only built-in modules, and it reads a file because some build systems clear the environment.
 """
 
+import fcntl
 import marshal
 import os
 import sys
@@ -16,10 +17,18 @@ if TYPE_CHECKING:
     from typing import Any
 
 SETTINGS = "/job/compiler"
-CXX_SUFFIXES = (".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".CPP", ".ii", ".hpp", ".hh", ".hxx", ".cppm", ".ixx")
+_CXX_SOURCES = (".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".CPP", ".cppm", ".ixx")
+CXX_SUFFIXES = (*_CXX_SOURCES, ".ii", ".hpp", ".hh", ".hxx")
 SOURCE_SUFFIXES = (".c", ".i", ".s", ".S", *CXX_SUFFIXES)
-_STOPS_BEFORE_LINKING = {"-c", "-S", "-E", "-M", "-MM", "-fsyntax-only", "-r"}
-_TAKES_A_VALUE = {"-o", "-x", "-I", "-L", "-D", "-U", "-MF", "-MT", "-MQ", "-include", "-isystem", "-Xlinker"}
+_MAKES_NO_CODE = {"-E", "-M", "-MM", "-fsyntax-only"}
+_STOPS_BEFORE_LINKING = {"-c", "-S", "-r", *_MAKES_NO_CODE}
+_TAKES_A_VALUE = {
+    *("-o", "-x", "-I", "-L", "-D", "-U", "-B", "-MF", "-MT", "-MQ", "-u", "-z", "-T", "--param", "--sysroot"),
+    *("-include", "-imacros", "-isystem", "-iquote", "-idirafter", "-isysroot", "-target"),
+    *("-Xlinker", "-Xassembler", "-Xpreprocessor", "-Xclang", "-mllvm"),
+}
+# Binaries are stripped afterwards, if at all, so that the audit can name their functions.
+_STRIPPING = {"-s", "--strip-all", "-S", "--strip-debug"}
 
 
 def inputs(args: list[str]) -> list[str]:
@@ -41,10 +50,46 @@ def option(args: list[str], name: str) -> str:
     return value
 
 
+def expanded(args: list[str]) -> list[str]:
+    """With the words of each response file in its place."""
+    words = []
+    for arg in args:
+        if arg.startswith("@") and os.path.isfile(arg[1:]):
+            import shlex
+
+            with open(arg[1:], errors="surrogateescape") as file:
+                words += expanded(shlex.split(file.read()))
+        else:
+            words.append(arg)
+    return words
+
+
+def _kept(args: list[str], drop: list[str]) -> list[str]:
+    kept: list[str] = []
+    for arg in args:
+        is_for_linker = kept[-1:] == ["-Xlinker"]
+        is_dropped = any(arg.startswith(flag[:-1]) if flag.endswith("*") else arg == flag for flag in drop)
+        if is_dropped or arg == "-s" or (is_for_linker and arg in _STRIPPING):
+            del kept[len(kept) - is_for_linker :]
+        elif not arg.startswith("-Wl,"):
+            kept.append(arg)
+        elif len(words := [word for word in arg.split(",") if word not in _STRIPPING]) > 1:
+            kept.append(",".join(words))
+    return kept
+
+
+def _suspect_flags(argv: list[str]) -> list[str]:
+    """Those in effect that tie the code to this processor, or leave it unoptimised."""
+    last = {prefix: arg for arg in argv for prefix in ("-O", "-march=", "-mcpu=", "-mtune=") if arg.startswith(prefix)}
+    return [flag for flag in last.values() if flag in ("-O0", "-Og") or flag.partition("=")[2].startswith("native")]
+
+
 def command(program: str, args: list[str], settings: "dict[str, Any]") -> list[str]:
     """The real compiler's command: defaults, then the project's arguments, then what must win over them."""
-    files = inputs(args)
     is_cxx_driver = program.endswith("++")
+    if (native := settings["for-build"]) and program.startswith(native["prefix"]):
+        return [*native["cxx" if is_cxx_driver else "c"], *args]
+    files = inputs(args)
     if language := option(args, "-x"):
         is_cxx = language.startswith("c++")
     else:
@@ -54,18 +99,39 @@ def command(program: str, args: list[str], settings: "dict[str, Any]") -> list[s
     links = bool(files) and not _STOPS_BEFORE_LINKING.intersection(args)
     link = settings["link"] if links else {"first": [], "last": []}
     driver = settings["drivers"]["cpp" if program == "cpp" else "cxx" if is_cxx_driver else "c"]
-    kept = [arg for arg in args if arg not in settings["drop"]]
-    return [driver, *flags["first"], *link["first"], *kept, *flags["last"], *link["last"]]
+    argv = [driver, *flags["first"], *link["first"], *_kept(args, settings["drop"]), *flags["last"], *link["last"]]
+
+    compiles = any(file.endswith((".c", *_CXX_SOURCES)) for file in files) and "header" not in language
+    suspects = [flag for flag in _suspect_flags(argv) if flag not in flags["last"]]
+    if suspects and compiles and program != "cpp" and not _MAKES_NO_CODE.intersection(args):
+        argv += [f'-DTRUEWHEEL_FLAGS="{",".join(suspects)}"', "-include", settings["mark"]]
+    return argv
+
+
+def _take_core(locks: list[str]) -> int:
+    """Returns the descriptor that holds one: the job's own, or one that no job of the run is using."""
+    descriptors = [os.open(lock, os.O_RDONLY) for lock in locks]
+    while True:
+        for descriptor in descriptors:
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                continue
+            return descriptor
+        time.sleep(0.01)
 
 
 def main() -> int:
     with open(SETTINGS, "rb") as file:
         settings = marshal.load(file)
-    args = sys.argv[1:]
+    args = expanded(sys.argv[1:])
     argv = command(os.path.basename(sys.argv[0]), args, settings)
     if not inputs(args):
         os.execv(argv[0], argv)
 
+    # A call that reads a pipe may be waiting for another that needs the core.
+    if "-" not in args:
+        _take_core(settings["cores"])
     start = time.time()
     record = f"{settings['records']}/{time.time_ns()}-{os.getpid()}"
     env = dict(os.environ)
@@ -79,10 +145,12 @@ def main() -> int:
     os.close(writer)
     with open(reader, "rb") as file:
         messages = file.read()
-    status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    _, wait_status, usage = os.wait4(pid, 0)
+    status = os.waitstatus_to_exitcode(wait_status)
     sys.stderr.buffer.write(messages)
 
     call = {"args": args, "folder": os.getcwd(), "start": start, "end": time.time(), "status": status}
+    call |= {"cpu": usage.ru_utime + usage.ru_stime, "memory": usage.ru_maxrss * 1024}
     with open(f"{record}.partial", "wb") as file:
         marshal.dump(call | {"messages": messages if status else b""}, file)
     os.rename(f"{record}.partial", f"{record}.call")

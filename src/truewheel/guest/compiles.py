@@ -36,6 +36,8 @@ def _read(record: Path) -> protocol.Compile:
         output=_printable(output),
         start=call["start"],
         end=call["end"],
+        cpu_seconds=call["cpu"],
+        peak_memory=call["memory"],
         failed=failed,
         cached=statistics.exists() and b"_cache_hit" in statistics.read_bytes(),
         probe=(

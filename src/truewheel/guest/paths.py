@@ -5,6 +5,10 @@ GUEST_PARENT = "/usr/lib/truewheel"
 # Holds libstdc++.a alone and is searched first, so that even an explicit -lstdc++ links statically.
 STATIC_LIBRARIES = "/usr/lib/truewheel/static"
 REAL_STRIP = "/usr/lib/truewheel/strip"
+GUEST = f"{GUEST_PARENT}/guest"
+# A foreign target's system libraries. Both loaders search this folder, and each passes over the other's files.
+FOREIGN_LIBRARIES = "/usr/lib64/tls"
+EMULATION_LIBRARY = "libtruewheel-emulate.so"
 
 # Read-only inputs.
 FRONTEND = f"{PARTS}/frontend"
@@ -12,6 +16,9 @@ SOURCE = f"{PARTS}/source"
 GIT_OBJECTS = f"{PARTS}/git-objects"
 WHEELS = f"{PARTS}/wheels"
 VENV_TEMPLATE = f"{PARTS}/venv-template"
+EMULATION = f"{PARTS}/emulation"
+# A file for each core of the run, to lock while using it.
+CORES = f"{PARTS}/cores"
 # Read-only for a build; the tests get a copy of their own.
 VENV = f"{PARTS}/venv"
 
@@ -22,6 +29,15 @@ LOCAL = "/usr/local"
 HOME = f"{JOB}/home"
 COMPILER = f"{JOB}/compiler"
 COMPILES = f"{JOB}/compiles"
+OWN_CORE = f"{JOB}/core"
+# On the path of the build's Python, for its sitecustomize.
+STARTUP = f"{JOB}/startup"
+CMAKE_CROSS_FILE = f"{JOB}/cross.cmake"
+MESON_CROSS_FILE = f"{JOB}/cross.meson"
+TARGET_VENV = f"{JOB}/target-venv"
+SYMBOLS = f"{JOB}/symbols"
+# What auditwheel would make of a wheel that it refuses, were any tag acceptable.
+REJECTED_WHEEL = f"{JOB}/rejected"
 AFTER_HOOKS = f"{JOB}/after-hooks"
 RAW_WHEEL = f"{JOB}/raw"
 FINAL_WHEEL = f"{JOB}/wheel"

@@ -20,6 +20,13 @@ class Install:
     with_pip: bool
     # The file of the `installer` package, which installs the others and is then imported from its wheel.
     installer: str
+    # The prefix of the Python that the environment is for, which may be a foreign target's.
+    python: str
+
+
+@dataclass(frozen=True)
+class Run:
+    commands: Sequence[Sequence[str]]
 
 
 @dataclass(frozen=True)
@@ -39,6 +46,8 @@ class Build:
     config_settings: dict[str, Any]
     # See `compiler.command`.
     compiler: dict[str, Any]
+    # The arguments of `install` in each `startup_*` module that the build's Python is to run.
+    startup: dict[str, dict[str, Any]]
     strip: bool
     label: str
     repair_command: str
@@ -48,9 +57,8 @@ class Build:
 class Load:
     """Load each extension module of the wheel in `paths.WHEELS`."""
 
-    loader: str
-    # The repair command left libraries out on purpose.
-    allow_missing_libraries: bool
+    python: str
+    variables: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -74,6 +82,8 @@ class Compile:
     output: str
     start: float
     end: float
+    cpu_seconds: float
+    peak_memory: int
     failed: bool
     cached: bool
     # It tests what the compiler can do, so that failing is an answer.
@@ -94,3 +104,4 @@ class Reply:
     metadata: str = ""
     compiles: list[Compile] = field(default_factory=list)
     loaded: list[str] = field(default_factory=list)
+    change_float_mode: list[str] = field(default_factory=list)

@@ -14,7 +14,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from . import paths, protocol
-from .shell import only_wheel, run_command
+from .shell import StepFailed, only_wheel, run_command
 
 _EARLIEST_ZIP_TIME = 315532800
 
@@ -29,6 +29,7 @@ def repair(wheel: Path, request: protocol.Build, env: Mapping[str, str]) -> None
         return
     if request.strip:
         for binary in binaries:
+            _save_names(binary, Path(paths.SYMBOLS, binary.relative_to(tree)))
             # A binary for another machine, shipped as data, makes strip fail and stays as it is.
             subprocess.run([paths.REAL_STRIP, "--strip-unneeded", binary])
     name = _add_label(tree, wheel.name, request.label) if request.label else wheel.name
@@ -36,11 +37,37 @@ def repair(wheel: Path, request: protocol.Build, env: Mapping[str, str]) -> None
     epoch = max(int(env.get("SOURCE_DATE_EPOCH") or protocol.EPOCH), _EARLIEST_ZIP_TIME)
     _pack(tree, wheel.with_name(name), epoch, zipfile.ZIP_STORED)
 
-    env = {**env, "PATH": f"{env['PATH']}:{paths.FRONTEND}/bin"}
-    run_command(request.repair_command.replace("{wheel}", str(wheel.with_name(name))), request.project, env)
-    # A project's own repair command may pack in any order, at any time.
+    env = {**env, "PATH": f"{env['PATH']}:{paths.FRONTEND}/bin", "TRUEWHEEL_STRIP": "1" * request.strip}
+    try:
+        run_command(request.repair_command.replace("{wheel}", str(wheel.with_name(name))), request.project, env)
+    except StepFailed:
+        # auditwheel does not say which symbol of which library is too new. The host's audit of this wheel will.
+        argv = ["auditwheel", "repair", "--plat=auto", "-z0", f"-w{paths.REJECTED_WHEEL}", str(wheel.with_name(name))]
+        subprocess.run(argv, env=env, capture_output=True)
+        raise
     repaired = only_wheel(paths.FINAL_WHEEL, "the repair command")
-    _pack(unpack(repaired, Path(paths.JOB, "repaired")), repaired, epoch, zipfile.ZIP_DEFLATED)
+    tree = unpack(repaired, Path(paths.JOB, "repaired"))
+    for binary in filter(is_linked_elf, _files(tree)):
+        _forget_toolchain_folders(binary)
+    # A project's own repair command may pack in any order, at any time.
+    _pack(tree, repaired, epoch, zipfile.ZIP_DEFLATED)
+
+
+def _save_names(binary: Path, listing: Path) -> None:
+    listing.parent.mkdir(parents=True, exist_ok=True)
+    with listing.open("wb") as file:
+        subprocess.run(["nm", "--defined-only", "--demangle", binary], stdout=file, stderr=subprocess.DEVNULL)
+
+
+def _forget_toolchain_folders(binary: Path) -> None:
+    """A search path into a part comes from sysconfig or pkg-config, so that it is not the project's fault."""
+    if paths.PARTS.encode() not in binary.read_bytes():
+        return
+    entries = subprocess.run(["patchelf", "--print-rpath", binary], capture_output=True, text=True).stdout.split(":")
+    kept = [entry.strip() for entry in entries if not entry.startswith(paths.PARTS)]
+    if len(kept) < len(entries):
+        change = ["--force-rpath", "--set-rpath", ":".join(kept)] if kept else ["--remove-rpath"]
+        subprocess.run(["patchelf", *change, binary], check=True)
 
 
 def is_linked_elf(path: Path) -> bool:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from truewheel.audit.findings import Finding
 from truewheel.errors import JobError
 from truewheel.pipeline.delivery import Delivery
 from truewheel.pipeline.sharing import Sharing, is_for_one_python
@@ -11,9 +12,10 @@ from truewheel.pipeline.workshop import Workshop
 from truewheel.plan.jobs import Job
 from truewheel.plan.requirements import add_wheel_requirements
 from truewheel.results import Check, JobResult
+from truewheel.sandbox.session import Session
 from truewheel.source.snapshot import Snapshot
-from truewheel.stages import test
-from truewheel.stages.audit import Contents, audit, read_wheel
+from truewheel.stages import audit, test
+from truewheel.stages.audit import Contents
 
 
 def run_job(job: Job, workshop: Workshop, sharing: Sharing, delivery: Delivery, log: Path) -> JobResult | None:
@@ -40,17 +42,30 @@ def run_job(job: Job, workshop: Workshop, sharing: Sharing, delivery: Delivery, 
 
 
 def _build(supply: Supply, snapshot: Snapshot, result: JobResult) -> tuple[Path, Contents, Snapshot]:
-    session = supply.session
+    job, session = supply.job, supply.session
+    build = supply.new_build(snapshot)
     try:
-        build, _ = supply.run_backend(snapshot, "wheel")
+        supply.run_backend(build, "wheel")
+    except JobError:
+        if session.steps[-1][0] == "repair" and (wheel := build.unrepaired_wheel()):
+            findings = audit.audit(wheel, job, session.compiles, build.function_names, repaired=False)
+            _judge([it for it in findings if it.check in ("symbol-version", "machine")], session, result)
+        raise
     finally:
         result.compiles = session.compiles
     build_output = session.output_of("build")
     session.step("audit")
-    contents = read_wheel(wheel := build.wheel())
-    if findings := audit(contents, supply.job, result.compiles, build_output):
-        raise JobError("; ".join(finding.message for finding in findings), hint=findings[0].hint)
+    contents = audit.read_wheel(wheel := build.wheel())
+    audit.check_request(contents, job, result.compiles, build_output)
+    _judge(audit.audit(wheel, job, result.compiles, build.function_names, repaired=True), session, result)
     return wheel, contents, build.source_for_tests()
+
+
+def _judge(findings: list[Finding], session: Session, result: JobResult) -> None:
+    result.findings += findings
+    for finding in findings:
+        session.write("\n    ".join([f"{finding.severity} [{finding.check}] {finding}", *finding.details]))
+    audit.refuse_errors(findings)
 
 
 def _check(supply: Supply, wheel: Path, contents: Contents, source: Snapshot, result: JobResult) -> None:
@@ -59,14 +74,16 @@ def _check(supply: Supply, wheel: Path, contents: Contents, source: Snapshot, re
     session.step("load")
     session.write(f"on Python {job.python} and glibc {glibc}")
     result.checks.append(check := Check(str(job.python), glibc))
-    check.modules = test.load(job, wheel, provisioner.bare_place(session, job, glibc), session)
+    loading = test.load(job, wheel, provisioner.bare_place(session, job, glibc), session)
+    check.modules = loading.loaded
+    _judge(audit.float_mode_findings(loading.change_float_mode, job, result.findings), session, result)
     if job.runs_tests:
         session.step("provision")
-        pins = supply.pins(add_wheel_requirements(job.test_needs, contents.metadata, job.settings.test_extras))
-        check.tested_glibc = test.glibc_for_tests(job, glibc, pins)
+        needs = add_wheel_requirements(job.test_needs, contents.metadata, job.settings.test_extras)
+        check.tested_glibc = test.glibc_for_tests(job, glibc, supply.pins(needs))
         place = provisioner.bare_place(session, job, check.tested_glibc, for_tests=True)
-        environment = supply.environment(place.root, pins)
+        environment = supply.environment(place.root, needs)
         session.step("test")
         session.write(f"on Python {job.python} and glibc {check.tested_glibc}")
-        test.run_tests(job, wheel, source, environment, place, session, check)
+        test.run_tests(job, wheel, source, environment, place, session, check, supply.cores.share())
     check.ok = True

@@ -19,7 +19,7 @@ from truewheel.results import JobResult
 from truewheel.source.project import Project, open_project
 from truewheel.store.disk import Store
 from truewheel.store.downloads import Downloads
-from truewheel.targets import BUILD_MACHINE
+from truewheel.targets import BUILD_MACHINE, GLIBCS, TARGETS
 
 _FILE = "truewheel.lock"
 
@@ -68,7 +68,9 @@ def _discover(job: Job, workshop: Workshop) -> JobResult:
     store, pins = workshop.provisioner.store, workshop.provisioner.pins
     result = JobResult(job, store.folder("logs", digest(job.project)) / f"lock-{job.name}.log")
     with workshop.attempt(result) as supply:
-        _, reply = supply.run_backend(workshop.snapshot, "metadata")
+        reply = supply.run_backend(supply.new_build(workshop.snapshot), "metadata")
+        for glibc in GLIBCS[GLIBCS.index(job.settings.glibc) :]:
+            pins.toolchain(parts.sysroot(job, glibc))
         if job.runs_tests:
             supply.session.step("provision")
             supply.pins(add_wheel_requirements(job.test_needs, reply.metadata, job.settings.test_extras))
@@ -81,14 +83,14 @@ def _discover(job: Job, workshop: Workshop) -> JobResult:
 
 def _discover_sdists(supply: Supply) -> None:
     """Requirements that are sdists have build requirements of their own, which a stored wheel would hide."""
-    seen: set[PythonPin] = set()
+    seen: set[tuple[PythonPin, str]] = set()
     while True:
         used = supply.provisioner.pins.used(supply.job.project).resolutions
-        mine = {pin for entry in used if entry.wanted.python == str(supply.job.python) for pin in entry.files}
-        if not (sdists := {pin for pin in mine if not pin.is_wheel} - seen):
+        mine = [entry for entry in used if entry.wanted.python == str(supply.job.python)]
+        if not (sdists := {(pin, it.wanted.target) for it in mine for pin in it.files if not pin.is_wheel} - seen):
             return
-        for pin in sdists:
-            supply.build_requirement(pin, "metadata")
+        for pin, target in sdists:
+            supply.build_requirement(pin, TARGETS[target], "metadata")
         seen |= sdists
 
 

@@ -15,6 +15,7 @@ from truewheel.plan.jobs import Job
 from truewheel.reports.diagnosis import diagnose
 from truewheel.results import JobResult
 from truewheel.sandbox.choose import open_sandbox
+from truewheel.sandbox.cores import Cores
 from truewheel.sandbox.interface import Sandbox
 from truewheel.sandbox.session import Session
 from truewheel.source.project import Project
@@ -30,6 +31,7 @@ class Workshop:
     sandbox: Sandbox
     provisioner: Provisioner
     snapshot: Snapshot
+    cores: Cores
     workers: int
 
     @contextmanager
@@ -44,11 +46,9 @@ class Workshop:
                 session.write(f"note: {note}")
             for path, reason in self.snapshot.left_out.items():
                 session.write(f"left out {path}: {reason}")
-            # Jobs that wait to learn whether they are needed use no cores meanwhile.
-            cores = self.options.cores if job.may_share_wheel else max(1, self.options.cores // self.workers)
             try:
-                store.observer.check()
-                yield Supply(job, session, self.provisioner, cores, self.options.cache)
+                with self.cores.holding_one(store.observer):
+                    yield Supply(job, session, self.provisioner, self.cores, self.options.cache)
             except Exception as caught:
                 step = session.steps[-1][0] if session.steps else "start"
                 error = Interrupted() if store.observer.cancelled else explained(caught)
@@ -76,4 +76,11 @@ def open_workshop(
     never = [store.top, *outputs]
     snapshot = take_snapshot(project, scratch / "source", never=never, include=include, observer=store.observer)
     provisioner = Provisioner(store, pins, offline=options.offline)
-    return Workshop(options, sandbox, provisioner, snapshot, workers=min(options.cores, len(jobs)))
+    return Workshop(
+        options,
+        sandbox,
+        provisioner,
+        snapshot,
+        Cores(scratch / "cores", options.cores),
+        workers=min(options.cores, len(jobs)),
+    )

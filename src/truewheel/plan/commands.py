@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from truewheel.compilers import COMPILERS
 from truewheel.guest import paths
 from truewheel.guest.protocol import EPOCH
-from truewheel.plan import flags, parts
+from truewheel.plan import cross, flags, parts, sanitizers
 from truewheel.plan.jobs import Job
 from truewheel.settings import cibuildwheel
 from truewheel.targets import BUILD_GLIBC
@@ -22,20 +23,34 @@ def hooks(job: Job) -> dict[str, str]:
 
 
 def config_settings(job: Job) -> dict[str, Any]:
-    return {
+    filled = {
         key: fill(job, value) if isinstance(value, str) else [fill(job, item) for item in value]
         for key, value in job.settings.config_settings.items()
     }
+    for key, first in cross.config_settings(job).items():
+        own = filled.get(key, [])
+        filled[key] = [first, *([own] if isinstance(own, str) else own)]
+    return filled
+
+
+def startup(job: Job, cores: int) -> dict[str, dict[str, Any]]:
+    """What the build's Python does when it starts: the guest's `startup_*` modules, with their arguments."""
+    modules = {"cross": cross.startup(job)} if job.target.is_foreign else {}
+    return modules | ({"parallel": {"workers": cores}} if job.settings.parallel_compile and cores > 1 else {})
 
 
 def repair_command(job: Job) -> str:
     """The sandbox fills in `{wheel}`."""
+    # A sanitizer's library must be loaded before the interpreter, so a copy in the wheel would be of no use.
+    repair = "auditwheel repair" + "".join(f" --exclude {library}" for library in sanitizers.libraries(job))
     if job.settings.repair_wheel_command:
-        return fill(job, job.settings.repair_wheel_command, dest_dir=paths.FINAL_WHEEL)
+        return fill(job, job.settings.repair_wheel_command, dest_dir=paths.FINAL_WHEEL).replace(
+            "auditwheel repair", repair
+        )
     # --only-plat, because an older tag would promise a glibc that the wheel is never loaded on.
     options = f"--plat {job.target.platform_tag(job.settings.glibc)} --only-plat{' --strip' * job.settings.strip}"
     # The wheel is packed once more afterwards, so that compressing it here would be wasted.
-    return f"auditwheel repair {options} -z 0 -w {paths.FINAL_WHEEL} {{wheel}}"
+    return f"{repair} {options} -z 0 -w {paths.FINAL_WHEEL} {{wheel}}"
 
 
 def test_command(job: Job, wheel: str) -> str:
@@ -63,29 +78,41 @@ def _common_variables(job: Job, glibc: str) -> dict[str, str]:
     }
 
 
-def test_variables(job: Job, glibc: str) -> dict[str, str]:
-    return _common_variables(job, glibc)
+def test_library_folders(job: Job) -> list[str]:
+    return [f"{paths.part(name)}/lib" for name in parts.test_packages(job)]
+
+
+def test_variables(job: Job, glibc: str, cores: int) -> dict[str, str]:
+    return {
+        **_common_variables(job, glibc),
+        **sanitizers.test_variables(job),
+        **cross.library_variables(job, test_library_folders(job)),
+        "PYTEST_XDIST_AUTO_NUM_WORKERS": str(cores),
+    }
 
 
 def runtime_library_folders(job: Job) -> list[str]:
-    """Where a build finds libraries to run its probes, and auditwheel those to vendor: libgomp is the compiler's."""
-    return [*flags.library_folders(job), f"{paths.part(parts.compiler(job))}/lib"]
+    """Where a build finds libraries to run its probes, and auditwheel those to vendor, such as libgomp."""
+    holder = parts.sysroot(job, job.settings.glibc) if job.target.is_foreign else parts.compiler(job)
+    return [*flags.library_folders(job), f"{paths.part(holder)}/lib"]
 
 
 def build_variables(job: Job, cores: int) -> dict[str, str]:
     common = _common_variables(job, BUILD_GLIBC)
     prefixes, sysroot = flags.prefixes(job), parts.sysroot_path(job)
+    system = paths.FOREIGN_LIBRARIES if job.target.is_foreign else "/lib64"
     return common | {
         # For scripts such as xml2-config.
         "PATH": ":".join([common["PATH"], *(f"{prefix}/bin" for prefix in prefixes[1:])]),
-        "CC": "gcc",
-        "CXX": "g++",
+        "CC": COMPILERS[job.settings.toolchain].cc,
+        "CXX": COMPILERS[job.settings.toolchain].cxx,
         # Around the wrapper, a project's own ccache would not see the config's flags.
         "CCACHE_DISABLE": "1",
         "PYTHONHASHSEED": "0",
         # All sources have one age, so Cython could not tell that a generated file is out of date.
         "CYTHON_FORCE_REGEN": "1",
         "PKG_CONFIG_LIBDIR": ":".join(f"{p}/{sub}/pkgconfig" for p in prefixes for sub in ("lib", "lib64", "share")),
+        "CMAKE_TOOLCHAIN_FILE": f"{paths.GUEST}/toolchain.cmake",
         "CMAKE_PREFIX_PATH": ":".join(prefixes),
         "CMAKE_LIBRARY_PATH": f"{sysroot}/usr/lib64",
         # CMake 4 refuses projects that ask for an older one.
@@ -93,6 +120,8 @@ def build_variables(job: Job, cores: int) -> dict[str, str]:
         "CMAKE_BUILD_PARALLEL_LEVEL": str(cores),
         "AUDITWHEEL_PLAT": job.target.platform_tag(job.settings.glibc),
         "AUDITWHEEL_ARCH": job.target.name,
-        "AUDITWHEEL_LD_LIBRARY_PATH": ":".join(["/lib64", *runtime_library_folders(job)]),
-        **({} if job.settings.strip else {"TRUEWHEEL_KEEP_SYMBOLS": "1"}),
+        "AUDITWHEEL_LD_LIBRARY_PATH": ":".join([system, *runtime_library_folders(job)]),
+        **sanitizers.build_variables(job),
+        **cross.build_variables(job),
+        **cross.library_variables(job, runtime_library_folders(job)),
     }

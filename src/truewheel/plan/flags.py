@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from truewheel.compilers import COMPILERS
 from truewheel.guest import paths
-from truewheel.plan import parts
+from truewheel.plan import parts, sanitizers
 from truewheel.plan.jobs import Job
+from truewheel.targets import BUILD_MACHINE
 
 # Modules carry their own C++ runtime, since the tag promises only an old one.
 # - It must be hidden, or two modules mix their copies and crash. Hiding every archive (ALL) would also hide a PyInit
@@ -13,7 +15,6 @@ from truewheel.plan.jobs import Job
 _CXX_RUNTIME = ("-static-libstdc++", "-Wl,--exclude-libs,libstdc++.a:libsupc++.a", "-Wl,--gc-sections")
 # GCC 15 defaults to C23, whose `bool` and empty parameter lists break much of the C that builds everywhere else.
 _C_STANDARD = "-std=gnu17"
-_STRIPPING = ["-s", "-Wl,-s", "-Wl,--strip-all", "-Wl,-S", "-Wl,--strip-debug"]
 
 
 def library_folders(job: Job) -> list[str]:
@@ -31,25 +32,32 @@ def wrapper_settings(job: Job) -> dict[str, Any]:
     settings = job.settings
     level = f"-O{settings.optimization}"
     for_debugger = settings.optimization in "0g"
-    first = [f"--sysroot={parts.sysroot_path(job)}", *job.target.cpus[settings.cpu], *[level] * (not for_debugger)]
+    compiler, triplet = COMPILERS[settings.toolchain], job.target.triplet
+    first = [flag.format(triplet=triplet) for flag in compiler.flags]
+    first += [f"--sysroot={parts.sysroot_path(job)}", *job.target.cpus[settings.cpu], *[level] * (not for_debugger)]
     if job.package_path != paths.PROJECT:
         # A package gives the same bytes from within a checkout as from its own folder.
         first.append(f"-ffile-prefix-map={job.package_path}={paths.PROJECT}")
     last = [*[level] * for_debugger, *["-g"] * settings.debug_info, *["-UNDEBUG"] * settings.assertions]
+    last += sanitizers.compiler_flags(job)
     # These come after the sysroot, so that no package replaces a header of the C library.
     last += [f"-idirafter{prefix}/include" for prefix in prefixes(job)]
     libraries = [flag for folder in library_folders(job) for flag in (f"-L{folder}", f"-Wl,-rpath-link,{folder}")]
 
-    programs = f"{paths.part(parts.compiler(job))}/bin/{job.target.triplet}"
+    programs = f"{paths.part(parts.compiler(job))}/bin"
+    for_build = {"prefix": f"{BUILD_MACHINE.triplet}-", "c": parts.for_build("c"), "cxx": parts.for_build("cxx")}
+    link = [*compiler.link_flags, *compiler.sanitizer_link_flags * bool(settings.sanitizers)]
     return {
-        "drivers": {"c": f"{programs}-gcc", "cxx": f"{programs}-g++", "cpp": f"{programs}-cpp"},
+        "drivers": {kind: f"{programs}/{name.format(triplet=triplet)}" for kind, name in compiler.drivers.items()},
+        "for-build": for_build if job.target.is_foreign else None,
         "c": {"first": [*first, _C_STANDARD], "last": [*last, *settings.cflags]},
         "cxx": {"first": first, "last": [*last, *settings.cxxflags]},
         "link": {
-            "first": [f"-L{paths.STATIC_LIBRARIES}", *_CXX_RUNTIME, "-Wl,--build-id"],
+            "first": [*link, f"-L{paths.STATIC_LIBRARIES}", *_CXX_RUNTIME, "-Wl,--build-id"],
             "last": [*libraries, *settings.ldflags],
         },
-        "drop": [] if settings.strip else _STRIPPING,
+        "drop": list(settings.drop_flags),
+        "mark": f"{paths.GUEST}/mark.h",
     }
 
 

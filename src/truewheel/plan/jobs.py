@@ -8,11 +8,12 @@ from pathlib import Path, PurePosixPath
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from truewheel.errors import SettingsError, suggest
+from truewheel.errors import SettingsError
 from truewheel.guest import paths
+from truewheel.locks import toolchains
 from truewheel.locks.model import Wanted
 from truewheel.plan.requirements import plan_needs
-from truewheel.plan.stack import Stack, identifier
+from truewheel.plan.stack import Stack, check_combination, identifier
 from truewheel.pythons import PYTHONS, Python, parse_python
 from truewheel.settings import cibuildwheel, offline
 from truewheel.settings.configs import config_name
@@ -69,9 +70,7 @@ def plan_job(
     project: Project, configs: tuple[str, ...], python: Python, resolved: Resolved, notes: Sequence[str], *, tests: bool
 ) -> Job:
     settings = resolved.settings
-    if settings.cpu not in (cpus := TARGETS[settings.target].cpus):
-        message = f"{resolved.origin('cpu')}: {settings.target} has no cpu '{settings.cpu}'"
-        raise SettingsError(message, hint=suggest(settings.cpu, cpus))
+    check_combination(resolved)
     runs_tests = tests and bool(settings.test_command)
     if runs_tests and settings.test_skip:
         runs_tests = not cibuildwheel.selects(settings.test_skip, identifier(python, settings.target))
@@ -90,7 +89,7 @@ def plan_job(
         test_needs=needs.test,
         runs_tests=runs_tests,
         may_share_wheel=not python.free_threaded and _mentions_stable_abi(project, settings),
-        notes=(*notes, *needs.notes, *_offline_notes(resolved, runs_tests)),
+        notes=(*notes, *needs.notes, *_offline_notes(resolved, runs_tests), *_label_notes(resolved)),
     )
 
 
@@ -104,8 +103,14 @@ def _choose_pythons(project: Project, settings: Settings, default_all: bool) -> 
             f"{project.name} requires Python {requires}, which excludes {', '.join(map(str, refused))}",
             hint=f"choose with --python from: {', '.join(map(str, allowed))}" if allowed else "",
         )
+    locked = [python for python in PYTHONS if TARGETS[settings.target].part(python.part) in toolchains.names()]
+    if refused := sorted(chosen.difference(locked)):
+        raise SettingsError(
+            f"there is no locked Python {', '.join(map(str, refused))} for {settings.target}",
+            hint=f"choose with --python from: {', '.join(map(str, locked))}",
+        )
     if "all" in names:
-        for python in allowed:
+        for python in set(allowed).intersection(locked):
             build = identifier(python, settings.target)
             if cibuildwheel.selects(settings.build, build) and not cibuildwheel.selects(settings.skip, build):
                 chosen.add(python)
@@ -119,7 +124,8 @@ def _choose_pythons(project: Project, settings: Settings, default_all: bool) -> 
 
 def supports(requires_python: str, python: Python) -> bool:
     try:
-        return SpecifierSet(requires_python).contains(f"3.{python.minor}.99")
+        # A wheel is for a minor version, so it is enough that some release of it is allowed.
+        return any(SpecifierSet(requires_python).filter(f"3.{python.minor}.{patch}" for patch in (99, *range(30))))
     except InvalidSpecifier:
         raise SettingsError(f"the project's Requires-Python, '{requires_python}', is not valid") from None
 
@@ -145,6 +151,12 @@ def _mentions_stable_abi(project: Project, settings: Settings) -> bool:
     )
     texts = [path.read_text(encoding="utf-8", errors="replace") for path in files]
     return bool(_STABLE_ABI.search(str([texts, backend_tables, settings.config_settings, settings.environment])))
+
+
+def _label_notes(resolved: Resolved) -> list[str]:
+    if resolved.settings.cpu == "baseline" or resolved.settings.label:
+        return []
+    return [f"{resolved.origin('cpu')} sets 'cpu' but no 'label', so the wheel will look like a portable one"]
 
 
 def _offline_notes(resolved: Resolved, runs_tests: bool) -> list[str]:

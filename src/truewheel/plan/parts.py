@@ -1,15 +1,26 @@
 """Which parts a job's roots are made of."""
 
+from truewheel.compilers import COMPILERS
 from truewheel.guest import paths
 from truewheel.locks.model import Spec
 from truewheel.plan.jobs import Job
-from truewheel.targets import BUILD_GLIBC
+from truewheel.targets import BUILD_GLIBC, BUILD_MACHINE, GLIBCS
 
 SYSTEM, HEADERS, BUILD_TOOLS, TEST_TOOLS = "system-packages", "header-packages", "build-tools", "test-tools"
+NATIVE_COMPILER, NATIVE_SYSROOT = "gcc", f"sysroot-{GLIBCS[0]}"
 
 
 def compiler(job: Job) -> str:
     return job.target.part(job.settings.toolchain)
+
+
+def python(job: Job) -> str:
+    """The one that the wheel is for. Builds run on `job.python.part`, which is the build machine's."""
+    return job.target.part(job.python.part)
+
+
+def emulator(job: Job) -> str:
+    return job.target.part("qemu")
 
 
 def sysroot(job: Job, glibc: str) -> str:
@@ -19,6 +30,13 @@ def sysroot(job: Job, glibc: str) -> str:
 def sysroot_path(job: Job) -> str:
     """The headers and libraries that the job's code is compiled against."""
     return f"{paths.part(sysroot(job, job.settings.glibc))}/{job.target.triplet}/sysroot"
+
+
+def for_build(language: str) -> list[str]:
+    """In a cross build, the command that compiles for the build machine."""
+    driver = COMPILERS[NATIVE_COMPILER].drivers[language].format(triplet=BUILD_MACHINE.triplet)
+    sysroot = f"{paths.part(NATIVE_SYSROOT)}/{BUILD_MACHINE.triplet}/sysroot"
+    return [f"{paths.part(NATIVE_COMPILER)}/bin/{driver}", f"--sysroot={sysroot}"]
 
 
 def build_packages(job: Job) -> dict[str, Spec]:

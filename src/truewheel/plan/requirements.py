@@ -17,6 +17,7 @@ from truewheel.locks.model import Wanted
 from truewheel.pythons import Python, parse_python
 from truewheel.settings.model import Settings
 from truewheel.source.project import Project
+from truewheel.targets import BUILD_MACHINE
 
 # What PEP 518 and pypa/build assume of a project that names none.
 _LEGACY_REQUIRES = ["setuptools >= 40.8.0"]
@@ -67,7 +68,9 @@ def plan_needs(project: Project, root: Path, settings: Settings, python: Python,
         return add_requirements(msgspec.structs.replace(empty, constraints=constraints), found.requirements)
 
     test_needs = msgspec.structs.replace(wanted(test), provided=test.provided)
-    return Needs(wanted(build), test_needs, (*build.notes, *test.notes))
+    # A cross build's markers see the target, but its programs run on the build machine.
+    build_needs = msgspec.structs.replace(wanted(build), target=BUILD_MACHINE.name)
+    return Needs(build_needs, test_needs, (*build.notes, *test.notes))
 
 
 def add_requirements(wanted: Wanted, more: Iterable[str]) -> Wanted:

@@ -6,11 +6,13 @@ from pathlib import Path
 
 from truewheel.errors import SettingsError
 from truewheel.files import read_toml
+from truewheel.locks import toolchains
 from truewheel.pythons import Python
 from truewheel.settings import cibuildwheel
 from truewheel.settings.configs import DEFAULTS, Configs
 from truewheel.settings.layers import Layer, Resolved, parse_layer, stack
 from truewheel.source.project import Project
+from truewheel.targets import TARGETS
 
 
 def identifier(python: Python, target: str) -> str:
@@ -25,8 +27,8 @@ def find_configs(project: Project | None) -> Configs:
     return Configs({folder: project.shown(folder) for folder in folders})
 
 
-def default_settings() -> Resolved:
-    return stack(Configs({}).expand(DEFAULTS))
+def default_settings(target: str) -> Resolved:
+    return stack([*Configs({}).expand(DEFAULTS), Layer("the job", {"target": target})])
 
 
 class Stack:
@@ -55,6 +57,23 @@ class Stack:
             build = identifier(python, self.resolve().settings.target) if python else None
             layers.append(parse_layer(table.origin, table.values(build)))
         return stack([*layers, *self._above])
+
+
+def check_combination(resolved: Resolved) -> None:
+    """Refuse settings that are each valid, but cannot hold together."""
+    settings, target = resolved.settings, TARGETS[resolved.settings.target]
+
+    def refuse(key: str, reason: str) -> SettingsError:
+        stated = f"{resolved.origin(key)} sets '{key}' and {resolved.origin('target')} sets the target {target.name}"
+        return SettingsError(f"{stated}, but {reason}", hint="build with one or the other")
+
+    if settings.cpu not in target.cpus:
+        owner = next(other.name for other in TARGETS.values() if settings.cpu in other.cpus)
+        raise refuse("cpu", f"{settings.cpu} is an instruction set of {owner}, which {target.name} processors lack")
+    if target.part(settings.toolchain) not in toolchains.names():
+        raise refuse("toolchain", f"no locked {settings.toolchain} compiles for {target.name}")
+    if settings.sanitizers and target.is_foreign:
+        raise refuse("sanitizers", "sanitizers need the real processor, and that target's tests run under QEMU")
 
 
 def _check_heading(project: Project) -> None:

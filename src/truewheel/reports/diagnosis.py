@@ -59,9 +59,9 @@ def diagnose(
     elif step in ("build", "before-all", "before-build"):
         lines = _build_lines(output, compiles)
     elif step == "load":
-        lines = []
+        lines = _sanitizer_lines(output)
     else:
-        lines = _test_lines(output) or _cause_lines(output) or _last_lines(output)
+        lines = _sanitizer_lines(output) or _test_lines(output) or _cause_lines(output) or _last_lines(output)
     excerpt = "\n".join(line[:_LONGEST_LINE] for line in lines[:_MOST_LINES])
     return replace(failure, excerpt=excerpt, hint=error.hint or _hint(step, output, excerpt, job, snapshot))
 
@@ -115,6 +115,12 @@ def _last_lines(output: str) -> list[str]:
     return [*before.splitlines()[-3:] * ("CalledProcessError" in rest), *frames[-3:], *lines[end:][-8:]]
 
 
+def _sanitizer_lines(output: str) -> list[str]:
+    """The first report's title, and the top of its stack."""
+    report = re.search(r"(ERROR: \w+Sanitizer|\S+:\d+:\d+: runtime error: ).*\n(.*\S.*\n){0,5}", output)
+    return report[0].splitlines() if report else []
+
+
 def _test_lines(output: str) -> list[str]:
     """The names of the tests that failed, and why the first did."""
     failed = re.findall(r"^(?:FAILED|ERROR) \S*(?:::|\.py).*|^(?:FAIL|ERROR): \w+ \(.*", output, re.MULTILINE)
@@ -162,6 +168,11 @@ def _hint(step: str, output: str, excerpt: str, job: Job, snapshot: Snapshot) ->
             f"something in the wheel, perhaps one of 'system-packages', needs newer system libraries than glibc "
             f"{job.settings.glibc} comes with. Try an older version of that package, or --config manylinux_2_28"
         )
+    if job.target.is_foreign and (
+        flag := re.search(r"unrecognized command-line option '(-m\S+)'|value 'native'", excerpt)
+    ):
+        name = flag[1] or "-march=native"
+        return f'{name} is not for {job.target.name}; set drop-flags = ["{name}"]'
     if "Read-only file system" in excerpt:
         return "a build may write only to the project, /usr/local, /tmp and its home"
     if in_tests and re.search(r"no tests ran|Ran 0 tests|file or directory not found|can't open file", output):

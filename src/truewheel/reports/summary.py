@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 
 from truewheel import __version__
+from truewheel.audit.findings import as_data
 from truewheel.files import replacing
 from truewheel.reports.diagnosis import clean
 from truewheel.results import Check, Failure, JobResult, Run
@@ -44,6 +45,7 @@ def _job(result: JobResult) -> dict[str, object]:
         "log": clean(str(result.log)),
         "wheel": asdict(wheel) | {"path": clean(str(wheel.path))} if wheel else None,
         "failure": _failure(result.failure),
+        "findings": list(map(as_data, result.findings)),
         "checks": [_check(check) for check in result.checks],
         "steps": [{"name": name, "seconds": round(end - start, 3)} for name, start, end in result.steps],
         "compiles": [

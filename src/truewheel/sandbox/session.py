@@ -16,7 +16,7 @@ from truewheel.guest import paths, protocol
 from truewheel.observer import Observer
 from truewheel.sandbox.interface import HOSTNAME, Root, Sandbox, Tree
 
-Request = protocol.Install | protocol.Build | protocol.Load | protocol.Test
+Request = protocol.Install | protocol.Run | protocol.Build | protocol.Load | protocol.Test
 
 _STEP = re.compile(rb"^" + re.escape(protocol.STEP_MARK.encode()) + rb"([a-z-]{1,20})\n", re.MULTILINE)
 _MOST_OUTPUT_READ = 4 << 20
@@ -29,6 +29,10 @@ class Place:
     root: Root
     python: str
     trees: tuple[Tree, ...] = ()
+
+    @property
+    def emulates(self) -> bool:
+        return any(tree.at == paths.EMULATION for tree in self.trees)
 
 
 class Session:
@@ -74,6 +78,9 @@ class Session:
         private = {at: self.folder() for at in (paths.CALL, "/etc", "/tmp") if all(tree.at != at for tree in trees)}
         (private[paths.CALL] / protocol.REQUEST_FILE).write_bytes(msgspec.json.encode(request))
         _write_etc(private["/etc"], *self.sandbox.user)
+        if place.emulates:
+            # By its bare name, so that each loader finds the build for its own machine.
+            (private["/etc"] / "ld.so.preload").write_text(f"{paths.EMULATION_LIBRARY}\n")
         trees = [*place.trees, *trees, *(Tree(path, at, writable=True) for at, path in private.items())]
         # The shell stays, as process 1, to reap orphans.
         script = f"cd {paths.GUEST_PARENT} && {place.python} -Es -X utf8 -m guest {type(request).__name__}; exit $?"

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
@@ -10,51 +11,56 @@ from truewheel.files import digest, sha256_of
 from truewheel.guest import paths
 from truewheel.sandbox.interface import Root, Tree
 from truewheel.store.disk import Store
+from truewheel.targets import BUILD_MACHINE
 
 TOP_LINKS = {"bin": "usr/bin", "sbin": "usr/bin", "lib": "usr/lib", "lib64": "usr/lib64", "var/tmp": "../tmp"}
 # What manylinux wheels, NumPy's among them, expect of any system beside glibc.
 _SYSTEM_LIBRARIES = ("libgcc_s.so.1", "libstdc++.so.6", "libz.so.1")
 _WRAPPED = ("gcc", "cc", "g++", "c++", "cpp")
 _ALIASES = {"sh": "bash", "awk": "gawk", "pkg-config": "pkg-config.bin", "gmake": "make"}
-_GUEST = f"{paths.GUEST_PARENT}/guest"
 
 
-def assemble(
-    store: Store,
-    parts: Sequence[Tree],
-    *,
-    glibc: Tree,
-    python: Tree,
-    programs: Sequence[Tree],
-    compiler: Tree | None = None,
-    headers: Tree | None = None,
-) -> Root:
-    """The other arguments give roles to members of `parts`. Among `programs`, a later one wins."""
+@dataclass(frozen=True)
+class Roles:
+    """Which of a root's parts does what."""
 
+    glibc: Tree
+    python: Tree
+    # A later one wins.
+    programs: tuple[Tree, ...]
+    compiler: Tree | None = None
+    headers: Tree | None = None
+    # What a foreign target's programs run on.
+    foreign_glibc: Tree | None = None
+
+
+def assemble(store: Store, parts: Sequence[Tree], roles: Roles) -> Root:
     def fill(folder: Path) -> None:
         links = {f"/{name}": target for name, target in TOP_LINKS.items()} | {"/usr/sbin": "bin"}
-        links |= _system_links(glibc)
-        for part in programs:
+        links |= _system_links(roles.glibc)
+        for part in roles.programs:
             links |= _links(part, "bin/*", "/usr/bin")
-        links |= _links(python, "bin/python*", "/usr/bin")
+        links |= _links(roles.python, "bin/python*", "/usr/bin")
         links |= {f"/usr/bin/{name}": to for name, to in _ALIASES.items() if f"/usr/bin/{to}" in links}
-        if compiler and headers:
-            links |= _compiler_links(compiler)
-            links |= _links(headers, "*/sysroot/usr/include", "/usr")
+        if roles.compiler and roles.headers:
+            links |= _compiler_links(roles.compiler)
+            links |= _links(roles.headers, "*/sysroot/usr/include", "/usr")
+        if roles.foreign_glibc:
+            links |= _foreign_links(roles.foreign_glibc, builds=roles.compiler is not None)
         _write(folder, links)
 
-    # The roles follow from the parts, and the rest from this file and the guest's.
-    name = digest([part.path.name for part in parts], glibc.at, _code_digest())
+    places = [tree and tree.at for tree in (roles.glibc, roles.python, roles.headers, roles.foreign_glibc)]
+    name = digest([part.path.name for part in parts], places, guest_digest(), sha256_of(Path(__file__)))
     return Root(tuple(parts), store.ensure("skeletons", name, fill))
 
 
 def _guest_files() -> list[Path]:
-    return sorted(path for path in Path(guest.__file__).parent.iterdir() if path.suffix in (".py", ".sh"))
+    return sorted(path for path in Path(guest.__file__).parent.iterdir() if path.is_file())
 
 
 @cache
-def _code_digest() -> str:
-    return digest([(path.name, sha256_of(path)) for path in (Path(__file__), *_guest_files())])
+def guest_digest() -> str:
+    return digest([(path.name, sha256_of(path)) for path in _guest_files()])
 
 
 def _links(part: Tree, pattern: str, folder: str) -> dict[str, str]:
@@ -74,27 +80,43 @@ def _system_links(glibc: Tree) -> dict[str, str]:
     return {link: to for pattern, folder in places.items() for link, to in _links(glibc, pattern, folder).items()}
 
 
+def _foreign_links(glibc: Tree, *, builds: bool) -> dict[str, str]:
+    links = {
+        f"/usr/lib64/{paths.EMULATION_LIBRARY}": f"{paths.EMULATION}/native.so",
+        f"{paths.FOREIGN_LIBRARIES}/{paths.EMULATION_LIBRARY}": f"{paths.EMULATION}/foreign.so",
+    }
+    for pattern in ("*/sysroot/lib64/*.so.*", *(f"lib/{library}" for library in _SYSTEM_LIBRARIES)):
+        links |= _links(glibc, pattern, paths.FOREIGN_LIBRARIES)
+    for folder in ("/usr/lib", "/usr/lib64"):
+        links |= _links(glibc, "*/sysroot/lib64/ld*.so.*", folder)
+    if builds:
+        wrapped = (f"/usr/bin/{BUILD_MACHINE.triplet}-{name}" for name in ("gcc", "g++"))
+        return links | dict.fromkeys(wrapped, f"{paths.GUEST}/compiler.py")
+    return links | _links(glibc, "*/sysroot/usr/lib64/gconv", "/usr/lib64")
+
+
 def _compiler_links(compiler: Tree) -> dict[str, str]:
-    """The compiler's programs under their plain names, with wrappers in place of its drivers and strip."""
+    """The compiler's programs under their full and plain names, with wrappers in place of its drivers and strip."""
     triplet = next(compiler.path.glob("lib/gcc/*")).name
     programs = _links(compiler, f"bin/{triplet}-*", "/usr/bin")
     links = {link.replace(f"/{triplet}-", "/"): target for link, target in programs.items()}
     links[paths.REAL_STRIP] = links["/usr/bin/strip"]
-    links["/usr/bin/strip"] = f"{_GUEST}/strip.sh"
-    links |= {
-        f"/usr/bin/{prefix}{name}": f"{_GUEST}/compiler.py" for name in _WRAPPED for prefix in ("", f"{triplet}-")
-    }
+    links |= dict.fromkeys(("/usr/bin/strip", "/usr/bin/llvm-strip"), f"{paths.GUEST}/strip.sh")
+    wrapped = (*_WRAPPED, *(name for name in ("clang", "clang++") if f"/usr/bin/{name}" in links))
+    links |= {f"/usr/bin/{name}": f"{paths.GUEST}/compiler.py" for name in wrapped}
     # These scripts call the real driver, past the wrapper.
     links = {link: target for link, target in links.items() if link not in ("/usr/bin/c89", "/usr/bin/c99")}
-    return links | _links(compiler, "lib/gcc/*/*/libstdc++.a", paths.STATIC_LIBRARIES)
+    links |= {link.replace("/bin/", f"/bin/{triplet}-"): target for link, target in links.items()}
+    llvm = _links(compiler, "bin/llvm-*", "/usr/bin") | _links(compiler, "bin/*lld", "/usr/bin")
+    return llvm | links | _links(compiler, "lib/gcc/*/*/libstdc++.a", paths.STATIC_LIBRARIES)
 
 
 def _write(folder: Path, links: dict[str, str]) -> None:
-    for name in (paths.LOCAL, _GUEST):
+    for name in (paths.LOCAL, paths.GUEST):
         (folder / name.lstrip("/")).mkdir(parents=True)
     for link, target in links.items():
         path = folder / link.lstrip("/")
         path.parent.mkdir(parents=True, exist_ok=True)
         path.symlink_to(target)
     for file in _guest_files():
-        Path(shutil.copy(file, folder / _GUEST.lstrip("/"))).chmod(0o755)
+        Path(shutil.copy(file, folder / paths.GUEST.lstrip("/"))).chmod(0o755)

@@ -32,7 +32,7 @@ _IGNORED = {
     "manylinux-*-image": "there is no base image; the 'glibc' setting chooses the tag",
     "musllinux-*-image": "only manylinux wheels are built",
     "container-engine": "--sandbox chooses the sandbox",
-    "audit-*": "truewheel checks each wheel itself",
+    "audit-*": "truewheel audits each wheel itself",
     "enable": "the 'python' setting chooses among the locked CPythons",
     "free-threaded-support": "the 'python' setting chooses among the locked CPythons",
     "environment-pass": "builds see no variable of the host; give its value in 'environment'",

@@ -9,6 +9,7 @@ from typing import Any
 
 from packaging.requirements import InvalidRequirement, Requirement
 
+from truewheel.checks import CHECKS
 from truewheel.errors import SettingsError, suggest
 from truewheel.pythons import parse_python
 from truewheel.settings import cibuildwheel
@@ -143,6 +144,13 @@ def _label(value: str) -> tuple[str, ...]:
     return (value,)
 
 
+def _among(value: _Words, valid: Iterable[str], name_of: Callable[[str], str] = str) -> tuple[str, ...]:
+    for name in map(name_of, items := split_names(value)):
+        if name not in valid:
+            raise SettingsError(f"'{name}' is not valid", hint=suggest(name, valid))
+    return items
+
+
 def _text(value: _Scalar) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
@@ -163,6 +171,8 @@ PATHS = Kind("a list of paths", _Words, _paths)
 PYTHONS = Kind("a version or a list of versions", _Words, _pythons)
 LABEL = Kind("text", str, _label, collect)
 FLAGS = Kind("a list of flags", _Words, _flags, append)
+SANITIZERS = Kind('a list of "address" and "undefined"', _Words, lambda v: _among(v, ("address", "undefined")), collect)
+WAIVERS = Kind("a list of checks", _Words, lambda v: _among(v, CHECKS, lambda item: item.partition(":")[0]), append)
 PACKAGES = Kind("a list of conda-forge packages", _Words, _packages, append)
 REQUIREMENTS = Kind("a list of requirements", _Words, _requirements, append)
 ENVIRONMENT = Kind("a table of variables", str | dict[str, _Scalar], cibuildwheel.parse_environment, merge_assignments)

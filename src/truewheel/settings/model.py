@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from truewheel.compilers import COMPILERS
 from truewheel.settings import kinds
 from truewheel.settings.kinds import Assignment, Kind
 from truewheel.targets import BUILD_MACHINE, GLIBCS, TARGETS
@@ -30,7 +31,7 @@ class Settings:
     skip: tuple[str, ...] = _setting(kinds.SELECTORS, "What `all` leaves out.")
     label: tuple[str, ...] = _setting(kinds.LABEL, "Gives the wheel a local version and a folder of its own.")
 
-    toolchain: str = _setting(kinds.one_of(["gcc"]), "The locked compiler.", "gcc")
+    toolchain: str = _setting(kinds.one_of(COMPILERS), "The locked compiler.", "gcc")
     target: str = _setting(kinds.one_of(TARGETS), "The architecture of the wheel.", BUILD_MACHINE.name)
     glibc: str = _setting(kinds.one_of(GLIBCS), "The oldest glibc that the wheel runs on.", GLIBCS[0])
     cpu: str = _setting(kinds.one_of(_CPUS), "The instruction set. Give any but the baseline a `label`.", "baseline")
@@ -43,6 +44,13 @@ class Settings:
     cflags: tuple[str, ...] = _setting(kinds.FLAGS, "Flags for C, after the project's own.")
     cxxflags: tuple[str, ...] = _setting(kinds.FLAGS, "Flags for C++, after the project's own.")
     ldflags: tuple[str, ...] = _setting(kinds.FLAGS, "Flags for linking, after the project's own.")
+    drop_flags: tuple[str, ...] = _setting(
+        kinds.FLAGS, "The project's own flags to leave out. A final `*` matches any rest."
+    )
+    sanitizers: tuple[str, ...] = _setting(kinds.SANITIZERS, "Compiled in, and loaded for the tests.")
+    parallel_compile: bool = _setting(
+        kinds.BOOLEAN, "Let setuptools compile the sources of one extension side by side.", True
+    )
 
     system_packages: tuple[str, ...] = _setting(kinds.PACKAGES, "Libraries for the target, vendored into the wheel.")
     header_packages: tuple[str, ...] = _setting(kinds.PACKAGES, "Header-only libraries, the same for every target.")
@@ -64,6 +72,7 @@ class Settings:
         kinds.COMMAND, "Replaces the call of auditwheel. It reads `{wheel}` and writes into `{dest_dir}`.", ""
     )
     optional_modules: tuple[str, ...] = _setting(kinds.NAMES, "Extension modules that may fail to compile.")
+    waive: tuple[str, ...] = _setting(kinds.WAIVERS, "Findings of the audit to accept: `CHECK` or `CHECK:GLOB`.")
 
     test_command: str = _setting(kinds.COMMAND, "Tests the installed wheel. Without it no tests run.", "")
     before_test: str = _setting(kinds.COMMAND, "Runs in the test root before the wheel is installed.", "")

@@ -1,20 +1,22 @@
 """Checking that a wheel is what the job asked for. It only reads the wheel."""
 
 import re
-import zipfile
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from email.parser import HeaderParser
 from pathlib import Path, PurePosixPath
 
-from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.utils import parse_wheel_filename
 
-from truewheel.errors import JobError
+from truewheel.audit.findings import Finding, apply_waivers, errors
+from truewheel.errors import JobError, SettingsError
 from truewheel.guest.protocol import Compile
-from truewheel.plan import tags
+from truewheel.plan import commands, tags
 from truewheel.plan.jobs import Job, supports
 
 _SETUPTOOLS_GAVE_UP = re.compile(r'building extension "([\w.]+)" failed')
+_EXCLUDED = re.compile(r"""--exclude[= ]+["']?([^\s"']+)""")
+_MOST_SHOWN = 15
 
 
 @dataclass(frozen=True)
@@ -28,69 +30,101 @@ class Contents:
         return HeaderParser().parsestr(self.metadata).get("Requires-Python", "")
 
 
-@dataclass(frozen=True)
-class Finding:
-    message: str
-    hint: str = ""
-
-
 def read_wheel(wheel: Path) -> Contents:
+    from truewheel.audit.wheel import elf_members, open_wheel
+
     try:
-        parse_wheel_filename(wheel.name)
-        with zipfile.ZipFile(wheel) as archive:
-            names = archive.namelist()
-            (metadata,) = (name for name in names if re.fullmatch(r"[^/]+\.dist-info/METADATA", name))
-            binaries = tuple(name for name in names if _is_elf(archive, name))
-            return Contents(wheel.name, archive.read(metadata).decode(errors="replace"), binaries)
-    except (InvalidWheelFilename, zipfile.BadZipFile, ValueError) as error:
-        raise JobError(f"{wheel.name} is not a valid wheel: {error}") from None
+        with open_wheel(wheel) as archive:
+            found = [name for name in archive.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", name)]
+            if len(found) != 1:
+                raise JobError(f"{wheel.name} is not a valid wheel: it has {len(found)} METADATA files")
+            return Contents(wheel.name, archive.read(found[0]).decode(errors="replace"), elf_members(archive))
+    except SettingsError as error:
+        raise JobError(error.message) from None
 
 
-def _is_elf(archive: zipfile.ZipFile, name: str) -> bool:
-    with archive.open(name) as member:
-        return member.read(4) == b"\x7fELF"
+def check_request(wheel: Contents, job: Job, compiles: Sequence[Compile], build_output: str) -> None:
+    """Refuse a wheel that is not the one that was asked for. No waiver covers these faults."""
+    faults = list(_lost_modules(wheel, job, compiles, build_output))
+    if wheel.binaries:
+        faults += _wrong_tags(wheel, job)
+    elif not faults:
+        faults.append(_no_native_code(wheel, compiles))
+    if faults:
+        raise JobError("; ".join(fault.message for fault in faults), hint=faults[0].hint)
 
 
-def audit(wheel: Contents, job: Job, compiles: Sequence[Compile], build_output: str) -> list[Finding]:
-    lost = list(_lost_modules(wheel, job, compiles, build_output))
-    if not wheel.binaries:
-        return lost or [_no_native_code(wheel, compiles)]
-    return [*lost, *_wrong_tags(wheel, job)]
+def audit(
+    wheel: Path, job: Job, compiles: Sequence[Compile], names: Callable[[str], Mapping[int, str]], *, repaired: bool
+) -> list[Finding]:
+    from truewheel.audit.wheel import audit_wheel
+
+    # Libraries that the repair is told to leave out are missing on purpose.
+    excluded = [f"library:{name}" for name in _EXCLUDED.findall(commands.repair_command(job))]
+    settings = replace(job.settings, waive=(*job.settings.waive, *excluded))
+    findings = audit_wheel(wheel, settings, judge_tag=repaired, names=names).findings
+
+    # One file may have a reason to be unoptimised. All of them together make a debug build.
+    real = [call for call in compiles if not call.probe and not call.failed]
+    sources = {PurePosixPath(source).name for call in real for source in call.sources}
+    if sources and sources <= {PurePosixPath(it.subject).name for it in findings if it.check == "unoptimized"}:
+        findings = [replace(it, warning=False) if it.check == "unoptimized" and it.subject else it for it in findings]
+    return findings
 
 
-def _lost_modules(wheel: Contents, job: Job, compiles: Sequence[Compile], build_output: str) -> Iterator[Finding]:
+def float_mode_findings(modules: Sequence[str], job: Job, known: Sequence[Finding]) -> list[Finding]:
+    """For modules that were seen to change it, unless reading them has shown that already."""
+    from truewheel.audit.code import float_mode
+
+    told = {finding.file for finding in known if finding.check == "float-mode"}
+    found = [float_mode(module, "importing it changes") for module in modules if module not in told]
+    return apply_waivers(found, job.settings.waive)
+
+
+def refuse_errors(findings: Sequence[Finding]) -> None:
+    if not (found := errors(findings)):
+        return
+    lines = [f"[{finding.check}] {finding}" for finding in found[:_MOST_SHOWN]]
+    lines += [f"... and {len(found) - _MOST_SHOWN} more, in the log"] * (len(found) > _MOST_SHOWN)
+    checks = ", ".join(f'"{check}"' for check in dict.fromkeys(finding.check for finding in found))
+    hints = [*dict.fromkeys(finding.hint for finding in found if finding.hint)][:3]
+    hint = "; ".join([*hints, f"to ship it as it is, set waive = [{checks}]"])
+    raise JobError("the wheel fails its audit", excerpt="\n".join(lines), hint=hint)
+
+
+def _lost_modules(wheel: Contents, job: Job, compiles: Sequence[Compile], build_output: str) -> Iterator[JobError]:
     failed = {module for call in compiles if not call.probe for module in call.modules}
     failed |= {name.rpartition(".")[2] for name in _SETUPTOOLS_GAVE_UP.findall(build_output)}
     shipped = {PurePosixPath(name).name.partition(".")[0] for name in wheel.binaries}
     optional = {name.rpartition(".")[2] for name in job.settings.optional_modules}
     for module in sorted(failed - shipped - optional):
-        yield Finding(
+        yield JobError(
             f"the extension module {module} failed to build, and the backend went on without it",
-            "mend it or, if the wheel is right without it, name it in 'optional-modules'",
+            hint="mend it or, if the wheel is right without it, name it in 'optional-modules'",
         )
 
 
-def _no_native_code(wheel: Contents, compiles: Sequence[Compile]) -> Finding:
+def _no_native_code(wheel: Contents, compiles: Sequence[Compile]) -> JobError:
     if any(call.failed and not call.probe for call in compiles):
-        return Finding("the native code failed to build, and the backend fell back to a pure-Python wheel")
-    return Finding(
+        return JobError("the native code failed to build, and the backend fell back to a pure-Python wheel")
+    return JobError(
         f"{wheel.name} is pure Python: it holds no compiled code",
-        "such a project needs no truewheel, since `python -m build` makes its one wheel for every platform. "
+        hint="such a project needs no truewheel, since `python -m build` makes its one wheel for every platform. "
         "If it has native code, the log may tell why its backend left that out",
     )
 
 
-def _wrong_tags(wheel: Contents, job: Job) -> Iterator[Finding]:
+def _wrong_tags(wheel: Contents, job: Job) -> Iterator[JobError]:
     settings = job.settings
     platforms = {tag.platform for tag in parse_wheel_filename(wheel.name)[3]}
     is_manylinux = all(re.fullmatch(rf"manylinux\w+_{settings.target}", platform) for platform in platforms)
     if not is_manylinux or platforms.isdisjoint(job.target.platform_tags(settings.glibc)):
-        yield Finding(
+        yield JobError(
             f"the wheel's tag is {'.'.join(sorted(platforms))}, and the config asks for "
             f"{job.target.platform_tag(settings.glibc)}",
-            "'repair-wheel-command' must give it that tag; remove the setting for truewheel's own repair",
+            hint="'repair-wheel-command' must give it that tag; remove the setting for truewheel's own repair",
         )
     elif not tags.rank(wheel.name, job.python, settings.target, settings.glibc):
-        yield Finding(f"{wheel.name} does not install on Python {job.python}, for which it was built")
+        yield JobError(f"{wheel.name} does not install on Python {job.python}, for which it was built")
     if not supports(wheel.requires_python, job.python):
-        yield Finding(f"the wheel requires Python {wheel.requires_python}, which excludes {job.python}")
+        yield JobError(f"the wheel requires Python {wheel.requires_python}, which excludes {job.python}")

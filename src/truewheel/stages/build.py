@@ -1,5 +1,7 @@
 """Calling a project's build backend in the sandbox."""
 
+import os
+import re
 from pathlib import Path, PurePosixPath
 
 from truewheel.errors import JobError
@@ -7,6 +9,7 @@ from truewheel.files import digest
 from truewheel.guest import paths, protocol
 from truewheel.plan import commands, flags, parts
 from truewheel.plan.jobs import Job
+from truewheel.sandbox.cores import Cores
 from truewheel.sandbox.interface import Tree
 from truewheel.sandbox.session import Place, Session, output_path
 from truewheel.source.snapshot import Snapshot
@@ -16,11 +19,11 @@ class Build:
     """One copy of the source, and the calls that work on it."""
 
     def __init__(
-        self, job: Job, snapshot: Snapshot, place: Place, session: Session, *, cores: int, compiler_cache: Path | None
+        self, job: Job, snapshot: Snapshot, place: Place, session: Session, *, cores: Cores, compiler_cache: Path | None
     ) -> None:
         self._job = job
         self._snapshot = snapshot
-        self._place = place
+        self.place = place
         self._session = session
         self._cores = cores
         self._compiler_cache = compiler_cache
@@ -32,13 +35,14 @@ class Build:
         trees = [
             Tree(environment, paths.VENV),
             Tree(self._snapshot.folder, paths.SOURCE),
+            Tree(self._cores.folder, paths.CORES),
             *(Tree(path, at) for at, path in self._snapshot.git_objects.items()),
             *(Tree(path, at, writable=True) for at, path in self._folders.items()),
         ]
         if self._compiler_cache:
             trees.append(Tree(self._compiler_cache, paths.COMPILER_CACHE, writable=True))
         request, self._started = self._request(goal), True
-        return self._session.call(self._place, request, trees)
+        return self._session.call(self.place, request, trees)
 
     def wheel(self) -> Path:
         folder = self._output(paths.FINAL_WHEEL)
@@ -46,6 +50,17 @@ class Build:
         if len(wheels) != 1:
             raise JobError(f"the build left {len(wheels)} wheels, where one was expected")
         return wheels[0]
+
+    def unrepaired_wheel(self) -> Path | None:
+        """After a failed repair: the wheel with its vendored libraries if it can have any tag at all, else without."""
+        folders = map(self._output, (paths.REJECTED_WHEEL, paths.RAW_WHEEL))
+        return next((output_path(folder, path.name) for folder in folders for path in folder.glob("*.whl")), None)
+
+    def function_names(self, member: str) -> dict[int, str]:
+        """Of a binary in the wheel, by address, from before it was stripped."""
+        listing = self._output(os.path.normpath(f"{paths.SYMBOLS}/{member.replace('..', '_')}"))
+        text = listing.read_text(errors="replace") if listing.is_file() else ""
+        return {int(address, 16): name for address, name in re.findall(r"(?m)^([0-9a-f]+) [tTW] ([^$].*)", text)}
 
     def source_for_tests(self) -> Snapshot:
         """The project with what its hooks added, and with nothing that its backend did."""
@@ -58,19 +73,20 @@ class Build:
 
     def _request(self, goal: str) -> protocol.Build:
         job = self._job
-        compiler = next(part for part in self._place.root.parts if part.at == paths.part(parts.compiler(job)))
+        compiler = next(part for part in self.place.root.parts if part.at == paths.part(parts.compiler(job)))
         ccache = flags.ccache_settings(digest(compiler.path.name)) if self._compiler_cache else None
         return protocol.Build(
             goal=goal,
             resume=self._started,
             project=job.project_path,
             package=job.package_path,
-            variables=commands.build_variables(job, self._cores),
+            variables=commands.build_variables(job, self._cores.count),
             assignments=job.settings.environment,
             library_folders=commands.runtime_library_folders(job),
             hooks=commands.hooks(job),
             config_settings=commands.config_settings(job),
-            compiler=flags.wrapper_settings(job) | {"ccache": ccache},
+            compiler=flags.wrapper_settings(job) | {"ccache": ccache, "cores": self._cores.locks_in_sandbox()},
+            startup=commands.startup(job, self._cores.count),
             strip=job.settings.strip,
             label=job.label,
             repair_command=commands.repair_command(job),

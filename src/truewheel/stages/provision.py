@@ -9,20 +9,21 @@ from truewheel.files import digest
 from truewheel.guest import paths, protocol
 from truewheel.locks import toolchains
 from truewheel.locks.model import PartLock, PythonPin
-from truewheel.plan import parts
+from truewheel.plan import cross, parts
 from truewheel.plan.jobs import Job
 from truewheel.pythons import Python
 from truewheel.sandbox.interface import Root, Tree
 from truewheel.sandbox.session import Place, Session
-from truewheel.sandbox.skeleton import assemble
+from truewheel.sandbox.skeleton import Roles, assemble, guest_digest
 from truewheel.store.disk import Store
 from truewheel.store.downloads import Downloads
 from truewheel.store.pins import Pins
 from truewheel.store.prefixes import ensure_prefix
-from truewheel.targets import BUILD_GLIBC
+from truewheel.targets import BUILD_GLIBC, Target
 
 # Raise it with any change to what the guest's `install` leaves.
-_ENVIRONMENT_REVISION = 1
+_ENVIRONMENT_REVISION = 2
+_SYSTEM = f"sysroot-{BUILD_GLIBC}"
 
 
 class Provisioner:
@@ -42,48 +43,86 @@ class Provisioner:
     def build_place(self, session: Session, job: Job) -> Place:
         # The settings' own packages first: a misspelt one should not cost the download of a compiler.
         added = {name: self.pins.packages(name, spec) for name, spec in parts.build_packages(job).items()}
-        names = ("base", f"sysroot-{BUILD_GLIBC}", "tools", parts.compiler(job), parts.sysroot(job, job.settings.glibc))
-        locks = [self.pins.toolchain(name) for name in (*names, job.python.part)]
-        base, glibc, tools, compiler, sysroot, python = map(self._part, locks)
-        extra = {name: self._part(lock) for name, lock in added.items()}
-        root = assemble(
-            self.store,
-            list(dict.fromkeys([base, glibc, tools, compiler, sysroot, python, *extra.values()])),
-            glibc=glibc,
-            python=python,
-            programs=[base, tools, *(tree for name, tree in extra.items() if name == parts.BUILD_TOOLS)],
-            compiler=compiler,
-            headers=sysroot,
+        target = (parts.compiler(job), parts.sysroot(job, job.settings.glibc))
+        # A cross build's root is a native one and more, so that the two share their layers.
+        native = (parts.NATIVE_COMPILER, parts.NATIVE_SYSROOT) if job.target.is_foreign else target
+        foreign = (*target, parts.emulator(job), parts.python(job)) if job.target.is_foreign else ()
+        names = ("base", _SYSTEM, "tools", *native, job.python.part, *foreign)
+        locks = {name: self.pins.toolchain(name) for name in names} | added
+        trees = {name: self._part(lock) for name, lock in locks.items()}
+        roles = Roles(
+            glibc=trees[_SYSTEM],
+            python=trees[job.python.part],
+            programs=tuple(trees[name] for name in ("base", "tools", parts.BUILD_TOOLS) if name in trees),
+            compiler=trees[target[0]],
+            headers=trees[target[1]],
+            foreign_glibc=trees[target[1]] if foreign else None,
         )
-        return self._with_frontend(session, job, root)
+        return self._place(session, job, assemble(self.store, list(trees.values()), roles))
 
     def bare_place(self, session: Session, job: Job, glibc: str, *, for_tests: bool = False) -> Place:
         """A root without a compiler, as a user of the wheel might have."""
-        base, system, python = map(self.toolchain, ("base", parts.sysroot(job, glibc), job.python.part))
+        system, python = parts.sysroot(job, glibc), parts.python(job)
+        # The shell, the guest and QEMU itself stay native.
+        native = (_SYSTEM, job.python.part, parts.emulator(job)) if job.target.is_foreign else ()
+        sanitizers = (parts.compiler(job),) if job.settings.sanitizers else ()
+        trees = {name: self.toolchain(name) for name in ("base", *native, system, python, *sanitizers)}
         specs = parts.test_packages(job) if for_tests else {}
         extra = [self._part(self.pins.packages(name, spec)) for name, spec in specs.items()]
-        root = assemble(
-            self.store, [base, system, python, *extra], glibc=system, python=python, programs=[base, *extra]
+        roles = Roles(
+            glibc=trees[_SYSTEM if native else system],
+            python=trees[python],
+            programs=(trees["base"], *extra),
+            foreign_glibc=trees[system] if native else None,
         )
-        return self._with_frontend(session, job, root)
+        return self._place(session, job, assemble(self.store, [*trees.values(), *extra], roles))
 
     def environment(
-        self, session: Session, job: Job, root: Root, pins: tuple[PythonPin, ...], build: Callable[[PythonPin], Path]
+        self,
+        session: Session,
+        job: Job,
+        root: Root,
+        target: Target,
+        pins: tuple[PythonPin, ...],
+        build: Callable[[PythonPin], Path],
     ) -> Path:
         """A virtual environment for `paths.VENV`. `build` turns a pinned sdist into a wheel."""
         built = {wheel.name: wheel for wheel in (build(pin) for pin in pins if not pin.is_wheel)}
-        return self._install(session, job, root, paths.VENV, tuple(pin for pin in pins if pin.is_wheel), built)
+        wheels = tuple(pin for pin in pins if pin.is_wheel)
+        for file in (*(pin.file for pin in wheels), *built):
+            session.write(f"using {file}")
+        return self._install(session, job, root, paths.VENV, target.part(job.python.part), wheels, built)
 
     def _part(self, lock: PartLock) -> Tree:
         return Tree(ensure_prefix(lock, self.store, offline=self._offline), paths.part(lock.name))
 
-    def _with_frontend(self, session: Session, job: Job, root: Root) -> Place:
+    def _place(self, session: Session, job: Job, root: Root) -> Place:
         session.sandbox.prepare(root)
-        frontend = self._install(session, job, root, paths.FRONTEND, self.pins.toolchain("frontend").wheels, {})
-        return Place(root, f"{paths.FRONTEND}/bin/python", (Tree(frontend, paths.FRONTEND),))
+        wheels = self.pins.toolchain("frontend").wheels
+        trees = [Tree(self._install(session, job, root, paths.FRONTEND, job.python.part, wheels, {}), paths.FRONTEND)]
+        if job.target.is_foreign:
+            trees.append(Tree(self._emulation(session, job, root), paths.EMULATION))
+        return Place(root, f"{paths.FRONTEND}/bin/python", tuple(trees))
+
+    def _emulation(self, session: Session, job: Job, root: Root) -> Path:
+        """A job's first root is the one with compilers, so later ones find this in the store."""
+        commands = cross.emulation_commands(job)
+
+        def fill(folder: Path) -> None:
+            session.call(_plain(job, root), protocol.Run(commands), [Tree(folder, paths.EMULATION, writable=True)])
+
+        compilers = map(self.pins.toolchain, (parts.NATIVE_COMPILER, parts.compiler(job)))
+        return self.store.ensure("emulation", digest(commands, guest_digest(), *compilers), fill)
 
     def _install(
-        self, session: Session, job: Job, root: Root, at: str, pins: tuple[PythonPin, ...], built: Mapping[str, Path]
+        self,
+        session: Session,
+        job: Job,
+        root: Root,
+        at: str,
+        python: str,
+        pins: tuple[PythonPin, ...],
+        built: Mapping[str, Path],
     ) -> Path:
         installer = next(pin for pin in self.pins.toolchain("frontend").wheels if pin.name == "installer")
 
@@ -95,13 +134,15 @@ class Provisioner:
                 os.link(file, wheels / name)
             os.link(self.downloads.fetch(installer), bootstrap / installer.file)
             session.call(
-                Place(root, "/usr/bin/python"),
-                protocol.Install(at, with_pip=at == paths.VENV, installer=f"{paths.SOURCE}/{installer.file}"),
+                _plain(job, root),
+                protocol.Install(at, at == paths.VENV, f"{paths.SOURCE}/{installer.file}", paths.part(python)),
                 [Tree(wheels, paths.WHEELS), Tree(bootstrap, paths.SOURCE), Tree(folder, at, writable=True)],
             )
 
-        for file in (*(pin.file for pin in pins), *built) if at == paths.VENV else ():
-            session.write(f"using {file}")
-        python = self.pins.toolchain(job.python.part)
-        name = digest(_ENVIRONMENT_REVISION, python, at, installer, pins, [file.parent.name for file in built.values()])
+        sources = [file.parent.name for file in built.values()]
+        name = digest(_ENVIRONMENT_REVISION, self.pins.toolchain(python), at, installer, pins, sources)
         return self.store.ensure("environments", name, fill)
+
+
+def _plain(job: Job, root: Root) -> Place:
+    return Place(root, f"{paths.part(job.python.part)}/bin/python")

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 from truewheel.errors import JobError
 from truewheel.guest import paths, protocol
 from truewheel.locks.model import PythonPin
-from truewheel.plan import commands, parts, tags
+from truewheel.plan import commands, parts, sanitizers, tags
 from truewheel.plan.jobs import Job
 from truewheel.results import Check, TestCase
 from truewheel.sandbox.interface import Tree
@@ -32,15 +32,14 @@ def glibc_for_tests(job: Job, promised: str, pins: Iterable[PythonPin]) -> str:
     return promised if fits and not parts.test_packages(job) else BUILD_GLIBC
 
 
-def load(job: Job, wheel: Path, place: Place, session: Session) -> list[str]:
-    """Returns the extension modules that were loaded."""
-    request = protocol.Load(job.target.loader, "--exclude" in job.settings.repair_wheel_command)
+def load(job: Job, wheel: Path, place: Place, session: Session) -> protocol.Reply:
+    request = protocol.Load(f"{paths.part(parts.python(job))}/bin/python", sanitizers.test_variables(job))
     trees = [_wheel_tree(wheel, session), Tree(session.folder(), paths.JOB, writable=True)]
-    return session.call(place, request, trees).loaded
+    return session.call(place, request, trees)
 
 
 def run_tests(
-    job: Job, wheel: Path, source: Snapshot, environment: Path, place: Place, session: Session, check: Check
+    job: Job, wheel: Path, source: Snapshot, environment: Path, place: Place, session: Session, check: Check, cores: int
 ) -> None:
     """Counts the tests in `check`, also when it raises."""
     folders = {at: session.folder() for at in (paths.PROJECT, paths.JOB, paths.LOCAL, paths.VENV)}
@@ -53,9 +52,9 @@ def run_tests(
     ]
     request = protocol.Test(
         project=job.project_path,
-        variables=commands.test_variables(job, check.tested_glibc),
+        variables=commands.test_variables(job, check.tested_glibc, cores),
         assignments=(*job.settings.environment, *job.settings.test_environment),
-        library_folders=[f"{paths.part(name)}/lib" for name in parts.test_packages(job)],
+        library_folders=commands.test_library_folders(job),
         before_test=commands.fill(job, job.settings.before_test),
         sources=job.settings.test_sources,
         command=commands.test_command(job, wheel.name),

@@ -12,7 +12,7 @@ from truewheel.locks.model import PartLock
 from truewheel.store.disk import Store
 
 # Raise it with any change to what `_install` leaves.
-_REVISION = 1
+_REVISION = 2
 _NEVER_NEEDED = ("conda-meta", "man", "doc", "share/man", "share/doc", "share/info", "share/locale", "compiler_compat")
 _UNCHECKED_HASH = (1).to_bytes(4, "little")
 
@@ -65,7 +65,9 @@ def _clean_sysconfig(path: Path) -> None:
     values |= dict.fromkeys(("CPPFLAGS", "LDFLAGS", "PY_LDFLAGS", "CONFIGURE_CFLAGS", "CONFIGURE_LDFLAGS"), "")
     # Without -O: the level is the compiler wrapper's to give.
     values["OPT"] = "-DNDEBUG -Wall"
-    values["CFLAGS"] = " ".join([*values["BASECFLAGS"].split(), values["OPT"]])
+    # The same for every Python, so that they share the compiler cache.
+    values["BASECFLAGS"] = "-fno-strict-overflow -Wsign-compare"
+    values["CFLAGS"] = f"{values['BASECFLAGS']} {values['OPT']}"
     _rewrite(path, f"build_time_vars = {pprint.pformat(values)}\n".encode())
 
 

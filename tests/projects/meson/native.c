@@ -1,7 +1,7 @@
 #include <Python.h>
 #include <yaml.h>
 
-static PyObject *answer(PyObject *self, PyObject *unused) {
+static PyObject* answer(PyObject* self, PyObject* unused) {
   int major, minor, patch;
   yaml_get_version(&major, &minor, &patch);
   return PyUnicode_FromFormat("%s %d.%d", SEEN, major, minor);

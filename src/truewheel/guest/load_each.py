@@ -1,0 +1,87 @@
+"""Loads modules for `load`. Each try has a process of its own, so that none helps or crashes another."""
+
+import ctypes
+import json
+import os
+import re
+import signal
+import struct
+import sys
+from importlib.machinery import ExtensionFileLoader, ModuleSpec
+
+_ENTRY_POINT = re.compile(rb"\0((?:PyInit|PyModExport)_\w+)(?=\0)")
+_SECONDS_TO_INITIALISE = 20
+
+
+def _float_mode(smallest: float = 5e-324, tiny: float = sys.float_info.min, step: float = 2.0**-54) -> bytes:
+    """Results that differ when subnormal numbers are flushed, or when rounding is not to the nearest."""
+    return struct.pack("5d", smallest * 2.0**60, tiny / 2, 1 + step, -1 - step, 1 + 3 * step)
+
+
+def _name(module: str) -> str:
+    folder, file = os.path.split(module)
+    return os.path.basename(folder) if file.startswith("__init__.") else file.partition(".")[0]
+
+
+def _load(module: str, first: list[str]) -> str:
+    for path in first:
+        try:
+            ctypes.CDLL(path, os.RTLD_GLOBAL)
+        except OSError as error:
+            print(error, file=sys.stderr)
+    try:
+        library = ctypes.CDLL(module)
+    except OSError as error:
+        return str(error)
+    with open(module, "rb") as file:
+        exported = {name.decode() for name in _ENTRY_POINT.findall(file.read()) if hasattr(library, name.decode())}
+    # With no entry point at all, it is a library for ctypes that setuptools named like a module.
+    if exported and not any(hasattr(library, f"{kind}_{_name(module)}") for kind in ("PyInit", "PyModExport")):
+        return f"it defines {', '.join(sorted(exported))}, but Python will look for PyInit_{_name(module)}"
+    return ""
+
+
+def _initialise(module: str) -> None:
+    """As far as it gets without its package and its requirements. How that ends says nothing about the wheel."""
+    signal.alarm(_SECONDS_TO_INITIALISE)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    loader = ExtensionFileLoader(_name(module), module)
+    try:
+        loader.exec_module(loader.create_module(ModuleSpec(loader.name, loader, origin=module)))
+    except BaseException:
+        return
+
+
+def _try(module: str, first: list[str]) -> tuple[str, bool]:
+    """What goes wrong, if anything, and whether the floating-point mode changes."""
+    reader, writer = os.pipe()
+    if not (child := os.fork()):
+        try:
+            before, problem = _float_mode(), _load(module, first)
+            os.write(writer, f"{json.dumps([problem, _float_mode() != before])}\n".encode())
+            if not problem:
+                _initialise(module)
+                os.write(writer, f"{json.dumps([problem, _float_mode() != before])}\n".encode())
+        finally:
+            os._exit(0)
+    os.close(writer)
+    os.waitpid(child, 0)
+    os.set_blocking(reader, False)
+    with open(reader, "rb") as pipe:
+        answers = (pipe.read() or b"").splitlines()
+    return tuple(json.loads(answers[-1])) if answers else ("it crashed the interpreter", False)
+
+
+def main() -> None:
+    question, answers = json.load(sys.stdin), []
+    for module in question["modules"]:
+        # A package may load its other libraries first, for this module to use their symbols.
+        others = [path for path in question["libraries"] if path != module]
+        alone = _try(module, [])
+        answers.append(helped if alone[0] and not (helped := _try(module, others))[0] else alone)
+    with open(sys.argv[1], "w") as file:
+        json.dump(answers, file)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,63 @@
+"""Runs when a build's Python starts, and makes setuptools compile the sources of one extension side by side.
+
+Extensions stay in turn, since two of them may write the same object file.
+"""
+
+import os
+import sys
+from importlib.machinery import ModuleSpec, PathFinder
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Any
+
+# The compiler's base class, by the module where one version or another defines it.
+_CLASSES = {"distutils.ccompiler": "CCompiler", "distutils.compilers.C.base": "Compiler"}
+
+
+def install(workers: int) -> None:
+    class Finder:
+        @staticmethod
+        def find_spec(name: str, path: "Sequence[str] | None" = None, _target: object = None) -> ModuleSpec | None:
+            class_name = _CLASSES.get(name.removeprefix("setuptools._"))
+            spec: Any = PathFinder.find_spec(name, path) if class_name else None
+            if not (spec and class_name):
+                return None
+            run_module = spec.loader.exec_module
+
+            def run_and_patch(module: "Any") -> None:
+                run_module(module)
+                if (compiler := getattr(module, class_name)).__module__ == name:
+                    _patch(compiler, workers)
+
+            spec.loader.exec_module = run_and_patch
+            return spec  # type: ignore[no-any-return]
+
+    sys.meta_path.insert(0, Finder)
+
+
+def _patch(compiler: "Any", workers: int) -> None:
+    compile_in_turn = compiler.compile
+
+    def compile_side_by_side(self: "Any", *args: "Any", **kwargs: "Any") -> "Any":
+        from concurrent.futures import ThreadPoolExecutor
+
+        compile_one = self._compile
+        # A project's own version may switch the compiler's state between files, or read each object at once.
+        if "_compile" in vars(self) or "distutils." not in getattr(compile_one, "__module__", ""):
+            return compile_in_turn(self, *args, **kwargs)
+        calls: dict[str, Any] = {}
+        self._compile = lambda *call: calls.setdefault(call[0], call)
+        try:
+            objects = compile_in_turn(self, *args, **kwargs)
+        finally:
+            del self._compile
+        # The largest first, so that none is left to run alone at the end.
+        order = sorted(calls.values(), key=lambda call: -os.path.getsize(call[1]) if os.path.isfile(call[1]) else 0)
+        with ThreadPoolExecutor(workers) as pool:
+            # On a failure, `map` cancels those that have not begun.
+            list(pool.map(lambda call: compile_one(*call), order))
+        return objects
+
+    compiler.compile = compile_side_by_side
