@@ -47,7 +47,9 @@ struct Log {
 struct Log1p {
   template <class T>
   static Lanes<T> vector(const Lanes<T>& x) {
-    return x.log1p();
+    // The first term restores what rounding the sum lost. Subtracting, where adding would do, keeps the sign of a zero.
+    const Lanes<T> sum = 1 + x;
+    return (x - (sum - 1)) / sum - (0 - sum.log());
   }
   template <class T>
   static bool trusted(T x) {

@@ -64,6 +64,20 @@ struct Pow {
   }
 };
 
+// Squares and their gradients are most of all powers, and a loop that may call the C library is not vectorised.
+template <class T>
+void pow_loop(int64_t count, const void* const* in, void* out) {
+  const T *x = static_cast<const T*>(in[0]), *y = static_cast<const T*>(in[1]);
+  int others = 0;
+  for (int64_t i = 0; i < count; ++i) others |= (y[i] != 1) & (y[i] != 2);
+  if (others) return binary_loop<Pow, T>(count, in, out);
+  T* __restrict result = static_cast<T*>(out);
+  for (int64_t i = 0; i < count; ++i) {
+    const T base = x[i], square = base * base;
+    result[i] = y[i] == 2 ? square : base;
+  }
+}
+
 // A zero base is replaced by one wherever the formula would multiply zero by infinity and the limit is zero.
 Tensors pow_gradient(const Backward& b) {
   const Tensor &x = b.x(), &y = b.inputs[1];
@@ -83,7 +97,10 @@ Tensors extremum_gradient(const Backward& b) {
 }
 
 Op pow_op() {
-  Op op = elementwise("pow", 2, Promotion::common, binary_number_loop<Pow>, pow_gradient);
+  const auto loop = [](Args in, const Attrs&) {
+    return visit_number(in[0].dtype(), []<class T>(T) -> Loop { return pow_loop<T>; });
+  };
+  Op op = elementwise("pow", 2, Promotion::common, loop, pow_gradient);
   op.checks_values = true;
   return op;
 }

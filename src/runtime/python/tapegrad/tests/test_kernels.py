@@ -40,6 +40,18 @@ def test_result_does_not_depend_on_position(name, dtype):
     assert f(x).tolist() == [f(each).item() for each in x]
 
 
+@pytest.mark.parametrize("name", ["log1p", "sqrt", "tanh"])
+def test_zero_keeps_its_sign(name, dtype):
+    assert np.signbit(getattr(tg, name)(np.array([-0.0, 0.0], dtype)).numpy()).tolist() == [True, False]
+
+
+@pytest.mark.parametrize("name", ["int32", "int64", "float32", "float64"])
+@pytest.mark.parametrize("exponents", [[1], [2], [1, 2, 2], [1, 2, 3], [0]], ids=str)
+def test_small_powers_are_exact(exponents, name):
+    x, y = np.arange(-20, 20, dtype=name), np.resize(exponents, 40).astype(name)
+    assert_same(tg.pow(x, y), x**y)
+
+
 @pytest.mark.parametrize("f", [tg.relu, tg.max, tg.softmax, lambda x: tg.maximum(x, 0), lambda x: tg.minimum(0, x)])
 def test_nan_is_never_swallowed(f, dtype):
     for position in range(35):
