@@ -57,6 +57,7 @@ class Row:
 
 def python(site: Path, *args: str) -> str:
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join([str(site), str(HERE)])}
+    environment.update(PYTHONDONTWRITEBYTECODE="", PYTHONPYCACHEPREFIX=str(site.parent / "bytecode"))
     return subprocess.run(
         [sys.executable, *args], env=environment, check=True, stdout=subprocess.PIPE, text=True
     ).stdout
@@ -80,9 +81,13 @@ def race(**contenders) -> dict[str, float]:
     return {name: statistics.median(each[name] for each in rounds) for name in contenders}
 
 
+def duration(seconds: float) -> str:
+    return f"{seconds * 1e6:.1f} µs" if seconds < 1e-3 else f"{seconds * 1e3:,.2f} ms"
+
+
 def speedup(work: str, seconds: dict[str, float], peer: str, target: float) -> Row:
     ratio = seconds[peer] / seconds["tapegrad"]
-    measured = ", ".join(f"{name} {value * 1e6:,.0f} us" for name, value in seconds.items())
+    measured = ", ".join(f"{name} {duration(value)}" for name, value in seconds.items())
     return Row(work, measured, f"{ratio:.2f}x {peer}", f"{target}x", ratio >= target)
 
 
@@ -118,9 +123,10 @@ def footprint(site: Path, wheel: Path) -> Iterator[Row]:
         python(site, "-c", f"import {module}")
         return time.perf_counter() - start
 
-    python(site, "-m", "compileall", "-q", str(site))
+    # As after an installation, no module may need compiling.
+    python(site, "-c", "import tapegrad, numpy, torch")
     modules = {"tapegrad": "tapegrad", "with numpy": "tapegrad, numpy", "torch": "torch"}
-    seconds = {name: statistics.median(import_seconds(module) for _ in range(3)) for name, module in modules.items()}
+    seconds = {name: statistics.median(import_seconds(module) for _ in range(5)) for name, module in modules.items()}
     yield speedup("start Python and import", seconds, "torch", 10)
     size = wheel.stat().st_size / 1e6
     yield Row("wheel size", wheel.name, f"{size:.2f} MB", "under 3 MB", size < 3)
