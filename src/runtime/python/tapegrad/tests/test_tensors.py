@@ -102,7 +102,7 @@ def test_class_points_to_the_function():
         tg.Tensor([1.0])
 
 
-OPERANDS = [*(np.array([3, 1], name) for name in DTYPES), np.float32(2), np.float64(2), 2, 2.5, True]
+OPERANDS = [*(np.array([3, 1], name) for name in DTYPES), np.float32(3), np.float64(3), 3, 2.5, True]
 OPERATORS = ["add", "sub", "mul", "truediv", "pow", "lt", "le", "eq", "ne", "gt", "ge"]
 
 
