@@ -8,6 +8,8 @@ namespace tapegrad {
 namespace {
 
 constexpr size_t kSmallBlock = 320;
+// No machine has this much, and a sanitiser aborts the process when asked for it.
+constexpr size_t kImpossible = size_t{1} << 48;
 
 // A sanitiser must see each block freed to catch a later use of it.
 #ifdef __SANITIZE_ADDRESS__
@@ -40,7 +42,7 @@ struct SparesCloser {
 }  // namespace
 
 void* take_memory(size_t bytes) {
-  if (bytes > kSmallBlock) return std::malloc(bytes);
+  if (bytes > kSmallBlock) return bytes < kImpossible ? std::malloc(bytes) : nullptr;
   Spares& mine = spares;
   if (mine.first) {
     ++mine.room;

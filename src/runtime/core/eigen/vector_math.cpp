@@ -39,7 +39,8 @@ struct Log {
   }
   template <class T>
   static bool trusted(T x) {
-    return (x >= Limits<T>::min()) & (x <= Limits<T>::max());
+    const bool normal = x >= Limits<T>::min(), finite = x <= Limits<T>::max();
+    return normal & finite;
   }
   static auto scalar(auto x) { return std::log(x); }
 };

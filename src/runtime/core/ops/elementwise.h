@@ -78,13 +78,13 @@ Op backward_op(const char* name, PlainRule gradient) {
 struct Maximum {
   template <class T>
   T operator()(T x, T y) const {
-    return (x > y) | (x != x) ? x : y;
+    return ((x > y) | (x != x)) ? x : y;
   }
 };
 struct Minimum {
   template <class T>
   T operator()(T x, T y) const {
-    return (x < y) | (x != x) ? x : y;
+    return ((x < y) | (x != x)) ? x : y;
   }
 };
 
