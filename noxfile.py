@@ -18,9 +18,17 @@ def _install(session: nox.Session, *groups: str) -> None:
 def wheels(session: nox.Session) -> None:
     """Build and test tapegrad's wheels."""
     _install(session)
-    for stack in ("release", "release,avx", "release,avx2"):
+    for stack in ("release", "release,avx", "release,avx2", "release,cross-compile"):
         reports = f"wheelhouse/.reports/{stack.replace(',', '+')}"
         session.run("truewheel", "build", _RUNTIME, "--config", stack, "--reports", reports, *session.posargs)
+
+
+@nox.session
+def sanitizers(session: nox.Session) -> None:
+    """Run tapegrad's gradient matrix under the sanitizers of both compilers."""
+    _install(session)
+    for stack in ("asan", "clang,asan"):
+        session.run("truewheel", "build", _RUNTIME, "--config", stack, *session.posargs)
 
 
 @nox.session
@@ -37,7 +45,7 @@ def lint(session: nox.Session) -> None:
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
     session.run("lint-imports")
-    sources = session.run("git", "ls-files", "*.cpp", "*.h", external=True, silent=True)
+    sources = session.run("git", "ls-files", "*.c", "*.cpp", "*.h", external=True, silent=True)
     session.run("clang-format", "--dry-run", "--Werror", *str(sources).splitlines(), log=False)
 
 

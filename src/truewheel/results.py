@@ -1,5 +1,6 @@
 """What came of a run."""
 
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -54,6 +55,15 @@ class Check:
     # Tests by outcome. Empty when the test program is neither pytest nor unittest.
     counts: dict[str, int] = field(default_factory=dict)
     cases: list[TestCase] = field(default_factory=list)
+    # The xdist worker, name, start and end of each test that pytest ran.
+    timings: list[tuple[str, str, float, float]] = field(default_factory=list)
+
+    def describe(self) -> str:
+        if not self.tested_glibc:
+            return f"no tests; {'loaded' if self.ok else 'not loaded'} on glibc {self.loaded_glibc}"
+        kinds = [kind for kind in ("passed", "failed", "skipped") if kind in self.counts]
+        counts = ", ".join(f"{self.counts[kind]} {kind}" for kind in kinds) or ("passed" if self.ok else "failed")
+        return f"{counts} on glibc {self.tested_glibc}"
 
 
 @dataclass
@@ -68,6 +78,15 @@ class JobResult:
     compiles: list[Compile] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    # It came from the store. Otherwise, what stood in the way.
+    cached: bool = False
+    rebuilt_because: str = ""
+
+    @property
+    def reuse(self) -> str:
+        if self.cached:
+            return "cached: nothing changed since it passed"
+        return self.rebuilt_because and f"built because {self.rebuilt_because}"
 
     @property
     def seconds(self) -> float:
@@ -80,15 +99,36 @@ class JobResult:
         return "interrupted" if self.failure.exit_status == Interrupted.exit_status else "failed"
 
 
+@dataclass(frozen=True)
+class Sample:
+    """The whole machine, from this time to the next sample's."""
+
+    time: float
+    busy_cores: float
+    memory: int
+
+
 @dataclass
 class Run:
     source: str
     reports: Path
+    start: float = 0.0
+    cores: int = 1
+    # Empty when none was needed.
     sandbox: str = ""
     jobs: list[JobResult] = field(default_factory=list)
     # What stopped the run before any job.
     failure: Failure | None = None
-    seconds: float = 0.0
+    # The name, start and end of each of truewheel's own steps.
+    steps: list[tuple[str, float, float]] = field(default_factory=list)
+    samples: list[Sample] = field(default_factory=list)
+
+    def finish(self, step: str) -> None:
+        self.steps.append((step, self.start + self.seconds, time.time()))
+
+    @property
+    def seconds(self) -> float:
+        return self.steps[-1][2] - self.start if self.steps else 0.0
 
     @property
     def exit_status(self) -> int:

@@ -143,3 +143,28 @@ def test_build_tools_and_header_packages_come_from_conda_forge(project):
     prelude = '#include <dlpack/dlpack.h>\nstatic int made =\n#include "made.h"\n;'
     project.write("native.c", module("made + kDLCPU", prelude=prelude))
     assert project.build().evaluate() == 43
+
+
+def _overlapping(compiles):
+    """The most that ran at once."""
+    return max(sum(other["start"] <= call["start"] < other["end"] for other in compiles) for call in compiles)
+
+
+@pytest.mark.parametrize(("cores", "allowed", "most"), [(3, True, 3), (1, True, 1), (3, False, 1)])
+def test_the_sources_of_an_extension_compile_side_by_side_within_the_budget(project, cores, allowed, most):
+    # Each compiler takes half a second without using a core, so that they overlap if they may.
+    project.write("slowly", '#!/bin/sh\nsleep 0.3\nexec "$@"\n').chmod(0o755)
+    parts = [project.write(f"part{number}.c", f"int part{number};").name for number in range(3)]
+    project.setup("extra_compile_args=['-wrapper', './slowly']", sources=["native.c", *parts])
+    project.settings(parallel_compile=allowed)
+    built = project.build("--jobs", cores)
+    assert built.evaluate() == 7
+    assert _overlapping(built.job["compiles"]) == most
+
+
+def test_jobs_share_one_budget(project):
+    project.write("slowly", '#!/bin/sh\nsleep 0.3\nexec "$@"\n').chmod(0o755)
+    parts = [project.write(f"part{number}.c", f"int part{number};").name for number in range(3)]
+    project.setup("extra_compile_args=['-wrapper', './slowly']", sources=["native.c", *parts])
+    built = project.build("--jobs", 3, "--python", f"{PYTHON},{OTHER_PYTHON}")
+    assert _overlapping([call for job in built.run["jobs"] for call in job["compiles"]]) == 3

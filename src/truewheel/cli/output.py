@@ -11,8 +11,8 @@ from rich.text import Text
 
 from truewheel.audit.findings import Finding
 from truewheel.errors import TruewheelError
-from truewheel.reports.diagnosis import clean
 from truewheel.results import Check, Failure, JobResult, Run
+from truewheel.text import clean
 
 _MOST_DETAILS = 8
 
@@ -91,7 +91,7 @@ def show_run(run: Run) -> None:
         show_table(
             ["Tag", "Size", "SHA-256", "Tests", "Time"],
             [
-                [wheel.tag, decimal(wheel.size), wheel.sha256[:12], _tests(result.checks), f"{result.seconds:.1f} s"]
+                [wheel.tag, decimal(wheel.size), wheel.sha256[:12], _tests(result.checks), _time(result)]
                 for result, wheel in delivered
             ],
         )
@@ -107,16 +107,15 @@ def show_run(run: Run) -> None:
         counts = [f"{len(delivered)} wheel{'s' * (len(delivered) != 1)} built"]
         counts += [f"{outcomes.count(kind)} {kind}" for kind in ("failed", "interrupted") if kind in outcomes]
         say("")
-        say((", ".join(counts), "bold"), f" in {run.seconds:.1f} s ({run.sandbox}). Reports: {run.reports}")
+        say(
+            (", ".join(counts), "bold"),
+            f" in {run.seconds:.1f} s ({run.sandbox or 'all cached'}). Reports: {run.reports}",
+        )
 
 
 def _tests(checks: Sequence[Check]) -> str:
-    def describe(check: Check) -> str:
-        if not check.tested_glibc:
-            return f"none; loaded on glibc {check.loaded_glibc}"
-        counts = ", ".join(
-            f"{check.counts[kind]} {kind}" for kind in ("passed", "failed", "skipped") if kind in check.counts
-        )
-        return f"{counts or 'passed'} on glibc {check.tested_glibc}"
+    return "\n".join(f"{check.python}: " * (len(checks) > 1) + check.describe() for check in checks)
 
-    return "\n".join(f"{check.python}: " * (len(checks) > 1) + describe(check) for check in checks)
+
+def _time(result: JobResult) -> str:
+    return "cached" if result.cached else f"{result.seconds:.1f} s"

@@ -135,7 +135,9 @@ def main() -> int:
     start = time.time()
     record = f"{settings['records']}/{time.time_ns()}-{os.getpid()}"
     env = dict(os.environ)
-    if settings["ccache"] and "-c" in args:
+    if settings["time-trace"] and "-c" in args:
+        argv.append(f"-ftime-trace={record}.json")
+    elif settings["ccache"] and "-c" in args:
         env = {name: value for name, value in env.items() if not name.startswith("CCACHE_")}
         env |= settings["ccache"]["variables"] | {"CCACHE_STATSLOG": f"{record}.ccache"}
         argv.insert(0, settings["ccache"]["program"])

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from . import compiler, paths, protocol
+from .time_trace import read_time_trace
 
 _PROBE_PATH = re.compile(
     r"/(CMakeScratch|CMakeTmp|CompilerId\w+|meson-private|\.sconf_temp)/|/(conftest|_configtest)\."
@@ -48,6 +49,7 @@ def _read(record: Path) -> protocol.Compile:
         ),
         messages=call["messages"][:_LONGEST_MESSAGES].decode(errors="replace"),
         modules=sorted(set(modules)),
+        inside=[] if failed else read_time_trace(record.with_suffix(".json")),
     )
 
 

@@ -91,6 +91,8 @@ class Compile:
     # Of a failed call only: what it printed, and the extension modules that it would have made.
     messages: str
     modules: list[str]
+    # With -ftime-trace: the kind, name, start and end of its slowest headers and templates.
+    inside: list[tuple[str, str, float, float]] = field(default_factory=list)
 
 
 @dataclass

@@ -1,15 +1,17 @@
 """One job, from source to delivered wheel."""
 
-from dataclasses import replace
+import time
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from truewheel.audit.findings import Finding
 from truewheel.errors import JobError
+from truewheel.files import replacing
 from truewheel.pipeline.delivery import Delivery
+from truewheel.pipeline.reuse import Reuse, name_jobs
 from truewheel.pipeline.sharing import Sharing, is_for_one_python
 from truewheel.pipeline.supply import Supply
 from truewheel.pipeline.workshop import Workshop
-from truewheel.plan.jobs import Job
 from truewheel.plan.requirements import add_wheel_requirements
 from truewheel.results import Check, JobResult
 from truewheel.sandbox.session import Session
@@ -18,27 +20,60 @@ from truewheel.stages import audit, test
 from truewheel.stages.audit import Contents
 
 
-def run_job(job: Job, workshop: Workshop, sharing: Sharing, delivery: Delivery, log: Path) -> JobResult | None:
-    """Returns nothing when the wheel of an earlier job serves this job's Python."""
-    result = JobResult(job, log)
+@dataclass(frozen=True)
+class Collaborators:
+    sharing: Sharing
+    delivery: Delivery
+    reuse: Reuse | None
+
+
+def restore_job(result: JobResult, shared: Collaborators) -> bool:
+    """Whether the store had the result, which is then delivered. Otherwise `result` has the reason."""
+    job, sharing, start = result.job, shared.sharing, time.time()
+    if shared.reuse is None:
+        result.rebuilt_because = "of --no-cache"
+        return False
+    if isinstance(found := shared.reuse.find(job), str):
+        result.rebuilt_because = found
+        return False
+    stored, folder = found
+    may_be_served = not is_for_one_python(stored.contents, job) and not sharing.is_settled(job)
+    if may_be_served or stored.served != name_jobs(sharing.served_by(job, stored.contents)):
+        result.rebuilt_because = "the Pythons that share its wheel changed"
+        return False
+    sharing.announce(job, stored.contents)
+    result.wheel = shared.delivery.deliver(job, folder / stored.contents.name)
+    with replacing(result.log) as partial:
+        partial.write_bytes(b"Nothing changed, so this is the stored log.\n" + (folder / "log").read_bytes())
+    result.cached, result.checks, result.findings = True, stored.checks, stored.findings
+    result.notes, result.steps = [*job.notes, *stored.notes], [("restore", start, time.time())]
+    shared.reuse.remember(job)
+    return True
+
+
+def run_job(result: JobResult, workshop: Workshop, shared: Collaborators) -> bool:
+    """Returns whether it was needed. It is not when the wheel of an earlier job serves its Python."""
+    job, sharing = result.job, shared.sharing
     try:
         if job.may_share_wheel and sharing.provider(job):
-            return None
+            return False
         with workshop.attempt(result) as supply:
             wheel, contents, source = _build(supply, workshop.snapshot, result)
             if not is_for_one_python(contents, job) and sharing.provider(job):
-                return None
+                return False
             sharing.announce(job, contents)
             for served in sharing.served_by(job, contents):
                 _check(replace(supply, job=served), wheel, contents, source, result)
             supply.session.step("deliver")
-            result.wheel = delivery.deliver(job, wheel)
-        # It started before an earlier wheel was known to serve its Python.
-        if result.failure and not result.checks and sharing.provider(job):
-            return None
+            result.wheel = shared.delivery.deliver(job, wheel)
+        if result.failure:
+            # It may have started before an earlier wheel was known to serve its Python.
+            return bool(result.checks) or not sharing.provider(job)
+        if shared.reuse:
+            shared.reuse.keep(result, contents, supply.provisioner.pins.answers, sharing.served_by(job, contents))
+        return True
     finally:
         sharing.announce(job, None)
-    return result
 
 
 def _build(supply: Supply, snapshot: Snapshot, result: JobResult) -> tuple[Path, Contents, Snapshot]:

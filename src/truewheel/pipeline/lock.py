@@ -55,6 +55,7 @@ def lock_project(options: Options, observer: Observer) -> tuple[Path, ProjectLoc
         earlier = None if options.refresh else find_lock(project)
         workshop = open_workshop(project, jobs, options, earlier, store, scratch)
         workshop.provisioner.pins.is_relocking = True
+        observer.note(f"asking the backend for its requirements, in {workshop.sandbox.name}")
         with ThreadPoolExecutor(workshop.workers) as pool:
             failed = [result for result in pool.map(lambda job: _discover(job, workshop), jobs) if result.failure]
         lock = workshop.provisioner.pins.used(project.name)

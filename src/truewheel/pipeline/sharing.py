@@ -30,6 +30,15 @@ class Sharing:
                 return earlier
         return None
 
+    def is_settled(self, job: Job) -> bool:
+        """`provider` would not have to wait."""
+        return all(self._wheels[earlier.name].done() for earlier in self._jobs[: self._jobs.index(job)])
+
+    def is_served_already(self, job: Job) -> bool:
+        if is_served := self.is_settled(job) and self.provider(job) is not None:
+            self.announce(job, None)
+        return is_served
+
     def served_by(self, job: Job, wheel: Contents) -> list[Job]:
         return [job, *(later for later in self._jobs[self._jobs.index(job) + 1 :] if _serves(wheel, later))]
 

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from truewheel import __version__
@@ -28,11 +29,15 @@ from truewheel.store.pins import Pins
 @dataclass(frozen=True)
 class Workshop:
     options: Options
-    sandbox: Sandbox
     provisioner: Provisioner
     snapshot: Snapshot
     cores: Cores
     workers: int
+
+    @cached_property
+    def sandbox(self) -> Sandbox:
+        """Opened when first needed, which must be before the jobs' threads start."""
+        return open_sandbox(self.options.sandbox, self.provisioner.store, offline=self.options.offline)
 
     @contextmanager
     def attempt(self, result: JobResult) -> Iterator[Supply]:
@@ -42,13 +47,16 @@ class Workshop:
         with store.scratch() as scratch, result.log.open("w+b", buffering=0) as log:
             session = Session(job.name, self.sandbox, scratch, log, store.observer)
             session.write(f"truewheel {__version__}: {job.name} of {job.project}, in {self.sandbox.name}")
+            if result.reuse:
+                session.write(result.reuse)
+                store.observer.step(job.name, result.reuse)
             for note in job.notes:
                 session.write(f"note: {note}")
             for path, reason in self.snapshot.left_out.items():
                 session.write(f"left out {path}: {reason}")
             try:
                 with self.cores.holding_one(store.observer):
-                    yield Supply(job, session, self.provisioner, self.cores, self.options.cache)
+                    yield Supply(job, session, self.provisioner.for_one_job(), self.cores, self.options.cache)
             except Exception as caught:
                 step = session.steps[-1][0] if session.steps else "start"
                 error = Interrupted() if store.observer.cancelled else explained(caught)
@@ -71,14 +79,12 @@ def open_workshop(
     outputs: Sequence[Path] = (),
 ) -> Workshop:
     pins = Pins(store, lock, locked=options.locked, offline=options.offline, refresh=options.refresh)
-    sandbox = open_sandbox(options.sandbox, store, offline=options.offline)
     include = jobs[0].settings.include_ignored
     never = [store.top, *outputs]
     snapshot = take_snapshot(project, scratch / "source", never=never, include=include, observer=store.observer)
     provisioner = Provisioner(store, pins, offline=options.offline)
     return Workshop(
         options,
-        sandbox,
         provisioner,
         snapshot,
         Cores(scratch / "cores", options.cores),

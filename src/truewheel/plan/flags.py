@@ -56,7 +56,8 @@ def wrapper_settings(job: Job) -> dict[str, Any]:
             "first": [*link, f"-L{paths.STATIC_LIBRARIES}", *_CXX_RUNTIME, "-Wl,--build-id"],
             "last": [*libraries, *settings.ldflags],
         },
-        "drop": list(settings.drop_flags),
+        "drop": [*settings.drop_flags, *sanitizers.dropped_flags(job)],
+        "time-trace": settings.time_trace,
         "mark": f"{paths.GUEST}/mark.h",
     }
 

@@ -17,6 +17,11 @@ def compiler_flags(job: Job) -> list[str]:
     return [*flags, "-fno-sanitize=vptr"]
 
 
+def dropped_flags(job: Job) -> list[str]:
+    """sysconfig passes this one, and it would hide every signed overflow. Code that relies on wrapping has -fwrapv."""
+    return ["-fno-strict-overflow"] if "undefined" in job.settings.sanitizers else []
+
+
 def libraries(job: Job) -> list[str]:
     compiler = COMPILERS[job.settings.toolchain]
     names = [compiler.sanitizers[name].format(machine=job.target.name) for name in job.settings.sanitizers]

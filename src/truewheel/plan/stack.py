@@ -72,6 +72,9 @@ def check_combination(resolved: Resolved) -> None:
         raise refuse("cpu", f"{settings.cpu} is an instruction set of {owner}, which {target.name} processors lack")
     if target.part(settings.toolchain) not in toolchains.names():
         raise refuse("toolchain", f"no locked {settings.toolchain} compiles for {target.name}")
+    if settings.time_trace and settings.toolchain != "clang":
+        message = f"{resolved.origin('time-trace')} sets 'time-trace', which needs the clang toolchain"
+        raise SettingsError(message, hint="add --config clang")
     if settings.sanitizers and target.is_foreign:
         raise refuse("sanitizers", "sanitizers need the real processor, and that target's tests run under QEMU")
 

@@ -12,10 +12,10 @@ from truewheel.results import Failure
 from truewheel.settings import offline
 from truewheel.settings.model import attribute
 from truewheel.source.snapshot import Snapshot
+from truewheel.text import clean
 
 _MOST_LINES = 20
 _LONGEST_LINE = 400
-_CONTROL = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f\ufffe\uffff]")
 _COMPILER_ERROR = re.compile(r"\b(fatal )?error: |\bError: |undefined reference|cannot find|multiple definition")
 _COMPILER_CONTEXT = re.compile(r"In file included from|\s+from \S+:\d+|\S+: In |\S+: At |\s+inlined from")
 # Where a tool's own account of the cause begins, the most telling first.
@@ -40,11 +40,6 @@ _MISSING_FILE = re.compile(r"([\w./+-]+)'?: No such file or directory|No such fi
 _COMMAND_STEPS = {"repair": "repair-wheel-command", "test": "test-command"} | {
     key: key for key in ("before-all", "before-build", "before-test")
 }
-
-
-def clean(text: str) -> str:
-    """A project's output as plain text, fit for a terminal and for XML."""
-    return _CONTROL.sub("", text.encode(errors="replace").decode())
 
 
 def diagnose(

@@ -6,8 +6,8 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from truewheel.files import replacing
-from truewheel.reports.diagnosis import clean
 from truewheel.results import Failure, Run, TestCase
+from truewheel.text import clean
 
 _VERSION = 1
 _ELEMENTS = {"failed": "failure", "skipped": "skipped"}

@@ -8,9 +8,9 @@ import msgspec
 from truewheel import __version__
 from truewheel.audit.findings import as_data
 from truewheel.files import replacing
-from truewheel.reports.diagnosis import clean
 from truewheel.results import Check, Failure, JobResult, Run
 from truewheel.settings.model import KEYS, attribute
+from truewheel.text import clean
 
 _VERSION = 1
 
@@ -39,6 +39,8 @@ def _job(result: JobResult) -> dict[str, object]:
     return {
         "name": job.name,
         "outcome": result.outcome,
+        "cached": result.cached,
+        "rebuilt-because": clean(result.rebuilt_because) or None,
         "python": str(job.python),
         "configs": job.configs,
         "seconds": round(result.seconds, 3),
@@ -53,7 +55,8 @@ def _job(result: JobResult) -> dict[str, object]:
                 "sources": call.sources,
                 "cached": call.cached,
                 "failed": call.failed,
-                "seconds": round(call.end - call.start, 3),
+                "start": call.start,
+                "end": call.end,
             }
             for call in result.compiles
             if call.sources and not call.probe

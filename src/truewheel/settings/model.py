@@ -48,6 +48,9 @@ class Settings:
         kinds.FLAGS, "The project's own flags to leave out. A final `*` matches any rest."
     )
     sanitizers: tuple[str, ...] = _setting(kinds.SANITIZERS, "Compiled in, and loaded for the tests.")
+    time_trace: bool = _setting(
+        kinds.BOOLEAN, "Add Clang's `-ftime-trace` to the profile. Files are not cached.", False
+    )
     parallel_compile: bool = _setting(
         kinds.BOOLEAN, "Let setuptools compile the sources of one extension side by side.", True
     )

@@ -1,5 +1,6 @@
 """Roots and environments for a job, from pinned files."""
 
+import copy
 import os
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -32,6 +33,11 @@ class Provisioner:
         self.pins = pins
         self.downloads = Downloads(store, offline=offline)
         self._offline = offline
+
+    def for_one_job(self) -> "Provisioner":
+        view = copy.copy(self)
+        view.pins = self.pins.for_one_job()
+        return view
 
     def toolchain(self, name: str) -> Tree:
         return self._part(self.pins.toolchain(name))

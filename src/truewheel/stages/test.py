@@ -4,8 +4,11 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from xml.etree import ElementTree
+
+import msgspec
 
 from truewheel.errors import JobError
 from truewheel.guest import paths, protocol
@@ -62,7 +65,8 @@ def run_tests(
     try:
         session.call(place, request, trees)
     finally:
-        check.cases = _read_cases(output_path(folders[paths.JOB], PurePosixPath(paths.TEST_REPORTS).name))
+        reports = output_path(folders[paths.JOB], PurePosixPath(paths.TEST_REPORTS).name)
+        check.cases, check.timings = _read_cases(reports), _read_timings(reports)
         check.counts = dict(Counter(case.outcome for case in check.cases)) or unittest_counts(session.output_of("test"))
     # Before Python 3.12, unittest calls that a success.
     if check.counts and not any(check.counts.values()):
@@ -90,6 +94,15 @@ def _read_cases(folder: Path) -> list[TestCase]:
             group, seconds = element.get("classname", ""), float(element.get("time", 0))
             cases.append(TestCase(group, element.get("name", ""), outcome, seconds, message, details))
     return cases
+
+
+def _read_timings(folder: Path) -> list[tuple[str, str, float, float]]:
+    timings = []
+    for name in sorted(path.name for path in folder.glob("*.json")):
+        with suppress(msgspec.DecodeError):
+            content = output_path(folder, name).read_bytes()
+            timings += msgspec.json.decode(content, type=list[tuple[str, str, float, float]])
+    return timings
 
 
 def unittest_counts(output: str) -> dict[str, int]:

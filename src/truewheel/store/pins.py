@@ -1,14 +1,18 @@
 """Where exact versions come from: the project's lock, else the store's memory, else a new resolution."""
 
-from collections.abc import Callable
+import copy
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import NoReturn, TypeVar
+
+import msgspec
 
 from truewheel.errors import LockError, MachineError
 from truewheel.files import digest
 from truewheel.locks import toolchains
 from truewheel.locks.model import (
     VERSION,
+    CondaPin,
     PartLock,
     ProjectLock,
     PythonPin,
@@ -23,6 +27,14 @@ from truewheel.store.disk import Store
 _R = TypeVar("_R", PartLock, Resolution)
 
 
+class Answers(msgspec.Struct):
+    """What one job was told."""
+
+    toolchains: dict[str, str] = {}
+    packages: dict[str, PartLock] = {}
+    resolutions: dict[str, Resolution] = {}
+
+
 class Pins:
     def __init__(self, store: Store, lock: ProjectLock | None, *, locked: bool, offline: bool, refresh: bool) -> None:
         self._store = store
@@ -35,14 +47,39 @@ class Pins:
         self._toolchains: dict[str, PartLock] = {}
         self._packages: dict[str, PartLock] = {}
         self._resolutions: dict[str, Resolution] = {}
+        self.answers = Answers()
+
+    def for_one_job(self) -> "Pins":
+        """The same pins, with a record of their own of what is asked."""
+        view = copy.copy(self)
+        view.answers = Answers()
+        return view
+
+    def what_changed(self, earlier: Answers) -> str:
+        """What would be answered otherwise now, if anything. It resolves nothing."""
+        for name, answer in earlier.toolchains.items():
+            if digest(self.toolchain(name)) != answer:
+                return f"the lock of the toolchain '{name}' changed"
+        try:
+            for part in earlier.packages.values():
+                if (now := self.packages(part.name, part.spec, _unknown)) != part:
+                    return f"the pins of '{part.name}' changed: {_differing(part.packages, now.packages)}"
+            for entry in earlier.resolutions.values():
+                if (files := self.requirements(entry.wanted, _unknown)) != entry.files:
+                    return f"its requirements changed: {_differing(entry.files, files)}"
+        except _NotKnown:
+            return "--refresh resolves its requirements afresh" if self._refresh else "its requirements are not pinned"
+        return ""
 
     def toolchain(self, name: str) -> PartLock:
         embedded = [part for part in self._lock.toolchains if part.name == name] if self._lock else []
         if not embedded:
             self._missing(f"the toolchain '{name}'")
-        return self._toolchains.setdefault(name, embedded[0] if embedded else toolchains.read_lock(name))
+        lock = self._toolchains.setdefault(name, embedded[0] if embedded else toolchains.read_lock(name))
+        self.answers.toolchains[name] = digest(lock)
+        return lock
 
-    def packages(self, name: str, spec: Spec) -> PartLock:
+    def packages(self, name: str, spec: Spec, resolve: Callable[[], PartLock] | None = None) -> PartLock:
         def solve() -> PartLock:
             from truewheel.store import conda
 
@@ -50,16 +87,20 @@ class Pins:
 
         locked = [part for part in self._lock.packages if (part.name, part.spec) == (name, spec)] if self._lock else []
         what = f"{name} {', '.join(spec.packages)}"
-        return self._answer(digest(name, spec), what, PartLock, self._packages, locked, solve)
+        key = digest(name, spec)
+        self.answers.packages[key] = self._answer(key, what, PartLock, self._packages, locked, resolve or solve)
+        return self.answers.packages[key]
 
     def requirements(self, wanted: Wanted, resolve: Callable[[], tuple[PythonPin, ...]]) -> tuple[PythonPin, ...]:
         if not wanted.requirements:
             return ()
         locked = [entry for entry in self._lock.resolutions if entry.wanted == wanted] if self._lock else []
         what = f"{', '.join(wanted.requirements)} on Python {wanted.python}"
-        return self._answer(
-            digest(wanted), what, Resolution, self._resolutions, locked, lambda: Resolution(VERSION, wanted, resolve())
-        ).files
+        key = digest(wanted)
+        self.answers.resolutions[key] = self._answer(
+            key, what, Resolution, self._resolutions, locked, lambda: Resolution(VERSION, wanted, resolve())
+        )
+        return self.answers.resolutions[key].files
 
     def used(self, project: str) -> ProjectLock:
         """A lock of all that was asked for so far."""
@@ -96,3 +137,15 @@ class Pins:
             raise LockError(problem, hint="run `truewheel lock`, with the same --config and --python")
         if self._lock and not self.is_relocking:
             self._store.observer.note(f"{problem}; run `truewheel lock`")
+
+
+class _NotKnown(Exception):
+    pass
+
+
+def _unknown() -> NoReturn:
+    raise _NotKnown
+
+
+def _differing(old: Sequence[CondaPin | PythonPin], new: Sequence[CondaPin | PythonPin]) -> str:
+    return ", ".join(sorted(pin.file for pin in set(new) - set(old) or set(old) - set(new)))

@@ -71,7 +71,34 @@ def test_debug_undoes_the_backends_ndebug_and_stripping(wrap):
     words = wrap("gcc -DNDEBUG -s -Wl,--strip-all -shared a.c", ["debug"])
     assert words.index("-UNDEBUG") > words.index("-DNDEBUG")
     assert {"-g", "-s", "-Wl,--strip-all"} & set(words) == {"-g"}
-    assert "-s" in wrap("gcc -s -shared a.c")
+
+
+@pytest.mark.parametrize(
+    ("given", "kept"),
+    [
+        ("-s a.o", "a.o"),
+        ("a.o -Xlinker -s -o a.so", "a.o -o a.so"),
+        ("a.o -Wl,-O1,--strip-all", "a.o -Wl,-O1"),
+        ("a.o -Wl,-rpath,/project/build -msse2 -msse3", "a.o -msse3"),
+    ],
+)
+def test_stripping_and_dropped_flags_never_reach_the_compiler(wrap, given, kept):
+    words = wrap(f"gcc -shared {given}", pyproject='[tool.truewheel]\ndrop-flags = ["-Wl,-rpath,*", "-msse2"]')
+    assert f"-shared {kept} -idirafter" in " ".join(words)
+
+
+@pytest.mark.parametrize(
+    ("line", "marked"),
+    [
+        ("gcc -march=native -O0 -c a.c", "-O0,-march=native"),
+        ("gcc -O0 -O2 -march=native -march=x86-64 -c a.c", ""),
+        ("gcc -march=native -E a.c", ""),
+        ("gcc -march=native -shared a.o", ""),
+    ],
+)
+def test_code_is_marked_with_the_suspect_flags_that_are_in_effect(wrap, line, marked):
+    marks = [word for word in wrap(line) if word.startswith("-DTRUEWHEEL_FLAGS")]
+    assert marks == [f'-DTRUEWHEEL_FLAGS="{marked}"'] * bool(marked)
 
 
 def test_only_the_cxx_runtime_is_hidden_and_libgcc_stays_shared(wrap):

@@ -1,0 +1,153 @@
+"""Finished results in the store, and the reason when a job cannot use one.
+
+A result is filed under the inputs that are known before a job starts: truewheel itself, the job's settings and the
+content of its source. Which requirements it needs only the backend knows, so it also lists every pin that it asked
+for, and counts only while each of those questions still has the same answer.
+"""
+
+import os
+import shutil
+import stat
+from dataclasses import asdict, replace
+from functools import cache
+from pathlib import Path
+
+import msgspec
+
+import truewheel
+from truewheel.audit.findings import Finding
+from truewheel.files import digest, replacing, sha256_of
+from truewheel.plan.jobs import Job
+from truewheel.results import Check, JobResult
+from truewheel.stages.audit import Contents
+from truewheel.store.disk import Store
+from truewheel.store.pins import Answers, Pins
+
+_VERSION = 1
+_MOST_NAMED = 3
+# These choose the jobs, and have no effect within one.
+_CHOOSING = ("python", "build", "skip")
+
+
+class Inputs(msgspec.Struct):
+    truewheel: str
+    settings: dict[str, str]
+    files: dict[str, str]
+
+
+class Stored(msgspec.Struct):
+    version: int
+    contents: Contents
+    sha256: str
+    answers: Answers
+    # The jobs that it was tested for: several, for an abi3 wheel.
+    served: str
+    checks: list[Check]
+    findings: list[Finding]
+    notes: list[str]
+
+
+@cache
+def _own_code() -> str:
+    """The version would do, except in a checkout."""
+    top = Path(truewheel.__file__).parent
+    files = sorted(path for path in top.rglob("*") if path.suffix not in ("", ".pyc", ".toml", ".lock"))
+    return digest(truewheel.__version__, [sha256_of(path) for path in files])
+
+
+def _describe_job(job: Job) -> dict[str, str]:
+    values = asdict(job)
+    settings = {
+        name.replace("_", "-"): value for name, value in values.pop("settings").items() if name not in _CHOOSING
+    }
+    rest = {name: value for name, value in values.items() if name not in ("name", "configs", "notes", "runs_tests")}
+    described = {f"the setting '{name}'": digest(value) for name, value in settings.items()}
+    return described | {"whether tests run": digest(job.runs_tests), "the plan of the job": digest(rest)}
+
+
+def _describe_files(folder: Path) -> dict[str, str]:
+    """Of the snapshot, which is all that a job can see. That includes the HEAD, tags and index of its git."""
+    found = {}
+    for parent, folders, files in os.walk(folder):
+        for path in (Path(parent, name) for name in (*folders, *files)):
+            mode = path.lstat().st_mode
+            content = ascii(path.readlink()) if stat.S_ISLNK(mode) else sha256_of(path) if stat.S_ISREG(mode) else ""
+            name = ascii(str(path.relative_to(folder)))[1:-1]
+            found[name] = f"{stat.filemode(mode)[:4]}{content}"
+    return found
+
+
+class Reuse:
+    def __init__(self, store: Store, pins: Pins, source: Path) -> None:
+        self._store = store
+        self._pins = pins
+        self._files = _describe_files(source)
+        self._files_digest = digest(self._files)
+
+    def _entry(self, job: Job) -> Path:
+        return self._store.path("results", digest(_own_code(), _describe_job(job), self._files_digest))
+
+    def _history(self, job: Job) -> Path:
+        return self._store.path("history", f"{digest(job.project, job.name)}.json")
+
+    def find(self, job: Job) -> tuple[Stored, Path] | str:
+        """The result and the folder that holds its wheel and its log; or else why there is none."""
+        entry = self._entry(job)
+        if not entry.exists():
+            return self._what_changed(job)
+        try:
+            stored = msgspec.json.decode((entry / "result.json").read_bytes(), type=Stored)
+            is_whole = sha256_of(entry / stored.contents.name) == stored.sha256 and (entry / "log").exists()
+        except (OSError, msgspec.DecodeError):
+            is_whole = False
+        if not is_whole:
+            return "the stored result is damaged"
+        return self._pins.what_changed(stored.answers) or (stored, entry)
+
+    def keep(self, result: JobResult, contents: Contents, answers: Answers, served: list[Job]) -> None:
+        assert result.wheel
+        checks = [replace(check, timings=[]) for check in result.checks]
+        notes = result.notes[len(result.job.notes) :]
+        stored = Stored(
+            _VERSION, contents, result.wheel.sha256, answers, name_jobs(served), checks, result.findings, notes
+        )
+        entry = self._entry(result.job)
+        with self._store.scratch() as scratch:
+            (partial := scratch / "entry").mkdir()
+            shutil.copyfile(result.wheel.path, partial / contents.name)
+            shutil.copyfile(result.log, partial / "log")
+            (partial / "result.json").write_bytes(msgspec.json.encode(stored))
+            with self._store.lock(f"results-{entry.name}"):
+                if entry.exists():
+                    entry.rename(scratch / "outdated")
+                partial.rename(self._store.folder("results") / entry.name)
+        self.remember(result.job)
+
+    def remember(self, job: Job) -> None:
+        """These inputs are what the next change is told against."""
+        with replacing(self._history(job)) as partial:
+            partial.write_bytes(msgspec.json.encode(Inputs(_own_code(), _describe_job(job), self._files)))
+
+    def _what_changed(self, job: Job) -> str:
+        try:
+            earlier = msgspec.json.decode(self._history(job).read_bytes(), type=Inputs)
+        except (OSError, msgspec.DecodeError):
+            return "it has no stored result"
+        changed = ["truewheel itself"] if earlier.truewheel != _own_code() else []
+        changed += _differing(earlier.settings, _describe_job(job))
+        changed += dict.fromkeys(
+            "git's commit, tags or index" if ".git" in name.split("/") else name
+            for name in _differing(earlier.files, self._files)
+        )
+        # The plan follows from the others, and is news only on its own.
+        changed = [name for name in changed if name != "the plan of the job"] or changed
+        more = f" and {len(changed) - _MOST_NAMED} more" if len(changed) > _MOST_NAMED else ""
+        return f"{', '.join(changed[:_MOST_NAMED])}{more} changed" if changed else "its stored result is gone"
+
+
+def name_jobs(jobs: list[Job]) -> str:
+    return digest(list(map(_describe_job, jobs)))
+
+
+def _differing(old: dict[str, str], new: dict[str, str]) -> list[str]:
+    return sorted(name for name in {*old, *new} if old.get(name) != new.get(name))

@@ -1,0 +1,100 @@
+"""What a trace says, and how two differ."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+
+from truewheel.profile.model import MICROSECONDS, Event, Trace
+
+
+@dataclass(frozen=True)
+class File:
+    """One call of the compiler or the linker."""
+
+    name: str
+    job: str
+    kind: str
+    seconds: float
+    cpu_seconds: float
+    peak_bytes: int
+    cache: str
+
+
+@dataclass(frozen=True)
+class Summary:
+    seconds: float
+    cores: int
+    # The mean over the run, for the whole machine.
+    busy_cores: float
+    # Seconds by name, the longest first. Jobs that ran at once each count.
+    phases: dict[str, float]
+    critical_path: dict[tuple[str, str], float]
+    headers: dict[str, float]
+    templates: dict[str, float]
+    tests: dict[str, float]
+    # The slowest first.
+    files: list[File]
+
+    @property
+    def cache_hits(self) -> tuple[int, int]:
+        outcomes = [file.cache for file in self.files if file.kind == "compile"]
+        return outcomes.count("hit"), len(outcomes)
+
+    @property
+    def seconds_by_file(self) -> dict[str, float]:
+        return _totals((file.name, file.seconds) for file in self.files)
+
+
+def _totals(items: Iterable[tuple[str, float]]) -> dict[str, float]:
+    totals: dict[str, float] = {}
+    for name, seconds in items:
+        totals[name] = totals.get(name, 0.0) + seconds
+    return dict(sorted(totals.items(), key=lambda item: -item[1]))
+
+
+def summarise(trace: Trace) -> Summary:
+    def totals(events: Iterable[Event]) -> dict[str, float]:
+        return _totals((event.name, event.seconds) for event in events)
+
+    jobs = trace.process_names()
+    files = [
+        File(
+            event.name,
+            jobs.get(event.pid, ""),
+            event.cat,
+            event.seconds,
+            event.args.get("cpu_seconds", 0.0),
+            event.args.get("peak_bytes", 0),
+            event.args.get("cache", ""),
+        )
+        for event in trace.spans("compile", "link")
+    ]
+    path: Counter[tuple[str, str]] = Counter()
+    for event in trace.spans("critical"):
+        path[event.name, event.args.get("job", "")] += round(event.dur or 0)
+    end = max((event.end for event in trace.trace_events), default=0)
+    load = [
+        (event.ts, event.args.get("cores", 0.0))
+        for event in trace.trace_events
+        if (event.ph, event.name) == ("C", "CPU")
+    ]
+    busy = sum((later - moment) * cores for (moment, cores), (later, _) in pairwise([*load, (end, 0.0)]))
+    return Summary(
+        seconds=end / MICROSECONDS,
+        cores=trace.cores,
+        busy_cores=busy / (end - load[0][0]) if load and end > load[0][0] else 0.0,
+        # The run's own step `jobs` is the sum of the others.
+        phases=totals(event for event in trace.spans("run", "phase") if (event.cat, event.name) != ("run", "jobs")),
+        critical_path={key: length / MICROSECONDS for key, length in path.most_common()},
+        headers=totals(trace.spans("header")),
+        templates=totals(trace.spans("template")),
+        tests=totals(trace.spans("test")),
+        files=sorted(files, key=lambda file: -file.seconds),
+    )
+
+
+def changes(now: Mapping[str, float], before: Mapping[str, float]) -> list[tuple[str, float, float]]:
+    """Names with their seconds before and now, the largest change first."""
+    rows = [(name, before.get(name, 0.0), now.get(name, 0.0)) for name in {**before, **now}]
+    return sorted(rows, key=lambda row: -abs(row[2] - row[1]))
