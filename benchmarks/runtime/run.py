@@ -12,7 +12,7 @@ import tempfile
 import time
 import timeit
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -63,7 +63,7 @@ def python(site: Path, *args: str) -> str:
     ).stdout
 
 
-def race(**contenders) -> dict[str, float]:
+def race(**contenders: Callable[[], Sequence[object]]) -> dict[str, float]:
     """Median seconds per call. The contenders must agree, and take turns so that noise falls on all alike."""
     import numpy as np
 
@@ -103,7 +103,8 @@ def speed(site: Path, release_site: Path) -> Iterator[Row]:
 
     yield speedup("200 chained ops, eager", race(tapegrad=w.chain_tapegrad(), torch=w.chain_torch()), "torch", 8)
 
-    def mlp(*size) -> dict[str, float]:
+    def mlp(batch: int, widths: Sequence[int]) -> dict[str, float]:
+        size = batch, widths
         return race(tapegrad=w.mlp_tapegrad(*size), torch=w.mlp_torch(*size), jax=w.mlp_jax(*size))
 
     yield speedup("MLP gradient, 32 x 64-64-10", mlp(32, (64, 64, 10)), "jax", 2)
