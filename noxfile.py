@@ -11,7 +11,9 @@ _RUNTIME = "src/runtime"
 
 
 def _install(session: nox.Session, *groups: str) -> None:
-    session.install("-e", ".", *nox.project.dependency_groups(_PYPROJECT, *groups))
+    # Unlike pip, uv leaves no bytecode unless asked, and every start would pay for that.
+    session.install("-e", ".", *nox.project.dependency_groups(_PYPROJECT, *groups), env={"UV_COMPILE_BYTECODE": "1"})
+    session.env["PYTHONDONTWRITEBYTECODE"] = None
 
 
 @nox.session
@@ -65,6 +67,13 @@ def corpus(session: nox.Session) -> None:
 
 @nox.session
 def benchmark(session: nox.Session) -> None:
-    """Measure builds beside their peers."""
+    """Time builds beside cibuildwheel."""
+    _install(session)
+    session.run("python", "benchmarks/against_cibuildwheel.py", *session.posargs)
+
+
+@nox.session(name="benchmark-pip")
+def benchmark_pip(session: nox.Session) -> None:
+    """Time a build beside pip, and measure truewheel's own costs."""
     _install(session)
     session.run("python", "benchmarks/against_pip.py", *session.posargs)

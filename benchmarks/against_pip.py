@@ -90,7 +90,7 @@ def main() -> None:
         ratio = statistics.median(ours / theirs for ours, theirs in pairs)
         rows = [["Cold build", f"{ratio:.2f} of pip's time ({ours:.1f} s against {theirs:.1f} s)"]]
 
-        edited = min(source.rglob("*.cpp"))
+        edited = source / "py/src/term.cpp"
         edited.write_text(f"{edited.read_text()}\nlong edited_at = {time.time_ns()};\n")
         compiles = build(source, out, *flags)["compiles"]
         again = [name for call in compiles if not call["cached"] for name in call["sources"]]

@@ -12,6 +12,7 @@ class Target:
     name: str
     conda_platform: str
     triplet: str
+    docker_name: str
     # `e_machine` in the header of its ELF files.
     elf_machine: int
     # The compiler flags of each value of the `cpu` setting.
@@ -46,6 +47,7 @@ BUILD_MACHINE = Target(
     name="x86_64",
     conda_platform="linux-64",
     triplet="x86_64-conda-linux-gnu",
+    docker_name="amd64",
     elf_machine=62,
     cpus={"baseline": (), "avx": ("-march=x86-64-v2", "-mavx"), "avx2": ("-march=x86-64-v3",)},
 )
@@ -53,6 +55,7 @@ _AARCH64 = Target(
     name="aarch64",
     conda_platform="linux-aarch64",
     triplet="aarch64-conda-linux-gnu",
+    docker_name="arm64",
     elf_machine=183,
     cpus={"baseline": ()},
     part_suffix="-aarch64",

@@ -58,7 +58,7 @@ class Project:
 
     def settings(self, tool="truewheel", /, **values):
         table = self.pyproject.setdefault("tool", {}).setdefault(tool, {})
-        table |= {name.replace("_", "-"): value for name, value in values.items()}
+        table |= {name.replace("_", "-").replace("x86-64", "x86_64"): value for name, value in values.items()}
         self.save()
 
     def save(self):

@@ -1,8 +1,12 @@
 """`truewheel toolchain`."""
 
+import re
+from pathlib import Path
+
 import click
 from rich.filesize import decimal
 
+from truewheel.cli import flags
 from truewheel.cli.output import say, show_table
 from truewheel.cli.status import watching
 from truewheel.errors import LockError
@@ -10,13 +14,14 @@ from truewheel.locks import toolchains
 from truewheel.locks.model import PartLock
 from truewheel.observer import Observer
 from truewheel.pipeline.lock import lock_toolchain
+from truewheel.pipeline.options import Options
 from truewheel.store.disk import Store
 from truewheel.store.prefixes import prefix_name
 
 
 @click.group()
 def toolchain() -> None:
-    """List or lock the toolchains that ship with truewheel."""
+    """List or lock the toolchains that ship with truewheel, or make an image of them."""
 
 
 @toolchain.command("list")
@@ -50,3 +55,33 @@ def lock(names: tuple[str, ...]) -> None:
     with watching() as observer:
         for name in names or toolchains.names():
             say(f"Wrote {lock_toolchain(name, observer)}")
+
+
+@toolchain.command("image", epilog="Example: truewheel toolchain image --python 3.12,3.13")
+@flags.source_option
+@flags.config
+@flags.python
+@flags.offline
+@click.option("--tag", metavar="NAME:TAG", default="", help="Default: truewheel:PLATFORM, with the config's label.")
+@click.option("--output", type=click.Path(dir_okay=False, path_type=Path), help="Write a file for `docker load`.")
+def image(
+    source: Path | None,
+    configs: tuple[str, ...],
+    pythons: tuple[str, ...],
+    offline: bool,
+    tag: str,
+    output: Path | None,
+) -> None:
+    """Load an image of the locked toolchain into Docker, for cibuildwheel to build in.
+
+    It holds the `python` setting or else all Pythons, with the config's compiler flags and packages.
+    """
+    from truewheel.pipeline.image import make_image
+
+    if tag and not re.fullmatch(r"[a-z0-9][a-z0-9._/:-]*:\w[\w.-]*", tag):
+        raise click.BadParameter("it must be NAME:TAG, with the name in lower case", param_hint="--tag")
+    with watching() as observer:
+        tag, jobs = make_image(Options(source or Path(), configs, pythons, offline=offline), tag, output, observer)
+    pythons_held = ", ".join(str(job.python) for job in jobs)
+    say(f"Wrote {output}, which holds" if output else "Loaded", f" {tag}, with Python {pythons_held}")
+    say(f'In [tool.cibuildwheel], set manylinux-{jobs[0].target.name}-image = "{tag}"')

@@ -27,7 +27,6 @@ _TAKES_A_VALUE = {
     *("-include", "-imacros", "-isystem", "-iquote", "-idirafter", "-isysroot", "-target"),
     *("-Xlinker", "-Xassembler", "-Xpreprocessor", "-Xclang", "-mllvm"),
 }
-# Binaries are stripped afterwards, if at all, so that the audit can name their functions.
 _STRIPPING = {"-s", "--strip-all", "-S", "--strip-debug"}
 
 
@@ -64,16 +63,17 @@ def expanded(args: list[str]) -> list[str]:
     return words
 
 
-def _kept(args: list[str], drop: list[str]) -> list[str]:
+def _kept(args: list[str], drop: list[str], keep_symbols: bool) -> list[str]:
     kept: list[str] = []
+    stripping = _STRIPPING if keep_symbols else set()
     for arg in args:
         is_for_linker = kept[-1:] == ["-Xlinker"]
         is_dropped = any(arg.startswith(flag[:-1]) if flag.endswith("*") else arg == flag for flag in drop)
-        if is_dropped or arg == "-s" or (is_for_linker and arg in _STRIPPING):
+        if is_dropped or (arg in stripping and (is_for_linker or arg == "-s")):
             del kept[len(kept) - is_for_linker :]
         elif not arg.startswith("-Wl,"):
             kept.append(arg)
-        elif len(words := [word for word in arg.split(",") if word not in _STRIPPING]) > 1:
+        elif len(words := [word for word in arg.split(",") if word not in stripping]) > 1:
             kept.append(",".join(words))
     return kept
 
@@ -99,7 +99,8 @@ def command(program: str, args: list[str], settings: "dict[str, Any]") -> list[s
     links = bool(files) and not _STOPS_BEFORE_LINKING.intersection(args)
     link = settings["link"] if links else {"first": [], "last": []}
     driver = settings["drivers"]["cpp" if program == "cpp" else "cxx" if is_cxx_driver else "c"]
-    argv = [driver, *flags["first"], *link["first"], *_kept(args, settings["drop"]), *flags["last"], *link["last"]]
+    kept = _kept(args, settings["drop"], settings["keep-symbols"])
+    argv = [driver, *flags["first"], *link["first"], *kept, *flags["last"], *link["last"]]
 
     compiles = any(file.endswith((".c", *_CXX_SOURCES)) for file in files) and "header" not in language
     suspects = [flag for flag in _suspect_flags(argv) if flag not in flags["last"]]
@@ -130,7 +131,7 @@ def main() -> int:
         os.execv(argv[0], argv)
 
     # A call that reads a pipe may be waiting for another that needs the core.
-    if "-" not in args:
+    if settings["cores"] and "-" not in args:
         _take_core(settings["cores"])
     start = time.time()
     record = f"{settings['records']}/{time.time_ns()}-{os.getpid()}"

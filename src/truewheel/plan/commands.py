@@ -97,31 +97,40 @@ def runtime_library_folders(job: Job) -> list[str]:
     return [*flags.library_folders(job), f"{paths.part(holder)}/lib"]
 
 
-def build_variables(job: Job, cores: int) -> dict[str, str]:
-    common = _common_variables(job, BUILD_GLIBC)
+def toolchain_variables(job: Job) -> dict[str, str]:
+    """How builds find the compiler and the packages."""
     prefixes, sysroot = flags.prefixes(job), parts.sysroot_path(job)
     system = paths.FOREIGN_LIBRARIES if job.target.is_foreign else "/lib64"
-    return common | {
-        # For scripts such as xml2-config.
-        "PATH": ":".join([common["PATH"], *(f"{prefix}/bin" for prefix in prefixes[1:])]),
+    return {
+        # The prefixes are for scripts such as xml2-config.
+        "PATH": ":".join([f"{paths.LOCAL}/bin", "/usr/bin", *(f"{prefix}/bin" for prefix in prefixes[1:])]),
         "CC": COMPILERS[job.settings.toolchain].cc,
         "CXX": COMPILERS[job.settings.toolchain].cxx,
-        # Around the wrapper, a project's own ccache would not see the config's flags.
-        "CCACHE_DISABLE": "1",
-        "PYTHONHASHSEED": "0",
-        # All sources have one age, so Cython could not tell that a generated file is out of date.
-        "CYTHON_FORCE_REGEN": "1",
         "PKG_CONFIG_LIBDIR": ":".join(f"{p}/{sub}/pkgconfig" for p in prefixes for sub in ("lib", "lib64", "share")),
         "CMAKE_TOOLCHAIN_FILE": f"{paths.GUEST}/toolchain.cmake",
         "CMAKE_PREFIX_PATH": ":".join(prefixes),
         "CMAKE_LIBRARY_PATH": f"{sysroot}/usr/lib64",
         # CMake 4 refuses projects that ask for an older one.
         "CMAKE_POLICY_VERSION_MINIMUM": "3.5",
-        "CMAKE_BUILD_PARALLEL_LEVEL": str(cores),
         "AUDITWHEEL_PLAT": job.target.platform_tag(job.settings.glibc),
         "AUDITWHEEL_ARCH": job.target.name,
         "AUDITWHEEL_LD_LIBRARY_PATH": ":".join([system, *runtime_library_folders(job)]),
+        **cross.library_variables(job, runtime_library_folders(job)),
+    }
+
+
+def build_variables(job: Job, cores: int) -> dict[str, str]:
+    toolchain = toolchain_variables(job)
+    return {
+        **_common_variables(job, BUILD_GLIBC),
+        **toolchain,
+        "PATH": f"{paths.VENV}/bin:{toolchain['PATH']}",
+        # Around the wrapper, a project's own ccache would not see the config's flags.
+        "CCACHE_DISABLE": "1",
+        "PYTHONHASHSEED": "0",
+        # All sources have one age, so Cython could not tell that a generated file is out of date.
+        "CYTHON_FORCE_REGEN": "1",
+        "CMAKE_BUILD_PARALLEL_LEVEL": str(cores),
         **sanitizers.build_variables(job),
         **cross.build_variables(job),
-        **cross.library_variables(job, runtime_library_folders(job)),
     }

@@ -53,10 +53,12 @@ def wrapper_settings(job: Job) -> dict[str, Any]:
         "c": {"first": [*first, _C_STANDARD], "last": [*last, *settings.cflags]},
         "cxx": {"first": first, "last": [*last, *settings.cxxflags]},
         "link": {
-            "first": [*link, f"-L{paths.STATIC_LIBRARIES}", *_CXX_RUNTIME, "-Wl,--build-id"],
+            "first": [*link, "-pthread", f"-L{paths.STATIC_LIBRARIES}", *_CXX_RUNTIME, "-Wl,--build-id"],
             "last": [*libraries, *settings.ldflags],
         },
         "drop": [*settings.drop_flags, *sanitizers.dropped_flags(job)],
+        # Binaries are stripped afterwards, if at all, so that the audit can name their functions.
+        "keep-symbols": True,
         "time-trace": settings.time_trace,
         "mark": f"{paths.GUEST}/mark.h",
     }

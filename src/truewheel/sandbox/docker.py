@@ -53,6 +53,11 @@ class Docker:
                         self._load(root)
         self._ready.add(name)
 
+    def name_image(self, root: Root, name: str) -> None:
+        self.prepare(root)
+        with _engine_errors():
+            self._api.tag(image.image_name(root), *name.rsplit(":", 1))
+
     def _has(self, name: str) -> bool:
         try:
             self._api.inspect_image(name)
@@ -81,7 +86,8 @@ class Docker:
     def _send(self, root: Root, present: Sequence[str]) -> str:
         with self._store.scratch() as scratch:
             try:
-                events = list(self._api.load_image(image.archive(root, present, scratch, self._store.observer)))
+                archive = image.archive(root, image.image_name(root), present, scratch, self._store.observer)
+                events = list(self._api.load_image(archive))
             except APIError as error:
                 return str(error.explanation)
         return next((str(event["error"]) for event in events if "error" in event), "")

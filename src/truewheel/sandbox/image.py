@@ -24,10 +24,10 @@ def layer_names(root: Root) -> list[str]:
 
 
 def image_name(root: Root) -> str:
-    return f"truewheel:{digest(layer_names(root))}"
+    return f"truewheel:{digest(layer_names(root), root.variables)}"
 
 
-def archive(root: Root, present: Sequence[str], scratch: Path, observer: Observer) -> Iterator[bytes]:
+def archive(root: Root, name: str, present: Sequence[str], scratch: Path, observer: Observer) -> Iterator[bytes]:
     """`present` is the ids of the lowest layers, which the engine holds and the archive only names.
 
     Layers wait on disk and are sent in pieces, since they are larger than truewheel may be.
@@ -38,12 +38,15 @@ def archive(root: Root, present: Sequence[str], scratch: Path, observer: Observe
         _write_layer(tree, file, observer)
         ids.append(f"sha256:{sha256_of(file)}")
     config = {
-        "architecture": "amd64",
+        "architecture": root.architecture,
         "os": "linux",
-        "config": {"Labels": {LAYERS_LABEL: " ".join(layer_names(root))}},
+        "config": {
+            "Labels": {LAYERS_LABEL: " ".join(layer_names(root))},
+            "Env": [f"{variable}={value}" for variable, value in root.variables],
+        },
         "rootfs": {"type": "layers", "diff_ids": ids},
     }
-    manifest = [{"Config": "config.json", "RepoTags": [image_name(root)], "Layers": [file.name for file in files]}]
+    manifest = [{"Config": "config.json", "RepoTags": [name], "Layers": [file.name for file in files]}]
     (scratch / "config.json").write_text(json.dumps(config))
     (scratch / "manifest.json").write_text(json.dumps(manifest))
     return _stream([*files[len(present) :], scratch / "config.json", scratch / "manifest.json"], observer)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from truewheel.targets import BUILD_MACHINE
+
 HOSTNAME = "truewheel"
 
 
@@ -24,6 +26,9 @@ class Root:
     parts: tuple[Tree, ...]
     # Links that make the parts look like a Linux system, and the guest's code.
     skeleton: Path
+    # These matter only to an image that other programs run.
+    variables: tuple[tuple[str, str], ...] = ()
+    architecture: str = BUILD_MACHINE.docker_name
 
 
 class Sandbox(Protocol):

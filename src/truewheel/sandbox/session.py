@@ -77,10 +77,7 @@ class Session:
         # A mounted folder never lies within a writable one, where a build could swap it for a link to the host.
         private = {at: self.folder() for at in (paths.CALL, "/etc", "/tmp") if all(tree.at != at for tree in trees)}
         (private[paths.CALL] / protocol.REQUEST_FILE).write_bytes(msgspec.json.encode(request))
-        _write_etc(private["/etc"], *self.sandbox.user)
-        if place.emulates:
-            # By its bare name, so that each loader finds the build for its own machine.
-            (private["/etc"] / "ld.so.preload").write_text(f"{paths.EMULATION_LIBRARY}\n")
+        write_etc(private["/etc"], *self.sandbox.user, emulates=place.emulates)
         trees = [*place.trees, *trees, *(Tree(path, at, writable=True) for at, path in private.items())]
         # The shell stays, as process 1, to reap orphans.
         script = f"cd {paths.GUEST_PARENT} && {place.python} -Es -X utf8 -m guest {type(request).__name__}; exit $?"
@@ -123,7 +120,7 @@ def output_path(tree: Path, name: str) -> Path:
     return path
 
 
-def _write_etc(folder: Path, user: int, group: int) -> None:
+def write_etc(folder: Path, user: int, group: int, *, emulates: bool) -> None:
     files = {
         "passwd": f"builder:x:{user}:{group}::{paths.HOME}:/bin/sh\n",
         "group": f"builder:x:{group}:\n",
@@ -133,5 +130,8 @@ def _write_etc(folder: Path, user: int, group: int) -> None:
         "nsswitch.conf": "".join(f"{database}: files\n" for database in ("passwd", "group", "hosts")),
         "os-release": 'ID=truewheel\nNAME="truewheel"\n',
     }
+    if emulates:
+        # By its bare name, so that each loader finds the build for its own machine.
+        files["ld.so.preload"] = f"{paths.EMULATION_LIBRARY}\n"
     for name, content in files.items():
         (folder / name).write_text(content)

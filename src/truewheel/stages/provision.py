@@ -99,6 +99,11 @@ class Provisioner:
             session.write(f"using {file}")
         return self._install(session, job, root, paths.VENV, target.part(job.python.part), wheels, built)
 
+    def frontend_for_target(self, session: Session, job: Job, root: Root, at: str) -> Tree:
+        """An environment with pip and build, on the Python that the wheel is for."""
+        wheels = self.pins.toolchain("frontend").wheels
+        return Tree(self._install(session, job, root, at, parts.python(job), wheels, {}), at)
+
     def _part(self, lock: PartLock) -> Tree:
         return Tree(ensure_prefix(lock, self.store, offline=self._offline), paths.part(lock.name))
 
@@ -141,7 +146,7 @@ class Provisioner:
             os.link(self.downloads.fetch(installer), bootstrap / installer.file)
             session.call(
                 _plain(job, root),
-                protocol.Install(at, at == paths.VENV, f"{paths.SOURCE}/{installer.file}", paths.part(python)),
+                protocol.Install(at, at != paths.FRONTEND, f"{paths.SOURCE}/{installer.file}", paths.part(python)),
                 [Tree(wheels, paths.WHEELS), Tree(bootstrap, paths.SOURCE), Tree(folder, at, writable=True)],
             )
 

@@ -34,7 +34,7 @@ def run(plan):
         JobResult(plan(python="3.11"), Path("logs/a.log"), wheel=wheel, checks=checks, steps=steps),
         JobResult(plan(python="3.14t", configs=["debug"]), Path("logs/b.log"), failure=failure),
     ]
-    return Run("demo", Path("reports"), sandbox="bwrap", jobs=jobs, seconds=4.0)
+    return Run("demo", Path("reports"), sandbox="bwrap", jobs=jobs, steps=[("jobs", 0.0, 4.0)])
 
 
 def as_json(run):
