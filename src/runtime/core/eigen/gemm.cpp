@@ -126,6 +126,7 @@ class TiledProduct {
     for (int i = 0; i < rows * packets; ++i) sums[i / packets][i % packets] = simd::pset1<Packet>(0);
     const T *a = s.a.data, *b = s.panels + first * s.depth;
     const int64_t a_row = s.a.row, a_column = s.a.column;
+#pragma GCC unroll 4
     for (const T* const end = b + s.depth * kTileColumns; b != end; a += a_column, b += kTileColumns) {
 #pragma GCC unroll 6
       for (int i = 0; i < rows; ++i) {
