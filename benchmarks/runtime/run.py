@@ -16,8 +16,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-ROUNDS = 11
-ROUND_SECONDS = 0.1
+ROUNDS = 51
+ROUND_SECONDS = 0.04
 HERE = Path(__file__).parent
 
 TIME_MATMUL = """
