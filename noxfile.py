@@ -72,8 +72,8 @@ def benchmark(session: nox.Session) -> None:
     session.run("python", "benchmarks/against_cibuildwheel.py", *session.posargs)
 
 
-@nox.session(name="benchmark-pip")
-def benchmark_pip(session: nox.Session) -> None:
+@nox.session(name="benchmark-overheads")
+def benchmark_overheads(session: nox.Session) -> None:
     """Time a build beside pip, and measure truewheel's own costs."""
     _install(session)
-    session.run("python", "benchmarks/against_pip.py", *session.posargs)
+    session.run("python", "benchmarks/overheads.py", *session.posargs)

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import msgspec
 
-from common import TRUEWHEEL, download_sdist, print_table, read_corpus, timed, write_config
+from common import TRUEWHEEL, download_sdist, make_cold, print_table, read_corpus, timed, write_config
 from truewheel.guest import paths
 from truewheel.locks import toolchains
 from truewheel.locks.model import ProjectLock, read_record
@@ -73,8 +73,12 @@ class Contest:
             [*TRUEWHEEL, "build", str(download_sdist(read_corpus()["markupsafe"], tiny)), *self.flags, f"--out={tiny}"]
         )
 
-    def ours(self, *flags: str) -> float:
-        return timed([*TRUEWHEEL, "build", str(self.source), *self.flags, f"--out={self.scratch / 'ours'}", *flags])
+    def ours_cold(self) -> float:
+        make_cold(self.source)
+        return self.ours()
+
+    def ours(self) -> float:
+        return timed([*TRUEWHEEL, "build", str(self.source), *self.flags, f"--out={self.scratch / 'ours'}"])
 
     def theirs(self) -> float:
         create = f"--network=none --volume={self.scratch / 'links'}:/links:ro"
@@ -123,13 +127,12 @@ def race(name: str, contest: Contest, works: dict[str, Callable[[], float]], rep
 def measure(name: str, chosen: list[str], repeats: int, scratch: Path) -> list[list[str]]:
     source = unpack(name, scratch)
     one = Contest(source, scratch)
-    works: dict[str, Callable[[], float]] = {"one cold wheel": lambda: one.ours("--no-cache")}
+    works: dict[str, Callable[[], float]] = {"one cold wheel": one.ours_cold}
     if name != "kiwisolver":
         return race(name, one, works, repeats)
 
     def edited() -> float:
         """The mean over the extension's files, since they differ fourfold."""
-        one.ours()
         times = []
         for file in sorted(source.glob("py/src/*.cpp")):
             one.edit(file)
@@ -141,10 +144,10 @@ def measure(name: str, chosen: list[str], repeats: int, scratch: Path) -> list[l
         rows += race(name, one, works | {"one `.cpp` file edited": edited, "nothing changed": one.ours}, repeats)
     if "five" in chosen:
         five = Contest(source, scratch, _FIVE)
-        rows += race(name, five, {"five Pythons, cold": lambda: five.ours("--no-cache")}, repeats)
+        rows += race(name, five, {"five Pythons, cold": five.ours_cold}, repeats)
     if "aarch64" in chosen:
         cross = Contest(source, scratch, target="aarch64")
-        rows += race(name, cross, {"aarch64, cold": lambda: cross.ours("--no-cache")}, repeats)
+        rows += race(name, cross, {"aarch64, cold": cross.ours_cold}, repeats)
     return rows
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 import time
@@ -13,8 +14,10 @@ from typing import Any
 
 import tomli_w
 
+from truewheel.files import digest
 from truewheel.locks.model import PythonPin
 from truewheel.observer import Observer
+from truewheel.source.project import open_project
 from truewheel.store.disk import Store
 from truewheel.store.downloads import Downloads
 
@@ -45,6 +48,13 @@ def build(source: Path, out: Path, *flags: str) -> dict[str, Any]:
         raise RuntimeError(done.stderr[done.stderr.find("error: ") :])
     job: dict[str, Any] = json.loads((out / ".reports/run.json").read_bytes())["jobs"][0]
     return job
+
+
+def make_cold(source: Path) -> None:
+    """The next build finds no result and an empty compiler cache, and pays for filling it, as a first build does."""
+    (source / "BENCHMARKED_AT").write_text(str(time.time_ns()))
+    name = open_project(source, source).name
+    shutil.rmtree(Store(Observer()).path("compiler-cache", digest(name)), ignore_errors=True)
 
 
 def timed(argv: Sequence[str], env: Mapping[str, str] | None = None) -> float:

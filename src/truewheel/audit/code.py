@@ -3,12 +3,12 @@
 import re
 from collections.abc import Collection, Iterator, Mapping
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Protocol, cast
 
 from truewheel.audit.binary import Binary
 from truewheel.audit.findings import Finding
 from truewheel.guest import paths
-from truewheel.targets import TARGETS
 
 # Left in .comment by guest/mark.h, which only code that is linked into the binary can do.
 _MARK = re.compile(r"truewheel: (\S+) compiled ([^\0]*)")
@@ -28,9 +28,9 @@ class _Reader(Protocol):
 
 def check_code(binary: Binary, cpu: str, *, optimized: bool) -> Iterator[Finding]:
     """`optimized` is whether it is meant to be."""
-    if binary.machine not in TARGETS:
+    if not find_spec(module := f"truewheel.audit.{binary.machine}"):
         return
-    reader = cast(_Reader, import_module(f"truewheel.audit.{binary.machine}"))
+    reader = cast(_Reader, import_module(module))
     cpu = cpu if cpu in reader.LEVELS else "baseline"
     above: dict[str, set[str]] = {}
     total = spilling = 0

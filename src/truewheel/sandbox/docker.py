@@ -56,7 +56,8 @@ class Docker:
     def name_image(self, root: Root, name: str) -> None:
         self.prepare(root)
         with _engine_errors():
-            self._api.tag(image.image_name(root), *name.rsplit(":", 1))
+            repository, _, tag = name.rpartition(":")
+            self._api.tag(image.image_name(root), repository, tag)
 
     def _has(self, name: str) -> bool:
         try:
