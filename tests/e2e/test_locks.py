@@ -83,6 +83,19 @@ def test_locked_refuses_a_missing_or_stale_lock(project):
     assert "stale" in project.build().output
 
 
+def test_locking_another_stack_keeps_the_first_and_drops_what_no_job_uses(project):
+    first = project.write("../first.toml", 'build-requires = ["six"]')
+    _lock(project, "--config", first)
+    text = _lock(project, "--config", "cross-compile").read_text()
+    assert "six-" in text
+    for stack in (first, "cross-compile"):
+        assert project.build("--locked", "--config", stack).wheel
+    first.write_text("")
+    text = _lock(project, "--config", first).read_text()
+    assert "six-" not in text
+    assert "gcc-aarch64" in text
+
+
 def test_a_python_file_with_another_hash_is_refused(project, index, helper):
     lock = _lock(project, env=index.variables)
     lock.write_text(re.sub(rf'({helper}-1.0[^\n]*?"\W+sha256 = ")\w+', r"\g<1>" + "0" * 64, lock.read_text()))

@@ -7,7 +7,7 @@ import msgspec
 import tomli_w
 
 from truewheel.errors import LockError
-from truewheel.files import read_toml, replacing
+from truewheel.files import digest, read_toml, replacing
 from truewheel.targets import BUILD_GLIBC, BUILD_MACHINE
 
 VERSION = 1
@@ -65,6 +65,10 @@ class PartLock(_Record, frozen=True):
     packages: tuple[CondaPin, ...] = ()
     wheels: tuple[PythonPin, ...] = ()
 
+    @property
+    def key(self) -> str:
+        return digest(self.name, self.spec)
+
 
 class Wanted(_Record, frozen=True):
     """Requirements whose markers have been applied, for one interpreter."""
@@ -83,10 +87,16 @@ class Resolution(_Record, frozen=True):
     wanted: Wanted
     files: tuple[PythonPin, ...]
 
+    @property
+    def key(self) -> str:
+        return digest(self.wanted)
+
 
 class ProjectLock(_Record, frozen=True):
     version: int
     project: str
+    # What each locked job uses: toolchains by name, the rest by `key`. Locking one job leaves the others' pins.
+    jobs: dict[str, str] = {}
     resolutions: tuple[Resolution, ...] = ()
     packages: tuple[PartLock, ...] = ()
     toolchains: tuple[PartLock, ...] = ()

@@ -19,6 +19,7 @@ from truewheel.results import JobResult
 from truewheel.source.project import Project, open_project
 from truewheel.store.disk import Store
 from truewheel.store.downloads import Downloads
+from truewheel.store.pins import Answers
 from truewheel.targets import BUILD_MACHINE, GLIBCS, TARGETS
 
 _FILE = "truewheel.lock"
@@ -52,23 +53,47 @@ def lock_project(options: Options, observer: Observer) -> tuple[Path, ProjectLoc
         path = _lock_path(project)
         if project.archive and path.exists() and (other := read_record(path, ProjectLock).project) != project.name:
             raise LockError(f"the {_FILE} in this folder is {other}'s", hint="lock the sdist from another folder")
-        earlier = None if options.refresh else find_lock(project)
-        workshop = open_workshop(project, jobs, options, earlier, store, scratch)
+        earlier = find_lock(project)
+        workshop = open_workshop(project, jobs, options, None if options.refresh else earlier, store, scratch)
         workshop.provisioner.pins.is_relocking = True
         observer.note(f"asking the backend for its requirements, in {workshop.sandbox.name}")
+        answers: dict[str, Answers] = {}
         with ThreadPoolExecutor(workshop.workers) as pool:
-            failed = [result for result in pool.map(lambda job: _discover(job, workshop), jobs) if result.failure]
-        lock = workshop.provisioner.pins.used(project.name)
-    if not failed:
+            results = list(pool.map(lambda job: _discover(job, workshop, answers), jobs))
+    lock = _merged(earlier or ProjectLock(VERSION, project.name), project.name, answers)
+    if not (failed := [result for result in results if result.failure]):
         write_record(path, lock, "truewheel lock")
     return path, lock, failed
 
 
-def _discover(job: Job, workshop: Workshop) -> JobResult:
+def _merged(earlier: ProjectLock, project: str, answers: dict[str, Answers]) -> ProjectLock:
+    """The pins of these jobs, and of the earlier lock's other jobs."""
+    jobs = dict(earlier.jobs)
+    resolutions = {entry.key: entry for entry in earlier.resolutions}
+    packages = {part.key: part for part in earlier.packages}
+    embedded = {part.name: part for part in earlier.toolchains}
+    for name, told in answers.items():
+        jobs[name] = " ".join([*sorted(told.toolchains), *sorted([*told.packages, *told.resolutions])])
+        resolutions |= told.resolutions
+        packages |= told.packages
+        embedded |= told.toolchains
+    used = {key for keys in jobs.values() for key in keys.split()}
+    return ProjectLock(
+        VERSION,
+        project,
+        dict(sorted(jobs.items())),
+        tuple(sorted((it for key, it in resolutions.items() if key in used), key=lambda entry: repr(entry.wanted))),
+        tuple(sorted((it for key, it in packages.items() if key in used), key=lambda it: (it.name, repr(it.spec)))),
+        tuple(part for name, part in sorted(embedded.items()) if name in used),
+    )
+
+
+def _discover(job: Job, workshop: Workshop, answers: dict[str, Answers]) -> JobResult:
     """Ask for all that a build would. Only the backend knows its own needs and the wheel's, so it has to run."""
-    store, pins = workshop.provisioner.store, workshop.provisioner.pins
+    store = workshop.provisioner.store
     result = JobResult(job, store.folder("logs", digest(job.project)) / f"lock-{job.name}.log")
     with workshop.attempt(result) as supply:
+        pins = supply.provisioner.pins
         reply = supply.run_backend(supply.new_build(workshop.snapshot), "metadata")
         for glibc in GLIBCS[GLIBCS.index(job.settings.glibc) :]:
             pins.toolchain(parts.sysroot(job, glibc))
@@ -78,6 +103,7 @@ def _discover(job: Job, workshop: Workshop) -> JobResult:
             for name, spec in parts.test_packages(job).items():
                 pins.packages(name, spec)
         _discover_sdists(supply)
+        answers[job.name] = pins.answers
     store.observer.ended(job.name, result.outcome)
     return result
 
@@ -86,8 +112,7 @@ def _discover_sdists(supply: Supply) -> None:
     """Requirements that are sdists have build requirements of their own, which a stored wheel would hide."""
     seen: set[tuple[PythonPin, str]] = set()
     while True:
-        used = supply.provisioner.pins.used(supply.job.project).resolutions
-        mine = [entry for entry in used if entry.wanted.python == str(supply.job.python)]
+        mine = supply.provisioner.pins.answers.resolutions.values()
         if not (sdists := {(pin, it.wanted.target) for it in mine for pin in it.files if not pin.is_wheel} - seen):
             return
         for pin, target in sdists:

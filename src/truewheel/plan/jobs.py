@@ -75,7 +75,12 @@ def plan_job(
     if runs_tests and settings.test_skip:
         runs_tests = not cibuildwheel.selects(settings.test_skip, identifier(python, settings.target))
     root = _project_root(project, settings)
-    needs = plan_needs(project, root, settings, python, tests=runs_tests)
+    try:
+        needs = plan_needs(project, root, settings, python, tests=runs_tests)
+    except SettingsError as error:
+        if origins := [origin for origin, _ in resolved.history.get(error.message.partition(":")[0], [])]:
+            error.message = f"{' or '.join(origins)}: {error.message}"
+        raise
     return Job(
         name=f"{python.abi}-{settings.target}-{'+'.join(configs)}",
         project=project.name,

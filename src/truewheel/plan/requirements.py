@@ -65,12 +65,20 @@ def plan_needs(project: Project, root: Path, settings: Settings, python: Python,
     def wanted(found: _Found) -> Wanted:
         empty = Wanted(str(python), settings.target, (), prereleases=found.prereleases)
         constraints = tuple(sorted(set(_applying(found.constraints, empty))))
-        return add_requirements(msgspec.structs.replace(empty, constraints=constraints), found.requirements)
+        return add_requirements(
+            msgspec.structs.replace(empty, constraints=constraints), _superseded(found.requirements)
+        )
 
     test_needs = msgspec.structs.replace(wanted(test), provided=test.provided)
     # A cross build's markers see the target, but its programs run on the build machine.
     build_needs = msgspec.structs.replace(wanted(build), target=BUILD_MACHINE.name)
     return Needs(build_needs, test_needs, (*build.notes, *test.notes))
+
+
+def _superseded(texts: list[str]) -> list[str]:
+    """Lists only grow, so a plain requirement is the way to replace one that is given by its address."""
+    plain = {canonicalize_name(it.name) for it in map(Requirement, texts) if not it.url}
+    return [text for text in texts if not (it := Requirement(text)).url or canonicalize_name(it.name) not in plain]
 
 
 def add_requirements(wanted: Wanted, more: Iterable[str]) -> Wanted:
@@ -124,7 +132,8 @@ def _applying(texts: Iterable[str], wanted: Wanted, extra: str = "") -> Iterator
         if requirement.url:
             raise SettingsError(
                 f"the requirement '{requirement.name}' is given by its address, which a lock cannot hold",
-                hint="require a released version, or put its wheel or sdist in a folder that PIP_FIND_LINKS names",
+                hint="name it plainly in 'build-requires' or 'test-requires', which then replaces this. "
+                "If no index has it, put its wheel or sdist in a folder that PIP_FIND_LINKS names",
             )
         extras = f"[{','.join(sorted(map(canonicalize_name, requirement.extras)))}]" if requirement.extras else ""
         yield f"{canonicalize_name(requirement.name)}{extras}{requirement.specifier}"
@@ -134,8 +143,7 @@ def _checked(key: str, text: str) -> str:
     try:
         Requirement(text)
     except InvalidRequirement:
-        hint = "install a folder of the project with pip in 'before-test'" if "/" in text and "test" in key else ""
-        raise SettingsError(f"{key}: '{text}' is not a valid requirement", hint=hint) from None
+        raise SettingsError(f"{key}: '{text}' is not a valid requirement") from None
     return text
 
 
@@ -166,6 +174,10 @@ def _read_arguments(
             own_extras = re.fullmatch(r"(?:\.|\{project\}|\{package\})/?(\[.*\])?", word)
             if own_extras:
                 found.provided = project.name
+            elif re.match(r"[\w+.{}-]*(/|://)", word):
+                advice = "name its package, or install a folder of the project with pip in a hook"
+                found.notes.append(f"{key}: '{word}' is left out, as a path or an address cannot be pinned: {advice}")
+                continue
             found.requirements.append(_checked(key, project.name + (own_extras[1] or "") if own_extras else word))
             continue
         option, value = word.partition("=")[::2] if word.startswith("--") else (word[:2], word[2:])

@@ -30,7 +30,7 @@ _R = TypeVar("_R", PartLock, Resolution)
 class Answers(msgspec.Struct):
     """What one job was told."""
 
-    toolchains: dict[str, str] = {}
+    toolchains: dict[str, PartLock] = {}
     packages: dict[str, PartLock] = {}
     resolutions: dict[str, Resolution] = {}
 
@@ -44,7 +44,6 @@ class Pins:
         self._refresh = refresh
         # Then a gap in the lock is no news.
         self.is_relocking = False
-        self._toolchains: dict[str, PartLock] = {}
         self._packages: dict[str, PartLock] = {}
         self._resolutions: dict[str, Resolution] = {}
         self.answers = Answers()
@@ -58,7 +57,7 @@ class Pins:
     def what_changed(self, earlier: Answers) -> str:
         """What would be answered otherwise now, if anything. It resolves nothing."""
         for name, answer in earlier.toolchains.items():
-            if digest(self.toolchain(name)) != answer:
+            if self.toolchain(name) != answer:
                 return f"the lock of the toolchain '{name}' changed"
         try:
             for part in earlier.packages.values():
@@ -75,8 +74,8 @@ class Pins:
         embedded = [part for part in self._lock.toolchains if part.name == name] if self._lock else []
         if not embedded:
             self._missing(f"the toolchain '{name}'")
-        lock = self._toolchains.setdefault(name, embedded[0] if embedded else toolchains.read_lock(name))
-        self.answers.toolchains[name] = digest(lock)
+        lock = embedded[0] if embedded else toolchains.read_lock(name)
+        self.answers.toolchains[name] = lock
         return lock
 
     def packages(self, name: str, spec: Spec, resolve: Callable[[], PartLock] | None = None) -> PartLock:
@@ -101,16 +100,6 @@ class Pins:
             key, what, Resolution, self._resolutions, locked, lambda: Resolution(VERSION, wanted, resolve())
         )
         return self.answers.resolutions[key].files
-
-    def used(self, project: str) -> ProjectLock:
-        """A lock of all that was asked for so far."""
-        return ProjectLock(
-            VERSION,
-            project,
-            resolutions=tuple(sorted(self._resolutions.values(), key=lambda entry: repr(entry.wanted))),
-            packages=tuple(sorted(self._packages.values(), key=lambda part: (part.name, repr(part.spec)))),
-            toolchains=tuple(part for _, part in sorted(self._toolchains.items())),
-        )
 
     def _answer(
         self, key: str, what: str, kind: type[_R], used: dict[str, _R], locked: list[_R], resolve: Callable[[], _R]

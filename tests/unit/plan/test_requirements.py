@@ -76,6 +76,13 @@ def test_a_requirements_file_is_read_as_pip_reads_it(plan, value):
     assert [note.split()[-3] for note in job.notes] == ["--hash", "--index-url"]
 
 
+def test_a_config_can_get_past_an_address(plan):
+    theirs = '[tool.cibuildwheel]\ntest-requires = ["a @ git+https://example.invalid/a", "./plugins/b"]\n'
+    job = plan(f'{theirs}{TESTED}test-requires = "A>1"')
+    assert job.test_needs.requirements == ("a>1",)
+    assert "'./plugins/b' is left out" in job.notes[0]
+
+
 def test_dependency_groups_include_each_other(plan):
     groups = '[dependency-groups]\nbase = ["pytest"]\nMore_Tests = ["hypothesis", {include-group = "base"}]\n'
     assert plan(f'{groups}{TESTED}test-groups = "more-tests"').test_needs.requirements == ("hypothesis", "pytest")
