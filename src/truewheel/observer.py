@@ -50,3 +50,32 @@ class Observer:
 
     def transfer(self, label: str, done: int, total: int) -> None:
         """Bytes of a download or an image load. It is over when `done` reaches `total`."""
+
+
+class Scope(Observer):
+    """A part of the work that can be cancelled alone. Its events go to the observer of the whole."""
+
+    def __init__(self, whole: Observer) -> None:
+        super().__init__()
+        self.whole = whole
+
+    def check(self) -> None:
+        self.whole.check()
+        super().check()
+
+    @contextmanager
+    def stopping(self, stop: Callable[[], object]) -> Iterator[None]:
+        with self.whole.stopping(stop), super().stopping(stop):
+            yield
+
+    def note(self, text: str) -> None:
+        self.whole.note(text)
+
+    def step(self, job: str, step: str) -> None:
+        self.whole.step(job, step)
+
+    def ended(self, job: str, outcome: str) -> None:
+        self.whole.ended(job, outcome)
+
+    def transfer(self, label: str, done: int, total: int) -> None:
+        self.whole.transfer(label, done, total)

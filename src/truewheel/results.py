@@ -8,6 +8,7 @@ from truewheel.audit.findings import Finding
 from truewheel.errors import Interrupted, TruewheelError
 from truewheel.guest.protocol import Compile
 from truewheel.plan.jobs import Job
+from truewheel.store.pins import Answers
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,16 @@ class JobResult:
     # It came from the store. Otherwise, what stood in the way.
     cached: bool = False
     rebuilt_because: str = ""
+    # Its failure does not fail the run.
+    may_fail: bool = False
+    # It was stopped, or never started, because another job failed.
+    cancelled: bool = False
+    # The later jobs that its abi3 wheel stands in for.
+    serves: list[str] = field(default_factory=list)
+    # The pins that it was built with, once it has passed.
+    answers: Answers | None = None
+    # Commands that run it again, and that open its sandbox.
+    advice: list[str] = field(default_factory=list)
 
     @property
     def reuse(self) -> str:
@@ -95,8 +106,10 @@ class JobResult:
     @property
     def outcome(self) -> str:
         if self.failure is None:
-            return "passed"
-        return "interrupted" if self.failure.exit_status == Interrupted.exit_status else "failed"
+            return "cancelled" if self.cancelled else "passed"
+        if self.failure.exit_status == Interrupted.exit_status:
+            return "interrupted"
+        return "allowed failure" if self.may_fail else "failed"
 
 
 @dataclass(frozen=True)
@@ -117,6 +130,8 @@ class Run:
     # Empty when none was needed.
     sandbox: str = ""
     jobs: list[JobResult] = field(default_factory=list)
+    # Cells of a matrix that only a CI service can run.
+    not_run: list[str] = field(default_factory=list)
     # What stopped the run before any job.
     failure: Failure | None = None
     # The name, start and end of each of truewheel's own steps.
@@ -132,5 +147,12 @@ class Run:
 
     @property
     def exit_status(self) -> int:
-        failures = filter(None, [self.failure, *(result.failure for result in self.jobs)])
+        failures = filter(
+            None, [self.failure, *(result.failure for result in self.jobs if result.outcome != "allowed failure")]
+        )
         return max((failure.exit_status for failure in failures), default=0)
+
+    def outcomes(self) -> dict[str, str]:
+        """By the name of each job or cell."""
+        ran = {name: result.outcome for result in self.jobs for name in (result.job.name, *result.serves)}
+        return ran | dict.fromkeys(self.not_run, "not run")

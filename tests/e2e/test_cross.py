@@ -96,6 +96,13 @@ def test_other_backends_and_their_probes(project, name):
     assert any("libyaml" in member for member in built.members) == (name == "meson")
 
 
+def test_the_free_threaded_python(project):
+    project.settings(
+        test_command="python -c 'import sample, sys; assert sample.answer() == 7 and \"t\" in sys.abiflags'"
+    )
+    assert "-cp314t-" in project.build(*_CROSS, "--python", "3.14t").wheel.name
+
+
 def test_a_test_requirement_without_a_wheel_is_cross_compiled(project, tmp_path):
     index = Index(tmp_path / "index")
     name = "truewheel_test_compiled"

@@ -1,5 +1,6 @@
 """A stored result is returned when nothing changed, and never when something did."""
 
+import json
 import os
 import shutil
 import tomllib
@@ -142,6 +143,28 @@ def test_files_without_python_h_are_compiled_once_for_all_pythons(project):
     built = project.build("--python", f"{PYTHON},{OTHER_PYTHON}", "--jobs", 1, cache=True)
     cached = [{call["sources"][0] for call in job["compiles"] if call["cached"]} for job in built.run["jobs"]]
     assert cached == [set(), {"part.c"}]
+
+
+@pytest.mark.parametrize("inline", [True, False])
+def test_a_file_that_the_assembler_includes_is_not_missed(project, inline):
+    assembly = '.pushsection .data; .globl value; .hidden value; value: .include "value.inc"; .popsection'
+    prelude = "extern int value;" + f"__asm__({json.dumps(assembly)});" * inline
+    project.write("native.c", module("value", prelude=prelude))
+    if not inline:
+        project.write("value.S", f'{assembly}\n.section .note.GNU-stack,"",@progbits\n')
+        project.setup("extra_objects=['value.o']", before="import os; os.system('cc -c value.S')")
+    for value in (1, 2):
+        project.write("value.inc", f".long {value}\n")
+        assert project.build(cache=True).evaluate() == value
+
+
+def test_an_edit_of_spaces_gives_the_same_bytes_warm_and_cold(project):
+    project.setup("extra_compile_args=['-g']")
+    project.write("native.c", module("one() + 6", prelude='#include "one.h"'))
+    project.write("one.h", "static int one(void) { return getpid() > 0; }")
+    project.build(cache=True)
+    project.write("one.h", "static int one(void)   {   return   getpid() > 0; }")
+    assert project.build(cache=True).wheel.read_bytes() == project.build().wheel.read_bytes()
 
 
 def test_a_new_header_that_hides_an_old_one_is_not_missed(project):

@@ -20,6 +20,11 @@ def test_clang_compiles_and_lld_links(project):
     assert built.job["checks"][0]["tests"] == {"glibc": "2.17", "passed": 2}
 
 
+def test_the_audit_names_the_file_under_clang_too(project):
+    project.setup("extra_compile_args=['-march=native']")
+    assert "native.c was compiled with -march=native" in project.build("--config", "clang").refusal()
+
+
 @pytest.mark.parametrize("stack", ["asan", "clang,asan"])
 @pytest.mark.parametrize("report", _FAULTS)
 def test_a_planted_fault_fails_under_the_sanitizers(project, stack, report):

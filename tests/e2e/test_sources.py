@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import tarfile
 
 import pytest
 
@@ -19,6 +20,23 @@ def test_an_awkward_folder_with_broken_links_and_windows_files(tmp_path, sandbox
     built = project.build(sandbox=sandbox)
     assert built.evaluate() == 7
     assert built.job["checks"][0]["tests"]
+
+
+def test_a_build_can_unpack_an_archive_of_someone_elses_files(project, sandbox):
+    with tarfile.open(project.folder / "vendor.tar", "w") as archive:
+        script = project.write("../configure", "#!/bin/sh\n")
+        archive.add(script, "vendor/configure", filter=lambda member: member.replace(uid=4321, gid=4321, mode=0o755))
+    project.settings(before_all="tar xf vendor.tar && vendor/configure && mv vendor first")
+    project.setup(
+        before="import os, tarfile\ntarfile.open('vendor.tar').extractall()\nassert not os.system('vendor/configure')"
+    )
+    assert project.build(sandbox=sandbox).evaluate() == 7
+
+
+def test_a_library_that_is_named_like_its_binding_is_kept(project):
+    project.write("vendor/libnative.so", "a vendor's")
+    project.settings(before_build="test -f vendor/libnative.so")
+    assert project.build().evaluate() == 7
 
 
 def test_old_output_stays_out_and_a_build_folder_of_sources_gets_in(project):

@@ -7,7 +7,7 @@ from contextlib import suppress
 import click
 
 from truewheel import __version__
-from truewheel.cli import audit, build, configs, lock, profile, toolchain
+from truewheel.cli import audit, build, ci, configs, lock, profile, shell, toolchain
 from truewheel.cli.output import show_error
 from truewheel.errors import Interrupted, TruewheelError, explained
 
@@ -18,7 +18,16 @@ def truewheel() -> None:
     """Build tested, reproducible manylinux wheels in a locked, offline toolchain."""
 
 
-for _command in (build.build, configs.configs, lock.lock, toolchain.toolchain, audit.audit, profile.profile):
+for _command in (
+    build.build,
+    configs.configs,
+    lock.lock,
+    toolchain.toolchain,
+    audit.audit,
+    profile.profile,
+    ci.ci,
+    shell.shell,
+):
     truewheel.add_command(_command)
 
 

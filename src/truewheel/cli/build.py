@@ -2,6 +2,7 @@
 
 import shlex
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,39 +13,38 @@ from truewheel.cli.output import say, show_run
 from truewheel.cli.status import watching
 from truewheel.compilers import COMPILERS
 from truewheel.pipeline.lock import find_lock
-from truewheel.pipeline.options import Options
 from truewheel.pipeline.run import build_wheels
 from truewheel.plan import commands, parts
 from truewheel.plan.flags import wrapper_settings
 from truewheel.plan.jobs import Job, plan_jobs
 from truewheel.source.project import open_project
 
-_FOLDER = click.Path(file_okay=False, path_type=Path)
-
 
 @click.command(epilog="Example: truewheel build example-1.0.tar.gz --python 3.12,3.13")
 @flags.source
 @flags.config
 @flags.python
-@click.option("--out", metavar="DIR", type=_FOLDER, default="wheelhouse", help="Where wheels go. Default: wheelhouse")
-@click.option("--reports", metavar="DIR", type=_FOLDER, help="Where reports and logs go. Default: OUT/.reports")
-@flags.sandbox
-@flags.jobs
-@click.option("--no-test", is_flag=True, help="Skip the project's tests. Its modules are still loaded.")
-@click.option("--no-cache", is_flag=True, help="Compile everything again. Toolchains and environments are kept.")
-@flags.offline
-@click.option("--locked", is_flag=True, help="Refuse anything that truewheel.lock does not pin.")
-@flags.refresh
-@click.option("--dry-run", is_flag=True, help="Print the jobs and their commands, and do nothing.")
-def build(out: Path, reports: Path | None, no_test: bool, no_cache: bool, dry_run: bool, **given: Any) -> int:
+@flags.out
+@flags.reports
+@flags.building
+@click.option(
+    "--driver",
+    type=click.Choice(["truewheel", "cibuildwheel"]),
+    default="truewheel",
+    help="What calls the backend. cibuildwheel does so offline, in an image of the locked toolchain.",
+)
+def build(out: Path, reports: Path | None, dry_run: bool, **given: Any) -> int:
     """Build, repair and test wheels.
 
     SOURCE is a project's folder or an sdist; the default is the current folder.
     """
-    options = Options(tests=not no_test, cache=not no_cache, **given)
-    flags.check_network_flags(offline=options.offline, refresh=options.refresh)
+    options = flags.options(**given)
     if dry_run:
-        _show_plan(options, out)
+        with tempfile.TemporaryDirectory() as scratch:
+            project = open_project(options.source, Path(scratch))
+            jobs = plan_jobs(project, options.configs, options.pythons, tests=options.tests, above=options.layers)
+            find_lock(project, required=options.locked)
+        show_plan(jobs, out)
         return 0
     with watching() as observer:
         run = build_wheels(options, out, reports or out / ".reports", observer)
@@ -52,15 +52,12 @@ def build(out: Path, reports: Path | None, no_test: bool, no_cache: bool, dry_ru
     return run.exit_status
 
 
-def _show_plan(options: Options, out: Path) -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        project = open_project(options.source, Path(scratch))
-        jobs = plan_jobs(project, options.configs, options.pythons, tests=options.tests)
-        find_lock(project, required=options.locked)
+def show_plan(jobs: Sequence[Job], out: Path) -> None:
     for note in dict.fromkeys(note for job in jobs for note in job.notes):
         say(("note: ", "yellow"), note, stderr=True)
     for job in jobs:
-        shared = " (only tested, if an earlier wheel is abi3)" if job.may_share_wheel and job is not jobs[0] else ""
+        is_first = job is next(other for other in jobs if other.configs == job.configs)
+        shared = " (only tested, if an earlier wheel is abi3)" if job.may_share_wheel and not is_first else ""
         say((job.name, "bold"), shared)
         for heading, text in _describe(job, out):
             for number, line in enumerate(text.splitlines()):
@@ -102,5 +99,6 @@ def _describe(job: Job, out: Path) -> list[tuple[str, str]]:
             ("test-environment", "\n".join(f"{name}={word}" for name, word in settings.test_environment)),
             ("before-test", commands.fill(job, settings.before_test)),
             ("test", commands.test_command(job, "WHEEL")),
+            *commands.after_tests(job, "WHEEL").items(),
         ]
     return [*rows, ("output", f"{out / job.label}/")]

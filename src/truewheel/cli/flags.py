@@ -1,10 +1,15 @@
 """Flags that several commands share."""
 
 import os
+import re
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import click
 
+from truewheel.pipeline.options import Options
 from truewheel.settings.kinds import split_names
 
 
@@ -53,8 +58,43 @@ jobs = click.option(
 )
 offline = click.option("--offline", is_flag=True, help="Use only what the store holds.")
 refresh = click.option("--refresh", is_flag=True, help="Resolve requirements and packages afresh.")
+locked = click.option("--locked", is_flag=True, help="Refuse anything that truewheel.lock does not pin.")
+_FOLDER = click.Path(file_okay=False, path_type=Path)
+out = click.option("--out", metavar="DIR", type=_FOLDER, default="wheelhouse", help="For wheels. Default: wheelhouse")
+reports = click.option("--reports", metavar="DIR", type=_FOLDER, help="For reports and logs. Default: OUT/.reports")
+no_test = click.option("--no-test", is_flag=True, help="Skip the project's tests. Its modules are still loaded.")
+timeout = click.option("--timeout", metavar="TIME", default="", help="For each job, in seconds or the like of 20m.")
+gpus = click.option("--gpus", metavar="all|N|device=IDS", default="", help="Give GPUs to the tests, in Docker.")
+_BUILDING = (
+    sandbox,
+    jobs,
+    no_test,
+    click.option("--no-cache", is_flag=True, help="Build everything again. Toolchains and environments are kept."),
+    offline,
+    locked,
+    refresh,
+    timeout,
+    gpus,
+    click.option("--scheduler", metavar="ADDRESS", default="", help="Send the jobs to this Dask scheduler."),
+    click.option("--dry-run", is_flag=True, help="Print the jobs and their commands, and do nothing."),
+)
 
 
-def check_network_flags(*, offline: bool, refresh: bool) -> None:
-    if offline and refresh:
+def building(command: Callable[..., int]) -> Callable[..., int]:
+    """The flags of every command that builds wheels."""
+    for option in reversed(_BUILDING):
+        command = option(command)
+    return command
+
+
+def options(*, no_test: bool = False, no_cache: bool = False, **given: Any) -> Options:
+    made = Options(tests=not no_test, cache=not no_cache, **given)
+    if made.offline and made.refresh:
         raise click.UsageError("--refresh needs the network, which --offline forbids")
+    if not re.fullmatch(r"|all|[1-9]\d*|device=[\w:,-]+", made.gpus):
+        raise click.BadParameter("it must be all, a number, or the like of device=0,1", param_hint="--gpus")
+    if made.driver == "truewheel":
+        return made
+    if made.sandbox == "bwrap":
+        raise click.UsageError("--driver cibuildwheel needs the Docker sandbox")
+    return replace(made, sandbox="docker")

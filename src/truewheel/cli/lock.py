@@ -1,14 +1,20 @@
 """`truewheel lock`."""
 
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import click
 
+from truewheel.ci.cells import plan_cells
+from truewheel.ci.matrix import Matrix, open_matrix
 from truewheel.cli import flags
 from truewheel.cli.output import say, show_failures
 from truewheel.cli.status import watching
 from truewheel.pipeline.lock import lock_project
-from truewheel.pipeline.options import Options
+from truewheel.plan.jobs import Job
+from truewheel.source.project import Project
 
 
 @click.command(epilog="Example: truewheel lock && truewheel build --locked")
@@ -19,16 +25,21 @@ from truewheel.pipeline.options import Options
 @flags.jobs
 @flags.offline
 @flags.refresh
-def lock(**given: Any) -> int:
+@click.option("--matrix", "reference", metavar="MATRIX", help="Lock its cells, in place of --config and --python.")
+def lock(reference: str | None, **given: Any) -> int:
     """Pin toolchains, packages and requirements in truewheel.lock.
 
     It covers the `python` setting or else all Pythons, and keeps existing pins unless --refresh is given.
     The lock of an sdist goes in the current folder.
     """
-    options = Options(**given)
-    flags.check_network_flags(offline=options.offline, refresh=options.refresh)
-    with watching() as observer:
-        path, written, failed = lock_project(options, observer)
+    options = flags.options(**given)
+    with ExitStack() as stack:
+        plan = None
+        if reference:
+            matrix = stack.enter_context(open_matrix(reference, options.source))
+            options = replace(options, source=matrix.source)
+            plan = partial(_jobs_of, matrix)
+        path, written, failed = lock_project(options, stack.enter_context(watching()), plan)
     if failed:
         show_failures(failed)
         say(f"\n{path} was not written", stderr=True)
@@ -36,6 +47,10 @@ def lock(**given: Any) -> int:
     files = {pin for resolution in written.resolutions for pin in resolution.files}
     packages = {pin for part in written.packages for pin in part.packages}
     say(
-        f"Wrote {path}: {len(written.toolchains)} toolchains, {len(packages)} conda packages, {len(files)} Python files"
+        f"Wrote {path}: {len(written.toolchains)} toolchains, {len(packages)} further conda packages, {len(files)} Python files"
     )
     return 0
+
+
+def _jobs_of(matrix: Matrix, project: Project) -> list[Job]:
+    return [cell.job for cell in plan_cells(matrix, project) if cell.job]

@@ -1,6 +1,6 @@
 """Printing results. A project's text is never read as markup."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 
 from rich import box
@@ -15,6 +15,7 @@ from truewheel.results import Check, Failure, JobResult, Run
 from truewheel.text import clean
 
 _MOST_DETAILS = 8
+STYLES = {"passed": "green", "failed": "red", "allowed failure": "yellow", "waiting": "dim", "not run": "dim"}
 
 
 @cache
@@ -32,16 +33,43 @@ def say(*pieces: str | tuple[str, str], stderr: bool = False) -> None:
     console(stderr=stderr).print(Text.assemble(*((clean(text), style) for text, style in styled)), soft_wrap=True)
 
 
-def show_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+def _table(headings: Sequence[str]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     for heading in headings:
-        table.add_column(heading, overflow="fold")
+        # A tag or a hash in two pieces could not be read, nor searched for.
+        table.add_column(heading, overflow="fold", no_wrap=heading in ("Tag", "SHA-256"))
+    return table
+
+
+def show_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = _table(headings)
     for row in rows:
         table.add_row(*(Text(clean(cell)) for cell in row))
+    _print(table)
+
+
+def _print(table: Table) -> None:
     for line in console().render_lines(table, pad=False):
         text = Text.assemble(*((segment.text, segment.style or "") for segment in line))
         text.rstrip()
         console().print(text)
+
+
+def grid(states: Mapping[str, str]) -> Table:
+    """Of cells by name, such as cp312-x86_64-release: a column for each Python, and a row for each stack."""
+    cells = {tuple(name.split("-", 1)): state for name, state in states.items()}
+    pythons, rows = sorted({python for python, _ in cells}), dict.fromkeys(row for _, row in cells)
+    table = _table(["", *pythons])
+    for row in rows:
+        found = (cells.get((python, row), "") for python in pythons)
+        table.add_row(Text(clean(row)), *(Text(state, STYLES.get(state, "cyan")) for state in found))
+    return table
+
+
+def show_grid(states: Mapping[str, str]) -> None:
+    if states:
+        say("")
+        _print(grid(states))
 
 
 def show_findings(findings: Sequence[Finding]) -> None:
@@ -72,7 +100,7 @@ def show_failures(results: Iterable[JobResult]) -> None:
     """Jobs that failed alike, as a compile error makes them, are told once."""
     alike: dict[Failure, list[JobResult]] = {}
     for result in results:
-        if result.failure and result.outcome == "failed":
+        if result.failure and result.outcome != "interrupted":
             alike.setdefault(result.failure, []).append(result)
     for failure, group in alike.items():
         say("", stderr=True)
@@ -80,7 +108,9 @@ def show_failures(results: Iterable[JobResult]) -> None:
         python = f" on Python {checks[-1].python}" if len(checks) > 1 and not checks[-1].ok else ""
         _show_failure(f"{', '.join(r.job.name for r in group)} failed in step '{failure.step}'{python}: ", failure)
         for result in group:
-            say(("  log: ", "bold"), str(result.log), stderr=True)
+            say(("  log: ", "bold"), str(result.log), " (it is allowed to fail)" * result.may_fail, stderr=True)
+            for heading, command in zip(("rerun", "inspect"), result.advice, strict=False):
+                say((f"  {heading}: ", "bold"), command, stderr=True)
 
 
 def show_run(run: Run) -> None:
@@ -102,14 +132,14 @@ def show_run(run: Run) -> None:
             say("")
             show_findings(findings)
     show_failures(run.jobs)
-    if run.jobs:
-        outcomes = [result.outcome for result in run.jobs]
+    if not run.failure:
+        outcomes = [result.outcome for result in run.jobs] + ["not run"] * len(run.not_run)
         counts = [f"{len(delivered)} wheel{'s' * (len(delivered) != 1)} built"]
-        counts += [f"{outcomes.count(kind)} {kind}" for kind in ("failed", "interrupted") if kind in outcomes]
+        counts += [f"{outcomes.count(kind)} {kind}" for kind in dict.fromkeys(outcomes) if kind != "passed"]
         say("")
         say(
             (", ".join(counts), "bold"),
-            f" in {run.seconds:.1f} s ({run.sandbox or 'all cached'}). Reports: {run.reports}",
+            f" in {run.seconds:.1f} s ({run.sandbox or 'no sandbox needed'}). Reports: {run.reports}",
         )
 
 

@@ -6,13 +6,14 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Literal
 
 from rich import progress
 from rich.console import Group
 from rich.filesize import decimal
 from rich.live import Live
 
-from truewheel.cli.output import console, say
+from truewheel.cli.output import STYLES, console, grid, say
 from truewheel.errors import Interrupted
 from truewheel.observer import Observer
 
@@ -40,7 +41,7 @@ class _Lines(Observer):
             say(f"{job}: {step}", stderr=True)
 
     def ended(self, job: str, outcome: str) -> None:
-        say(f"{job}: ", (outcome, {"passed": "green", "failed": "red"}.get(outcome, "")), stderr=True)
+        say(f"{job}: ", (outcome, STYLES.get(outcome, "")), stderr=True)
 
     def transfer(self, label: str, done: int, total: int) -> None:
         with self._lock:
@@ -87,9 +88,28 @@ class _Bars(_Lines):
                 self._bars.remove_task(self._tasks.pop(label))
 
 
+class _Grid(_Bars):
+    """For a matrix on a terminal: each cell's step or outcome in its place."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._states: dict[str, str] = {}
+
+    def step(self, job: str, step: str) -> None:
+        with self._lock:
+            # A reason for rebuilding comes as a step too, and is too long for a cell.
+            self._states[job] = step if len(step) < 20 else "starting"
+            self.live.update(Group(grid(self._states), self._bars))
+
+    def ended(self, job: str, outcome: str) -> None:
+        self.step(job, outcome if len(outcome) < 20 else "done")
+
+
 @contextmanager
-def watching() -> Iterator[Observer]:
-    observer = _Bars() if console(stderr=True).is_interactive else _Lines()
+def watching(style: Literal["bars", "grid", "lines", "nothing"] = "bars") -> Iterator[Observer]:
+    if style in ("bars", "grid") and not console(stderr=True).is_interactive:
+        style = "lines"
+    observer = {"bars": _Bars, "grid": _Grid, "lines": _Lines, "nothing": Observer}[style]()
     first_signal: list[float] = []
 
     def stop(_number: int, _frame: object) -> None:

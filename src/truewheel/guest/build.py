@@ -41,6 +41,8 @@ def _run(request: protocol.Build, reply: protocol.Reply) -> None:
     env = evaluate(request.variables, request.assignments, request.project)
     if cross := request.startup.get("cross"):
         describe_target(cross["machine"], cross["prefix"], env["PATH"])
+    if request.goal == "copy":
+        return
     if not request.resume and request.hooks:
         for name, command in request.hooks.items():
             step(name)
@@ -59,7 +61,7 @@ def _run(request: protocol.Build, reply: protocol.Reply) -> None:
     builder = build.ProjectBuilder(request.package, f"{paths.VENV}/bin/python", call_hook)
     if not request.resume:
         asked = list(_applying(builder.get_requires_for_build("wheel", request.config_settings)))
-        if not all(map(_is_installed, asked)):
+        if request.goal == "requirements" or not all(map(_is_installed, asked)):
             reply.backend_requires = list(map(str, asked))
             return
     if request.goal == "metadata":
@@ -69,13 +71,17 @@ def _run(request: protocol.Build, reply: protocol.Reply) -> None:
     wheel = Path(builder.build("wheel", destination, request.config_settings))
     if request.goal == "wheel":
         step("repair")
-        repair(wheel, request, env)
+        repair(wheel, protocol.Repair(**request.repair), env)
 
 
 def _prepare(request: protocol.Build) -> None:
     copy_tree(paths.SOURCE, paths.PROJECT)
     os.makedirs(paths.COMPILES)
-    Path(paths.COMPILER).write_bytes(marshal.dumps(request.compiler | {"records": paths.COMPILES}))
+    wrapper = request.compiler | {"records": paths.COMPILES}
+    if wrapper["ccache"] and _includes_through_assembler():
+        print("The compiler cache is off: it would not see the files that inline assembly includes.", flush=True)
+        wrapper["ccache"] = None
+    Path(paths.COMPILER).write_bytes(marshal.dumps(wrapper))
     Path(paths.OWN_CORE).touch()
     _write_startup(request.startup)
     in_git = Path(paths.PROJECT, ".git").is_dir()
@@ -90,6 +96,11 @@ def _prepare(request: protocol.Build) -> None:
             subprocess.run(["git", "update-index", "--assume-unchanged", pyproject], cwd=request.package)
         pyproject.write_bytes(content.removeprefix(codecs.BOM_UTF8))
         os.utime(pyproject, (protocol.EPOCH, protocol.EPOCH))
+
+
+def _includes_through_assembler() -> bool:
+    argv = ["grep", "-rqE", "--include=*.[ch]", "--include=*.[ch][chpx]*", "--include=*.in[cl]", r'\.include\s+\\"']
+    return subprocess.run([*argv, paths.PROJECT]).returncode == 0
 
 
 def _write_startup(modules: Mapping[str, object]) -> None:

@@ -96,17 +96,26 @@ def command(program: str, args: list[str], settings: "dict[str, Any]") -> list[s
         is_cxx = is_cxx_driver or any(file.endswith(CXX_SUFFIXES) for file in files)
     flags = settings["cxx" if is_cxx else "c"]
     # Linker flags would turn a question such as `gcc -v` into a link.
-    links = bool(files) and not _STOPS_BEFORE_LINKING.intersection(args)
+    is_header = "header" in language or all(file.endswith((".h", ".hh", ".hpp", ".hxx")) for file in files)
+    links = not is_header and not _STOPS_BEFORE_LINKING.intersection(args)
     link = settings["link"] if links else {"first": [], "last": []}
     driver = settings["drivers"]["cpp" if program == "cpp" else "cxx" if is_cxx_driver else "c"]
     kept = _kept(args, settings["drop"], settings["keep-symbols"])
     argv = [driver, *flags["first"], *link["first"], *kept, *flags["last"], *link["last"]]
 
-    compiles = any(file.endswith((".c", *_CXX_SOURCES)) for file in files) and "header" not in language
+    sources = [] if is_header else [file for file in files if file.endswith((".c", *_CXX_SOURCES))]
     suspects = [flag for flag in _suspect_flags(argv) if flag not in flags["last"]]
-    if suspects and compiles and program != "cpp" and not _MAKES_NO_CODE.intersection(args):
-        argv += [f'-DTRUEWHEEL_FLAGS="{",".join(suspects)}"', "-include", settings["mark"]]
+    if suspects and sources and program != "cpp" and not _MAKES_NO_CODE.intersection(args):
+        names = "".join(letter if letter.isalnum() or letter in "/.+- " else "_" for letter in " ".join(sources))
+        argv += [f'-DTRUEWHEEL_MARK="{",".join(suspects)} compiled {names}"', "-include", settings["mark"]]
     return argv
+
+
+def _is_assembly(args: list[str]) -> bool:
+    """ccache does not see what the assembler includes."""
+    return option(args, "-x").startswith("assembler") or any(
+        file.endswith((".s", ".S", ".sx")) for file in inputs(args)
+    )
 
 
 def _take_core(locks: list[str]) -> int:
@@ -138,9 +147,11 @@ def main() -> int:
     env = dict(os.environ)
     if settings["time-trace"] and "-c" in args:
         argv.append(f"-ftime-trace={record}.json")
-    elif settings["ccache"] and "-c" in args:
+    elif settings["ccache"] and "-c" in args and not _is_assembly(args):
         env = {name: value for name, value in env.items() if not name.startswith("CCACHE_")}
         env |= settings["ccache"]["variables"] | {"CCACHE_STATSLOG": f"{record}.ccache"}
+        # The preprocessor's output has lost the columns, which sanitizers and source_location record.
+        env["CCACHE_EXTRAFILES"] = ":".join(file for file in inputs(args) if ":" not in file and os.path.isfile(file))
         argv.insert(0, settings["ccache"]["program"])
     reader, writer = os.pipe()
     # The descriptors of make's job server pass through; Python's ignored SIGPIPE (13) must not.

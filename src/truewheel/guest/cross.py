@@ -22,7 +22,7 @@ def describe_target(machine: str, target_python: str, search_path: str) -> None:
     for path in map(Path, (paths.CMAKE_CROSS_FILE, paths.MESON_CROSS_FILE)):
         path.write_text(string.Template(Path(__file__).with_name(f"{path.name}.in").read_text()).substitute(values))
 
-    for data in Path(target_python).glob("lib/python3*/_sysconfigdata__*.py"):
+    for data in Path(target_python).glob("lib/python3*/_sysconfigdata_*_linux_*-*.py"):
         shutil.copy(data, paths.STARTUP)
     # The build's environment once more, with the target's interpreter.
     if not os.path.exists(paths.TARGET_VENV):

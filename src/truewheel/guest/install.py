@@ -18,7 +18,8 @@ def run(request: protocol.Install, _reply: protocol.Reply) -> None:
     Path(request.venv, "bin/python").symlink_to(f"{request.python}/bin/python")
     settings = Path(request.venv, "pyvenv.cfg")
     settings.write_text(settings.read_text().replace(sys.base_prefix, request.python))
-    (site_packages(request.venv) / "truewheel.pth").write_text(f"{paths.STARTUP}\n")
+    if request.venv == paths.VENV:
+        (site_packages(request.venv) / "truewheel.pth").write_text(f"{paths.STARTUP}\n")
     wheels = sorted(Path(paths.WHEELS).glob("*.whl"))
     for wheel in wheels:
         install_wheel(wheel, request.venv)

@@ -30,10 +30,19 @@ class Run:
 
 
 @dataclass(frozen=True)
+class Repair:
+    folder: str
+    strip: bool
+    label: str
+    command: str
+
+
+@dataclass(frozen=True)
 class Build:
     """Run the hooks, ask the backend what it needs and, if nothing is missing, build."""
 
-    # "wheel"; "metadata", for the wheel's requirements alone; or "dependency", for a wheel that is not repaired.
+    # "wheel"; "metadata", for the wheel's requirements alone; "dependency", for a wheel that is not repaired;
+    # "requirements", for those of the backend alone; or "copy", to stop before the hooks.
     goal: str
     # The hooks have run, and the environment now holds what the backend asked for.
     resume: bool
@@ -48,9 +57,8 @@ class Build:
     compiler: dict[str, Any]
     # The arguments of `install` in each `startup_*` module that the build's Python is to run.
     startup: dict[str, dict[str, Any]]
-    strip: bool
-    label: str
-    repair_command: str
+    # The fields of a `Repair`.
+    repair: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -72,6 +80,21 @@ class Test:
     before_test: str
     sources: Sequence[str]
     command: str
+    # Commands to run afterwards in the project, by the name of their step.
+    afterwards: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Interact:
+    """Run a person's command, or a shell, among the trees of an earlier call."""
+
+    folder: str
+    variables: dict[str, str]
+    assignments: Sequence[Sequence[str]]
+    library_folders: Sequence[str]
+    command: Sequence[str]
+    # Its rows and columns; empty for no terminal.
+    terminal: Sequence[int]
 
 
 @dataclass(frozen=True)
@@ -107,3 +130,5 @@ class Reply:
     compiles: list[Compile] = field(default_factory=list)
     loaded: list[str] = field(default_factory=list)
     change_float_mode: list[str] = field(default_factory=list)
+    # Of the command of an `Interact`.
+    status: int = 0

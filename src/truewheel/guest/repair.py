@@ -3,11 +3,13 @@
 import base64
 import csv
 import hashlib
+import json
 import os
 import re
 import shutil
 import stat
 import subprocess
+import sys
 import time
 import zipfile
 from collections.abc import Mapping
@@ -19,7 +21,7 @@ from .shell import StepFailed, only_wheel, run_command
 _EARLIEST_ZIP_TIME = 315532800
 
 
-def repair(wheel: Path, request: protocol.Build, env: Mapping[str, str]) -> None:
+def repair(wheel: Path, request: protocol.Repair, env: Mapping[str, str]) -> None:
     os.makedirs(paths.FINAL_WHEEL)
     tree = unpack(wheel, Path(paths.JOB, "unpacked"))
     binaries = [path for path in _files(tree) if is_linked_elf(path)]
@@ -39,7 +41,7 @@ def repair(wheel: Path, request: protocol.Build, env: Mapping[str, str]) -> None
 
     env = {**env, "PATH": f"{env['PATH']}:{paths.FRONTEND}/bin", "TRUEWHEEL_STRIP": "1" * request.strip}
     try:
-        run_command(request.repair_command.replace("{wheel}", str(wheel.with_name(name))), request.project, env)
+        run_command(request.command.replace("{wheel}", str(wheel.with_name(name))), request.folder, env)
     except StepFailed:
         # auditwheel does not say which symbol of which library is too new. The host's audit of this wheel will.
         argv = ["auditwheel", "repair", "--plat=auto", "-z0", f"-w{paths.REJECTED_WHEEL}", str(wheel.with_name(name))]
@@ -129,3 +131,12 @@ def _pack(tree: Path, wheel: Path, epoch: int, compression: int) -> None:
             member = zipfile.ZipInfo(str(path.relative_to(tree)), time.gmtime(epoch)[:6])
             member.external_attr = (stat.S_IFREG | (0o755 if path.stat().st_mode & 0o100 else 0o644)) << 16
             archive.writestr(member, path.read_bytes(), compression)
+
+
+if __name__ == "__main__":
+    # As cibuildwheel's repair command: a file with the request, the wheel, and the folder for the result.
+    try:
+        repair(Path(sys.argv[2]), protocol.Repair(**json.loads(Path(sys.argv[1]).read_bytes())), os.environ)
+    except StepFailed as failure:
+        sys.exit(failure.message)
+    shutil.move(only_wheel(paths.FINAL_WHEEL), sys.argv[3])

@@ -15,6 +15,8 @@ _PLUGIN = "_truewheel_pytest"
 
 def run(request: protocol.Test, _reply: protocol.Reply) -> None:
     copy_tree(paths.VENV_TEMPLATE, paths.VENV)
+    # Python 3.15 complains of a folder on its path that does not exist.
+    os.makedirs(paths.STARTUP)
     copy_tree(paths.SOURCE, paths.PROJECT)
     index_libraries(request.library_folders)
     env = evaluate(request.variables, request.assignments, request.project)
@@ -39,4 +41,8 @@ def run(request: protocol.Test, _reply: protocol.Reply) -> None:
     shutil.copy(Path(__file__).with_name("pytest_plugin.py"), site_packages(paths.VENV) / f"{_PLUGIN}.py")
     env["PYTEST_PLUGINS"] = ",".join(filter(None, [env.get("PYTEST_PLUGINS"), _PLUGIN]))
     env["TRUEWHEEL_TEST_REPORTS"] = paths.TEST_REPORTS
-    run_command(request.command, paths.TEST_FOLDER, env)
+    if request.command:
+        run_command(request.command, paths.TEST_FOLDER, env)
+    for name, command in request.afterwards.items():
+        step(name)
+        run_command(command, request.project, env)

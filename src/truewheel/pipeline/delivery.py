@@ -3,6 +3,8 @@
 import shutil
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
+
 from truewheel.errors import JobError
 from truewheel.files import replacing, sha256_of
 from truewheel.plan.jobs import Job
@@ -13,6 +15,15 @@ class Delivery:
     def __init__(self, out: Path) -> None:
         self._out = out
         self._writers: dict[Path, str] = {}
+
+    def earlier_wheels(self, job: Job) -> list[Path]:
+        """Those in the output folder that this job would have replaced."""
+        found = (self._out / job.label).glob(f"*-{job.python.abi}-manylinux*_{job.target.name}.whl")
+        return [
+            path
+            for path in found
+            if canonicalize_name(path.name.partition("-")[0]) == job.project and path not in self._writers
+        ]
 
     def deliver(self, job: Job, wheel: Path) -> Wheel:
         path = self._out / job.label / wheel.name

@@ -45,7 +45,7 @@ def make_image(
         pins = Pins(store, find_lock(project), locked=False, offline=options.offline, refresh=False)
         sandbox = open_sandbox(options.sandbox if file else "docker", store, offline=options.offline)
         session = Session("image", sandbox, scratch, log, observer)
-        root = adjust(_root(jobs, Provisioner(store, pins, offline=options.offline), session))
+        root = adjust(image_root(jobs, Provisioner(store, pins, offline=options.offline), session))
         platform = jobs[0].target.platform_tag(jobs[0].settings.glibc)
         tag = tag or f"truewheel:{platform}-{jobs[0].label}".removesuffix("-")
         if file:
@@ -59,7 +59,7 @@ def make_image(
     return tag, jobs
 
 
-def _root(jobs: Sequence[Job], provisioner: Provisioner, session: Session) -> Root:
+def image_root(jobs: Sequence[Job], provisioner: Provisioner, session: Session) -> Root:
     places = [provisioner.build_place(session, job) for job in jobs]
     job, first = jobs[0], places[0]
     environments = [

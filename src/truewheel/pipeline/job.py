@@ -1,6 +1,7 @@
 """One job, from source to delivered wheel."""
 
 import time
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from truewheel.errors import JobError
 from truewheel.files import replacing
 from truewheel.pipeline.delivery import Delivery
 from truewheel.pipeline.reuse import Reuse, name_jobs
+from truewheel.pipeline.scenes import Scenes
 from truewheel.pipeline.sharing import Sharing, is_for_one_python
 from truewheel.pipeline.supply import Supply
 from truewheel.pipeline.workshop import Workshop
@@ -25,13 +27,14 @@ class Collaborators:
     sharing: Sharing
     delivery: Delivery
     reuse: Reuse | None
+    scenes: Scenes | None
 
 
 def restore_job(result: JobResult, shared: Collaborators) -> bool:
     """Whether the store had the result, which is then delivered. Otherwise `result` has the reason."""
     job, sharing, start = result.job, shared.sharing, time.time()
     if shared.reuse is None:
-        result.rebuilt_because = "of --no-cache"
+        result.rebuilt_because = "stored results are not in use"
         return False
     if isinstance(found := shared.reuse.find(job), str):
         result.rebuilt_because = found
@@ -47,6 +50,7 @@ def restore_job(result: JobResult, shared: Collaborators) -> bool:
         partial.write_bytes(b"Nothing changed, so this is the stored log.\n" + (folder / "log").read_bytes())
     result.cached, result.checks, result.findings = True, stored.checks, stored.findings
     result.notes, result.steps = [*job.notes, *stored.notes], [("restore", start, time.time())]
+    result.serves = [served.name for served in sharing.served_by(job, stored.contents)[1:]]
     shared.reuse.remember(job)
     return True
 
@@ -57,23 +61,31 @@ def run_job(result: JobResult, workshop: Workshop, shared: Collaborators) -> boo
     try:
         if job.may_share_wheel and sharing.provider(job):
             return False
-        with workshop.attempt(result) as supply:
-            wheel, contents, source = _build(supply, workshop.snapshot, result)
+        with workshop.attempt(result, scenes=shared.scenes) as supply:
+            build = _build if workshop.options.driver == "truewheel" else _build_with_cibuildwheel
+            wheel, contents, source = build(supply, workshop.snapshot(job), result)
             if not is_for_one_python(contents, job) and sharing.provider(job):
                 return False
             sharing.announce(job, contents)
+            result.serves = [served.name for served in sharing.served_by(job, contents)[1:]]
             for served in sharing.served_by(job, contents):
                 _check(replace(supply, job=served), wheel, contents, source, result)
             supply.session.step("deliver")
             result.wheel = shared.delivery.deliver(job, wheel)
-        if result.failure:
+        if not result.wheel:
             # It may have started before an earlier wheel was known to serve its Python.
             return bool(result.checks) or not sharing.provider(job)
-        if shared.reuse:
-            shared.reuse.keep(result, contents, supply.provisioner.pins.answers, sharing.served_by(job, contents))
+        result.answers = supply.provisioner.pins.answers
         return True
     finally:
         sharing.announce(job, None)
+
+
+def keep_result(result: JobResult, shared: Collaborators) -> None:
+    """Of a job that has just passed."""
+    if shared.reuse and result.wheel and result.answers:
+        contents = audit.read_wheel(result.wheel.path)
+        shared.reuse.keep(result, contents, result.answers, shared.sharing.served_by(result.job, contents))
 
 
 def _build(supply: Supply, snapshot: Snapshot, result: JobResult) -> tuple[Path, Contents, Snapshot]:
@@ -88,12 +100,23 @@ def _build(supply: Supply, snapshot: Snapshot, result: JobResult) -> tuple[Path,
         raise
     finally:
         result.compiles = session.compiles
+    return build.wheel(), _audit(build.wheel(), build.function_names, session, result), build.source_for_tests()
+
+
+def _build_with_cibuildwheel(supply: Supply, snapshot: Snapshot, result: JobResult) -> tuple[Path, Contents, Snapshot]:
+    from truewheel.pipeline.driver import build_with_cibuildwheel
+
+    wheel = build_with_cibuildwheel(supply, snapshot)
+    return wheel, _audit(wheel, lambda _member: {}, supply.session, result), snapshot
+
+
+def _audit(wheel: Path, names: Callable[[str], Mapping[int, str]], session: Session, result: JobResult) -> Contents:
     build_output = session.output_of("build")
     session.step("audit")
-    contents = audit.read_wheel(wheel := build.wheel())
-    audit.check_request(contents, job, result.compiles, build_output)
-    _judge(audit.audit(wheel, job, result.compiles, build.function_names, repaired=True), session, result)
-    return wheel, contents, build.source_for_tests()
+    contents = audit.read_wheel(wheel)
+    audit.check_request(contents, result.job, result.compiles, build_output)
+    _judge(audit.audit(wheel, result.job, result.compiles, names, repaired=True), session, result)
+    return contents
 
 
 def _judge(findings: list[Finding], session: Session, result: JobResult) -> None:

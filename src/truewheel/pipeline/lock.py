@@ -1,5 +1,6 @@
 """Finding and writing `truewheel.lock`, and locking the toolchains."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -44,12 +45,14 @@ def find_lock(project: Project, *, required: bool = False) -> ProjectLock | None
     return None
 
 
-def lock_project(options: Options, observer: Observer) -> tuple[Path, ProjectLock, list[JobResult]]:
+def lock_project(
+    options: Options, observer: Observer, plan: Callable[[Project], list[Job]] | None = None
+) -> tuple[Path, ProjectLock, list[JobResult]]:
     """Returns the lock, its path, and the jobs that failed. Unless all succeed, nothing is written."""
     store = Store(observer)
     with store.scratch() as scratch:
         project = open_project(options.source, scratch / "sdist")
-        jobs = plan_jobs(project, options.configs, options.pythons, default_all=True)
+        jobs = plan(project) if plan else plan_jobs(project, options.configs, options.pythons, default_all=True)
         path = _lock_path(project)
         if project.archive and path.exists() and (other := read_record(path, ProjectLock).project) != project.name:
             raise LockError(f"the {_FILE} in this folder is {other}'s", hint="lock the sdist from another folder")
@@ -58,7 +61,7 @@ def lock_project(options: Options, observer: Observer) -> tuple[Path, ProjectLoc
         workshop.provisioner.pins.is_relocking = True
         observer.note(f"asking the backend for its requirements, in {workshop.sandbox.name}")
         answers: dict[str, Answers] = {}
-        with ThreadPoolExecutor(workshop.workers) as pool:
+        with ThreadPoolExecutor(options.cores) as pool:
             results = list(pool.map(lambda job: _discover(job, workshop, answers), jobs))
     lock = _merged(earlier or ProjectLock(VERSION, project.name), project.name, answers)
     if not (failed := [result for result in results if result.failure]):
@@ -94,8 +97,9 @@ def _discover(job: Job, workshop: Workshop, answers: dict[str, Answers]) -> JobR
     result = JobResult(job, store.folder("logs", digest(job.project)) / f"lock-{job.name}.log")
     with workshop.attempt(result) as supply:
         pins = supply.provisioner.pins
-        reply = supply.run_backend(supply.new_build(workshop.snapshot), "metadata")
-        for glibc in GLIBCS[GLIBCS.index(job.settings.glibc) :]:
+        reply = supply.run_backend(supply.new_build(workshop.snapshot(job)), "metadata")
+        # A project's own repair command may give any tag, and the wheel is loaded on that glibc.
+        for glibc in GLIBCS if job.settings.repair_wheel_command else GLIBCS[GLIBCS.index(job.settings.glibc) :]:
             pins.toolchain(parts.sysroot(job, glibc))
         if job.runs_tests:
             supply.session.step("provision")
@@ -104,7 +108,7 @@ def _discover(job: Job, workshop: Workshop, answers: dict[str, Answers]) -> JobR
                 pins.packages(name, spec)
         _discover_sdists(supply)
         answers[job.name] = pins.answers
-    store.observer.ended(job.name, result.outcome)
+    store.observer.ended(job.name, result.outcome if result.failure else "locked")
     return result
 
 

@@ -4,6 +4,8 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from truewheel.settings.layers import Layer, parse_layer
+
 
 @dataclass(frozen=True)
 class Options:
@@ -17,3 +19,14 @@ class Options:
     offline: bool = False
     locked: bool = False
     refresh: bool = False
+    timeout: str = ""
+    gpus: str = ""
+    fail_fast: bool = False
+    # The address of a Dask scheduler.
+    scheduler: str = ""
+    driver: str = "truewheel"
+
+    @property
+    def layers(self) -> list[Layer]:
+        """The flags that are settings."""
+        return [parse_layer("--timeout", {"timeout": self.timeout})] if self.timeout else []

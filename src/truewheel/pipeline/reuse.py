@@ -8,6 +8,7 @@ for, and counts only while each of those questions still has the same answer.
 import os
 import shutil
 import stat
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from functools import cache
 from pathlib import Path
@@ -19,14 +20,15 @@ from truewheel.audit.findings import Finding
 from truewheel.files import digest, replacing, sha256_of
 from truewheel.plan.jobs import Job
 from truewheel.results import Check, JobResult
+from truewheel.source.snapshot import Snapshot
 from truewheel.stages.audit import Contents
 from truewheel.store.disk import Store
 from truewheel.store.pins import Answers, Pins
 
 _VERSION = 1
 _MOST_NAMED = 3
-# These choose the jobs, and have no effect within one.
-_CHOOSING = ("python", "build", "skip")
+# These choose the jobs, and have no effect on one that passes.
+_CHOOSING = ("python", "build", "skip", "timeout")
 
 
 class Inputs(msgspec.Struct):
@@ -48,7 +50,7 @@ class Stored(msgspec.Struct):
 
 
 @cache
-def _own_code() -> str:
+def own_code() -> str:
     """The version would do, except in a checkout."""
     top = Path(truewheel.__file__).parent
     files = sorted(path for path in top.rglob("*") if path.suffix not in ("", ".pyc", ".toml", ".lock"))
@@ -78,14 +80,23 @@ def _describe_files(folder: Path) -> dict[str, str]:
 
 
 class Reuse:
-    def __init__(self, store: Store, pins: Pins, source: Path) -> None:
+    def __init__(self, store: Store, pins: Pins, sources: Mapping[tuple[str, ...], Snapshot], gpus: str) -> None:
+        """`sources` are by the value of `include-ignored`."""
         self._store = store
         self._pins = pins
-        self._files = _describe_files(source)
-        self._files_digest = digest(self._files)
+        self._gpus = gpus
+        self._files = {include: _describe_files(snapshot.folder) for include, snapshot in sources.items()}
+        self._digests = {include: digest(files) for include, files in self._files.items()}
+
+    def _inputs(self, job: Job) -> Inputs:
+        return Inputs(
+            own_code(), _describe_job(job) | {"--gpus": self._gpus}, self._files[job.settings.include_ignored]
+        )
 
     def _entry(self, job: Job) -> Path:
-        return self._store.path("results", digest(_own_code(), _describe_job(job), self._files_digest))
+        return self._store.path(
+            "results", digest(own_code(), self._inputs(job).settings, self._digests[job.settings.include_ignored])
+        )
 
     def _history(self, job: Job) -> Path:
         return self._store.path("history", f"{digest(job.project, job.name)}.json")
@@ -118,26 +129,26 @@ class Reuse:
             shutil.copyfile(result.log, partial / "log")
             (partial / "result.json").write_bytes(msgspec.json.encode(stored))
             with self._store.lock(f"results-{entry.name}"):
-                if entry.exists():
-                    entry.rename(scratch / "outdated")
+                self._store.remove(entry)
                 partial.rename(self._store.folder("results") / entry.name)
         self.remember(result.job)
 
     def remember(self, job: Job) -> None:
         """These inputs are what the next change is told against."""
         with replacing(self._history(job)) as partial:
-            partial.write_bytes(msgspec.json.encode(Inputs(_own_code(), _describe_job(job), self._files)))
+            partial.write_bytes(msgspec.json.encode(self._inputs(job)))
 
     def _what_changed(self, job: Job) -> str:
         try:
             earlier = msgspec.json.decode(self._history(job).read_bytes(), type=Inputs)
         except (OSError, msgspec.DecodeError):
             return "it has no stored result"
-        changed = ["truewheel itself"] if earlier.truewheel != _own_code() else []
-        changed += _differing(earlier.settings, _describe_job(job))
+        now = self._inputs(job)
+        changed = ["truewheel itself"] if earlier.truewheel != now.truewheel else []
+        changed += _differing(earlier.settings, now.settings)
         changed += dict.fromkeys(
             "git's commit, tags or index" if ".git" in name.split("/") else name
-            for name in _differing(earlier.files, self._files)
+            for name in _differing(earlier.files, now.files)
         )
         # The plan follows from the others, and is news only on its own.
         changed = [name for name in changed if name != "the plan of the job"] or changed

@@ -14,9 +14,14 @@ from truewheel.stages.audit import Contents
 
 class Sharing:
     def __init__(self, jobs: Sequence[Job]) -> None:
-        """Jobs must start in this order, since each may wait for those before it."""
-        self._jobs = list(jobs)
+        """A stack's jobs must start with the oldest Python, since each may wait for those before it."""
+        self._stacks: dict[tuple[str, ...], list[Job]] = {}
+        for job in jobs:
+            self._stacks.setdefault(job.configs, []).append(job)
         self._wheels: dict[str, Future[Contents | None]] = {job.name: Future() for job in jobs}
+
+    def _before(self, job: Job) -> list[Job]:
+        return [earlier for earlier in self._stacks[job.configs] if earlier.python < job.python]
 
     def announce(self, job: Job, wheel: Contents | None) -> None:
         """Only a job's first announcement counts."""
@@ -25,14 +30,14 @@ class Sharing:
 
     def provider(self, job: Job) -> Job | None:
         """The earlier job whose wheel serves this one's Python. Waits for their builds."""
-        for earlier in self._jobs[: self._jobs.index(job)]:
+        for earlier in self._before(job):
             if (wheel := self._wheels[earlier.name].result()) and _serves(wheel, job):
                 return earlier
         return None
 
     def is_settled(self, job: Job) -> bool:
         """`provider` would not have to wait."""
-        return all(self._wheels[earlier.name].done() for earlier in self._jobs[: self._jobs.index(job)])
+        return all(self._wheels[earlier.name].done() for earlier in self._before(job))
 
     def is_served_already(self, job: Job) -> bool:
         if is_served := self.is_settled(job) and self.provider(job) is not None:
@@ -40,7 +45,10 @@ class Sharing:
         return is_served
 
     def served_by(self, job: Job, wheel: Contents) -> list[Job]:
-        return [job, *(later for later in self._jobs[self._jobs.index(job) + 1 :] if _serves(wheel, later))]
+        return [
+            job,
+            *(later for later in self._stacks[job.configs] if later.python > job.python and _serves(wheel, later)),
+        ]
 
 
 def is_for_one_python(wheel: Contents, job: Job) -> bool:

@@ -56,6 +56,12 @@ class Supply:
         build = partial(self._wheel_of, target)
         return self.provisioner.environment(self.session, self.job, root, target, self.pins(wanted), build)
 
+    def wheels(self, wanted: Wanted) -> dict[str, Path]:
+        """The files that answer it, by name."""
+        pins, fetch = self.pins(wanted), self.provisioner.downloads.fetch
+        built = [self._wheel_of(TARGETS[wanted.target], pin) for pin in pins if not pin.is_wheel]
+        return {pin.file: fetch(pin) for pin in pins if pin.is_wheel} | {wheel.name: wheel for wheel in built}
+
     def pins(self, wanted: Wanted) -> tuple[PythonPin, ...]:
         def resolve() -> tuple[PythonPin, ...]:
             from truewheel.store.resolver import Resolver

@@ -1,7 +1,7 @@
 """What the jobs of one command share."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +10,9 @@ from pathlib import Path
 from truewheel import __version__
 from truewheel.errors import Interrupted, explained
 from truewheel.locks.model import ProjectLock
+from truewheel.observer import Scope
 from truewheel.pipeline.options import Options
+from truewheel.pipeline.scenes import Scenes
 from truewheel.pipeline.supply import Supply
 from truewheel.plan.jobs import Job
 from truewheel.reports.diagnosis import diagnose
@@ -30,43 +32,63 @@ from truewheel.store.pins import Pins
 class Workshop:
     options: Options
     provisioner: Provisioner
-    snapshot: Snapshot
+    # By the value of `include-ignored`, which stacks may differ in.
+    snapshots: Mapping[tuple[str, ...], Snapshot]
     cores: Cores
-    workers: int
+    # Cancelling it stops the jobs, but not the run.
+    scope: Scope
+
+    def snapshot(self, job: Job) -> Snapshot:
+        return self.snapshots[job.settings.include_ignored]
 
     @cached_property
     def sandbox(self) -> Sandbox:
         """Opened when first needed, which must be before the jobs' threads start."""
-        return open_sandbox(self.options.sandbox, self.provisioner.store, offline=self.options.offline)
+        options = self.options
+        return open_sandbox(options.sandbox, self.provisioner.store, offline=options.offline, gpus=options.gpus)
 
     @contextmanager
-    def attempt(self, result: JobResult) -> Iterator[Supply]:
+    def attempt(self, result: JobResult, *, timed: bool = True, scenes: Scenes | None = None) -> Iterator[Supply]:
         """Work on a job. Whatever goes wrong in the block ends up in `result`, and does not reach other jobs."""
         job, store = result.job, self.provisioner.store
         result.log.parent.mkdir(parents=True, exist_ok=True)
         with store.scratch() as scratch, result.log.open("w+b", buffering=0) as log:
-            session = Session(job.name, self.sandbox, scratch, log, store.observer)
-            session.write(f"truewheel {__version__}: {job.name} of {job.project}, in {self.sandbox.name}")
-            if result.reuse:
-                session.write(result.reuse)
-                store.observer.step(job.name, result.reuse)
-            for note in job.notes:
-                session.write(f"note: {note}")
-            for path, reason in self.snapshot.left_out.items():
-                session.write(f"left out {path}: {reason}")
+            timeout = job.settings.timeout * timed
+            session = Session(job.name, self.sandbox, scratch, log, self.scope, timeout, self.options.gpus)
             try:
-                with self.cores.holding_one(store.observer):
+                with self.cores.holding_one(self.scope):
+                    self._introduce(session, result)
                     yield Supply(job, session, self.provisioner.for_one_job(), self.cores, self.options.cache)
             except Exception as caught:
-                step = session.steps[-1][0] if session.steps else "start"
-                error = Interrupted() if store.observer.cancelled else explained(caught)
-                # An audit judges what the build did.
-                output = session.output_of("build" if step == "audit" else step)
-                result.failure = diagnose(error, step, output, session.compiles, job, self.snapshot)
-                session.write(f"\nfailed in step '{step}': {error.message}")
+                self._record_failure(caught, session, result)
             ends = [*(start for _, start in session.steps[1:]), time.time()]
             result.steps = [(name, start, end) for (name, start), end in zip(session.steps, ends, strict=False)]
             result.notes = [*job.notes, *session.notes]
+            if scenes and session.scene and result.outcome in ("failed", "allowed failure"):
+                scenes.keep(job, session.scene)
+
+    def _introduce(self, session: Session, result: JobResult) -> None:
+        job = result.job
+        session.write(f"truewheel {__version__}: {job.name} of {job.project}, in {self.sandbox.name}")
+        if result.reuse:
+            session.write(result.reuse)
+            self.scope.step(job.name, result.reuse)
+        for note in job.notes:
+            session.write(f"note: {note}")
+        for path, reason in self.snapshot(job).left_out.items():
+            session.write(f"left out {path}: {reason}")
+
+    def _record_failure(self, caught: Exception, session: Session, result: JobResult) -> None:
+        if isinstance(caught, Interrupted) and not self.scope.whole.cancelled:
+            result.cancelled = True
+            session.write("\ncancelled, because another job failed")
+            return
+        step = session.steps[-1][0] if session.steps else "start"
+        error = Interrupted() if self.scope.whole.cancelled else explained(caught)
+        # An audit judges what the build did.
+        output = session.output_of("build" if step == "audit" else step)
+        result.failure = diagnose(error, step, output, session.compiles, result.job, self.snapshot(result.job))
+        session.write(f"\nfailed in step '{step}': {error.message}")
 
 
 def open_workshop(
@@ -78,15 +100,23 @@ def open_workshop(
     scratch: Path,
     outputs: Sequence[Path] = (),
 ) -> Workshop:
-    pins = Pins(store, lock, locked=options.locked, offline=options.offline, refresh=options.refresh)
-    include = jobs[0].settings.include_ignored
     never = [store.top, *outputs]
-    snapshot = take_snapshot(project, scratch / "source", never=never, include=include, observer=store.observer)
+    snapshots = {
+        include: take_snapshot(
+            project, scratch / f"source{number}", never=never, include=include, observer=store.observer
+        )
+        for number, include in enumerate(dict.fromkeys(job.settings.include_ignored for job in jobs))
+    }
+    return equip_workshop(options, lock, snapshots, store, scratch)
+
+
+def equip_workshop(
+    options: Options,
+    lock: ProjectLock | None,
+    snapshots: Mapping[tuple[str, ...], Snapshot],
+    store: Store,
+    scratch: Path,
+) -> Workshop:
+    pins = Pins(store, lock, locked=options.locked, offline=options.offline, refresh=options.refresh)
     provisioner = Provisioner(store, pins, offline=options.offline)
-    return Workshop(
-        options,
-        provisioner,
-        snapshot,
-        Cores(scratch / "cores", options.cores),
-        workers=min(options.cores, len(jobs)),
-    )
+    return Workshop(options, provisioner, snapshots, Cores(scratch / "cores", options.cores), Scope(store.observer))

@@ -1,14 +1,18 @@
 """The commands and variables of a job, as the sandbox will get them."""
 
+import shlex
 from typing import Any
 
 from truewheel.compilers import COMPILERS
 from truewheel.guest import paths
-from truewheel.guest.protocol import EPOCH
+from truewheel.guest.protocol import EPOCH, Repair
 from truewheel.plan import cross, flags, parts, sanitizers
 from truewheel.plan.jobs import Job
 from truewheel.settings import cibuildwheel
 from truewheel.targets import BUILD_GLIBC
+
+# Those of a build's variables that hold outside truewheel's own sandboxes too.
+PORTABLE_VARIABLES = ("SOURCE_DATE_EPOCH", "TZ", "PIP_NO_INDEX", "PYTHONHASHSEED", "CYTHON_FORCE_REGEN")
 
 
 def fill(job: Job, text: str, **more: str) -> str:
@@ -22,12 +26,12 @@ def hooks(job: Job) -> dict[str, str]:
     return {name: fill(job, command) for name, command in commands.items() if command}
 
 
-def config_settings(job: Job) -> dict[str, Any]:
+def config_settings(job: Job, *, cross_files: bool = True) -> dict[str, Any]:
     filled = {
         key: fill(job, value) if isinstance(value, str) else [fill(job, item) for item in value]
         for key, value in job.settings.config_settings.items()
     }
-    for key, first in cross.config_settings(job).items():
+    for key, first in cross.config_settings(job).items() if cross_files else ():
         own = filled.get(key, [])
         filled[key] = [first, *([own] if isinstance(own, str) else own)]
     return filled
@@ -53,8 +57,22 @@ def repair_command(job: Job) -> str:
     return f"{repair} {options} -z 0 -w {paths.FINAL_WHEEL} {{wheel}}"
 
 
+def repair(job: Job) -> Repair:
+    return Repair(job.project_path, job.settings.strip, job.label, repair_command(job))
+
+
 def test_command(job: Job, wheel: str) -> str:
     return fill(job, job.settings.test_command, wheel=f"{paths.WHEELS}/{wheel}")
+
+
+def after_tests(job: Job, wheel: str) -> dict[str, str]:
+    # There is no index to install from, so sessions use the tests' environment.
+    sessions = job.settings.nox_sessions
+    steps = {
+        "after-test": fill(job, job.settings.after_test, wheel=f"{paths.WHEELS}/{wheel}"),
+        "nox": shlex.join(["nox", "--no-venv", "--no-install", "--sessions", *sessions]) if sessions else "",
+    }
+    return {name: command for name, command in steps.items() if command}
 
 
 def _common_variables(job: Job, glibc: str) -> dict[str, str]:

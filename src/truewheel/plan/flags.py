@@ -39,6 +39,8 @@ def wrapper_settings(job: Job) -> dict[str, Any]:
         # A package gives the same bytes from within a checkout as from its own folder.
         first.append(f"-ffile-prefix-map={job.package_path}={paths.PROJECT}")
     last = [*[level] * for_debugger, *["-g"] * settings.debug_info, *["-UNDEBUG"] * settings.assertions]
+    # Columns in debug information would be stale in the compiler cache after an edit of a header's spaces.
+    first.append("-gno-column-info")
     last += sanitizers.compiler_flags(job)
     # These come after the sysroot, so that no package replaces a header of the C library.
     last += [f"-idirafter{prefix}/include" for prefix in prefixes(job)]

@@ -12,12 +12,12 @@ from truewheel.errors import SettingsError
 from truewheel.guest import paths
 from truewheel.locks import toolchains
 from truewheel.locks.model import Wanted
-from truewheel.plan.requirements import plan_needs
+from truewheel.plan.requirements import CONSTRAINT_VARIABLES, plan_needs
 from truewheel.plan.stack import Stack, check_combination, identifier
 from truewheel.pythons import PYTHONS, Python, parse_python
 from truewheel.settings import cibuildwheel, offline
 from truewheel.settings.configs import config_name
-from truewheel.settings.layers import Resolved
+from truewheel.settings.layers import Layer, Resolved
 from truewheel.settings.model import Settings, attribute
 from truewheel.source.project import Project
 from truewheel.targets import TARGETS, Target
@@ -56,11 +56,21 @@ class Job:
         return identifier(self.python, self.settings.target)
 
 
+def job_name(python: Python, target: str, configs: Sequence[str]) -> str:
+    return f"{python.abi}-{target}-{'+'.join(configs)}"
+
+
 def plan_jobs(
-    project: Project, configs: Sequence[str], pythons: Sequence[str], *, tests: bool = True, default_all: bool = False
+    project: Project,
+    configs: Sequence[str],
+    pythons: Sequence[str],
+    *,
+    tests: bool = True,
+    default_all: bool = False,
+    above: Sequence[Layer] = (),
 ) -> list[Job]:
-    """One job for each Python, the oldest first."""
-    stack = Stack(project, configs, pythons)
+    """One job for each Python, the oldest first. `above` wins over the configs."""
+    stack = Stack(project, configs, pythons, above)
     names = tuple(map(config_name, configs)) or ("release",)
     chosen = _choose_pythons(project, stack.resolve().settings, default_all)
     return [plan_job(project, names, python, stack.resolve(python), stack.notes, tests=tests) for python in chosen]
@@ -71,7 +81,7 @@ def plan_job(
 ) -> Job:
     settings = resolved.settings
     check_combination(resolved)
-    runs_tests = tests and bool(settings.test_command)
+    runs_tests = tests and bool(settings.test_command or settings.after_test or settings.nox_sessions)
     if runs_tests and settings.test_skip:
         runs_tests = not cibuildwheel.selects(settings.test_skip, identifier(python, settings.target))
     root = _project_root(project, settings)
@@ -82,7 +92,7 @@ def plan_job(
             error.message = f"{' or '.join(origins)}: {error.message}"
         raise
     return Job(
-        name=f"{python.abi}-{settings.target}-{'+'.join(configs)}",
+        name=job_name(python, settings.target, configs),
         project=project.name,
         python=python,
         configs=configs,
@@ -173,6 +183,6 @@ def _offline_notes(resolved: Resolved, runs_tests: bool) -> list[str]:
                 raise SettingsError(f"{resolved.origin(key)}: '{key}' needs the network: {command}", hint=advice)
             notes.append(f"{resolved.origin(key)}: {advice}")
     for name, _ in resolved.settings.environment:
-        if name.startswith(("PIP_", "UV_")):
+        if name.startswith(("PIP_", "UV_")) and name not in CONSTRAINT_VARIABLES:
             notes.append(f"'environment' sets {name}, which does not change how requirements are resolved")
     return notes

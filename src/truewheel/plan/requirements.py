@@ -21,6 +21,7 @@ from truewheel.targets import BUILD_MACHINE
 
 # What PEP 518 and pypa/build assume of a project that names none.
 _LEGACY_REQUIRES = ["setuptools >= 40.8.0"]
+CONSTRAINT_VARIABLES = ("PIP_CONSTRAINT", "PIP_BUILD_CONSTRAINT", "UV_CONSTRAINT", "UV_BUILD_CONSTRAINT")
 _OPTIONS_WITH_VALUES = {
     *("-r", "--requirement", "-c", "--constraint", "-e", "--editable", "-i", "--index-url", "--extra-index-url"),
     *("-f", "--find-links", "--only-binary", "--no-binary", "--trusted-host", "--hash", "--upgrade-strategy"),
@@ -54,9 +55,11 @@ def plan_needs(project: Project, root: Path, settings: Settings, python: Python,
         raise SettingsError("pyproject.toml: 'build-system.requires' must be a list of requirements")
     build = _Found([_checked("build-system.requires", item) for item in declared])
     _read_arguments("build-requires", settings.build_requires, project, root, build)
+    _read_arguments("environment", _constraints(settings, project, root), project, root, build)
     test = _Found()
     if tests:
         _read_arguments("test-requires", settings.test_requires, project, root, test)
+        test.requirements += ["nox"] * bool(settings.nox_sessions)
         for extra in settings.test_extras:
             if not re.fullmatch(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", extra, re.ASCII):
                 raise SettingsError(f"test-extras: '{extra}' is not the name of an extra")
@@ -73,6 +76,15 @@ def plan_needs(project: Project, root: Path, settings: Settings, python: Python,
     # A cross build's markers see the target, but its programs run on the build machine.
     build_needs = msgspec.structs.replace(wanted(build), target=BUILD_MACHINE.name)
     return Needs(build_needs, test_needs, (*build.notes, *test.notes))
+
+
+def _constraints(settings: Settings, project: Project, root: Path) -> list[str]:
+    """Projects pin their build requirements under cibuildwheel through pip's variables."""
+    values = [word for name, word in dict(settings.environment).items() if name in CONSTRAINT_VARIABLES]
+    files = (
+        re.sub(r"^(\$\(pwd\)|\$\{?PWD\}?|/project)/", "", name) for it in values for name in it.strip("\"'").split()
+    )
+    return [f"--constraint={shlex.quote(name)}" for name in files if project.find(root / name)]
 
 
 def _superseded(texts: list[str]) -> list[str]:
@@ -208,6 +220,9 @@ def _read_file(key: str, name: str, project: Project, folder: Path, found: _Foun
     if name.startswith("{package}/"):
         folder = project.folder
     path = project.find(folder / re.sub(r"^(\{project\}|\{package\}|/project)/", "", name))
+    if path is None and project.archive and key.startswith("test"):
+        found.notes.append(f"{key}: the sdist lacks '{name}'; name what the tests need in a config's 'test-requires'")
+        return
     if path is None or not path.is_file():
         raise SettingsError(f"{key}: the project has no requirements file '{name}'")
     if path.resolve() in chain:

@@ -32,7 +32,13 @@ def default_settings(target: str) -> Resolved:
 
 
 class Stack:
-    def __init__(self, project: Project | None, references: Sequence[str], pythons: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        project: Project | None,
+        references: Sequence[str],
+        pythons: Sequence[str] = (),
+        above: Sequence[Layer] = (),
+    ) -> None:
         if project:
             _check_heading(project)
         configs = find_configs(project)
@@ -42,7 +48,7 @@ class Stack:
         if project and (table := project.table("tool", "truewheel")) is not None:
             layer = parse_layer(f"{project.shown(project.folder / 'pyproject.toml')} [tool.truewheel]", table)
             self._above += [*configs.expand(layer.extends, project.folder, f"{layer.origin}: 'extends'"), layer]
-        self._above += configs.expand(references)
+        self._above += [*configs.expand(references), *above]
         if pythons:
             self._above.append(parse_layer("--python", {"python": list(pythons)}))
 

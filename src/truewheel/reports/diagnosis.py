@@ -38,7 +38,7 @@ _NO_NETWORK = re.compile(
 )
 _MISSING_FILE = re.compile(r"([\w./+-]+)'?: No such file or directory|No such file or directory: '([^']+)'")
 _COMMAND_STEPS = {"repair": "repair-wheel-command", "test": "test-command"} | {
-    key: key for key in ("before-all", "before-build", "before-test")
+    key: key for key in ("before-all", "before-build", "before-test", "after-test")
 }
 
 
@@ -129,7 +129,7 @@ def _test_lines(output: str) -> list[str]:
 
 
 def _hint(step: str, output: str, excerpt: str, job: Job, snapshot: Snapshot) -> str:
-    in_tests = "test" in step
+    in_tests = "test" in step or step == "nox"
     command = getattr(job.settings, attribute(_COMMAND_STEPS[step])) if step in _COMMAND_STEPS else ""
     no_package = "No matching distribution found" in output
     if (no_package or "command not found" in output) and (
@@ -146,11 +146,23 @@ def _hint(step: str, output: str, excerpt: str, job: Job, snapshot: Snapshot) ->
             if in_tests
             else f"builds run offline, with no network: {offline.DOWNLOAD_ADVICE}"
         )
-    for match in _MISSING_FILE.finditer(excerpt):
-        if left_out := _left_out(match[1] or match[2], snapshot):
+    libraries = [
+        f"lib{name}{suffix}" for name in re.findall(r"cannot find -l([\w+.-]+)", excerpt) for suffix in (".so", ".a")
+    ]
+    for missing_file in (*(match[1] or match[2] for match in _MISSING_FILE.finditer(excerpt)), *libraries):
+        if left_out := _left_out(missing_file, snapshot):
             return (
                 f"{left_out} was left out of the copy ({snapshot.left_out[left_out]}); 'include-ignored' brings it in"
             )
+    if re.search(r"python3\.\d+t?: command not found|/opt/python/\S+: No such file", output) and command:
+        return f"the only Python here is the job's, as `python`; set '{_COMMAND_STEPS[step]}' in [tool.truewheel] to use it"
+    if indirect := re.search(r"Package '(\S+)', required by '(\S+)', not found", output):
+        return f"{indirect[2]} needs the headers of {indirect[1]} too; add its package to 'system-packages'"
+    if "could not be located" in excerpt:
+        return (
+            "auditwheel must find each library to vendor it: install it into /usr/local, give the module an RPATH "
+            "from $ORIGIN, or name its folder in LD_LIBRARY_PATH in 'environment'"
+        )
     if missing := re.search(r"([\w.+-]+): command not found|(?:directory|found): '([\w+-]+)'$", excerpt, re.MULTILINE):
         setting = "'test-requires' or 'test-tools'" if in_tests else "'build-requires' or 'build-tools'"
         return f"the sandbox has no {missing[1] or missing[2]}; name its package in {setting}"

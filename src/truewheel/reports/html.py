@@ -72,6 +72,8 @@ def write(run: Run, trace: Trace, path: Path) -> None:
     summary = summarise(trace)
     _heading(body, title, run, summary)
     _matrix(body, run.jobs)
+    if run.not_run:
+        _add(body, "p", f"Not run, since they need a CI service: {', '.join(run.not_run)}", class_="quiet")
     _failures(body, run)
     _timeline(body, trace)
     _rankings(body, summary)
@@ -104,7 +106,9 @@ def _matrix(body: Element, results: Sequence[JobResult]) -> None:
         for python in pythons:
             cell = _add(line, "td")
             if found := cells.get((stack, python)):
-                _add(cell, "span", found.outcome, class_=f"badge {found.outcome}").tail = f" {found.seconds:.1f} s"
+                _add(
+                    cell, "span", found.outcome, class_=f"badge {found.outcome.replace(' ', '-')}"
+                ).tail = f" {found.seconds:.1f} s"
                 for note in (*(check.describe() for check in found.checks if check.python == python), found.reuse):
                     _add(cell, "div", note, class_="quiet")
 
@@ -120,6 +124,9 @@ def _failures(body: Element, run: Run) -> None:
         for tag, text in (("pre", failure.excerpt), ("p", failure.hint)):
             if text:
                 _add(section, tag, text)
+        for result in run.jobs:
+            if result.job.name == name and result.advice:
+                _add(section, "pre", "\n".join(result.advice))
     cases = [(it.job.name, case) for it in run.jobs for check in it.checks for case in check.cases]
     failed = [(name, case) for name, case in cases if case.outcome == "failed"]
     for name, case in failed[:_MOST_FAILURES]:

@@ -20,10 +20,16 @@ def write(run: Run, path: Path) -> None:
     for result in run.jobs:
         name = result.job.name
         cases = [_as_case(name, "wheel", result.seconds, result.failure)]
+        if result.cancelled:
+            cases = [replace(cases[0], outcome="skipped", message="cancelled, because another job failed")]
         for check in result.checks:
             group = name if check.python == str(result.job.python) else f"{name}.on-cp{check.python.replace('.', '')}"
             cases += [replace(case, group=f"{group}.{case.group}") for case in check.cases]
+        if result.outcome == "allowed failure":
+            cases = [replace(case, outcome="skipped") if case.outcome == "failed" else case for case in cases]
         _add_suite(suites, name, cases, result.seconds)
+    for name in run.not_run:
+        _add_suite(suites, name, [TestCase(name, "wheel", "skipped", 0.0, "not run: it needs a CI service", "")], 0.0)
     for count in ("tests", "failures", "errors", "skipped"):
         suites.set(count, str(sum(int(suite.attrib[count]) for suite in suites)))
     ElementTree.indent(suites)

@@ -24,6 +24,7 @@ def write(run: Run, path: Path) -> None:
         "exit-status": run.exit_status,
         "seconds": round(run.seconds, 3),
         "failure": _failure(run.failure),
+        "not-run": run.not_run,
         "jobs": [_job(result) for result in run.jobs],
     }
     with replacing(path) as partial:
@@ -39,6 +40,7 @@ def _job(result: JobResult) -> dict[str, object]:
     return {
         "name": job.name,
         "outcome": result.outcome,
+        "serves": result.serves,
         "cached": result.cached,
         "rebuilt-because": clean(result.rebuilt_because) or None,
         "python": str(job.python),

@@ -2,7 +2,7 @@
 
 import platform
 
-from truewheel.errors import MachineError
+from truewheel.errors import MachineError, SettingsError
 from truewheel.locks import toolchains
 from truewheel.sandbox.bwrap import Bubblewrap
 from truewheel.sandbox.interface import Sandbox
@@ -11,18 +11,20 @@ from truewheel.store.prefixes import ensure_prefix
 from truewheel.targets import BUILD_MACHINE
 
 
-def open_sandbox(choice: str, store: Store, *, offline: bool) -> Sandbox:
+def open_sandbox(choice: str, store: Store, *, offline: bool, gpus: str = "") -> Sandbox:
     if (platform.system(), platform.machine()) != ("Linux", BUILD_MACHINE.name):
         raise MachineError(f"truewheel builds on x86-64 Linux, and this is {platform.machine()} {platform.system()}")
+    if gpus and choice == "bwrap":
+        raise SettingsError("--gpus needs the Docker sandbox")
     if choice != "bwrap":
         from truewheel.sandbox.docker import Docker
 
         try:
             return Docker(store)
         except MachineError as error:
-            if choice == "docker":
+            if choice == "docker" or gpus:
                 raise
             store.observer.note(f"{error.message}, so the sandbox is bubblewrap")
     # Never from a project's lock: this program runs on the host.
     prefix = ensure_prefix(toolchains.read_lock("bubblewrap"), store, offline=offline)
-    return Bubblewrap(prefix / "bin/bwrap", store.observer)
+    return Bubblewrap(prefix / "bin/bwrap")

@@ -2,18 +2,23 @@
 
 import operator
 import os
-from collections.abc import Callable, Iterator, Sequence
+import re
+import socket
+import threading
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import takewhile
+from typing import Any
 
 import docker
 import requests
 from docker.errors import APIError, DockerException, ImageNotFound
-from docker.types import LogConfig, Mount
+from docker.types import DeviceRequest, LogConfig, Mount
 
 from truewheel.errors import MachineError
 from truewheel.sandbox import image
-from truewheel.sandbox.interface import HOSTNAME, Root, Tree
+from truewheel.sandbox.interface import HOSTNAME, Call, Root, Tree
+from truewheel.sandbox.volumes import carried
 from truewheel.store.disk import Store
 
 _ENGINE_ERRORS = (DockerException, requests.RequestException)
@@ -26,6 +31,7 @@ class Docker:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._ready: set[str] = set()
+        self.sees_our_files = True
         try:
             self._api = docker.from_env(timeout=10, max_pool_size=64).api
             info = self._api.info()
@@ -93,45 +99,62 @@ class Docker:
                 return str(error.explanation)
         return next((str(event["error"]) for event in events if "error" in event), "")
 
-    def run(self, root: Root, trees: Sequence[Tree], argv: Sequence[str], output: Callable[[bytes], None]) -> int:
-        self.prepare(root)
+    def run(self, call: Call) -> int:
+        self.prepare(call.root)
         with _engine_errors():
-            container = self._create(root, trees, argv)
-            try:
-                stream = self._api.attach(container, stream=True)
-                self._api.start(container)
-                with self._store.observer.stopping(lambda: self._kill(container)):
-                    for chunk in stream:
-                        output(chunk)
-                    return int(self._api.wait(container)["StatusCode"])
-            finally:
-                with suppress(*_ENGINE_ERRORS):
-                    self._api.remove_container(container, force=True)
+            if self.sees_our_files:
+                try:
+                    return self._run(call, _binds(call.trees))
+                except APIError as error:
+                    # Each call has folders with new, random names, so such an engine always lacks one.
+                    if "bind source path does not exist" not in str(error.explanation):
+                        raise
+                self.sees_our_files = False
+                self._store.observer.note("the Docker engine cannot see this machine's files, so they are copied")
+            with carried(self._api, image.image_name(call.root), call.trees, self.user, self._store) as mounts:
+                return self._run(call, mounts)
 
-    def _create(self, root: Root, trees: Sequence[Tree], argv: Sequence[str]) -> str:
-        # Unless they are mounts of their own, the engine covers these with files that describe the host.
-        etc = [
-            Tree(tree.path / name, f"/etc/{name}")
-            for tree in trees
-            if tree.at == "/etc"
-            for name in ("hosts", "hostname", "resolv.conf")
-        ]
+    def _run(self, call: Call, mounts: list[Mount]) -> int:
+        container = self._create(call, mounts)
+        try:
+            stream = self._api.attach(container, stream=True)
+            if call.stdin is not None:
+                connection = self._api.attach_socket(container, {"stdin": 1, "stream": 1})
+                threading.Thread(target=_feed, args=(call.stdin, connection), daemon=True).start()
+            self._api.start(container)
+            with call.observer.stopping(lambda: self._kill(container)):
+                for chunk in stream:
+                    call.output(chunk)
+                return int(self._api.wait(container)["StatusCode"])
+        finally:
+            with suppress(*_ENGINE_ERRORS):
+                self._api.remove_container(container, force=True)
+
+    def _create(self, call: Call, mounts: list[Mount]) -> str:
         host = self._api.create_host_config(
-            mounts=[Mount(tree.at, str(tree.path), "bind", read_only=not tree.writable) for tree in (*trees, *etc)],
+            mounts=mounts,
             network_mode="none",
+            # These serve when the engine writes /etc/hosts and /etc/resolv.conf itself.
+            extra_hosts={HOSTNAME: "127.0.0.1"},
+            dns=["127.0.0.1"],
+            dns_search=["."],
             read_only=True,
             cap_drop=["ALL"],
+            # tar and others take it that root can give files away.
+            cap_add=["CHOWN", "DAC_OVERRIDE", "FOWNER"] if self.user[0] == 0 else [],
             # Without a label, SELinux lets the container use the mounted folders and need not relabel them.
             security_opt=["no-new-privileges", "label=disable"],
             userns_mode="host",
             shm_size="2g",
             log_config=LogConfig(type="none"),
+            device_requests=[_device_request(call.gpus)] if call.gpus else None,
         )
         created = self._api.create_container(
-            image.image_name(root),
-            list(argv),
+            image.image_name(call.root),
+            list(call.argv),
             hostname=HOSTNAME,
             user=f"{self.user[0]}:{self.user[1]}",
+            stdin_open=call.stdin is not None,
             host_config=host,
             labels={"truewheel.store": str(self._store.top)},
             use_config_proxy=False,
@@ -143,13 +166,35 @@ class Docker:
             self._api.kill(container)
 
 
+def _binds(trees: Sequence[Tree]) -> list[Mount]:
+    # Unless they are mounts of their own, the engine covers these with files that describe the host.
+    names = ("hosts", "hostname", "resolv.conf")
+    etc = [Tree(tree.path / name, f"/etc/{name}") for tree in trees if tree.at == "/etc" for name in names]
+    return [Mount(tree.at, str(tree.path), "bind", read_only=not tree.writable) for tree in (*trees, *etc)]
+
+
+def _device_request(gpus: str) -> DeviceRequest:
+    if gpus.startswith("device="):
+        return DeviceRequest(device_ids=gpus.removeprefix("device=").split(","), capabilities=[["gpu"]])
+    return DeviceRequest(count=-1 if gpus == "all" else int(gpus), capabilities=[["gpu"]])
+
+
+def _feed(descriptor: int, connection: Any) -> None:
+    """The SDK hands out a plain socket wrapped in a file, and an encrypted one bare."""
+    channel = getattr(connection, "_sock", connection)
+    with suppress(OSError):
+        while data := os.read(descriptor, 1 << 16):
+            channel.sendall(data)
+        channel.shutdown(socket.SHUT_WR)
+
+
 @contextmanager
 def _engine_errors() -> Iterator[None]:
     try:
         yield
     except APIError as error:
-        hidden = "bind source path does not exist" in str(error.explanation)
-        hint = "the engine cannot see this machine's files; use --sandbox bwrap" if hidden else ""
+        no_gpu = re.search(r"device driver|CDI|nvidia", str(error.explanation))
+        hint = "--gpus needs a GPU on the engine's machine, and its vendor's container toolkit" if no_gpu else ""
         raise MachineError(f"the Docker engine refused: {error.explanation}", hint=hint) from None
     except _ENGINE_ERRORS as error:
         raise MachineError("the Docker engine stopped answering", excerpt=str(error)) from None

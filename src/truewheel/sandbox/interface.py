@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from truewheel.observer import Observer
 from truewheel.targets import BUILD_MACHINE
 
 HOSTNAME = "truewheel"
@@ -31,6 +32,20 @@ class Root:
     architecture: str = BUILD_MACHINE.docker_name
 
 
+@dataclass(frozen=True)
+class Call:
+    root: Root
+    trees: Sequence[Tree]
+    argv: Sequence[str]
+    output: Callable[[bytes], None]
+    # Cancelling it ends the call.
+    observer: Observer
+    # As for `docker run --gpus`.
+    gpus: str = ""
+    # A descriptor to read its input from.
+    stdin: int | None = None
+
+
 class Sandbox(Protocol):
     name: str
 
@@ -41,5 +56,5 @@ class Sandbox(Protocol):
     def prepare(self, root: Root) -> None:
         """Do now whatever the first `run` in this root would have to wait for."""
 
-    def run(self, root: Root, trees: Sequence[Tree], argv: Sequence[str], output: Callable[[bytes], None]) -> int:
+    def run(self, call: Call) -> int:
         """Returns the exit status. However it ends, it leaves nothing running."""

@@ -3,22 +3,26 @@
 import os
 import re
 import tempfile
+import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
 import msgspec
 
-from truewheel.errors import JobError
+from truewheel.errors import Interrupted, JobError
 from truewheel.guest import paths, protocol
-from truewheel.observer import Observer
-from truewheel.sandbox.interface import HOSTNAME, Root, Sandbox, Tree
+from truewheel.observer import Observer, Scope
+from truewheel.sandbox.interface import HOSTNAME, Call, Root, Sandbox, Tree
 
-Request = protocol.Install | protocol.Run | protocol.Build | protocol.Load | protocol.Test
+Request = protocol.Install | protocol.Run | protocol.Build | protocol.Load | protocol.Test | protocol.Interact
 
 _STEP = re.compile(rb"^" + re.escape(protocol.STEP_MARK.encode()) + rb"([a-z-]{1,20})\n", re.MULTILINE)
+# Those that the tests of networking libraries look up.
+_SERVICES = {"echo": 7, "daytime": 13, "ftp": 21, "ssh": 22, "smtp": 25, "domain": 53, "http": 80, "https": 443}
 _MOST_OUTPUT_READ = 4 << 20
 
 
@@ -35,8 +39,34 @@ class Place:
         return any(tree.at == paths.EMULATION for tree in self.trees)
 
 
+@dataclass(frozen=True)
+class Scene:
+    """Where a build or a test ran, and with what."""
+
+    place: Place
+    trees: tuple[Tree, ...]
+    folder: str
+    variables: dict[str, str]
+    assignments: Sequence[Sequence[str]]
+    library_folders: Sequence[str]
+
+
 class Session:
-    def __init__(self, name: str, sandbox: Sandbox, scratch: Path, log: BinaryIO, observer: Observer) -> None:
+    def __init__(
+        self,
+        name: str,
+        sandbox: Sandbox,
+        scratch: Path,
+        log: BinaryIO,
+        observer: Observer,
+        timeout: int = 0,
+        gpus: str = "",
+    ) -> None:
+        """`timeout` is for all its calls together, so that downloads do not count. `gpus` is for the tests."""
+        self.scene: Scene | None = None
+        self._timeout = timeout
+        self._seconds_used = 0.0
+        self._gpus = gpus
         self.name = name
         self.sandbox = sandbox
         self.observer = observer
@@ -56,7 +86,7 @@ class Session:
         self._log.write(os.fsencode(f"{text}\n"))
 
     def step(self, name: str) -> None:
-        self._receive(f"\n{protocol.STEP_MARK}{name}\n".encode())
+        self.receive(f"\n{protocol.STEP_MARK}{name}\n".encode())
 
     def note(self, text: str) -> None:
         self.notes.append(text)
@@ -72,16 +102,35 @@ class Session:
             output += os.pread(self._log.fileno(), rest, end - rest)
         return _STEP.sub(b"", output).decode(errors="replace")
 
-    def call(self, place: Place, request: Request, trees: Sequence[Tree]) -> protocol.Reply:
+    def call(
+        self,
+        place: Place,
+        request: Request,
+        trees: Sequence[Tree],
+        *,
+        stdin: int | None = None,
+        output: Callable[[bytes], None] | None = None,
+    ) -> protocol.Reply:
         self.observer.check()
         # A mounted folder never lies within a writable one, where a build could swap it for a link to the host.
         private = {at: self.folder() for at in (paths.CALL, "/etc", "/tmp") if all(tree.at != at for tree in trees)}
         (private[paths.CALL] / protocol.REQUEST_FILE).write_bytes(msgspec.json.encode(request))
         write_etc(private["/etc"], *self.sandbox.user, emulates=place.emulates)
-        trees = [*place.trees, *trees, *(Tree(path, at, writable=True) for at, path in private.items())]
+        trees = [*trees, *(Tree(path, at, writable=True) for at, path in private.items())]
+        if isinstance(request, protocol.Build | protocol.Test):
+            lasting = tuple(tree for tree in trees if tree.at not in (paths.CALL, "/etc"))
+            environment = (request.variables, request.assignments, request.library_folders)
+            self.scene = Scene(place, lasting, request.project, *environment)
         # The shell stays, as process 1, to reap orphans.
-        script = f"cd {paths.GUEST_PARENT} && {place.python} -Es -X utf8 -m guest {type(request).__name__}; exit $?"
-        status = self.sandbox.run(place.root, trees, ["/bin/sh", "-c", script], self._receive)
+        script = f"cd {paths.GUEST_PARENT} && {place.python} -Es -X utf8 -m guest {type(request).__name__}; status=$?"
+        if self.sandbox.user[0] == 0:
+            # Under a rootless engine, the caller could not delete what root has given away.
+            written = " ".join(tree.at for tree in trees if tree.writable and tree.at != paths.COMPILER_CACHE)
+            script += f"; find {written} ! -uid 0 -exec chown -h 0:0 {{}} +"
+        gpus = self._gpus if isinstance(request, protocol.Test | protocol.Interact) else ""
+        with self.on_the_clock() as observer:
+            argv, receive = ["/bin/sh", "-c", f"{script}; exit $status"], output or self.receive
+            status = self.sandbox.run(Call(place.root, [*place.trees, *trees], argv, receive, observer, gpus, stdin))
 
         if status:
             hint = "the machine may have run out of memory; try fewer --jobs" if status == 137 else ""
@@ -99,7 +148,24 @@ class Session:
             raise JobError(reply.error, hint=reply.hint)
         return reply
 
-    def _receive(self, chunk: bytes) -> None:
+    @contextmanager
+    def on_the_clock(self) -> Iterator[Observer]:
+        """An observer that is also cancelled when the job's time is up."""
+        scope, start = Scope(self.observer), time.monotonic()
+        timer = threading.Timer(self._timeout - self._seconds_used, scope.cancel)
+        if self._timeout:
+            timer.start()
+        try:
+            yield scope
+        except Interrupted:
+            self.observer.check()
+            message = f"it was stopped after its timeout of {self._timeout} s"
+            raise JobError(message, hint="if it was not stuck, raise 'timeout' or --timeout") from None
+        finally:
+            timer.cancel()
+            self._seconds_used += time.monotonic() - start
+
+    def receive(self, chunk: bytes) -> None:
         self._log.write(chunk)
         # A step's line may arrive in two pieces.
         text = self._last_line + chunk
@@ -127,7 +193,11 @@ def write_etc(folder: Path, user: int, group: int, *, emulates: bool) -> None:
         "hosts": f"127.0.0.1 localhost {HOSTNAME}\n::1 localhost\n",
         "hostname": f"{HOSTNAME}\n",
         "resolv.conf": "",
-        "nsswitch.conf": "".join(f"{database}: files\n" for database in ("passwd", "group", "hosts")),
+        "nsswitch.conf": "".join(
+            f"{database}: files\n" for database in ("passwd", "group", "hosts", "services", "protocols")
+        ),
+        "services": "".join(f"{name} {port}/{kind}\n" for name, port in _SERVICES.items() for kind in ("tcp", "udp")),
+        "protocols": "ip 0 IP\nicmp 1 ICMP\ntcp 6 TCP\nudp 17 UDP\nipv6 41 IPv6\n",
         "os-release": 'ID=truewheel\nNAME="truewheel"\n',
     }
     if emulates:

@@ -1,6 +1,5 @@
 """The links that make separate prefixes look like one Linux system."""
 
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -54,13 +53,15 @@ def assemble(store: Store, parts: Sequence[Tree], roles: Roles) -> Root:
     return Root(tuple(parts), store.ensure("skeletons", name, fill))
 
 
-def _guest_files() -> list[Path]:
-    return sorted(path for path in Path(guest.__file__).parent.iterdir() if path.is_file())
+@cache
+def _guest_files() -> dict[str, bytes]:
+    """Read once, so that an upgrade during a run cannot put other bytes under their digest."""
+    return {path.name: path.read_bytes() for path in sorted(Path(guest.__file__).parent.iterdir()) if path.is_file()}
 
 
 @cache
 def guest_digest() -> str:
-    return digest([(path.name, sha256_of(path)) for path in _guest_files()])
+    return digest(_guest_files())
 
 
 def _links(part: Tree, pattern: str, folder: str) -> dict[str, str]:
@@ -118,5 +119,6 @@ def _write(folder: Path, links: dict[str, str]) -> None:
         path = folder / link.lstrip("/")
         path.parent.mkdir(parents=True, exist_ok=True)
         path.symlink_to(target)
-    for file in _guest_files():
-        Path(shutil.copy(file, folder / paths.GUEST.lstrip("/"))).chmod(0o755)
+    for name, content in _guest_files().items():
+        (path := folder / paths.GUEST.lstrip("/") / name).write_bytes(content)
+        path.chmod(0o755)

@@ -1,5 +1,6 @@
 """The forms that a setting may take in TOML, and how its values from two layers combine."""
 
+import math
 import re
 import shlex
 from collections.abc import Callable, Iterable
@@ -144,6 +145,14 @@ def _label(value: str) -> tuple[str, ...]:
     return (value,)
 
 
+def _seconds(value: str | int) -> int:
+    if not (match := re.fullmatch(r"(\d+(?:\.\d+)?) *([smh]?)", str(value).strip())):
+        raise SettingsError(
+            f"'{value}' is not a length of time", hint='give seconds, or the like of "90s", "20m", "2h"'
+        )
+    return math.ceil(float(match[1]) * {"m": 60, "h": 3600}.get(match[2], 1))
+
+
 def _among(value: _Words, valid: Iterable[str], name_of: Callable[[str], str] = str) -> tuple[str, ...]:
     for name in map(name_of, items := split_names(value)):
         if name not in valid:
@@ -173,6 +182,8 @@ LABEL = Kind("text", str, _label, collect)
 FLAGS = Kind("a list of flags", _Words, _flags, append)
 SANITIZERS = Kind('a list of "address" and "undefined"', _Words, lambda v: _among(v, ("address", "undefined")), collect)
 WAIVERS = Kind("a list of checks", _Words, lambda v: _among(v, CHECKS, lambda item: item.partition(":")[0]), append)
+DURATION = Kind('seconds, or the like of "20m"', str | int, _seconds)
+SESSIONS = Kind("a list of names", _Words, _words)
 PACKAGES = Kind("a list of conda-forge packages", _Words, _packages, append)
 REQUIREMENTS = Kind("a list of requirements", _Words, _requirements, append)
 ENVIRONMENT = Kind("a table of variables", str | dict[str, _Scalar], cibuildwheel.parse_environment, merge_assignments)

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from truewheel.errors import SettingsError, suggest
+from truewheel.settings.kinds import Kind
 from truewheel.settings.model import KEYS, LAYER_KEYS, Settings, attribute
 
 
@@ -32,17 +33,20 @@ class Resolved:
 def parse_layer(origin: str, table: object) -> Layer:
     if not isinstance(table, dict):
         raise SettingsError(f"{origin} must be a table")
-    values = {key: _parse_value(origin, key, value) for key, value in table.items()}
+    values = {key: _parse_setting(origin, key, value) for key, value in table.items()}
     extends, description = values.pop("extends", ()), values.pop("description", "")
     return Layer(origin, values, extends, description)
 
 
-def _parse_value(origin: str, key: str, value: object) -> Any:
+def _parse_setting(origin: str, key: str, value: object) -> Any:
     keys = KEYS | LAYER_KEYS
     if key not in keys:
         hint = "a config file holds its settings at its top level" if key == "tool" else suggest(key, keys)
         raise SettingsError(f"{origin}: unknown setting '{key}'", hint=hint)
-    kind = keys[key].kind
+    return parse_value(origin, key, keys[key].kind, value)
+
+
+def parse_value(origin: str, key: str, kind: Kind, value: object) -> Any:
     try:
         return kind.clean(msgspec.convert(_as_typed(value), kind.accepts))
     except msgspec.ValidationError:

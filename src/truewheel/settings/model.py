@@ -86,6 +86,9 @@ class Settings:
     test_sources: tuple[str, ...] = _setting(kinds.PATHS, "Copied into the otherwise empty folder where tests run.")
     test_environment: tuple[Assignment, ...] = _setting(kinds.ENVIRONMENT, "More variables for the tests.")
     test_skip: tuple[str, ...] = _setting(kinds.SELECTORS, "Builds whose tests do not run.")
+    after_test: str = _setting(kinds.COMMAND, "Runs after the tests, in their environment and in `{project}`.", "")
+    nox_sessions: tuple[str, ...] = _setting(kinds.SESSIONS, "Run last, in that environment; they install nothing.")
+    timeout: int = _setting(kinds.DURATION, "How long a job may spend in the sandbox. `0` is no limit.", 0)
 
 
 KEYS: dict[str, Key] = {item.name.replace("_", "-"): item.metadata["key"] for item in fields(Settings)}

@@ -14,11 +14,18 @@ _GITLINK = "160000"
 _COPIED_CONFIG = r"^core\.(autocrlf|eol|filemode|symlinks)$"
 
 
-def _git(folder: Path, *args: str, text_in: str = "", check: bool = True) -> str:
-    # A git hook that calls truewheel sets GIT_DIR and the like for its own repository.
-    env = {name: value for name, value in os.environ.items() if not re.match(r"GIT_(?!CONFIG_)", name)}
-    # A checkout's config could name a program for core.fsmonitor; without that, these commands run none.
-    argv = ["git", "-c", "core.fsmonitor=false", "-c", "safe.directory=*", "-c", "core.hooksPath=/dev/null", *args]
+def environment() -> dict[str, str]:
+    """A git hook that calls truewheel sets GIT_DIR and the like for its own repository."""
+    return {name: value for name, value in os.environ.items() if not re.match(r"GIT_(?!CONFIG_)", name)}
+
+
+def command(*args: str) -> list[str]:
+    """A checkout's config could name a program for core.fsmonitor; without that, these commands run none."""
+    return ["git", "-c", "core.fsmonitor=false", "-c", "safe.directory=*", "-c", "core.hooksPath=/dev/null", *args]
+
+
+def run(folder: Path, *args: str, text_in: str = "", check: bool = True) -> str:
+    argv, env = command(*args), environment()
     try:
         done = subprocess.run(argv, cwd=folder, env=env, input=os.fsencode(text_in), capture_output=True)
     except FileNotFoundError:
@@ -31,16 +38,16 @@ def _git(folder: Path, *args: str, text_in: str = "", check: bool = True) -> str
 def find_root(folder: Path) -> Path | None:
     if not any((parent / ".git").exists() for parent in (folder, *folder.parents)):
         return None
-    top = _git(folder, "rev-parse", "--show-toplevel", check=False)
+    top = run(folder, "rev-parse", "--show-toplevel", check=False)
     return Path(top) if top and folder.is_relative_to(top) else None
 
 
 def is_tracked(path: Path) -> bool:
-    return bool(_git(path.parent, "ls-files", "--", path.name))
+    return bool(run(path.parent, "ls-files", "--", path.name))
 
 
 def is_ignored(path: Path) -> bool:
-    return bool(_git(path.parent, "check-ignore", "--", path.name, check=False))
+    return bool(run(path.parent, "check-ignore", "--", path.name, check=False))
 
 
 @dataclass(frozen=True)
@@ -56,10 +63,10 @@ class Listing:
 
 
 def list_files(folder: Path) -> Listing:
-    index = _git(folder, "ls-files", "-z", "--stage")
+    index = run(folder, "ls-files", "-z", "--stage")
     entries = [(line.partition(" ")[0], folder / line.partition("\t")[2]) for line in index.split("\0") if line]
-    ignored = _git(folder, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-    tagged = _git(folder, "ls-files", "-z", "-v").split("\0")
+    ignored = run(folder, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    tagged = run(folder, "ls-files", "-z", "-v").split("\0")
     return Listing(
         index=index,
         tracked=frozenset(path for _, path in entries),
@@ -71,36 +78,36 @@ def list_files(folder: Path) -> Listing:
 
 def object_folders(root: Path) -> list[Path]:
     """Where the history is. In a worktree, a submodule or a shared clone, that is outside the checkout."""
-    own = root / _git(root, "rev-parse", "--git-path", "objects")
-    counts = _git(root, "-c", "core.quotePath=false", "count-objects", "-v").splitlines()
+    own = root / run(root, "rev-parse", "--git-path", "objects")
+    counts = run(root, "-c", "core.quotePath=false", "count-objects", "-v").splitlines()
     borrowed = [Path(line.removeprefix("alternate: ")) for line in counts if line.startswith("alternate: ")]
     return [path.resolve() for path in (own, *borrowed)]
 
 
 def copy_repository(root: Path, copy: Path, index: str, objects: Iterable[str], dropped: Iterable[Path]) -> None:
     """Give `copy` the HEAD, branches, tags and index of `root`, with its objects borrowed from paths in the sandbox."""
-    object_format = _git(root, "rev-parse", "--show-object-format")
-    _git(copy, "-c", "init.defaultRefFormat=files", "init", "-q", "--template=", f"--object-format={object_format}")
-    _git(copy, "update-index", "-z", "--index-info", text_in=index)
+    object_format = run(root, "rev-parse", "--show-object-format")
+    run(copy, "-c", "init.defaultRefFormat=files", "init", "-q", "--template=", f"--object-format={object_format}")
+    run(copy, "update-index", "-z", "--index-info", text_in=index)
     # Tracked files that the copy lacks on purpose must not make its version a dirty one.
     names = "".join(f"{path.relative_to(root)}\0" for path in dropped)
-    _git(copy, "update-index", "--skip-worktree", "-z", "--stdin", text_in=names)
+    run(copy, "update-index", "--skip-worktree", "-z", "--stdin", text_in=names)
 
-    branch = _git(root, "symbolic-ref", "-q", "HEAD", check=False)
-    refs = _git(root, "for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags", "refs/remotes")
-    shallow = root / _git(root, "rev-parse", "--git-path", "shallow")
+    branch = run(root, "symbolic-ref", "-q", "HEAD", check=False)
+    refs = run(root, "for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags", "refs/remotes")
+    shallow = root / run(root, "rev-parse", "--git-path", "shallow")
     files = {
-        "HEAD": f"ref: {branch}\n" if branch else _git(root, "rev-parse", "HEAD") + "\n",
+        "HEAD": f"ref: {branch}\n" if branch else run(root, "rev-parse", "HEAD") + "\n",
         "packed-refs": refs and refs + "\n",
         "objects/info/alternates": "".join(f"{path}\n" for path in objects),
         "shallow": shallow.read_text() if shallow.exists() else "",
     }
-    for line in _git(root, "config", "--get-regexp", _COPIED_CONFIG, check=False).splitlines():
+    for line in run(root, "config", "--get-regexp", _COPIED_CONFIG, check=False).splitlines():
         key, _, value = line.partition(" ")
-        _git(copy, "config", key, value or "true")
+        run(copy, "config", key, value or "true")
     # Left to git, the length of a short hash depends on how many objects this clone happens to hold.
-    _git(copy, "config", "core.abbrev", "7")
-    _git(copy, "config", "submodule.active", ".")
+    run(copy, "config", "core.abbrev", "7")
+    run(copy, "config", "submodule.active", ".")
     for name, content in files.items():
         if content:
             (copy / ".git" / name).write_bytes(os.fsencode(content))

@@ -9,6 +9,7 @@ _OUTPUT_FILE = re.compile(r".*\.(pyc|pyd|(cpython-[\w-]+|abi3t?)\.so)|CMakeCache
 # Each of these marks its folder as generated, unless a project or a build script stands beside it.
 _MARKS = ("CMakeCache.txt", "meson-private", "pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", ".reports/run.json")
 _SOURCE_MARKS = ("CMakeLists.txt", "meson.build", "pyproject.toml", "setup.py")
+_BINDING = re.compile(rb"#\s*include\s*.(Python\.h|pybind11/|nanobind/)")
 _COMPILED_FROM = (".c", ".cc", ".cpp", ".cxx", ".s", ".S", ".f", ".f90", ".pyx")
 _OBJECTS = (".o", ".lo", ".gch", ".a", ".so")
 
@@ -45,12 +46,19 @@ def compiled_here(files: list[Path]) -> set[Path]:
     def has_source(name: str) -> bool:
         return name.rpartition("/")[2].partition(".")[0] in stems
 
+    def has_own_source(name: str) -> bool:
+        """A binding is often named after the library that it calls."""
+        namesakes = (path for path in files if path.suffix in _COMPILED_FROM and path.stem == name.partition(".")[0])
+        return any(
+            path.suffix != ".pyx" and not _BINDING.search(path.read_bytes()) for path in namesakes if path.is_file()
+        )
+
     def is_compiled(path: Path) -> bool:
         if path.suffix in (".o", ".lo", ".gch"):
             return has_source(path.name)
         if path.suffix == ".a":
             return any(has_source(name.decode()) for name in re.findall(rb"([\w.-]+\.o)/[ \n]", path.read_bytes()))
-        return path.suffix == ".so" and has_source(path.name.removeprefix("lib"))
+        return path.suffix == ".so" and has_own_source(path.name.removeprefix("lib"))
 
     return {path for path in files if path.suffix in _OBJECTS and _is_regular(path) and is_compiled(path)}
 

@@ -67,7 +67,8 @@ def audit(
     # One file may have a reason to be unoptimised. All of them together make a debug build.
     real = [call for call in compiles if not call.probe and not call.failed]
     sources = {PurePosixPath(source).name for call in real for source in call.sources}
-    if sources and sources <= {PurePosixPath(it.subject).name for it in findings if it.check == "unoptimized"}:
+    marked = [name for finding in findings if finding.check == "unoptimized" for name in finding.subject.split()]
+    if sources and sources <= {PurePosixPath(name).name for name in marked}:
         findings = [replace(it, warning=False) if it.check == "unoptimized" and it.subject else it for it in findings]
     return findings
 

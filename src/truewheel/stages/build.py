@@ -2,6 +2,7 @@
 
 import os
 import re
+from dataclasses import asdict
 from pathlib import Path, PurePosixPath
 
 from truewheel.errors import JobError
@@ -87,7 +88,5 @@ class Build:
             config_settings=commands.config_settings(job),
             compiler=flags.wrapper_settings(job) | {"ccache": ccache, "cores": self._cores.locks_in_sandbox()},
             startup=commands.startup(job, self._cores.count),
-            strip=job.settings.strip,
-            label=job.label,
-            repair_command=commands.repair_command(job),
+            repair=asdict(commands.repair(job)),
         )

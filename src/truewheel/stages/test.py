@@ -61,6 +61,7 @@ def run_tests(
         before_test=commands.fill(job, job.settings.before_test),
         sources=job.settings.test_sources,
         command=commands.test_command(job, wheel.name),
+        afterwards=commands.after_tests(job, wheel.name),
     )
     try:
         session.call(place, request, trees)

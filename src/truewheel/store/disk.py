@@ -3,14 +3,14 @@
 import os
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
 
 from truewheel.observer import Observer
 
-_FORMAT = "v1"
+FORMAT = "v1"
 
 
 class Store:
@@ -20,7 +20,7 @@ class Store:
         self.top = self.top.expanduser().resolve()
 
     def path(self, kind: str, name: str = "") -> Path:
-        return self.top / _FORMAT / kind / name
+        return self.top / FORMAT / kind / name
 
     def folder(self, kind: str, name: str = "") -> Path:
         path = self.path(kind, name)
@@ -38,6 +38,10 @@ class Store:
                         fill(partial)
                         partial.rename(self.folder(kind) / name)
         return entry
+
+    def remove(self, entry: Path) -> None:
+        with self.scratch() as scratch, suppress(FileNotFoundError):
+            entry.rename(scratch / "removed")
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:

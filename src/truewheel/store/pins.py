@@ -54,6 +54,29 @@ class Pins:
         view.answers = Answers()
         return view
 
+    def remembered(self, python: str) -> tuple[list[Resolution], list[PartLock]]:
+        """All that the store would answer for this Python without resolving anything."""
+        resolutions, packages = [], []
+        for path in [] if self._refresh or self._locked else self._store.folder("resolutions").glob("*.toml"):
+            if path.name.startswith("packages-"):
+                packages.append(read_record(path, PartLock))
+            elif path.name.startswith(f"{python}-"):
+                resolutions.append(read_record(path, Resolution))
+        return resolutions, packages
+
+    def remember(self, answers: Answers) -> None:
+        """What another machine resolved, so that this one builds with the same."""
+        lock = self._lock or ProjectLock(VERSION, "")
+        locked = {entry.key for entry in lock.resolutions} | {part.key for part in lock.packages}
+        records: list[PartLock | Resolution] = [*answers.packages.values(), *answers.resolutions.values()]
+        for record in records:
+            if record.key not in locked:
+                python = record.wanted.python if isinstance(record, Resolution) else ""
+                write_record(self._memory(python, record.key), record, "truewheel")
+
+    def _memory(self, python: str, key: str) -> Path:
+        return self._store.folder("resolutions") / f"{python or 'packages'}-{key}.toml"
+
     def what_changed(self, earlier: Answers) -> str:
         """What would be answered otherwise now, if anything. It resolves nothing."""
         for name, answer in earlier.toolchains.items():
@@ -87,7 +110,7 @@ class Pins:
         locked = [part for part in self._lock.packages if (part.name, part.spec) == (name, spec)] if self._lock else []
         what = f"{name} {', '.join(spec.packages)}"
         key = digest(name, spec)
-        self.answers.packages[key] = self._answer(key, what, PartLock, self._packages, locked, resolve or solve)
+        self.answers.packages[key] = self._answer("", key, what, PartLock, self._packages, locked, resolve or solve)
         return self.answers.packages[key]
 
     def requirements(self, wanted: Wanted, resolve: Callable[[], tuple[PythonPin, ...]]) -> tuple[PythonPin, ...]:
@@ -97,17 +120,30 @@ class Pins:
         what = f"{', '.join(wanted.requirements)} on Python {wanted.python}"
         key = digest(wanted)
         self.answers.resolutions[key] = self._answer(
-            key, what, Resolution, self._resolutions, locked, lambda: Resolution(VERSION, wanted, resolve())
+            wanted.python,
+            key,
+            what,
+            Resolution,
+            self._resolutions,
+            locked,
+            lambda: Resolution(VERSION, wanted, resolve()),
         )
         return self.answers.resolutions[key].files
 
     def _answer(
-        self, key: str, what: str, kind: type[_R], used: dict[str, _R], locked: list[_R], resolve: Callable[[], _R]
+        self,
+        python: str,
+        key: str,
+        what: str,
+        kind: type[_R],
+        used: dict[str, _R],
+        locked: list[_R],
+        resolve: Callable[[], _R],
     ) -> _R:
         if locked:
             return used.setdefault(key, locked[0])
         self._missing(what)
-        path: Path = self._store.folder("resolutions") / f"{key}.toml"
+        path = self._memory(python, key)
         with self._store.lock(f"resolutions-{key}"):
             if key in used:
                 return used[key]

@@ -12,7 +12,7 @@ from truewheel.locks.model import PartLock
 from truewheel.store.disk import Store
 
 # Raise it with any change to what `_install` leaves.
-_REVISION = 2
+_REVISION = 3
 _NEVER_NEEDED = ("conda-meta", "man", "doc", "share/man", "share/doc", "share/info", "share/locale", "compiler_compat")
 _UNCHECKED_HASH = (1).to_bytes(4, "little")
 
@@ -40,7 +40,7 @@ def _install(lock: PartLock, folder: Path, store: Store) -> None:
         else:
             path.unlink()
     for library in (path for path in folder.glob("lib/python3.*") if not path.is_symlink()):
-        for data in library.glob("_sysconfigdata__*.py"):
+        for data in library.glob("_sysconfigdata_*_linux_*-*.py"):
             _clean_sysconfig(data)
         _trust_bytecode(library)
 

@@ -37,6 +37,8 @@ def last(words, prefix):
         ("g++ -shared a.o -o a.so", "g++", ["-DFOR_CXX", "-lfor-link"]),
         ("x86_64-linux-gnu-g++ -shared @objects.rsp", "g++", ["-DFOR_CXX", "-lfor-link"]),
         ("gcc -r a.o b.o -o c.o", "gcc", ["-DFOR_C"]),
+        ("gcc -x c-header a.h -o a.h.gch", "gcc", ["-DFOR_C"]),
+        ("g++ a.hpp", "g++", ["-DFOR_CXX"]),
         ("gcc -v", "gcc", ["-DFOR_C"]),
         ("gcc -I include --version", "gcc", ["-DFOR_C"]),
     ],
@@ -97,8 +99,8 @@ def test_stripping_and_dropped_flags_never_reach_the_compiler(wrap, given, kept)
     ],
 )
 def test_code_is_marked_with_the_suspect_flags_that_are_in_effect(wrap, line, marked):
-    marks = [word for word in wrap(line) if word.startswith("-DTRUEWHEEL_FLAGS")]
-    assert marks == [f'-DTRUEWHEEL_FLAGS="{marked}"'] * bool(marked)
+    marks = [word for word in wrap(line) if word.startswith("-DTRUEWHEEL_MARK")]
+    assert marks == [f'-DTRUEWHEEL_MARK="{marked} compiled a.c"'] * bool(marked)
 
 
 def test_only_the_cxx_runtime_is_hidden_and_libgcc_stays_shared(wrap):

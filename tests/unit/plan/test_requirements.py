@@ -76,6 +76,12 @@ def test_a_requirements_file_is_read_as_pip_reads_it(plan, value):
     assert [note.split()[-3] for note in job.notes] == ["--hash", "--index-url"]
 
 
+@pytest.mark.parametrize("value", ["pins.txt", "$(pwd)/pins.txt", "/project/pins.txt"])
+def test_pips_variable_for_constraints_is_honoured(plan, value):
+    job = plan(f'[tool.cibuildwheel.environment]\nPIP_CONSTRAINT = "{value}"', {"pins.txt": "cython==3.1"})
+    assert (job.build_needs.constraints, job.notes) == (("cython==3.1",), ())
+
+
 def test_a_config_can_get_past_an_address(plan):
     theirs = '[tool.cibuildwheel]\ntest-requires = ["a @ git+https://example.invalid/a", "./plugins/b"]\n'
     job = plan(f'{theirs}{TESTED}test-requires = "A>1"')

@@ -23,7 +23,9 @@ src/core.c:9:1: error: expected ';'
 
 
 def failed(messages, start=0.0, end=1.0, probe=False):
-    return Compile(["a.c"], "a.o", start, end, 1.0, 1, failed=True, cached=False, probe=probe, messages=messages, modules=[])
+    return Compile(
+        ["a.c"], "a.o", start, end, 1.0, 1, failed=True, cached=False, probe=probe, messages=messages, modules=[]
+    )
 
 
 @pytest.fixture

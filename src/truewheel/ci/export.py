@@ -1,0 +1,203 @@
+"""A matrix as a pipeline for a CI service: one job for each cell, and one that gathers the wheels."""
+
+import re
+import shlex
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import yaml
+
+from truewheel import __version__
+from truewheel.ci.cells import Cell
+from truewheel.ci.matrix import PLATFORMS, Matrix
+from truewheel.ci.run import shown
+from truewheel.errors import SettingsError
+from truewheel.store.disk import FORMAT
+
+_HOST_PYTHON = "3.12"
+_OUT = "wheelhouse"
+_CIBUILDWHEEL = '"cibuildwheel>=4.4,<5"'
+# The first is the same for many cells. Resolutions are left out, or a pipeline would never see a new release.
+_DOWNLOADS = ("conda-packages", "downloads")
+_BUILT = ("compiler-cache", "results", "history", "built")
+_GITHUB_RUNNERS = {"macos": "macos-latest", "windows": "windows-latest"}
+_GITLAB_RUNNERS = {"macos": "saas-macos-medium-m1", "windows": "saas-windows-medium-amd64"}
+
+
+@dataclass(frozen=True)
+class _Pipeline:
+    matrix: Matrix
+    cells: Sequence[Cell]
+    # The flags of `ci run` that say where things are.
+    flags: Sequence[str]
+
+    def title(self, cell: Cell) -> str:
+        return cell.name if cell.job else f"{cell.name} (not hermetic)"
+
+    def script(self, cell: Cell) -> list[str]:
+        if not cell.job:
+            install = f"python -m pip install {_CIBUILDWHEEL}"
+            return [install, f'python -m cibuildwheel --output-dir {_OUT} "$SOURCE"']
+        install = shlex.join(["python", "-m", "pip", "install", self.matrix.install or f"truewheel=={__version__}"])
+        run = ["truewheel", "ci", "run", self.matrix.reference, *self.flags, "--only", cell.name]
+        return [install, shlex.join([*run, "--reports", self.reports(cell)])]
+
+    def variables(self, cell: Cell) -> dict[str, str]:
+        if cell.job:
+            return {}
+        return {"SOURCE": shown(self.matrix.source), "CIBW_BUILD": f"{cell.python.abi}-{PLATFORMS[cell.platform]}"}
+
+    def reports(self, cell: Cell) -> str:
+        return f"{_OUT}/.reports/{cell.name}"
+
+    def downloads_key(self, cell: Cell) -> str:
+        assert cell.job
+        settings = cell.job.settings
+        return f"truewheel-{__version__}-{settings.toolchain}-{settings.target}-{cell.python.abi}"
+
+
+def _folders(store: str, kinds: Sequence[str]) -> list[str]:
+    return [f"{store}/{FORMAT}/{kind}" for kind in kinds]
+
+
+def _github(pipeline: _Pipeline) -> dict[str, Any]:
+    store = "~/.cache/truewheel"
+
+    def cache(kinds: Sequence[str], key: str, version: str) -> dict[str, Any]:
+        keys = {"key": f"{key}:{version}", "restore-keys": f"{key}:"}
+        return {"uses": "actions/cache@v4", "with": {"path": "\n".join(_folders(store, kinds)), **keys}}
+
+    def upload(name: str) -> dict[str, Any]:
+        files = {"name": name, "path": _OUT, "include-hidden-files": True, "if-no-files-found": "ignore"}
+        return {"if": "${{ !cancelled() }}", "uses": "actions/upload-artifact@v4", "with": files}
+
+    def job(cell: Cell) -> dict[str, Any]:
+        steps: list[dict[str, Any]] = [
+            # All of the history, for versions that come from git.
+            {
+                "uses": "actions/checkout@v5",
+                "with": {"fetch-depth": 0, "submodules": "recursive", "persist-credentials": False},
+            },
+            {"uses": "actions/setup-python@v6", "with": {"python-version": _HOST_PYTHON}},
+        ]
+        if cell.job:
+            steps.append(cache(_DOWNLOADS, pipeline.downloads_key(cell), "${{ hashFiles('**/truewheel.lock') }}"))
+            steps.append(cache(_BUILT, f"truewheel-{cell.name}", "${{ github.sha }}"))
+        steps += [{"run": line} for line in pipeline.script(cell)]
+        if cell.job:
+            summary = shlex.quote(f"{pipeline.reports(cell)}/summary.md")
+            steps.append({"if": "${{ !cancelled() }}", "run": f'cat {summary} >> "$GITHUB_STEP_SUMMARY"'})
+        return {
+            "name": pipeline.title(cell),
+            "runs-on": _GITHUB_RUNNERS.get(cell.platform, "ubuntu-latest"),
+            **({"continue-on-error": True} if cell.may_fail else {}),
+            **({"env": variables} if (variables := pipeline.variables(cell)) else {}),
+            "steps": [*steps, upload(f"cell-{cell.name}")],
+        }
+
+    jobs = {_github_id(cell.name): job(cell) for cell in pipeline.cells}
+    download = {
+        "uses": "actions/download-artifact@v5",
+        "with": {"pattern": "cell-*", "merge-multiple": True, "path": _OUT},
+    }
+    gather = {
+        "needs": list(jobs),
+        "if": "${{ !cancelled() }}",
+        "runs-on": "ubuntu-latest",
+        "steps": [download, upload(_OUT)],
+    }
+    return {
+        "name": pipeline.matrix.path.stem,
+        "on": ["push", "pull_request", "workflow_dispatch"],
+        "permissions": {"contents": "read"},
+        "defaults": {"run": {"shell": "bash"}},
+        "jobs": jobs | {"gather": gather},
+    }
+
+
+def _github_id(name: str) -> str:
+    """Ids allow few characters, and different names must keep different ones."""
+    return re.sub(r"[^A-Za-z0-9_-]", lambda match: "--" if match[0] == "+" else f"_{ord(match[0]):x}_", name)
+
+
+def _gitlab(pipeline: _Pipeline) -> dict[str, Any]:
+    # GitLab caches only what is below the checkout.
+    store = ".truewheel"
+    docker_in_docker = {
+        "image": f"python:{_HOST_PYTHON}",
+        "services": ["docker:dind"],
+    }
+    docker_variables = {"DOCKER_HOST": "tcp://docker:2375", "DOCKER_TLS_CERTDIR": ""}
+
+    def job(cell: Cell) -> dict[str, Any]:
+        runner = _GITLAB_RUNNERS.get(cell.platform)
+        literal = {name: {"value": value, "expand": False} for name, value in pipeline.variables(cell).items()}
+        described: dict[str, Any] = {
+            "stage": "build",
+            **({"tags": [runner]} if runner else docker_in_docker),
+            **({"allow_failure": True} if cell.may_fail else {}),
+            "variables": literal if runner else docker_variables | literal,
+            # cibuildwheel calls the docker program.
+            "script": [
+                *["apt-get update && apt-get install -y docker.io"] * (cell.platform == "musllinux"),
+                *pipeline.script(cell),
+            ],
+            "artifacts": {"when": "always", "paths": [_OUT]},
+        }
+        if cell.job:
+            described["artifacts"]["reports"] = {"junit": f"{pipeline.reports(cell)}/junit.xml"}
+            described["cache"] = [
+                {"key": key, "paths": _folders(store, kinds), "when": "always"}
+                for key, kinds in ((pipeline.downloads_key(cell), _DOWNLOADS), (f"truewheel-{cell.name}", _BUILT))
+            ]
+        return described
+
+    gather = {
+        "stage": "gather",
+        "image": f"python:{_HOST_PYTHON}",
+        "when": "always",
+        "variables": {"GIT_STRATEGY": "none"},
+        "script": [f"find {_OUT} -name '*.whl'"],
+        "artifacts": {"paths": [_OUT]},
+    }
+    return {
+        "stages": ["build", "gather"],
+        "variables": {
+            "TRUEWHEEL_CACHE": f"$CI_PROJECT_DIR/{store}",
+            "GIT_DEPTH": "0",
+            "GIT_SUBMODULE_STRATEGY": "recursive",
+        },
+        **{pipeline.title(cell): job(cell) for cell in pipeline.cells},
+        "gather": gather,
+    }
+
+
+SERVICES: dict[str, Callable[[_Pipeline], dict[str, Any]]] = {"github": _github, "gitlab": _gitlab}
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        return self.represent_scalar("tag:yaml.org,2002:str", data, style="|" if "\n" in data else None)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+
+
+def export(service: str, matrix: Matrix, cells: Sequence[Cell], flags: Sequence[str]) -> str:
+    """Paths are from the current folder, which must be the top of the repository."""
+    for text in (matrix.reference, matrix.path.stem, matrix.install, shown(matrix.source), *flags):
+        # GitHub would evaluate it, and has no way to quote it everywhere.
+        if (service == "github" and "${{" in text) or "\n" in text:
+            raise SettingsError(f"a pipeline cannot hold {text!r} as plain text", hint="rename it")
+    for cell in cells:
+        if not re.fullmatch(r"[\w.+-]+", cell.name, re.ASCII):
+            message = f"the cell {cell.name!r} cannot name a job of a pipeline"
+            raise SettingsError(message, hint="name configs with letters, digits, '.', '_' and '-'")
+    command = shlex.join(["truewheel", "ci", "export", service, matrix.reference, *flags])
+    document = SERVICES[service](_Pipeline(matrix, cells, flags))
+    body = yaml.dump(document, Dumper=_Dumper, sort_keys=False, width=1000, allow_unicode=True)
+    return f"# Written by `{command}`. Do not edit.\n{body}"

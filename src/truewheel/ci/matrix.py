@@ -1,0 +1,175 @@
+"""Finding and reading a matrix."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from truewheel.errors import SettingsError, suggest
+from truewheel.files import read_toml
+from truewheel.settings import kinds
+from truewheel.settings.layers import Layer, parse_layer, parse_value
+from truewheel.source import git
+from truewheel.source.project import is_project, open_project
+
+_VERSION = 1
+_DEFAULT = "presubmit"
+# Where truewheel cannot build, with the platforms in cibuildwheel's names for such builds.
+PLATFORMS = {"macos": "macosx_*", "windows": "win*", "musllinux": "musllinux_*"}
+# Keys that become settings of the cells.
+_SETTINGS = {
+    "commands": "after-test",
+    "nox-sessions": "nox-sessions",
+    "timeout": "timeout",
+    "requires": "test-requires",
+}
+_TOP_KEYS = ("version", "description", "source", "install", "configs", "python", "include", "exclude", "allow-failure")
+_SELECTING_KEYS = ("configs", "config", "python", "platform")
+
+Stack = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """Some cells: those to add, or those to match. What is empty stands for all of the matrix's."""
+
+    origin: str
+    stacks: tuple[Stack, ...] = ()
+    pythons: tuple[str, ...] = ()
+    platform: str = ""
+    # Matches the names of cells.
+    glob: str = ""
+    may_fail: bool = False
+    settings: Layer = field(default_factory=lambda: Layer("", {}))
+
+
+@dataclass(frozen=True)
+class Matrix:
+    path: Path
+    # How the command line named it.
+    reference: str
+    source: Path
+    description: str
+    # The argument with which a pipeline installs truewheel.
+    install: str
+    cross: Entry
+    include: tuple[Entry, ...]
+    exclude: tuple[Entry, ...]
+    allow_failure: tuple[Entry, ...]
+
+
+@contextmanager
+def matrices_of(source: Path | None) -> Iterator[dict[str, Path]]:
+    """By name, from `ci/` in the source and then at its git root. Those of an sdist last as long as the block."""
+    with TemporaryDirectory() as scratch:
+        folder = source or Path()
+        if not folder.is_dir():
+            roots = [open_project(folder, Path(scratch)).folder]
+        else:
+            roots = [root for root in (git.find_root(folder.resolve()), folder) if root]
+        yield {path.stem: path for root in roots for path in sorted(root.glob("ci/*.toml"))}
+
+
+@contextmanager
+def open_matrix(reference: str | None, source: Path | None) -> Iterator[Matrix]:
+    if reference and (reference.endswith(".toml") or "/" in reference):
+        yield read_matrix(Path(reference), reference, source)
+        return
+    with matrices_of(source) as found:
+        name = reference or (next(iter(found)) if len(found) == 1 else _DEFAULT)
+        if not found:
+            message = f"there is no matrix in {(source or Path()) / 'ci'}, nor at the top of its checkout"
+            raise SettingsError(message, hint='a matrix is a TOML file there, such as: python = ["3.12", "3.13"]')
+        if name not in found:
+            raise SettingsError(f"there is no matrix '{name}'", hint=suggest(name, found))
+        yield read_matrix(found[name], name, source)
+
+
+def read_matrix(path: Path, reference: str, source: Path | None) -> Matrix:
+    table = read_toml(path)
+    _check_keys(str(path), table, (*_TOP_KEYS, *_SETTINGS))
+    if (version := table.get("version", _VERSION)) not in (_VERSION, str(_VERSION)):
+        message = f"{path} has format version {version}, and this truewheel reads version {_VERSION}"
+        raise SettingsError(message, hint="upgrade truewheel")
+    texts = {
+        key: parse_value(str(path), key, kinds.TEXT, table.get(key, "")) for key in ("source", "description", "install")
+    }
+
+    def entries(key: str) -> tuple[Entry, ...]:
+        items = table.get(key, [])
+        numbered = enumerate(items if isinstance(items, list) else [items], 1)
+        return tuple(
+            _entry(f"{path}: '{key}' entry {number}", item, path, adds=key == "include") for number, item in numbered
+        )
+
+    return Matrix(
+        path=path,
+        reference=reference,
+        source=_source(path, texts["source"], source),
+        description=texts["description"],
+        install=texts["install"],
+        cross=_cells(str(path), table, path),
+        include=entries("include"),
+        exclude=entries("exclude"),
+        allow_failure=entries("allow-failure"),
+    )
+
+
+def _check_keys(origin: str, table: Mapping[str, Any], valid: tuple[str, ...]) -> None:
+    for key in table:
+        if key not in valid:
+            raise SettingsError(f"{origin}: unknown key '{key}'", hint=suggest(key, valid))
+
+
+def _places(matrix: Path) -> list[Path]:
+    """What a path in a matrix may be relative to: its own folder, and the one that holds `ci/`."""
+    return [matrix.parent, matrix.parent.parent] if matrix.parent.name == "ci" else [matrix.parent]
+
+
+def _source(matrix: Path, named: str, flag: Path | None) -> Path:
+    # The flag wins, unless it only says where the matrix is.
+    if flag and not (named and flag.resolve() == _places(matrix)[-1].resolve()):
+        return flag
+    if not named:
+        return Path() if is_project(Path()) else _places(matrix)[-1]
+    for path in (place / named for place in _places(matrix)):
+        if is_project(path) or path.is_file():
+            return path
+    raise SettingsError(f"{matrix}: 'source': {_places(matrix)[-1] / named} is not a Python project")
+
+
+def _entry(origin: str, item: object, matrix: Path, *, adds: bool) -> Entry:
+    if isinstance(item, str) and not adds:
+        return Entry(origin, glob=item)
+    if not isinstance(item, dict) or not item:
+        raise SettingsError(f'{origin} must be a table such as {{ configs = "release,avx2", python = "3.12" }}')
+    _check_keys(origin, item, (*_SELECTING_KEYS, *(("allow-failure", *_SETTINGS) if adds else ())))
+    if "platform" in item and (others := [key for key in item if key not in ("platform", "python", "allow-failure")]):
+        raise SettingsError(f"{origin}: '{others[0]}' cannot apply, since plain cibuildwheel builds for that platform")
+    may_fail = parse_value(origin, "allow-failure", kinds.BOOLEAN, item.get("allow-failure", False))
+    return _cells(origin, item, matrix, may_fail=may_fail)
+
+
+def _cells(origin: str, table: Mapping[str, Any], matrix: Path, *, may_fail: bool = False) -> Entry:
+    def located(config: str) -> str:
+        files = (place / config for place in _places(matrix))
+        return str(next((file for file in files if file.is_file()), config)) if config.endswith(".toml") else config
+
+    given = table.get("configs", table.get("config", []))
+    stacks = [
+        parse_value(origin, "configs", kinds.CONFIGS, it) for it in (given if isinstance(given, list) else [given])
+    ]
+    if not all(stacks):
+        raise SettingsError(f"{origin}: 'configs' holds an empty stack")
+    return Entry(
+        origin,
+        stacks=tuple(tuple(map(located, stack)) for stack in stacks),
+        pythons=parse_value(origin, "python", kinds.PYTHONS, table.get("python", [])),
+        platform=parse_value(origin, "platform", kinds.one_of(PLATFORMS), table["platform"])
+        if "platform" in table
+        else "",
+        may_fail=may_fail,
+        settings=parse_layer(origin, {setting: table[key] for key, setting in _SETTINGS.items() if key in table}),
+    )

@@ -1,0 +1,98 @@
+"""Running a matrix on this machine, or on a cluster."""
+
+import os
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from truewheel.ci import cells as choosing
+from truewheel.ci.cells import Cell
+from truewheel.ci.matrix import Matrix
+from truewheel.errors import SettingsError
+from truewheel.observer import Observer
+from truewheel.pipeline.options import Options
+from truewheel.pipeline.run import Agenda, build_wheels
+from truewheel.pythons import parse_python
+from truewheel.reports import markdown
+from truewheel.results import JobResult, Run
+from truewheel.source.project import Project
+
+
+@dataclass(frozen=True)
+class Choice:
+    only: Sequence[str] = ()
+    pythons: Sequence[str] = ()
+    shard: tuple[int, int] = (1, 1)
+    # Only these names, if any are given.
+    among: frozenset[str] | None = None
+
+    def apply(self, cells: Sequence[Cell]) -> list[Cell]:
+        pythons = [parse_python(name) for name in self.pythons if name != "all"]
+        chosen = choosing.matching(cells, self.only)
+        if pythons and "all" not in self.pythons:
+            chosen = [cell for cell in chosen if cell.python in pythons]
+            if not chosen:
+                raise SettingsError(f"no cell is for Python {', '.join(map(str, pythons))}")
+        return [cell for cell in choosing.shard(chosen, *self.shard) if self.among is None or cell.name in self.among]
+
+
+class _EarlierJob(msgspec.Struct):
+    name: str
+    outcome: str
+    serves: list[str] = []
+
+
+class _EarlierRun(msgspec.Struct):
+    jobs: list[_EarlierJob]
+    failure: dict[str, str] | None = None
+
+
+def unfinished(reports: Path) -> frozenset[str] | None:
+    """The cells that did not pass in the run whose reports these are. Nothing, if that ended before any cell."""
+    try:
+        earlier = msgspec.json.decode((reports / "run.json").read_bytes(), type=_EarlierRun)
+    except (FileNotFoundError, msgspec.DecodeError):
+        message = f"--rerun-failed needs the run.json of an earlier run, and {reports} has none"
+        raise SettingsError(message, hint="give the same --out or --reports as that run had") from None
+    if earlier.failure:
+        return None
+    return frozenset(name for job in earlier.jobs if job.outcome != "passed" for name in (job.name, *job.serves))
+
+
+def shown(path: Path) -> str:
+    """From the current folder, where it lies below that."""
+    whole = Path(os.path.abspath(path))
+    text = str(whole.relative_to(Path.cwd()) if whole.is_relative_to(Path.cwd()) else whole)
+    return f"./{text}" if text.startswith("-") else text
+
+
+def run_matrix(
+    matrix: Matrix, choice: Choice, options: Options, out: Path, reports: Path, observer: Observer, flags: Sequence[str]
+) -> Run:
+    """`flags` are those of this command that a rerun of one cell needs too."""
+
+    def plan(project: Project) -> Agenda:
+        cells = choice.apply(choosing.plan_cells(matrix, project, tests=options.tests, above=options.layers))
+        stacks = {cell.name: cell.stack for cell in cells}
+
+        def advice(result: JobResult) -> list[str]:
+            job = result.job
+            only = [word for name in (job.name, *result.serves) for word in ("--only", name)]
+            rerun = shlex.join(["truewheel", "ci", "run", matrix.reference, *flags, *only])
+            configs = [word for config in stacks[job.name] for word in ("--config", config)]
+            shell = shlex.join(["truewheel", "shell", shown(matrix.source), *configs, "--python", str(job.python)])
+            return [rerun] if options.scheduler else [rerun, shell]
+
+        return Agenda(
+            [cell.job for cell in cells if cell.job],
+            may_fail={cell.name for cell in cells if cell.may_fail},
+            not_run=[cell.name for cell in cells if not cell.job],
+            advice=advice,
+        )
+
+    run = build_wheels(options, out, reports, observer, plan)
+    markdown.write(run, matrix.path.stem, reports / "summary.md")
+    return run

@@ -1,0 +1,191 @@
+"""`truewheel ci`."""
+
+import re
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from truewheel.ci import cells as choosing
+from truewheel.ci.cells import Cell
+from truewheel.ci.matrix import Matrix, matrices_of, open_matrix, read_matrix
+from truewheel.ci.run import Choice, run_matrix, shown, unfinished
+from truewheel.cli import flags
+from truewheel.cli.build import show_plan
+from truewheel.cli.output import say, show_grid, show_run, show_table
+from truewheel.cli.status import watching
+from truewheel.errors import SettingsError
+from truewheel.files import replacing
+from truewheel.pipeline.options import Options
+from truewheel.source.project import open_project
+
+
+def _shard(_context: click.Context, _parameter: click.Parameter, value: str) -> tuple[int, int]:
+    match = re.fullmatch(r"\s*(\d+)\s*/\s*(\d+)\s*", value)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise click.BadParameter("it must be I/N, with I from 1 to N")
+    return int(match[1]), int(match[2])
+
+
+_matrix = click.argument("reference", metavar="[MATRIX]", required=False)
+_only = click.option("--only", metavar="GLOB", multiple=True, help="Only the cells with such a name. May be repeated.")
+_sharding = click.option("--shard", metavar="I/N", default="1/1", callback=_shard, help="The I-th of N parts, from 1.")
+
+
+def _cells(matrix: Matrix, options: Options | None = None) -> list[Cell]:
+    options = options or Options(matrix.source)
+    with tempfile.TemporaryDirectory() as scratch:
+        project = open_project(matrix.source, Path(scratch))
+        return choosing.plan_cells(matrix, project, tests=options.tests, above=options.layers)
+
+
+def _where(source: Path | None) -> list[str]:
+    return ["--source", shown(source)] if source else []
+
+
+def _again(options: Options) -> list[str]:
+    """The flags that decide whether a cell fails."""
+    switches = {"--no-test": not options.tests, "--locked": options.locked, "--offline": options.offline}
+    values = {"--timeout": options.timeout, "--gpus": options.gpus}
+    values["--sandbox"] = "" if options.sandbox == "auto" else options.sandbox
+    return [*(flag for flag, on in switches.items() if on), *(f"{flag}={it}" for flag, it in values.items() if it)]
+
+
+@click.group()
+def ci() -> None:
+    """Run a matrix of builds here, or hand it to a CI service.
+
+    MATRIX is the name of a file in the project's ci/ folder, or a path. The default is the only one, or presubmit.
+    """
+
+
+@ci.command("list", epilog="Example: truewheel ci list presubmit --shard 1/2")
+@_matrix
+@flags.source_option
+@_only
+@_sharding
+def list_(reference: str | None, source: Path | None, only: Sequence[str], shard: tuple[int, int]) -> None:
+    """List the cells of a matrix or, without one, the matrices."""
+    if not reference and not only and shard == (1, 1):
+        with matrices_of(source) as found:
+            matrices = [read_matrix(path, name, source) for name, path in found.items()]
+            if rows := [[it.reference, str(len(_cells(it))), it.description] for it in matrices]:
+                show_table(["Matrix", "Cells", "Purpose"], rows)
+                return
+    with open_matrix(reference, source) as matrix:
+        for cell in Choice(only, shard=shard).apply(_cells(matrix)):
+            remarks = ["may fail"] * cell.may_fail + ["not hermetic; not run here"] * (not cell.job)
+            say(cell.name, (f"  ({'; '.join(remarks)})" if remarks else "", "dim"))
+
+
+@ci.command(epilog="Example: truewheel ci run presubmit --only '*avx2' --fail-fast")
+@_matrix
+@flags.source_option
+@flags.out
+@flags.reports
+@_only
+@flags.python
+@_sharding
+@click.option("--fail-fast", is_flag=True, help="Stop the other cells when one fails.")
+@click.option("--rerun-failed", is_flag=True, help="Only the cells that did not pass last time, by its reports.")
+@flags.building
+def run(
+    reference: str | None,
+    source: Path | None,
+    out: Path,
+    reports: Path | None,
+    only: Sequence[str],
+    pythons: Sequence[str],
+    shard: tuple[int, int],
+    rerun_failed: bool,
+    dry_run: bool,
+    **given: Any,
+) -> int:
+    """Build, audit and test each cell of a matrix."""
+    reports = reports or out / ".reports"
+    choice = Choice(only, pythons, shard, unfinished(reports) if rerun_failed else None)
+    if choice.among is not None and not choice.among:
+        say("Every cell passed last time.")
+        return 0
+    with open_matrix(reference, source) as matrix:
+        options = flags.options(source=matrix.source, **given)
+        if dry_run:
+            show_plan([cell.job for cell in choice.apply(_cells(matrix, options)) if cell.job], out)
+            return 0
+        with watching("grid") as observer:
+            done = run_matrix(matrix, choice, options, out, reports, observer, [*_where(source), *_again(options)])
+    show_grid(done.outcomes())
+    show_run(done)
+    return done.exit_status
+
+
+@ci.command(epilog="Example: truewheel ci export github presubmit --output .github/workflows/presubmit.yml")
+@click.argument("service", type=click.Choice(["github", "gitlab"]))
+@_matrix
+@flags.source_option
+@flags.locked
+@click.option(
+    "--output", metavar="FILE", type=click.Path(dir_okay=False, path_type=Path), help="Write it to this file."
+)
+def export(service: str, reference: str | None, source: Path | None, locked: bool, output: Path | None) -> None:
+    """Print a pipeline with one job for each cell.
+
+    Run it at the top of the repository: its paths are from the current folder.
+    """
+    from truewheel.ci.export import export
+
+    with open_matrix(reference, source) as matrix:
+        text = export(service, matrix, _cells(matrix), [*_where(source), *["--locked"] * locked])
+    if not output:
+        click.echo(text.encode(), nl=False)
+        return
+    with replacing(output) as partial:
+        partial.write_text(text, encoding="utf-8")
+
+
+@ci.command(epilog="Example: truewheel ci bisect presubmit --only cp312-x86_64-release --good v1.0")
+@_matrix
+@flags.source_option
+@_only
+@click.option("--good", metavar="COMMIT", required=True, help="A commit at which the cell passes.")
+@click.option("--bad", metavar="COMMIT", default="HEAD", help="A commit at which it fails. Default: HEAD")
+@flags.sandbox
+@flags.no_test
+@flags.offline
+@flags.timeout
+def bisect(reference: str | None, source: Path | None, only: Sequence[str], good: str, bad: str, **given: Any) -> None:
+    """Find the first commit at which a cell fails.
+
+    It works in a clone, so your checkout stays as it is, and changes that are not committed play no part.
+    """
+    from truewheel.ci.bisect import bisect
+
+    with open_matrix(reference, source) as matrix:
+        names = [cell.name for cell in choosing.matching(_cells(matrix), only) if cell.job]
+        if len(names) != 1:
+            raise SettingsError("a search is for one cell", hint=f"choose it with --only: {', '.join(names)}")
+        with watching("lines") as observer:
+            commit = bisect(matrix, names[0], good, bad, _again(flags.options(source=matrix.source, **given)), observer)
+    say(f"The first commit at which {names[0]} fails: ", (commit, "bold"))
+
+
+@ci.command("bisect-step", hidden=True)
+@click.argument("path", type=Path)
+@click.argument("cell")
+@click.option("--source", type=Path)
+@click.option("--origin", type=Path)
+@click.option("--out", type=Path)
+@flags.sandbox
+@flags.no_test
+@flags.offline
+@flags.timeout
+def bisect_step(path: Path, cell: str, source: Path, origin: Path, out: Path, **given: Any) -> int:
+    from truewheel.ci.bisect import judge
+
+    with watching("nothing") as observer:
+        matrix = read_matrix(path, str(path), source)
+        status, line = judge(matrix, cell, flags.options(source=source, **given), origin, out, observer)
+    say(line, stderr=True)
+    return status

@@ -1,0 +1,47 @@
+"""A shell, or one command, for a person."""
+
+import fcntl
+import os
+import pty
+import select
+import struct
+import subprocess
+import termios
+from collections.abc import Mapping, Sequence
+
+from . import protocol
+from .shell import evaluate, index_libraries
+
+
+def run(request: protocol.Interact, reply: protocol.Reply) -> None:
+    index_libraries(request.library_folders)
+    env = evaluate(request.variables, request.assignments, request.folder)
+    os.chdir(request.folder)
+    # One word is a command line, as for ssh.
+    words = ["-c", *request.command] if len(request.command) < 2 else ["-c", '"$@"', "bash", *request.command]
+    argv = ["/bin/bash", *(words if request.command else [])]
+    if request.terminal:
+        status = _in_terminal(argv, env | {"TERM": "xterm", "PS1": r"(truewheel) \w \$ "}, request.terminal)
+    else:
+        status = subprocess.run(argv, env=env).returncode
+    reply.status = status if status >= 0 else 128 - status
+
+
+def _in_terminal(argv: list[str], env: Mapping[str, str], size: Sequence[int]) -> int:
+    """The terminal is the sandbox's own, so that nothing in it can type into the host's."""
+    child, terminal = pty.fork()
+    if not child:
+        fcntl.ioctl(0, termios.TIOCSWINSZ, struct.pack("4H", *size, 0, 0))
+        os.execve(argv[0], argv, env)
+    sources = {0: terminal, terminal: 1}
+    while terminal in sources:
+        for source in select.select(list(sources), [], [])[0]:
+            try:
+                data = os.read(source, 4096)
+            except OSError:
+                data = b""
+            if data:
+                os.write(sources[source], data)
+            else:
+                del sources[source]
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])

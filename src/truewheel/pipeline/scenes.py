@@ -1,0 +1,61 @@
+"""Keeping the sandbox of a failed job, for `truewheel shell`."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+
+from truewheel.files import digest
+from truewheel.guest import paths
+from truewheel.plan.jobs import Job
+from truewheel.sandbox.interface import Tree
+from truewheel.sandbox.session import Scene
+from truewheel.store.disk import Store
+
+_MOST_KEPT = 10
+
+
+class Scenes:
+    def __init__(self, store: Store, source: Path) -> None:
+        self._store = store
+        self._source = source.resolve()
+
+    def _entry(self, job: Job) -> Path:
+        return self._store.path("failed", digest(ascii(self._source), job.name))
+
+    def keep(self, job: Job, scene: Scene) -> None:
+        """Takes the job's own folders away from it."""
+        self.forget(job)
+        entry = self._entry(job)
+
+        def fill(folder: Path) -> None:
+            trees = []
+            for number, tree in enumerate(scene.trees):
+                if not tree.path.is_relative_to(self._store.path("scratch")):
+                    trees.append(tree)
+                # The job has its own copy of the source. The cores are the run's, and other jobs still use them.
+                elif tree.at != paths.SOURCE:
+                    (shutil.copytree if tree.at == paths.CORES else shutil.move)(tree.path, folder / str(number))
+                    trees.append(Tree(entry / str(number), tree.at, tree.writable))
+            content = msgspec.json.encode(replace(scene, trees=tuple(trees)), enc_hook=str)
+            (folder / "scene.json").write_bytes(content)
+
+        self._store.ensure("failed", entry.name, fill)
+        with self._store.lock("failed"):
+            for old in sorted(entry.parent.iterdir(), key=lambda path: path.stat().st_mtime)[:-_MOST_KEPT]:
+                self._store.remove(old)
+
+    def forget(self, job: Job) -> None:
+        if self._entry(job).exists():
+            with self._store.lock("failed"):
+                self._store.remove(self._entry(job))
+
+    def find(self, job: Job) -> Scene | None:
+        try:
+            content = (self._entry(job) / "scene.json").read_bytes()
+            scene = msgspec.json.decode(content, type=Scene, dec_hook=lambda kind, text: kind(text))
+        except (FileNotFoundError, msgspec.DecodeError):
+            return None
+        trees = (*scene.place.root.parts, *scene.place.trees, *scene.trees)
+        return scene if all(tree.path.exists() for tree in trees) else None

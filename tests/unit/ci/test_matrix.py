@@ -1,0 +1,104 @@
+"""From a matrix to its cells."""
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from truewheel.ci.cells import plan_cells, shard
+from truewheel.ci.matrix import read_matrix
+from truewheel.source.project import open_project
+
+_PROJECT = '[project]\nname = "demo"\nrequires-python = ">=3.12"\n'
+
+
+@pytest.fixture
+def listed(write, cli):
+    def listed(matrix, *flags, files=None):
+        folder = write({"pyproject.toml": _PROJECT, "ci/m.toml": matrix, **(files or {})})
+        return cli("ci", "list", "m", *flags, folder=folder)
+
+    return listed
+
+
+def test_stacks_cross_pythons_with_include_exclude_and_allowed_failures(listed):
+    matrix = """
+        configs = ["release", "release, avx2", ["release", "cross-compile"]]
+        python = [3.15, "3.12"]
+        exclude = [{ configs = "cross-compile", python = "3.15" }, "cp312-*+avx2"]
+        allow-failure = [{ python = "3.15" }]
+        include = [{ config = "asan", python = "3.13", allow-failure = true }, { platform = "windows", python = "3.12" }]
+    """
+    assert listed(matrix).rows == [
+        "cp312-x86_64-release",
+        "cp315-x86_64-release (may fail)",
+        "cp315-x86_64-release+avx2 (may fail)",
+        "cp312-aarch64-release+cross-compile",
+        "cp313-x86_64-asan (may fail)",
+        "cp312-windows (not hermetic; not run here)",
+    ]
+
+
+def test_all_is_what_the_project_and_the_target_allow(listed):
+    rows = listed('configs = "cross-compile"\npython = "all"').rows
+    assert [row.partition("-")[0] for row in rows] == ["cp312", "cp313", "cp314", "cp314t"]
+
+
+def test_a_file_from_windows_gives_the_same_cells(listed):
+    assert listed(b'\xef\xbb\xbfpython = "cp312"\r\n').rows == ["cp312-x86_64-release"]
+
+
+@pytest.mark.parametrize(
+    ("matrix", "flags", "message"),
+    [
+        ("pythons = []", [], "m.toml: unknown key 'pythons'\n  hint: did you mean 'python'?"),
+        ("python = 3.12\nallow_failure = []", [], "did you mean 'allow-failure'?"),
+        ('python = "3.9"', [], "there is no Python '3.9'"),
+        ('python = "3.11"', [], "requires Python >=3.12"),
+        ('python = 3.12\nconfigs = ["avx3"]', [], "m.toml: there is no config 'avx3'"),
+        ("python = 3.12\nexclude = [{ python = 3.13 }]", [], "'exclude' entry 1 matches no cell"),
+        ('python = 3.12\nexclude = ["*"]', [], "leaves no cell"),
+        ('python = 3.12\nconfigs = ["release", "manylinux"]', [], "would write the same wheel"),
+        ('python = 3.12\ninclude = [{ platform = "macos", configs = "avx" }]', [], "'configs' cannot apply"),
+        ('python = 3.12\ninclude = [{ platform = "mac" }]', [], "did you mean 'macos'?"),
+        ('python = 3.12\ntimeout = "soon"', [], "not a length of time"),
+        ('python = 3.12\nsource = "gone"', [], "is not a Python project"),
+        ("version = 2", [], "upgrade truewheel"),
+        ("python = 3.12", ["--only", "*avx*"], "no cell matches"),
+        ("python = 3.12", ["--shard", "0/2"], "from 1 to N"),
+        ("python = 3.12", ["--shard", "3/2"], "from 1 to N"),
+    ],
+)
+def test_a_mistake_is_named(listed, matrix, flags, message):
+    done = listed(matrix, *flags)
+    assert done.status == 2
+    assert message in done.err
+
+
+@pytest.mark.parametrize("source", ["lib", "../lib"])
+def test_a_matrix_at_the_git_root_names_its_source(write, commit, cli, source):
+    top = commit(write({"lib/pyproject.toml": _PROJECT, "ci/m.toml": f'source = "{source}"\npython = "all"'}))
+    for folder, flags in ((top, []), (top / "lib", []), (top.parent, ["--source", top])):
+        assert cli("ci", "list", "m", *flags, folder=folder).rows[0] == "cp312-x86_64-release"
+    assert cli("ci", "list", folder=top).rows[2] == "m 5"
+
+
+@pytest.mark.parametrize("is_abi3", [False, True])
+def test_the_shards_add_up_to_exactly_the_whole(write, is_abi3):
+    pyproject = _PROJECT + '[tool.scikit-build]\nwheel.py-api = "cp312"' * is_abi3
+    matrix = 'configs = ["release", "avx", "cross-compile"]\npython = "all"\ninclude = [{ platform = "macos" }]'
+    folder = write({"pyproject.toml": pyproject, "ci/m.toml": matrix})
+    cells = plan_cells(read_matrix(folder / "ci/m.toml", "m", folder), open_project(folder, folder))
+
+    @settings(derandomize=True, max_examples=60, suppress_health_check=list(HealthCheck))
+    @given(st.sets(st.integers(0, len(cells) - 1)), st.integers(1, 25))
+    def check(numbers, count):
+        whole = [cells[number] for number in sorted(numbers)]
+        parts = [[cell.name for cell in shard(whole, number, count)] for number in range(1, count + 1)]
+        assert sorted(name for part in parts for name in part) == sorted(cell.name for cell in whole)
+        if is_abi3:
+            sharing = {cell.name for cell in whole if cell.stack == ("avx",) and not cell.python.free_threaded}
+            assert sum(not sharing.isdisjoint(part) for part in parts) <= 1
+        else:
+            assert max(map(len, parts)) - min(map(len, parts)) <= 1
+
+    check()
