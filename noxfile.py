@@ -1,5 +1,7 @@
 """The repository's tasks. Arguments after `--` go to the program that a session runs."""
 
+from pathlib import Path
+
 import nox
 
 nox.options.default_venv_backend = "uv|virtualenv"
@@ -37,7 +39,7 @@ def sanitizers(session: nox.Session) -> None:
 def tests(session: nox.Session) -> None:
     """Run the tests, on every core."""
     _install(session, "test")
-    session.run("pytest", "-n", "auto", "--dist", "worksteal", *session.posargs)
+    session.run("pytest", "-n", "auto", "--dist", "loadscope", *session.posargs)
 
 
 @nox.session
@@ -56,6 +58,8 @@ def typecheck(session: nox.Session) -> None:
     """Check the types of the source."""
     _install(session, "typecheck")
     session.run("mypy")
+    with session.chdir(_RUNTIME):
+        session.run("mypy")
 
 
 @nox.session
@@ -77,3 +81,15 @@ def benchmark_overheads(session: nox.Session) -> None:
     """Time a build beside pip, and measure truewheel's own costs."""
     _install(session)
     session.run("python", "benchmarks/overheads.py", *session.posargs)
+
+
+@nox.session(name="benchmark-runtime", venv_backend="micromamba|mamba|conda", python="3.12")
+def benchmark_runtime(session: nox.Session) -> None:
+    """Time tapegrad beside PyTorch and JAX."""
+    session.conda_install("pytorch-cpu", "jax", "numpy", "pip", channel="conda-forge")
+    session.install("-e", ".")
+    out = Path(session.create_tmp())
+    for stack in ("release", "release,avx2"):
+        session.run("truewheel", "build", _RUNTIME, "--config", stack, "--no-test", "--out", out)
+    wheels = [max(folder.glob("*.whl")) for folder in (out / "avx2", out)]
+    session.run("python", "benchmarks/runtime/run.py", *wheels, *session.posargs)

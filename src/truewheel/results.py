@@ -51,6 +51,8 @@ class Check:
     loaded_glibc: str
     ok: bool = False
     modules: list[str] = field(default_factory=list)
+    # These need a library that the tag leaves to the system, and that the root lacks.
+    not_loaded: list[str] = field(default_factory=list)
     # Empty when no tests ran.
     tested_glibc: str = ""
     # Tests by outcome. Empty when the test program is neither pytest nor unittest.
@@ -60,6 +62,8 @@ class Check:
     timings: list[tuple[str, str, float, float]] = field(default_factory=list)
 
     def describe(self) -> str:
+        if not self.tested_glibc and self.not_loaded:
+            return f"no tests; {len(self.not_loaded)} of {len(self.not_loaded) + len(self.modules)} modules not loaded"
         if not self.tested_glibc:
             return f"no tests; {'loaded' if self.ok else 'not loaded'} on glibc {self.loaded_glibc}"
         kinds = [kind for kind in ("passed", "failed", "skipped") if kind in self.counts]

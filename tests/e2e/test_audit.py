@@ -132,6 +132,29 @@ def test_new_symbols_and_missing_libraries_are_named(project, tmp_path):
         ]
 
 
+def test_a_library_out_of_reach_and_one_left_to_the_system_are_not_passed_over(project):
+    project.write("part.c", "int part(void) { return 7; }")
+    project.write("native.c", module("part()", prelude="int part(void);"))
+    project.write("other.c", module("part()", prelude="int part(void);", name="other"))
+    link = "cc -shared -fPIC part.c -Wl,-soname,{0} -o {1}/{0}"
+    project.settings(
+        before_build=[link.format("libpart.so", "sample"), link.format("libX11.so.6", "/usr/local")],
+        repair_wheel_command="auditwheel repair --exclude libpart.so -w {dest_dir} {wheel}",
+    )
+    project.setup(
+        "extra_objects=['sample/libpart.so']",
+        more_modules="Extension('other', ['other.c'], extra_objects=['/usr/local/libX11.so.6'])",
+        more="package_data={'sample': ['*.so']}",
+    )
+    built = project.build()
+    assert "1 of 2 modules not loaded" in built.output
+    (finding,) = _audit(built.wheel)
+    assert (finding["severity"], finding["message"]) == (
+        "warning",
+        "it needs libpart.so, and no RPATH leads to sample/libpart.so",
+    )
+
+
 def test_a_wheel_that_auditwheel_refuses_is_explained_by_symbol(project):
     project.write("native.cpp", module("(long)std::pmr::get_default_resource()", prelude="#include <memory_resource>"))
     project.setup("extra_link_args=['-l:libstdc++.so.6']", sources=["native.cpp"])

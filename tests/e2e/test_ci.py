@@ -50,7 +50,7 @@ def test_a_matrix_runs_its_cells_commands_and_nox_sessions_in_docker(project):
         "ci/all.toml",
         _TWO_CELLS
         + """commands = ["python -c 'import sample; print(sample.__file__)'", "test -f native.c"]\n"""
-        + f'include = [{{ configs = "release", nox-sessions = ["answer"] }}, {{ platform = "macos", python = {PYTHON} }}]',
+        + 'include = [{ configs = "release", nox-sessions = "answer" }, { platform = "macos" }]',
     )
     done = _ci(project, "run", sandbox="docker")
     assert done.status == 0, done.output
@@ -192,10 +192,10 @@ def test_the_cibuildwheel_driver_gives_the_usual_wheel_audit_and_reports(project
         "cibuildwheel",
         before_all=f"echo '{hook}' > made.h && python -c 'import six'",
         before_build='echo "#define NUMBER $NUMBER" >> {project}/made.h',
-        environment={"NUMBER": "$(ls /sys/class/net | wc -l)"},
+        environment={"NUMBER": "$(expr 40 + 1)"},
         test_environment={"X": f"$(touch {tmp_path}/ran-on-the-host; true)"},
         audit_command=f"touch {tmp_path}/ran-on-the-host",
-        test_command="python -c 'import sample; assert sample.answer() >= 2'",
+        test_command="python -c 'import sample; assert sample.answer() == 42'",
     )
     project.settings(build_requires=["six"])
     built = project.build("--driver", "cibuildwheel", "--config", "avx2", sandbox="auto", env={"CIBW_SKIP": "*"})

@@ -22,7 +22,7 @@ _SURVEY = """
         importlib.machinery.EXTENSION_SUFFIXES[0], sysconfig.get_path("include"),
         output([sys.executable, "-I", "-c", "import sysconfig; print(sysconfig.get_config_var('SOABI'))"]),
         output(["./probe"]), output("./probe"), output("make -s"), output("PATH=$PWD:$PATH env probe"),
-        output("./tool"),
+        output("python3-config --includes"), output("./tool"),
     ], open("sample/survey.py", "w"))
 """
 _PROBE = """

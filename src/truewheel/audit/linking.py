@@ -1,5 +1,6 @@
 """Checks of what a binary asks of the system that loads it."""
 
+import posixpath
 import re
 from collections.abc import Collection, Iterator
 from pathlib import PurePosixPath
@@ -61,11 +62,26 @@ def missing_libraries(binary: Binary, policy: Policy, shipped: Collection[str]) 
             yield Finding("library", binary.member, message, hint, library)
 
 
+def unreachable_libraries(binary: Binary, policy: Policy, members: Collection[str]) -> Iterator[Finding]:
+    """Of modules alone: a library also inherits the search path of whatever loads it."""
+    origin = posixpath.dirname(binary.member) or "."
+    folders = [re.sub(r"^\$\{?ORIGIN\}?", lambda _: origin, entry) for entry in _search_path(binary)]
+    for library in binary.dynamic("needed") if binary.is_module else ():
+        held = [member for member in members if PurePosixPath(member).name == library]
+        reached = {posixpath.normpath(f"{folder}/{library}") for folder in folders}
+        if held and reached.isdisjoint(held) and not policy.allows_library(library):
+            message = f"it needs {library}, and no RPATH leads to {held[0]}"
+            hint = "the import fails unless the package loads that library first"
+            yield Finding("library", binary.member, message, hint, library, warning=True)
+
+
+def _search_path(binary: Binary) -> list[str]:
+    paths = filter(None, (*binary.dynamic("rpath"), *binary.dynamic("runpath")))
+    return list(dict.fromkeys(entry for path in paths for entry in path.split(":")))
+
+
 def foreign_search_paths(binary: Binary) -> Iterator[Finding]:
-    entries = [
-        entry for paths in (*binary.dynamic("rpath"), *binary.dynamic("runpath")) if paths for entry in paths.split(":")
-    ]
-    for entry in dict.fromkeys(entries):
+    for entry in _search_path(binary):
         if not entry.startswith(("$ORIGIN", "${ORIGIN}")) and not _SYSTEM_FOLDER.fullmatch(entry):
             where = entry if entry.startswith("/") else f"'{entry}', relative to the current folder"
             message = f"its RPATH has {where}, so whoever can write there chooses its libraries"

@@ -60,6 +60,7 @@ def audit_wheel(
             if policy and binary.machine == policy.platform.machine:
                 yield from linking.too_new(binary, policy)
                 yield from linking.missing_libraries(binary, policy, shipped)
+                yield from linking.unreachable_libraries(binary, policy, members)
                 yield from linking.foreign_search_paths(binary)
                 yield from linking.executable_stack(binary)
                 yield from code.check_flags(binary, asked, optimized=optimized)

@@ -186,6 +186,8 @@ def bisect_step(path: Path, cell: str, source: Path, origin: Path, out: Path, **
 
     with watching("nothing") as observer:
         matrix = read_matrix(path, str(path), source)
-        status, line = judge(matrix, cell, flags.options(source=source, **given), origin, out, observer)
+        status, line = judge(
+            matrix, cell, flags.options(source=source, keeps_failures=False, **given), origin, out, observer
+        )
     say(line, stderr=True)
     return status

@@ -46,9 +46,8 @@ def lock(reference: str | None, **given: Any) -> int:
         return max(result.failure.exit_status for result in failed if result.failure)
     files = {pin for resolution in written.resolutions for pin in resolution.files}
     packages = {pin for part in written.packages for pin in part.packages}
-    say(
-        f"Wrote {path}: {len(written.toolchains)} toolchains, {len(packages)} further conda packages, {len(files)} Python files"
-    )
+    counts = f"{len(written.toolchains)} toolchains, {len(packages)} further conda packages, {len(files)} Python files"
+    say(f"Wrote {path}: {counts}")
     return 0
 
 

@@ -49,6 +49,8 @@ def _run(request: protocol.Build, reply: protocol.Reply) -> None:
             run_command(command, request.project, env)
             index_libraries(request.library_folders)
         # The tests may need what the hooks made, but nothing that the backend makes.
+        # On these glibcs, cp fails on a folder that it may not write to.
+        subprocess.run(["find", paths.PROJECT, "-type", "d", "!", "-perm", "-u+w", "-exec", "chmod", "u+w", "{}", "+"])
         copy_tree(paths.PROJECT, paths.AFTER_HOOKS)
         # A `$(...)` may ask a program that the hooks have just installed.
         env = evaluate(request.variables, request.assignments, request.project)

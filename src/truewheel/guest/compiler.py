@@ -151,7 +151,7 @@ def main() -> int:
         env = {name: value for name, value in env.items() if not name.startswith("CCACHE_")}
         env |= settings["ccache"]["variables"] | {"CCACHE_STATSLOG": f"{record}.ccache"}
         # The preprocessor's output has lost the columns, which sanitizers and source_location record.
-        env["CCACHE_EXTRAFILES"] = ":".join(file for file in inputs(args) if ":" not in file and os.path.isfile(file))
+        env["CCACHE_EXTRAFILES"] = ":".join(name for name in inputs(args) if ":" not in name and os.path.isfile(name))
         argv.insert(0, settings["ccache"]["program"])
     reader, writer = os.pipe()
     # The descriptors of make's job server pass through; Python's ignored SIGPIPE (13) must not.
@@ -165,8 +165,8 @@ def main() -> int:
 
     call = {"args": args, "folder": os.getcwd(), "start": start, "end": time.time(), "status": status}
     call |= {"cpu": usage.ru_utime + usage.ru_stime, "memory": usage.ru_maxrss * 1024}
-    with open(f"{record}.partial", "wb") as file:
-        marshal.dump(call | {"messages": messages if status else b""}, file)
+    with open(f"{record}.partial", "wb") as written:
+        marshal.dump(call | {"messages": messages if status else b""}, written)
     os.rename(f"{record}.partial", f"{record}.call")
     return status if status >= 0 else 128 - status
 

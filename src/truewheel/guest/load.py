@@ -31,6 +31,7 @@ def run(request: protocol.Load, reply: protocol.Reply) -> None:
         # The audit has accepted that the wheel lacks it. A root has only the most common of a system's libraries.
         if missing and missing[1] not in {library.name for library in libraries}:
             reply.notes.append(f"{name} was not loaded: it expects the system to have {missing[1]}")
+            reply.not_loaded.append(name)
         elif problem:
             raise StepFailed(f"{name} does not load: {problem.replace(f'{module}: ', '')}", _hint(problem))
         else:

@@ -129,6 +129,7 @@ class Reply:
     metadata: str = ""
     compiles: list[Compile] = field(default_factory=list)
     loaded: list[str] = field(default_factory=list)
+    not_loaded: list[str] = field(default_factory=list)
     change_float_mode: list[str] = field(default_factory=list)
     # Of the command of an `Interact`.
     status: int = 0

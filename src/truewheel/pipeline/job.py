@@ -28,13 +28,14 @@ class Collaborators:
     delivery: Delivery
     reuse: Reuse | None
     scenes: Scenes | None
+    why_no_reuse: str = ""
 
 
 def restore_job(result: JobResult, shared: Collaborators) -> bool:
     """Whether the store had the result, which is then delivered. Otherwise `result` has the reason."""
     job, sharing, start = result.job, shared.sharing, time.time()
     if shared.reuse is None:
-        result.rebuilt_because = "stored results are not in use"
+        result.rebuilt_because = shared.why_no_reuse
         return False
     if isinstance(found := shared.reuse.find(job), str):
         result.rebuilt_because = found
@@ -133,7 +134,7 @@ def _check(supply: Supply, wheel: Path, contents: Contents, source: Snapshot, re
     session.write(f"on Python {job.python} and glibc {glibc}")
     result.checks.append(check := Check(str(job.python), glibc))
     loading = test.load(job, wheel, provisioner.bare_place(session, job, glibc), session)
-    check.modules = loading.loaded
+    check.modules, check.not_loaded = loading.loaded, loading.not_loaded
     _judge(audit.float_mode_findings(loading.change_float_mode, job, result.findings), session, result)
     if job.runs_tests:
         session.step("provision")

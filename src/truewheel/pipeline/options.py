@@ -22,6 +22,8 @@ class Options:
     timeout: str = ""
     gpus: str = ""
     fail_fast: bool = False
+    # For `truewheel shell`.
+    keeps_failures: bool = True
     # The address of a Dask scheduler.
     scheduler: str = ""
     driver: str = "truewheel"

@@ -73,7 +73,13 @@ def _run(run: Run, plan: Callable[[Project], Agenda], options: Options, out: Pat
     workshop = open_workshop(project, jobs, options, lock, store, scratch, outputs=[out, run.reports])
     reuses = options.cache and options.driver == "truewheel"
     reuse = Reuse(store, workshop.provisioner.pins, workshop.snapshots, options.gpus) if reuses else None
-    shared = Collaborators(Sharing(jobs), Delivery(out), reuse, Scenes(store, options.source))
+    shared = Collaborators(
+        Sharing(jobs),
+        Delivery(out),
+        reuse,
+        Scenes(store, options.source),
+        "of --driver" if options.cache else "of --no-cache",
+    )
     run.finish("copy source")
     results = [
         JobResult(job, run.reports / f"logs/{job.name}.log", may_fail=job.name in agenda.may_fail) for job in jobs

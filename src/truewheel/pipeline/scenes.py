@@ -9,7 +9,6 @@ import msgspec
 from truewheel.files import digest
 from truewheel.guest import paths
 from truewheel.plan.jobs import Job
-from truewheel.sandbox.interface import Tree
 from truewheel.sandbox.session import Scene
 from truewheel.store.disk import Store
 
@@ -24,20 +23,21 @@ class Scenes:
     def _entry(self, job: Job) -> Path:
         return self._store.path("failed", digest(ascii(self._source), job.name))
 
-    def keep(self, job: Job, scene: Scene) -> None:
-        """Takes the job's own folders away from it."""
+    def keep(self, job: Job, scene: Scene, own: Path) -> None:
+        """The trees below `own` are moved."""
         self.forget(job)
         entry = self._entry(job)
 
         def fill(folder: Path) -> None:
             trees = []
             for number, tree in enumerate(scene.trees):
-                if not tree.path.is_relative_to(self._store.path("scratch")):
-                    trees.append(tree)
-                # The job has its own copy of the source. The cores are the run's, and other jobs still use them.
-                elif tree.at != paths.SOURCE:
+                # The job has its own copy of the source.
+                if tree.at == paths.SOURCE:
+                    continue
+                if tree.path.is_relative_to(own) or tree.at == paths.CORES:
                     (shutil.copytree if tree.at == paths.CORES else shutil.move)(tree.path, folder / str(number))
-                    trees.append(Tree(entry / str(number), tree.at, tree.writable))
+                    tree = replace(tree, path=entry / str(number))
+                trees.append(tree)
             content = msgspec.json.encode(replace(scene, trees=tuple(trees)), enc_hook=str)
             (folder / "scene.json").write_bytes(content)
 

@@ -36,6 +36,7 @@ class Supply:
 
     def new_build(self, snapshot: Snapshot) -> Build:
         job, session, store = self.job, self.session, self.provisioner.store
+        session.observer.check()
         session.step("provision")
         place = self.provisioner.build_place(session, job)
         compiler_cache = store.folder("compiler-cache", digest(job.project)) if self.cache else None

@@ -64,13 +64,18 @@ class Workshop:
             ends = [*(start for _, start in session.steps[1:]), time.time()]
             result.steps = [(name, start, end) for (name, start), end in zip(session.steps, ends, strict=False)]
             result.notes = [*job.notes, *session.notes]
-            if scenes and session.scene and result.outcome in ("failed", "allowed failure"):
-                scenes.keep(job, session.scene)
+            if (
+                scenes
+                and self.options.keeps_failures
+                and session.scene
+                and result.outcome in ("failed", "allowed failure")
+            ):
+                scenes.keep(job, session.scene, scratch)
 
     def _introduce(self, session: Session, result: JobResult) -> None:
         job = result.job
         session.write(f"truewheel {__version__}: {job.name} of {job.project}, in {self.sandbox.name}")
-        if result.reuse:
+        if result.reuse and not self.scope.cancelled:
             session.write(result.reuse)
             self.scope.step(job.name, result.reuse)
         for note in job.notes:

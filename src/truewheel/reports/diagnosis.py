@@ -155,9 +155,11 @@ def _hint(step: str, output: str, excerpt: str, job: Job, snapshot: Snapshot) ->
                 f"{left_out} was left out of the copy ({snapshot.left_out[left_out]}); 'include-ignored' brings it in"
             )
     if re.search(r"python3\.\d+t?: command not found|/opt/python/\S+: No such file", output) and command:
-        return f"the only Python here is the job's, as `python`; set '{_COMMAND_STEPS[step]}' in [tool.truewheel] to use it"
+        return f"the only Python is the job's `python`; override '{_COMMAND_STEPS[step]}' in [tool.truewheel]"
     if indirect := re.search(r"Package '(\S+)', required by '(\S+)', not found", output):
         return f"{indirect[2]} needs the headers of {indirect[1]} too; add its package to 'system-packages'"
+    if "cannot find -lpython" in excerpt:
+        return 'a module must not link libpython; set drop-flags = ["-lpython3*"]'
     if "could not be located" in excerpt:
         return (
             "auditwheel must find each library to vendor it: install it into /usr/local, give the module an RPATH "

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from truewheel.guest import paths
-from truewheel.observer import Observer
+from truewheel.observer import Scope
 
 
 class Cores:
@@ -31,9 +31,9 @@ class Cores:
         return max(1, self.count // max(1, len(self._holders)))
 
     @contextmanager
-    def holding_one(self, observer: Observer) -> Iterator[None]:
-        while True:
-            observer.check()
+    def holding_one(self, scope: Scope) -> Iterator[None]:
+        """Once the work is cancelled, the block runs without one, and is left to notice that."""
+        while not (scope.cancelled or scope.whole.cancelled):
             for number in range(self.count):
                 with (self.folder / str(number)).open() as core:
                     try:
@@ -48,3 +48,4 @@ class Cores:
                     return
             # More often than a compiler looks, so that a waiting job gets the next free one.
             time.sleep(0.002)
+        yield

@@ -40,6 +40,9 @@ def assemble(store: Store, parts: Sequence[Tree], roles: Roles) -> Root:
         for part in roles.programs:
             links |= _links(part, "bin/*", "/usr/bin")
         links |= _links(roles.python, "bin/python*", "/usr/bin")
+        links |= dict.fromkeys(
+            _links(roles.python, "bin/python*-config", "/usr/bin"), f"{paths.GUEST}/python-config.sh"
+        )
         links |= {f"/usr/bin/{name}": to for name, to in _ALIASES.items() if f"/usr/bin/{to}" in links}
         if roles.compiler and roles.headers:
             links |= _compiler_links(roles.compiler)

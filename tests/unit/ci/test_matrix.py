@@ -26,7 +26,7 @@ def test_stacks_cross_pythons_with_include_exclude_and_allowed_failures(listed):
         python = [3.15, "3.12"]
         exclude = [{ configs = "cross-compile", python = "3.15" }, "cp312-*+avx2"]
         allow-failure = [{ python = "3.15" }]
-        include = [{ config = "asan", python = "3.13", allow-failure = true }, { platform = "windows", python = "3.12" }]
+        include = [{ config = "asan", python = 3.13, allow-failure = true }, { platform = "windows", python = "3.12" }]
     """
     assert listed(matrix).rows == [
         "cp312-x86_64-release",
