@@ -43,6 +43,8 @@ class Docker:
                 hint=f"{'join the docker group' if denied else 'start it or set DOCKER_HOST'}, or use --sandbox bwrap",
             ) from None
         self._api.timeout = _LONGEST_WAIT
+        # Through FUSE every read is slow, so the store's own copies of the parts are then mounted over the layers.
+        self._mounts_parts = str(info.get("Driver")).startswith("fuse")
         # A rootless engine's root is the calling user.
         rootless = "name=rootless" in (info.get("SecurityOptions") or [])
         self.user = (0, 0) if rootless else (os.getuid(), os.getgid())
@@ -104,7 +106,7 @@ class Docker:
         with _engine_errors():
             if self.sees_our_files:
                 try:
-                    return self._run(call, _binds(call.trees))
+                    return self._run(call, _binds([*call.root.parts * self._mounts_parts, *call.trees]))
                 except APIError as error:
                     # Each call has folders with new, random names, so such an engine always lacks one.
                     if "bind source path does not exist" not in str(error.explanation):
