@@ -92,6 +92,8 @@ class JobResult:
     cancelled: bool = False
     # The later jobs that its abi3 wheel stands in for.
     serves: list[str] = field(default_factory=list)
+    # Those of them that failed, and were allowed to.
+    excused: list[str] = field(default_factory=list)
     # The pins that it was built with, once it has passed.
     answers: Answers | None = None
     # Commands that run it again, and that open its sandbox.
@@ -159,4 +161,5 @@ class Run:
     def outcomes(self) -> dict[str, str]:
         """By the name of each job or cell."""
         ran = {name: result.outcome for result in self.jobs for name in (result.job.name, *result.serves)}
-        return ran | dict.fromkeys(self.not_run, "not run")
+        excused = {name: "allowed failure" for result in self.jobs for name in result.excused}
+        return ran | excused | dict.fromkeys(self.not_run, "not run")

@@ -93,9 +93,10 @@ def test_an_abi3_wheel_is_built_once_and_tested_on_each_python(project):
 def test_the_version_comes_from_git_in_every_job(project):
     project.pyproject["build-system"]["requires"].append("setuptools-scm")
     project.pyproject["project"] = {"name": "sample", "dynamic": ["version"]}
-    project.pyproject["tool"] = {"setuptools_scm": {"version_file": "sample/_version.py"}}
+    project.pyproject["tool"] = {"setuptools_scm": {}}
     project.save()
-    project.write("sample/_version.py", "# The build rewrites this tracked file.\n")
+    # Each build rewrites a tracked file, once it knows its version.
+    project.setup(before="import atexit, sys\nif 'bdist_wheel' in sys.argv: atexit.register(open, 'native.c', 'w')")
     project.commit("v4.5")
     built = project.build("--python", f"{PYTHON},{OTHER_PYTHON}", "--jobs", "1")
     assert [wheel.name.split("-")[1] for wheel in built.wheels] == ["4.5", "4.5"], built.output

@@ -84,7 +84,7 @@ def test_a_failed_cell_is_rerun_and_inspected_by_the_commands_that_it_prints(pro
     assert (again.status, _outcomes(again)) == (1, {_AVX2: "failed"})
     assert "planted" in again.output
 
-    shell = [*_printed(done, "inspect"), "--sandbox", machine.quickest_sandbox()]
+    shell = _printed(done, "inspect")
     compile_it = "gcc -c native.c $(python3-config --includes)"
     inside = truewheel(*shell, "--", f"cat clue; echo $WORD; {compile_it}; exit 7", cwd=project.folder)
     assert inside.status == 7
@@ -93,6 +93,8 @@ def test_a_failed_cell_is_rerun_and_inspected_by_the_commands_that_it_prints(pro
     assert truewheel(*shell, "--fresh", "--", "test", "-f", "clue", cwd=project.folder).status == 1
     assert not (project.folder / "clue").exists()
 
+    assert _outcomes(_ci(project, "run", "--only", _PLAIN)) == {_PLAIN: "passed"}
+    assert "None of the chosen" in _ci(project, "run", "--rerun-failed", "--only", _PLAIN).output
     project.write("native.c", module())
     assert _outcomes(_ci(project, "run", "--rerun-failed")) == {_AVX2: "passed"}
     assert "Every cell passed" in _ci(project, "run", "--rerun-failed").output
@@ -106,6 +108,19 @@ def test_an_allowed_failure_is_shown_and_fails_nothing(project):
     assert (done.status, _outcomes(done)) == (0, {_PLAIN: "passed", _AVX2: "allowed failure"})
     assert "planted" in done.output
     assert ElementTree.parse(done.out / ".reports/junit.xml").getroot().get("failures") == "0"
+
+
+@pytest.mark.parametrize(("allowed", "status"), [(0, 1), (1, 0)])
+def test_cells_that_share_an_abi3_wheel_each_keep_their_own_allowance(project, allowed, status):
+    both = sorted([PYTHON, OTHER_PYTHON])
+    project.setup("py_limited_api=True", more="options={'bdist_wheel': {'py_limited_api': 'cp310'}}")
+    project.write("native.c", "#define Py_LIMITED_API 0x030a0000\n" + module())
+    commands = [f"python -V | grep {both[0]}", "echo done || true"]
+    project.write(
+        "ci/m.toml", f"python = {both}\ncommands = {commands}\nallow-failure = [{{ python = {both[allowed]} }}]"
+    )
+    done = _ci(project, "run")
+    assert (done.status, len(done.wheels)) == (status, 1 - status), done.output
 
 
 def test_fail_fast_stops_running_and_waiting_cells(project):
@@ -134,7 +149,7 @@ def test_a_shell_on_a_terminal_is_in_the_failed_tests_root(project, sandbox):
         seen = b""
         while b"(truewheel) " not in seen:
             seen += os.read(ours, 4096)
-        os.write(ours, b"test -t 0 && python -c 'import sample; exit(sample.answer())'; exit\n")
+        os.write(ours, b"sleep 1000 & test -t 0 && python -c 'import sample; exit(sample.answer())'; exit\n")
         assert process.wait() == 7
     os.close(ours)
 
@@ -175,6 +190,18 @@ def test_bisect_finds_the_commit_and_leaves_the_checkout_alone(project):
     assert [project.git(*args) for args in (["status", "--porcelain"], ["reflog"], ["for-each-ref"])] == before
     assert "passes at" in _ci(project, "bisect", "--only", _PLAIN, "--good", "good").refusal(2)
     assert "--only" in _ci(project, "bisect", "--good", "good").refusal(2)
+
+
+def test_bisect_skips_a_commit_whose_submodule_is_not_at_hand(project):
+    project.write("ci/m.toml", f'python = "{PYTHON}"')
+    project.commit("good")
+    project.git("update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},gone")
+    project.git("commit", "-q", "-m", "Innocent")
+    project.git("rm", "-q", "--cached", "gone")
+    project.commit()
+    project.write("native.c", "#error planted")
+    project.commit()
+    assert f"fails: {project.git('rev-parse', 'HEAD').strip()}" in _ci(project, "bisect", "--good", "good").output
 
 
 def test_a_matrix_is_locked_whole(project):

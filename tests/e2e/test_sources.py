@@ -25,7 +25,9 @@ def test_an_awkward_folder_with_broken_links_and_windows_files(tmp_path, sandbox
 def test_a_build_can_unpack_an_archive_of_someone_elses_files(project, sandbox):
     with tarfile.open(project.folder / "vendor.tar", "w") as archive:
         script = project.write("../configure", "#!/bin/sh\n")
-        archive.add(script, "vendor/configure", filter=lambda member: member.replace(uid=4321, gid=4321, mode=0o755))
+        archive.add(
+            script, "vendor/configure", filter=lambda member: member.replace(uid=4321, gid=4321, mode=0o755, deep=False)
+        )
     project.settings(before_all="tar xf vendor.tar && vendor/configure && mv vendor first && chmod 555 first")
     project.setup(
         before="import os, tarfile\ntarfile.open('vendor.tar').extractall()\nassert not os.system('vendor/configure')"

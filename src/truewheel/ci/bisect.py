@@ -7,32 +7,34 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from truewheel.ci.matrix import Matrix
+from truewheel.ci.matrix import Matrix, read_matrix
 from truewheel.ci.run import Choice, run_matrix
-from truewheel.errors import JobError, MachineError, SettingsError
+from truewheel.errors import JobError, MachineError, SettingsError, explained
 from truewheel.observer import Observer
 from truewheel.pipeline.options import Options
+from truewheel.results import Failure
 from truewheel.source import git
 from truewheel.store.disk import Store
 
 # What `git bisect run` takes for each verdict.
 _GOOD, _BAD, _SKIP, _ABORT = 0, 1, 125, 255
-_VERDICTS = {_GOOD: "passes", _BAD: "fails", _SKIP: "cannot be built with this matrix"}
+_VERDICTS = {_GOOD: "passes", _BAD: "fails", _SKIP: "cannot be built"}
 
 
-def bisect(matrix: Matrix, cell: str, good: str, bad: str, flags: Sequence[str], observer: Observer) -> str:
+def bisect(matrix: Matrix, cells: Sequence[str], good: str, bad: str, flags: Sequence[str], observer: Observer) -> str:
     """Returns the commit's hash and subject. The matrix is today's, since older commits may lack it."""
-    source = matrix.source.resolve()
+    source, cell = matrix.source.resolve(), cells[-1]
     if not source.is_dir() or not (root := git.find_root(source)):
         raise SettingsError(f"{matrix.source} is not in a git checkout")
     good, bad = _commit(root, good, "--good"), _commit(root, bad, "--bad")
-    if good == bad or git.run(root, "merge-base", good, bad, check=False) != good:
-        raise SettingsError("--good must be an earlier commit in the history of --bad")
+    # A tag on a release branch stands for the commit that it branched from.
+    if (good := git.run(root, "merge-base", good, bad, check=False)) in ("", bad):
+        raise SettingsError("--good must be earlier than --bad, and share its history")
 
     with Store(observer).scratch() as scratch:
         clone = scratch / "clone"
         git.run(scratch, "clone", "--quiet", "--shared", "--no-checkout", str(root), str(clone))
-        step = [sys.executable, "-P", "-m", "truewheel", "ci", "bisect-step", str(matrix.path.resolve()), cell]
+        step = [sys.executable, "-P", "-m", "truewheel", "ci", "bisect-step", str(matrix.path.resolve()), *cells]
         step += [f"--source={clone / source.relative_to(root)}", f"--origin={root}", f"--out={scratch / 'out'}", *flags]
         for commit, expected, flag in ((bad, _BAD, "--bad"), (good, _GOOD, "--good")):
             git.run(clone, "checkout", "--quiet", "--detach", commit)
@@ -70,11 +72,27 @@ def _wait(argv: Sequence[str], folder: Path, observer: Observer) -> int:
         return int(process.wait())
 
 
-def judge(matrix: Matrix, cell: str, options: Options, origin: Path, out: Path, observer: Observer) -> tuple[int, str]:
-    """One step, in the clone as it stands: the status for git, and a line for a person."""
-    _check_out_submodules(Path.cwd(), origin)
-    run = run_matrix(matrix, Choice(only=[cell]), options, out, out / ".reports", observer, [])
-    failure = run.failure or run.jobs[0].failure
+def judge(
+    matrix: Path, cells: Sequence[str], options: Options, origin: Path, out: Path, observer: Observer
+) -> tuple[int, str]:
+    """One step, in the clone: the status for git, which would take any error for a verdict, and a line to show."""
+    failure: Failure | None
+    try:
+        _check_out_submodules(Path.cwd(), origin)
+        run = run_matrix(
+            read_matrix(matrix, str(matrix), options.source),
+            Choice(cells),
+            options,
+            out,
+            out / ".reports",
+            observer,
+            [],
+        )
+        failure = run.failure or next((result.failure for result in run.jobs if result.failure), None)
+    except SettingsError as error:
+        failure = Failure.of(error, "start")
+    except Exception as error:
+        return _ABORT, explained(error).message
     status = {0: _GOOD, 1: _BAD, 2: _SKIP}.get(failure.exit_status if failure else 0, _ABORT)
     reason = f" ({failure.step}: {failure.message})" if failure else ""
     return status, f"{git.run(Path.cwd(), 'log', '-1', '--format=%h %s')}: {_VERDICTS.get(status, 'stopped')}{reason}"
@@ -85,6 +103,8 @@ def _check_out_submodules(clone: Path, origin: Path) -> None:
     for path in git.list_files(clone).submodules:
         theirs = origin / path.relative_to(clone)
         if not (theirs / ".git").exists():
+            if not theirs.is_dir():
+                raise SettingsError(f"the checkout no longer has the submodule {path.relative_to(clone)}")
             continue
         if not (path / ".git").exists():
             git.run(clone, "clone", "--quiet", "--shared", "--no-checkout", str(theirs), str(path))

@@ -1,7 +1,7 @@
 """From a matrix to its cells, and choosing among them."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 from truewheel.ci.matrix import Entry, Matrix, Stack
@@ -38,16 +38,26 @@ def plan_cells(matrix: Matrix, project: Project, *, tests: bool = True, above: S
 
     # With only `include`, there is nothing to cross.
     crossed = [matrix.cross] if matrix.cross.stacks or matrix.cross.pythons or not matrix.include else []
+    entries: dict[str, list[Entry]] = {}
     for entry in (*crossed, *matrix.include):
         for name, stack, python in _combinations(entry, matrix.cross, project):
-            if entry is matrix.cross and is_among(matrix.exclude, name, stack, python, ""):
+            # An `include` that names its Python is meant, whatever `exclude` says.
+            is_meant = entry is not matrix.cross and bool(entry.pythons) and "all" not in entry.pythons
+            if is_among(matrix.exclude, name, stack, python, entry.platform) and not is_meant:
                 continue
-            may_fail = is_among(matrix.allow_failure, name, stack, python, entry.platform) or entry.may_fail
-            layers = [matrix.cross.settings, entry.settings, *above]
-            job = None if entry.platform else plan_jobs(project, stack, [str(python)], tests=tests, above=layers)[0]
-            if name in cells and cells[name].stack != stack:
+            key = (_plain(stack), python, entry.platform)
+            cell = next((it for it in cells.values() if (_plain(it.stack), it.python, it.platform) == key), None)
+            if not cell and name in cells:
                 raise SettingsError(f"{entry.origin}: two different stacks of configs would both be called {name}")
-            cells[name] = Cell(name, stack, python, may_fail, job, entry.platform)
+            cell = cell or Cell(name, stack, python, False, None, entry.platform)
+            cells[cell.name] = cell
+            entries.setdefault(cell.name, [matrix.cross]).append(entry)
+    for name, cell in cells.items():
+        is_allowed = is_among(matrix.allow_failure, name, cell.stack, cell.python, cell.platform)
+        layers = [*(entry.settings for entry in entries[name]), *above]
+        jobs = [] if cell.platform else plan_jobs(project, cell.stack, [str(cell.python)], tests=tests, above=layers)
+        may_fail = is_allowed or any(entry.may_fail for entry in entries[name])
+        cells[name] = replace(cell, may_fail=may_fail, job=next(iter(jobs), None))
     if unused:
         raise SettingsError(f"{min(unused)} matches no cell", hint=f"the cells are: {', '.join(cells)}")
     if not cells:
@@ -74,15 +84,15 @@ def _combinations(entry: Entry, cross: Entry, project: Project) -> Iterator[tupl
             yield f"{python.abi}-{entry.platform}" if entry.platform else own, stack, python
 
 
+def _plain(stack: Stack) -> Stack:
+    """`release` is beneath every stack, whether or not that begins by naming it."""
+    return stack[1:] if stack[0] == "release" else stack
+
+
 def _matches(entry: Entry, name: str, stack: Stack, python: Python, platform: str) -> bool:
     if entry.glob:
         return fnmatchcase(name, entry.glob)
-
-    def plain(configs: Stack) -> list[str]:
-        """`release` is beneath every stack, whether or not it is named."""
-        return [config_name(config) for config in configs if config != "release"]
-
-    is_stack = not entry.stacks or (not platform and plain(stack) in map(plain, entry.stacks))
+    is_stack = not entry.stacks or (not platform and _plain(stack) in map(_plain, entry.stacks))
     is_python = not entry.pythons or not {"all", str(python)}.isdisjoint(entry.pythons)
     return is_stack and is_python and entry.platform in ("", platform)
 
@@ -111,3 +121,9 @@ def shard(cells: Sequence[Cell], number: int, count: int) -> list[Cell]:
         return units.setdefault(cell.stack if cell.job and cell.job.may_share_wheel else cell.name, len(units))
 
     return [cell for cell in cells if unit(cell) % count == number - 1]
+
+
+def with_provider(cell: Cell, cells: Sequence[Cell]) -> list[Cell]:
+    """The cell, after the one whose abi3 wheel it may be tested with."""
+    sharing = [it for it in cells if it.stack == cell.stack and it.job and it.job.may_share_wheel]
+    return [sharing[0], cell] if cell in sharing[1:] else [cell]

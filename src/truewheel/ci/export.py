@@ -1,15 +1,17 @@
 """A matrix as a pipeline for a CI service: one job for each cell, and one that gathers the wheels."""
 
+import os
 import re
 import shlex
+import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import yaml
 
 from truewheel import __version__
-from truewheel.ci.cells import Cell
+from truewheel.ci.cells import Cell, with_provider
 from truewheel.ci.matrix import PLATFORMS, Matrix
 from truewheel.ci.run import shown
 from truewheel.errors import SettingsError
@@ -32,6 +34,11 @@ class _Pipeline:
     # The flags of `ci run` that say where things are.
     flags: Sequence[str]
 
+    @property
+    def python(self) -> str:
+        """A matrix that names none means the running one."""
+        return _HOST_PYTHON if self.matrix.cross.pythons else f"3.{sys.version_info.minor}"
+
     def title(self, cell: Cell) -> str:
         return cell.name if cell.job else f"{cell.name} (not hermetic)"
 
@@ -40,7 +47,8 @@ class _Pipeline:
             install = f"python -m pip install {_CIBUILDWHEEL}"
             return [install, f'python -m cibuildwheel --output-dir {_OUT} "$SOURCE"']
         install = shlex.join(["python", "-m", "pip", "install", self.matrix.install or f"truewheel=={__version__}"])
-        run = ["truewheel", "ci", "run", self.matrix.reference, *self.flags, "--only", cell.name]
+        only = [word for it in with_provider(cell, self.cells) for word in ("--only", it.name)]
+        run = ["truewheel", "ci", "run", self.matrix.reference, *self.flags, *only]
         return [install, shlex.join([*run, "--reports", self.reports(cell)])]
 
     def variables(self, cell: Cell) -> dict[str, str]:
@@ -79,7 +87,7 @@ def _github(pipeline: _Pipeline) -> dict[str, Any]:
                 "uses": "actions/checkout@v5",
                 "with": {"fetch-depth": 0, "submodules": "recursive", "persist-credentials": False},
             },
-            {"uses": "actions/setup-python@v6", "with": {"python-version": _HOST_PYTHON}},
+            {"uses": "actions/setup-python@v6", "with": {"python-version": pipeline.python}},
         ]
         if cell.job:
             steps.append(cache(_DOWNLOADS, pipeline.downloads_key(cell), "${{ hashFiles('**/truewheel.lock') }}"))
@@ -125,7 +133,7 @@ def _gitlab(pipeline: _Pipeline) -> dict[str, Any]:
     # GitLab caches only what is below the checkout.
     store = ".truewheel"
     docker_in_docker = {
-        "image": f"python:{_HOST_PYTHON}",
+        "image": f"python:{pipeline.python}",
         "services": ["docker:dind"],
     }
     docker_variables = {"DOCKER_HOST": "tcp://docker:2375", "DOCKER_TLS_CERTDIR": ""}
@@ -155,7 +163,7 @@ def _gitlab(pipeline: _Pipeline) -> dict[str, Any]:
 
     gather = {
         "stage": "gather",
-        "image": f"python:{_HOST_PYTHON}",
+        "image": f"python:{pipeline.python}",
         "when": "always",
         "variables": {"GIT_STRATEGY": "none"},
         "script": [f"find {_OUT} -name '*.whl'"],
@@ -189,6 +197,10 @@ _Dumper.add_representer(str, _Dumper.represent_str)
 
 def export(service: str, matrix: Matrix, cells: Sequence[Cell], flags: Sequence[str]) -> str:
     """Paths are from the current folder, which must be the top of the repository."""
+    if matrix.reference != matrix.path.stem:
+        matrix = replace(matrix, reference=shown(matrix.path))
+    for path in filter(os.path.isabs, (matrix.reference, *flags)):
+        raise SettingsError(f"no runner will have {path}", hint="export from the top of the repository")
     for text in (matrix.reference, matrix.path.stem, matrix.install, shown(matrix.source), *flags):
         # GitHub would evaluate it, and has no way to quote it everywhere.
         if (service == "github" and "${{" in text) or "\n" in text:

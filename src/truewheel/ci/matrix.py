@@ -133,7 +133,9 @@ def _source(matrix: Path, named: str, flag: Path | None) -> Path:
     if flag and not (named and flag.resolve() == _places(matrix)[-1].resolve()):
         return flag
     if not named:
-        return Path() if is_project(Path()) else _places(matrix)[-1]
+        holder = _places(matrix)[-1]
+        is_elsewhere = is_project(holder) and not Path.cwd().is_relative_to(holder.resolve())
+        return Path() if is_project(Path()) and not is_elsewhere else holder
     for path in (place / named for place in _places(matrix)):
         if is_project(path) or path.is_file():
             return path

@@ -12,6 +12,7 @@ from truewheel.ci import cells as choosing
 from truewheel.ci.cells import Cell
 from truewheel.ci.matrix import Matrix
 from truewheel.errors import SettingsError
+from truewheel.files import replacing
 from truewheel.observer import Observer
 from truewheel.pipeline.options import Options
 from truewheel.pipeline.run import Agenda, build_wheels
@@ -19,6 +20,9 @@ from truewheel.pythons import parse_python
 from truewheel.reports import markdown
 from truewheel.results import JobResult, Run
 from truewheel.source.project import Project
+from truewheel.text import clean
+
+_UNFINISHED = "unfinished.json"
 
 
 @dataclass(frozen=True)
@@ -39,27 +43,21 @@ class Choice:
         return [cell for cell in choosing.shard(chosen, *self.shard) if self.among is None or cell.name in self.among]
 
 
-class _EarlierJob(msgspec.Struct):
-    name: str
-    outcome: str
-    serves: list[str] = []
+class _Unfinished(msgspec.Struct):
+    """The cells of a matrix that have not passed, over all the runs that wrote to one folder of reports."""
+
+    version: int
+    matrix: str
+    cells: list[str]
 
 
-class _EarlierRun(msgspec.Struct):
-    jobs: list[_EarlierJob]
-    failure: dict[str, str] | None = None
-
-
-def unfinished(reports: Path) -> frozenset[str] | None:
-    """The cells that did not pass in the run whose reports these are. Nothing, if that ended before any cell."""
+def unfinished(reports: Path, matrix: Matrix) -> frozenset[str] | None:
+    """Nothing, if this matrix has not run there."""
     try:
-        earlier = msgspec.json.decode((reports / "run.json").read_bytes(), type=_EarlierRun)
+        earlier = msgspec.json.decode((reports / _UNFINISHED).read_bytes(), type=_Unfinished)
     except (FileNotFoundError, msgspec.DecodeError):
-        message = f"--rerun-failed needs the run.json of an earlier run, and {reports} has none"
-        raise SettingsError(message, hint="give the same --out or --reports as that run had") from None
-    if earlier.failure:
         return None
-    return frozenset(name for job in earlier.jobs if job.outcome != "passed" for name in (job.name, *job.serves))
+    return frozenset(earlier.cells) if earlier.matrix == clean(matrix.path.stem) else None
 
 
 def shown(path: Path) -> str:
@@ -74,8 +72,12 @@ def run_matrix(
 ) -> Run:
     """`flags` are those of this command that a rerun of one cell needs too."""
 
+    waiting = set(unfinished(reports, matrix) or ())
+
     def plan(project: Project) -> Agenda:
-        cells = choice.apply(choosing.plan_cells(matrix, project, tests=options.tests, above=options.layers))
+        cells = choice.apply(whole := choosing.plan_cells(matrix, project, tests=options.tests, above=options.layers))
+        waiting.intersection_update(cell.name for cell in whole)
+        waiting.update(cell.name for cell in cells if cell.job)
         stacks = {cell.name: cell.stack for cell in cells}
 
         def advice(result: JobResult) -> list[str]:
@@ -83,7 +85,10 @@ def run_matrix(
             only = [word for name in (job.name, *result.serves) for word in ("--only", name)]
             rerun = shlex.join(["truewheel", "ci", "run", matrix.reference, *flags, *only])
             configs = [word for config in stacks[job.name] for word in ("--config", config)]
-            shell = shlex.join(["truewheel", "shell", shown(matrix.source), *configs, "--python", str(job.python)])
+            place = [flag for flag in flags if flag.startswith(("--sandbox=", "--gpus=", "--offline", "--locked"))]
+            shell = shlex.join(
+                ["truewheel", "shell", shown(matrix.source), *configs, "--python", str(job.python), *place]
+            )
             return [rerun] if options.scheduler else [rerun, shell]
 
         return Agenda(
@@ -94,5 +99,9 @@ def run_matrix(
         )
 
     run = build_wheels(options, out, reports, observer, plan)
+    waiting -= {name for name, outcome in run.outcomes().items() if outcome == "passed"}
+    if waiting or not run.failure:
+        with replacing(reports / _UNFINISHED) as partial:
+            partial.write_bytes(msgspec.json.encode(_Unfinished(1, clean(matrix.path.stem), sorted(waiting))))
     markdown.write(run, matrix.path.stem, reports / "summary.md")
     return run

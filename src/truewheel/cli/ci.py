@@ -105,12 +105,15 @@ def run(
 ) -> int:
     """Build, audit and test each cell of a matrix."""
     reports = reports or out / ".reports"
-    choice = Choice(only, pythons, shard, unfinished(reports) if rerun_failed else None)
-    if choice.among is not None and not choice.among:
-        say("Every cell passed last time.")
-        return 0
     with open_matrix(reference, source) as matrix:
         options = flags.options(source=matrix.source, **given)
+        choice = Choice(only, pythons, shard, unfinished(reports, matrix) if rerun_failed else None)
+        if rerun_failed and choice.among is None:
+            message = f"--rerun-failed needs an earlier run of '{matrix.path.stem}', and {reports} has none"
+            raise SettingsError(message, hint="give the same --out or --reports as that run had")
+        if rerun_failed and not choice.apply(_cells(matrix)):
+            say("None of the chosen cells failed last time." if choice.among else "Every cell passed last time.")
+            return 0
         if dry_run:
             show_plan([cell.job for cell in choice.apply(_cells(matrix, options)) if cell.job], out)
             return 0
@@ -163,17 +166,19 @@ def bisect(reference: str | None, source: Path | None, only: Sequence[str], good
     from truewheel.ci.bisect import bisect
 
     with open_matrix(reference, source) as matrix:
-        names = [cell.name for cell in choosing.matching(_cells(matrix), only) if cell.job]
-        if len(names) != 1:
+        cells = _cells(matrix)
+        chosen = [cell for cell in choosing.matching(cells, only) if cell.job]
+        names = [cell.name for cell in chosen]
+        if not chosen or chosen not in ([chosen[-1]], choosing.with_provider(chosen[-1], cells)):
             raise SettingsError("a search is for one cell", hint=f"choose it with --only: {', '.join(names)}")
         with watching("lines") as observer:
-            commit = bisect(matrix, names[0], good, bad, _again(flags.options(source=matrix.source, **given)), observer)
-    say(f"The first commit at which {names[0]} fails: ", (commit, "bold"))
+            commit = bisect(matrix, names, good, bad, _again(flags.options(source=matrix.source, **given)), observer)
+    say(f"The first commit at which {names[-1]} fails: ", (commit, "bold"))
 
 
 @ci.command("bisect-step", hidden=True)
 @click.argument("path", type=Path)
-@click.argument("cell")
+@click.argument("cells", nargs=-1)
 @click.option("--source", type=Path)
 @click.option("--origin", type=Path)
 @click.option("--out", type=Path)
@@ -181,13 +186,11 @@ def bisect(reference: str | None, source: Path | None, only: Sequence[str], good
 @flags.no_test
 @flags.offline
 @flags.timeout
-def bisect_step(path: Path, cell: str, source: Path, origin: Path, out: Path, **given: Any) -> int:
+def bisect_step(path: Path, cells: Sequence[str], source: Path, origin: Path, out: Path, **given: Any) -> int:
     from truewheel.ci.bisect import judge
 
     with watching("nothing") as observer:
-        matrix = read_matrix(path, str(path), source)
-        status, line = judge(
-            matrix, cell, flags.options(source=source, keeps_failures=False, **given), origin, out, observer
-        )
+        options = flags.options(source=source, keeps_failures=False, **given)
+        status, line = judge(path, cells, options, origin, out, observer)
     say(line, stderr=True)
     return status

@@ -107,7 +107,12 @@ def command(program: str, args: list[str], settings: "dict[str, Any]") -> list[s
     suspects = [flag for flag in _suspect_flags(argv) if flag not in flags["last"]]
     if suspects and sources and program != "cpp" and not _MAKES_NO_CODE.intersection(args):
         names = "".join(letter if letter.isalnum() or letter in "/.+- " else "_" for letter in " ".join(sources))
-        argv += [f'-DTRUEWHEEL_MARK="{",".join(suspects)} compiled {names}"', "-include", settings["mark"]]
+        argv += [
+            f'-DTRUEWHEEL_FLAGS="{",".join(suspects)}"',
+            f'-DTRUEWHEEL_SOURCES="{names}"',
+            "-include",
+            settings["mark"],
+        ]
     return argv
 
 

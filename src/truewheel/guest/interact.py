@@ -34,8 +34,12 @@ def _in_terminal(argv: list[str], env: Mapping[str, str], size: Sequence[int]) -
         fcntl.ioctl(0, termios.TIOCSWINSZ, struct.pack("4H", *size, 0, 0))
         os.execve(argv[0], argv, env)
     sources = {0: terminal, terminal: 1}
-    while terminal in sources:
-        for source in select.select(list(sources), [], [])[0]:
+    while True:
+        ready = select.select(list(sources), [], [], 0.1)[0]
+        # A program in the background may keep the terminal open after the shell has ended.
+        if terminal not in ready and (ended := os.waitpid(child, os.WNOHANG))[0]:
+            return os.waitstatus_to_exitcode(ended[1])
+        for source in ready:
             try:
                 data = os.read(source, 4096)
             except OSError:
@@ -44,4 +48,3 @@ def _in_terminal(argv: list[str], env: Mapping[str, str], size: Sequence[int]) -
                 os.write(sources[source], data)
             else:
                 del sources[source]
-    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])

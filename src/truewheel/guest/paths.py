@@ -26,6 +26,7 @@ VENV = f"{PARTS}/venv"
 PROJECT = "/project"
 JOB = "/job"
 LOCAL = "/usr/local"
+LOCAL_FOLDERS = tuple(f"{LOCAL}/{name}" for name in ("bin", "include", "lib", "lib64", "share"))
 HOME = f"{JOB}/home"
 COMPILER = f"{JOB}/compiler"
 COMPILES = f"{JOB}/compiles"

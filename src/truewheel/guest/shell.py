@@ -39,7 +39,8 @@ def copy_tree(source: str, destination: str) -> None:
 
 def evaluate(variables: Mapping[str, str], assignments: Sequence[Sequence[str]], folder: str) -> dict[str, str]:
     """The environment after the project's assignments, whose values are shell words."""
-    os.makedirs(paths.HOME, exist_ok=True)
+    for expected in (paths.HOME, *paths.LOCAL_FOLDERS):
+        os.makedirs(expected, exist_ok=True)
     env = dict(variables)
     for name, word in assignments:
         script = f'{name}={word} && printf %s "${name}"'

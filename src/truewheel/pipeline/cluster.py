@@ -188,7 +188,8 @@ def _run(task: _Task, source: bytes, store: Store) -> list[_Outcome]:
         cores = max(1, len(os.sched_getaffinity(0)) // distributed.get_worker().state.nthreads)
         workshop = equip_workshop(replace(task.options, cores=cores), task.lock, snapshots, store, scratch)
         workshop.provisioner.pins.is_relocking = True
-        shared = Collaborators(Sharing(jobs), Delivery(scratch / "out"), None, None)
+        may_fail = [result.job.name for result in task.results if result.may_fail]
+        shared = Collaborators(Sharing(jobs), Delivery(scratch / "out"), None, None, may_fail)
         outcomes = []
         for theirs in task.results:
             is_needed = run_job(result := replace(theirs, log=scratch / "log"), workshop, shared)

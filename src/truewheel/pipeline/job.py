@@ -1,7 +1,7 @@
 """One job, from source to delivered wheel."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -28,6 +28,8 @@ class Collaborators:
     delivery: Delivery
     reuse: Reuse | None
     scenes: Scenes | None
+    # The names of the jobs whose failure does not fail the run.
+    may_fail: Collection[str]
     why_no_reuse: str = ""
 
 
@@ -70,7 +72,15 @@ def run_job(result: JobResult, workshop: Workshop, shared: Collaborators) -> boo
             sharing.announce(job, contents)
             result.serves = [served.name for served in sharing.served_by(job, contents)[1:]]
             for served in sharing.served_by(job, contents):
-                _check(replace(supply, job=served), wheel, contents, source, result)
+                try:
+                    _check(replace(supply, job=served), wheel, contents, source, result)
+                except JobError as error:
+                    if served.name == job.name or served.name not in shared.may_fail:
+                        # No cell that shares the wheel gets it, so all of them must be able to do without.
+                        result.may_fail = all(name in shared.may_fail for name in (job.name, *result.serves))
+                        raise
+                    result.excused.append(served.name)
+                    supply.session.note(f"{served.name} failed, as it is allowed to: {error.message}")
             supply.session.step("deliver")
             result.wheel = shared.delivery.deliver(job, wheel)
         if not result.wheel:
@@ -84,7 +94,7 @@ def run_job(result: JobResult, workshop: Workshop, shared: Collaborators) -> boo
 
 def keep_result(result: JobResult, shared: Collaborators) -> None:
     """Of a job that has just passed."""
-    if shared.reuse and result.wheel and result.answers:
+    if shared.reuse and result.wheel and result.answers and not result.excused:
         contents = audit.read_wheel(result.wheel.path)
         shared.reuse.keep(result, contents, result.answers, shared.sharing.served_by(result.job, contents))
 

@@ -78,6 +78,7 @@ def _run(run: Run, plan: Callable[[Project], Agenda], options: Options, out: Pat
         Delivery(out),
         reuse,
         Scenes(store, options.source),
+        agenda.may_fail,
         "of --driver" if options.cache else "of --no-cache",
     )
     run.finish("copy source")

@@ -25,7 +25,7 @@ def write(run: Run, path: Path) -> None:
         for check in result.checks:
             group = name if check.python == str(result.job.python) else f"{name}.on-cp{check.python.replace('.', '')}"
             cases += [replace(case, group=f"{group}.{case.group}") for case in check.cases]
-        if result.outcome == "allowed failure":
+        if result.outcome == "allowed failure" or (result.excused and result.outcome == "passed"):
             cases = [replace(case, outcome="skipped") if case.outcome == "failed" else case for case in cases]
         _add_suite(suites, name, cases, result.seconds)
     for name in run.not_run:

@@ -72,7 +72,7 @@ def _stream(files: Sequence[Path], observer: Observer) -> Iterator[bytes]:
             while chunk := content.read(1 << 20):
                 observer.check()
                 done += len(chunk)
-                observer.transfer("loading an image into Docker", done, total)
+                observer.transfer("making a Docker image", done, total)
                 yield chunk
         if padding := -header.size % tarfile.BLOCKSIZE:
             yield bytes(padding)

@@ -116,7 +116,7 @@ def _compiler_links(compiler: Tree) -> dict[str, str]:
 
 
 def _write(folder: Path, links: dict[str, str]) -> None:
-    for name in (paths.LOCAL, paths.GUEST):
+    for name in (*paths.LOCAL_FOLDERS, paths.GUEST):
         (folder / name.lstrip("/")).mkdir(parents=True)
     for link, target in links.items():
         path = folder / link.lstrip("/")

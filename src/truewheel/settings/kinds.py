@@ -106,7 +106,9 @@ def _is_several(item: str) -> bool:
 
 
 def _command(value: _Words) -> str:
-    return " && ".join(filter(None, map(str.strip, [value] if isinstance(value, str) else value)))
+    commands = list(filter(None, map(str.strip, [value] if isinstance(value, str) else value)))
+    # Unless it is grouped, the `;` or `||` of one command would hide the failure of those before it.
+    return " && ".join(f"{{ {it}\n}}" if len(commands) > 1 and re.search(r"[;|&#\n]", it) else it for it in commands)
 
 
 def _selectors(value: _Words) -> tuple[str, ...]:

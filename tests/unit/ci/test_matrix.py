@@ -38,6 +38,27 @@ def test_stacks_cross_pythons_with_include_exclude_and_allowed_failures(listed):
     ]
 
 
+def test_entries_for_one_cell_add_up_and_exclude_reaches_what_they_inherit(listed):
+    matrix = """
+        configs = "release,avx2"
+        python = [3.12, 3.13]
+        include = [{ configs = "avx2", allow-failure = true }, { python = 3.12, timeout = 5 }, { platform = "macos" }]
+        exclude = [{ platform = "macos", python = 3.12 }]
+    """
+    assert listed(matrix).rows == [
+        "cp312-x86_64-release+avx2 (may fail)",
+        "cp313-x86_64-release+avx2 (may fail)",
+        "cp313-macos (not hermetic; not run here)",
+    ]
+
+
+def test_a_pipeline_tests_an_abi3_wheel_that_the_oldest_python_built(write, cli):
+    pyproject = _PROJECT + '[tool.scikit-build]\nwheel.py-api = "cp312"'
+    folder = write({"pyproject.toml": pyproject, "ci/m.toml": "python = [3.12, 3.13]"})
+    done = cli("ci", "export", "gitlab", folder / "ci/m.toml", folder=folder)
+    assert "ci run ci/m.toml --only cp312-x86_64-release --only cp313-x86_64-release" in done.out
+
+
 def test_all_is_what_the_project_and_the_target_allow(listed):
     rows = listed('configs = "cross-compile"\npython = "all"').rows
     assert [row.partition("-")[0] for row in rows] == ["cp312", "cp313", "cp314", "cp314t"]

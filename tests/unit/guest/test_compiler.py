@@ -99,8 +99,8 @@ def test_stripping_and_dropped_flags_never_reach_the_compiler(wrap, given, kept)
     ],
 )
 def test_code_is_marked_with_the_suspect_flags_that_are_in_effect(wrap, line, marked):
-    marks = [word for word in wrap(line) if word.startswith("-DTRUEWHEEL_MARK")]
-    assert marks == [f'-DTRUEWHEEL_MARK="{marked} compiled a.c"'] * bool(marked)
+    marks = [word for word in wrap(line) if word.startswith("-DTRUEWHEEL_FLAGS")]
+    assert marks == [f'-DTRUEWHEEL_FLAGS="{marked}"'] * bool(marked)
 
 
 def test_only_the_cxx_runtime_is_hidden_and_libgcc_stays_shared(wrap):
