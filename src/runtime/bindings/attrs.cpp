@@ -25,6 +25,10 @@ bool is_int(py::handle object) {
 // Saturates: a number that large is out of every range anyway.
 int64_t to_int(py::handle object) {
   if (!is_int(object)) fail_expected("int", object);
+  if (const Tensor* tensor = as_tensor(object); tensor && tensor->is_traced()) {
+    fail(Fault::type, "a traced tensor has no value to use as an int; pass a Python int, as from x.shape, or -1 for ",
+         "the dimension that reshape is to infer");
+  }
   const Py_ssize_t value = PyNumber_AsSsize_t(object.ptr(), nullptr);
   if (value == -1 && PyErr_Occurred()) throw py::error_already_set();
   return value;
@@ -32,7 +36,11 @@ int64_t to_int(py::handle object) {
 
 Dims to_ints(py::handle object) {
   if (is_int(object)) return {to_int(object)};
-  if (const Tensor* tensor = as_tensor(object)) tensor->require_values("be read as integers");
+  if (const Tensor* tensor = as_tensor(object)) {
+    tensor->require_values("be read as integers");
+    // Iterating would apply ops, whose results have no values inside a trace.
+    return to_ints(object.attr("tolist")());
+  }
   if (!py::isinstance<py::iterable>(object) || !PySequence_Check(object.ptr())) fail_expected("ints", object);
   Dims dims;
   for (py::handle item : to_tuple(object)) dims.push_back(to_int(item));

@@ -61,7 +61,8 @@ const char* type_of(py::handle object) { return Py_TYPE(object.ptr())->tp_name; 
 Tensor copy_array(py::handle object, py::handle dtype) {
   if (as_tensor(object) || holds_tensor(object)) {
     const Tensor tensor = to_tensor(object);
-    return dtype.is_none() ? tensor : cast(tensor, to_dtype(dtype));
+    // Even to the same dtype, so that the result has its own memory and identity, and is not weak.
+    return op<"cast">({tensor}, {{"dtype", dtype.is_none() ? tensor.dtype() : to_dtype(dtype)}});
   }
   if (object.is_none()) fail(Fault::type, "None is not a tensor");
   const py::object array = call_python(numpy("asarray"), object, dtype.is_none() ? py::none() : wrap(to_dtype(dtype)));

@@ -3,6 +3,7 @@
 #include "bindings/bindings.h"
 #include "core/ops/indexing.h"
 #include "core/ops/ops.h"
+#include "core/trace.h"
 
 namespace tapegrad {
 namespace {
@@ -222,6 +223,9 @@ void add_methods(py::handle type) {
   add_method(
       type, "reshape",
       [](const Tensor& x, const py::args& shape) {
+        if (const Tensor* given = shape.size() == 1 ? as_tensor(shape[0]) : nullptr) {
+          if (const Tensor like = shape_source(*given)) return op<"reshape_like">({x, like});
+        }
         const py::dict attrs(py::arg("shape") = shape.size() == 1 ? py::object(shape[0]) : py::object(shape));
         return op<"reshape">({x}, to_attrs(builtin<"reshape">(), attrs));
       },

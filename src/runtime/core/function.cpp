@@ -51,9 +51,8 @@ Tensors Function::operator()(TensorSpan arguments) const {
   const Context& context = Context::current();
   if (context.trace) {
     Tensors outputs = replay(graph_, inputs);
-    for (Tensor& output : outputs) {
-      if (output.is_weak()) output = op<"identity">({output});
-    }
+    // As from a call that is run, each result is a new tensor: not weak, and neither an input nor another's source.
+    for (Tensor& output : outputs) output = op<"identity">({output});
     return outputs;
   }
   Tensors outputs = executable_->run(inputs);

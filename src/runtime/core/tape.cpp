@@ -150,7 +150,8 @@ class Tape::Log {
       waiting.pop_back();
       if (!pass.needs(slot) || !seen.insert(slot).second) continue;
       if (pass.roles[slot] == Role::source) {
-        fail(Fault::value, "the function closes over a tensor that is being differentiated; pass it as an argument");
+        fail(Fault::value,
+             "the function closes over a tensor that is being differentiated; pass it as a positional argument");
       }
       const Slots& earlier = entries_[producers_[slot]].slots;
       waiting.insert(waiting.end(), earlier.begin(), earlier.end());
@@ -240,7 +241,12 @@ Tensors Tape::gradient(TensorSpan targets, TensorSpan cotangents, TensorSpan sou
     --tape->readers_;
   };
   const std::unique_ptr<Tape, decltype(leave)> reading(this);
-  return log->backward(context.resolve(targets), seeds, context.resolve(sources), !persistent_);
+  Tensors gradients = log->backward(context.resolve(targets), seeds, context.resolve(sources), !persistent_);
+  // A rule may hand one cotangent to several inputs, or pass on the caller's own; a later tape must tell them apart.
+  for (Tensor& gradient : gradients) {
+    if (gradient) gradient = op<"identity">({gradient});
+  }
+  return gradients;
 }
 
 }  // namespace tapegrad

@@ -35,7 +35,7 @@ class Tape:
 
     __slots__ = ("_tape",)
 
-    def __init__(self, *, persistent: bool = False) -> None:
+    def __init__(self, persistent: bool = False) -> None:
         self._tape = _core.Tape(bool(persistent))
 
     def __enter__(self) -> Tape:
@@ -98,7 +98,7 @@ def _as_objective(value: Any, name: str) -> Tensor:
 
 
 def value_and_grad(
-    f: Callable[P, Any], argnums: int | tuple[int, ...] = 0, *, has_aux: bool = False
+    f: Callable[P, Any], argnums: int | tuple[int, ...] = 0, has_aux: bool = False
 ) -> Callable[P, tuple[Any, Any]]:
     """As `grad`, but the new function returns the pair of `f`'s result and the gradient."""
     name = name_of(f)
@@ -128,7 +128,7 @@ def value_and_grad(
     return differentiated
 
 
-def grad(f: Callable[P, Any], argnums: int | tuple[int, ...] = 0, *, has_aux: bool = False) -> Callable[P, Any]:
+def grad(f: Callable[P, Any], argnums: int | tuple[int, ...] = 0, has_aux: bool = False) -> Callable[P, Any]:
     """Make the function that gives the gradient of `f`, which returns a float scalar.
 
     `argnums` picks positional arguments, and a tuple of them gives a tuple of gradients. An argument may be nested in

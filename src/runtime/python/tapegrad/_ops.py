@@ -134,35 +134,35 @@ def where(condition: TensorLike, x: TensorLike, y: TensorLike, *, name: str | No
 
 
 def sum(
-    x: TensorLike, axis: int | Sequence[int] | None = None, *, keepdims: bool = False, name: str | None = None
+    x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool = False, *, name: str | None = None
 ) -> Tensor:
     """The sum over `axis`, or over all axes. Booleans and integers give int64."""
     return apply("sum", (x,), {"axis": axis, "keepdims": keepdims}, name)
 
 
 def mean(
-    x: TensorLike, axis: int | Sequence[int] | None = None, *, keepdims: bool = False, name: str | None = None
+    x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool = False, *, name: str | None = None
 ) -> Tensor:
     """The mean over `axis`, or over all axes. Booleans and integers give float64."""
     return apply("mean", (x,), {"axis": axis, "keepdims": keepdims}, name)
 
 
 def max(
-    x: TensorLike, axis: int | Sequence[int] | None = None, *, keepdims: bool = False, name: str | None = None
+    x: TensorLike, axis: int | Sequence[int] | None = None, keepdims: bool = False, *, name: str | None = None
 ) -> Tensor:
     """The largest element over `axis`, or over all axes. Ties share the gradient evenly."""
     return apply("max", (x,), {"axis": axis, "keepdims": keepdims}, name)
 
 
 def matmul(
-    a: TensorLike, b: TensorLike, *, transpose_a: bool = False, transpose_b: bool = False, name: str | None = None
+    a: TensorLike, b: TensorLike, transpose_a: bool = False, transpose_b: bool = False, *, name: str | None = None
 ) -> Tensor:
     """`a @ b`, with NumPy's rules for vectors and batches. The flags swap an operand's last two axes first."""
     return apply("matmul", (a, b), {"transpose_a": transpose_a, "transpose_b": transpose_b}, name)
 
 
 def bias_add(
-    x: TensorLike, bias: TensorLike, *, data_format: Literal["NHWC", "NCHW"] = "NHWC", name: str | None = None
+    x: TensorLike, bias: TensorLike, data_format: Literal["NHWC", "NCHW"] = "NHWC", *, name: str | None = None
 ) -> Tensor:
     """Add a vector along the channel axis: the last for "NHWC", and axis 1 for "NCHW"."""
     return apply("bias_add", (x, bias), {"data_format": data_format}, name)
@@ -254,4 +254,6 @@ def concat(xs: Sequence[TensorLike], axis: int = 0, *, name: str | None = None) 
 
 def gather(x: TensorLike, indices: TensorLike, axis: int = 0, *, name: str | None = None) -> Tensor:
     """The entries at `indices` along `axis`, as `numpy.take`. An index out of range is an IndexError."""
+    if isinstance(indices, (list, tuple)) and not indices:
+        indices = cast(indices, "int64")  # NumPy makes an empty list float64.
     return apply("gather", (x, indices), {"axis": axis}, name)

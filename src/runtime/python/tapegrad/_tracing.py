@@ -105,7 +105,7 @@ class Function(Generic[R]):
     """A Python function that is traced once for each signature. `function` makes one."""
 
     def __init__(
-        self, f: Callable[..., R], *, engine: str = "graph", input_signature: Sequence[Any] | None = None
+        self, f: Callable[..., R], engine: str = "graph", input_signature: Sequence[Any] | None = None
     ) -> None:
         functools.update_wrapper(self, f, updated=())
         if not isinstance(engine, str):
@@ -201,14 +201,14 @@ class Function(Generic[R]):
 
 @overload
 def function(
-    f: Callable[..., R], *, engine: str = "graph", input_signature: Sequence[Any] | None = None
+    f: Callable[..., R], engine: str = "graph", input_signature: Sequence[Any] | None = None
 ) -> Function[R]: ...
 @overload
 def function(
     *, engine: str = "graph", input_signature: Sequence[Any] | None = None
 ) -> Callable[[Callable[..., R]], Function[R]]: ...
 def function(
-    f: Callable[..., Any] | None = None, *, engine: str = "graph", input_signature: Sequence[Any] | None = None
+    f: Callable[..., Any] | None = None, engine: str = "graph", input_signature: Sequence[Any] | None = None
 ) -> Any:
     """Trace `f` into a graph on its first call with each signature, and run that graph from then on.
 

@@ -13,7 +13,7 @@ Structure: TypeAlias = "tuple[Any, ...] | None"
 
 
 def is_array(value: object) -> bool:
-    return isinstance(value, (Tensor, float)) or hasattr(type(value), "__array__")
+    return isinstance(value, (Tensor, float)) or (hasattr(type(value), "__array__") and not isinstance(value, str))
 
 
 def is_numeric(value: object) -> bool:
