@@ -126,7 +126,9 @@ class Function(Generic[R]):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> R:
         if self._signature is not None:
-            return self.trace()(*args, **kwargs)
+            if kwargs:
+                raise TypeError(f"{self._name} has an input_signature, so pass {', '.join(kwargs)} by position")
+            return self.trace()(*args)
         leaves, structure = _tree.flatten((args, kwargs))
         tensors, specs = _core.signature(leaves)
         return self._graph_for(structure, tensors, specs)._run(tensors)

@@ -76,3 +76,8 @@ def test_settings_by_position(run: Callable[..., Any]) -> None:
 
 def test_gathering_nothing(run: Callable[..., Any]) -> None:
     assert run(tg.gather, np.ones((2, 3)), []).shape == (0, 3)
+
+
+def test_an_input_signature_asks_for_positional_arguments() -> None:
+    with pytest.raises(TypeError, match="pass x by position"):
+        tg.function(tg.exp, "graph", [tg.TensorSpec([], "float64")])(x=1.0)
