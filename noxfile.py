@@ -36,6 +36,13 @@ def sanitizers(session: nox.Session) -> None:
 
 
 @nox.session
+def release(session: nox.Session) -> None:
+    """Release tapegrad for x86-64, AVX2 and aarch64, by release/policy.toml."""
+    _install(session)
+    session.run("truewheel", "release", _RUNTIME, "--out", "dist", *session.posargs)
+
+
+@nox.session
 def tests(session: nox.Session) -> None:
     """Run the tests, on every core."""
     _install(session, "test")

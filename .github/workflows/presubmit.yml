@@ -134,6 +134,10 @@ jobs:
     - cp314-x86_64-release--avx2
     if: ${{ !cancelled() }}
     runs-on: ubuntu-latest
+    permissions:
+      contents: read
+      id-token: write
+      attestations: write
     steps:
     - uses: actions/download-artifact@v5
       with:
@@ -147,3 +151,7 @@ jobs:
         path: wheelhouse
         include-hidden-files: true
         if-no-files-found: ignore
+    - if: ${{ github.ref_type == 'tag' && !contains(needs.*.result, 'failure') }}
+      uses: actions/attest-build-provenance@v3
+      with:
+        subject-path: wheelhouse/**/*.whl

@@ -1,10 +1,14 @@
 """Reading, writing and naming truewheel's own files."""
 
+import fcntl
 import hashlib
 import os
+import shutil
+import subprocess
+import time
 import tomllib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -12,6 +16,8 @@ from typing import Any
 import msgspec
 
 from truewheel.errors import SettingsError
+
+_PARTIAL = ".partial"
 
 
 def bundled(name: str) -> Path:
@@ -34,14 +40,55 @@ def read_toml(path: Path, shown_as: str | None = None) -> dict[str, Any]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A name to write to, which becomes `path` only if the block completes."""
+    """A name to write a file or a folder to, which becomes `path` only if the block completes."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{os.urandom(6).hex()}.partial")
+    partial = path.with_name(f".{os.urandom(6).hex()}{_PARTIAL}")
+    folder = os.open(path.parent, os.O_RDONLY)
     try:
+        # Each writer shares a lock on the folder. While none does, a partial file there is that of a killed one.
+        with suppress(OSError):
+            fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            for abandoned in path.parent.glob(f".{'[0-9a-f]' * 12}{_PARTIAL}"):
+                remove_tree(abandoned)
+        _share(folder)
         yield partial
         partial.replace(path)
+    except OSError as error:
+        if error.filename in (None, str(partial)) or error.filename2 == str(partial):
+            error.filename = str(path)
+        raise
     finally:
-        partial.unlink(missing_ok=True)
+        remove_tree(partial)
+        os.close(folder)
+
+
+def _share(descriptor: int) -> None:
+    """It gives up on a file system without locks, or under `flock FOLDER truewheel`. No one can clear there either."""
+    for _ in range(100):
+        try:
+            return fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            time.sleep(0.01)
+        except OSError:
+            break
+    return None
+
+
+def remove_tree(path: Path) -> None:
+    """A file, a link or a folder, as far as it can be removed. Builds leave folders that forbid writing."""
+    with suppress(OSError):
+        if path.is_symlink() or not path.is_dir():
+            path.unlink()
+            return
+        shutil.rmtree(path, ignore_errors=True)
+        if path.exists():
+            subprocess.run(["chmod", "-R", "u+rwX", "--", path], capture_output=True)
+            subprocess.run(["rm", "-rf", "--", path], capture_output=True)
+
+
+def write_json(path: Path, document: object) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(msgspec.json.format(msgspec.json.encode(document)) + b"\n")
 
 
 def digest(*values: object) -> str:

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass, field
+from email.parser import HeaderParser
 from pathlib import Path
 
 from truewheel.audit.findings import Finding
@@ -25,11 +26,24 @@ class Failure:
 
 
 @dataclass(frozen=True)
+class Contents:
+    name: str
+    metadata: str
+    binaries: tuple[str, ...]
+
+    @property
+    def requires_python(self) -> str:
+        return HeaderParser().parsestr(self.metadata).get("Requires-Python", "")
+
+
+@dataclass(frozen=True)
 class Wheel:
     path: Path
     tag: str
     size: int
     sha256: str
+    # The debug symbols of its binaries.
+    symbols: tuple[Path, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -76,6 +90,7 @@ class JobResult:
     job: Job
     log: Path
     wheel: Wheel | None = None
+    contents: Contents | None = None
     failure: Failure | None = None
     checks: list[Check] = field(default_factory=list)
     # The name, start and end of each step.

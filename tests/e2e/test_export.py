@@ -50,6 +50,7 @@ def test_github(project, actionlint):
         ("musllinux (not hermetic)", "ubuntu-latest", False),
     ]
     assert gather["needs"] == list(workflow["jobs"])[:-1]
+    assert gather["steps"][-1]["uses"].startswith("actions/attest-build-provenance@")
     assert cells[2]["env"]["CIBW_BUILD"] == f"{abi(PYTHON)}-macosx_*"
 
     # A cell's own steps, after the one that installs truewheel.
@@ -75,6 +76,28 @@ def test_text_that_github_would_evaluate_is_refused(project):
     assert "as plain text" in truewheel("ci", "export", "github", cwd=project.folder).refusal(2)
 
 
-def test_this_repositorys_workflow_is_current(tmp_path):
-    truewheel("ci", "export", "github", "presubmit", "--output", tmp_path / "new.yml", cwd=TOP)
-    assert (TOP / ".github/workflows/presubmit.yml").read_text() == (tmp_path / "new.yml").read_text()
+def test_the_release_workflow_releases_in_one_job_and_signs_and_publishes_in_another(project, actionlint):
+    project.write(f"ci/{_NAME}.toml", f'python = "{PYTHON}"')
+    project.write("release/policy.toml", 'tag-prefix = "c++/"')
+    done = truewheel("ci", "export", "github", "--release", cwd=project.folder)
+    subprocess.run([actionlint, project.write("../pipeline.yml", done.output)], check=True)
+    workflow = yaml.safe_load(done.output)
+    assert workflow["on"] == {"push": {"tags": [r"c\+\+/[0-9]*"]}}
+    build, publish = workflow["jobs"].values()
+    assert "permissions" not in build
+    assert publish["permissions"]["id-token"] == publish["permissions"]["attestations"] == "write"
+    verify, attest, upload = publish["steps"][-3:]
+    assert attest["uses"].startswith("actions/attest-build-provenance@")
+
+    machine.quickest_sandbox()
+    project.make_releasable("c++/2.0")
+    script = [build["steps"][3]["run"], verify["run"], f"{upload['run']} --index-dir index"]
+    env = os.environ | {"PATH": f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"}
+    subprocess.run(["bash", "-ec", "\n".join(script)], cwd=project.folder, env=env, check=True)
+    assert (project.folder / attest["with"]["subject-checksums"]).is_file()
+
+
+@pytest.mark.parametrize(("name", "flags"), [("presubmit", []), ("release", ["--release"])])
+def test_this_repositorys_workflows_are_current(tmp_path, name, flags):
+    truewheel("ci", "export", "github", name, *flags, "--output", tmp_path / "new.yml", cwd=TOP)
+    assert (TOP / f".github/workflows/{name}.yml").read_text() == (tmp_path / "new.yml").read_text()

@@ -8,7 +8,7 @@ import textwrap
 import tomli_w
 
 from support import machine
-from support.command import TOP, truewheel
+from support.command import PYTHON, TOP, truewheel
 
 _MODULE = """\
 #include <Python.h>
@@ -78,6 +78,17 @@ class Project:
         self.git("commit", "-q", "-m", "Change")
         if tag:
             self.git("tag", tag)
+
+    def make_releasable(self, tag="v2.0"):
+        self.write("LICENSE", "Do as you please.\n")
+        self.commit(tag)
+
+    def release(self, *flags, source=None, env=None):
+        shutil.rmtree(self.out, ignore_errors=True)
+        where = ["--out", self.out, "--sandbox", machine.quickest_sandbox()]
+        pythons = [] if "--matrix" in flags else ["--python", PYTHON]
+        arguments = ["release", source or self.folder, *where, *pythons, *flags]
+        return truewheel(*arguments, env=env, out=self.out, cwd=self.folder.parent)
 
     def arguments(self, *flags, sandbox=None, cache=False, source=None):
         sandbox = sandbox or machine.quickest_sandbox()

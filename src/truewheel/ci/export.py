@@ -23,6 +23,9 @@ _CIBUILDWHEEL = '"cibuildwheel>=4.4,<5"'
 # The first is the same for many cells. Resolutions are left out, or a pipeline would never see a new release.
 _DOWNLOADS = ("conda-packages", "downloads")
 _BUILT = ("compiler-cache", "results", "history", "built")
+_UPLOAD, _DOWNLOAD = "actions/upload-artifact@v4", "actions/download-artifact@v5"
+_ATTEST = "actions/attest-build-provenance@v3"
+_SIGNING = {"contents": "read", "id-token": "write", "attestations": "write"}
 _GITHUB_RUNNERS = {"macos": "macos-latest", "windows": "windows-latest"}
 _GITLAB_RUNNERS = {"macos": "saas-macos-medium-m1", "windows": "saas-windows-medium-amd64"}
 
@@ -39,6 +42,10 @@ class _Pipeline:
         """A matrix that names none means the running one."""
         return _HOST_PYTHON if self.matrix.cross.pythons else f"3.{sys.version_info.minor}"
 
+    @property
+    def install(self) -> str:
+        return shlex.join(["python", "-m", "pip", "install", self.matrix.install or f"truewheel=={__version__}"])
+
     def title(self, cell: Cell) -> str:
         return cell.name if cell.job else f"{cell.name} (not hermetic)"
 
@@ -46,10 +53,9 @@ class _Pipeline:
         if not cell.job:
             install = f"python -m pip install {_CIBUILDWHEEL}"
             return [install, f'python -m cibuildwheel --output-dir {_OUT} "$SOURCE"']
-        install = shlex.join(["python", "-m", "pip", "install", self.matrix.install or f"truewheel=={__version__}"])
         only = [word for it in with_provider(cell, self.cells) for word in ("--only", it.name)]
         run = ["truewheel", "ci", "run", self.matrix.reference, *self.flags, *only]
-        return [install, shlex.join([*run, "--reports", self.reports(cell)])]
+        return [self.install, shlex.join([*run, "--reports", self.reports(cell)])]
 
     def variables(self, cell: Cell) -> dict[str, str]:
         if cell.job:
@@ -78,17 +84,10 @@ def _github(pipeline: _Pipeline) -> dict[str, Any]:
 
     def upload(name: str) -> dict[str, Any]:
         files = {"name": name, "path": _OUT, "include-hidden-files": True, "if-no-files-found": "ignore"}
-        return {"if": "${{ !cancelled() }}", "uses": "actions/upload-artifact@v4", "with": files}
+        return {"if": "${{ !cancelled() }}", "uses": _UPLOAD, "with": files}
 
     def job(cell: Cell) -> dict[str, Any]:
-        steps: list[dict[str, Any]] = [
-            # All of the history, for versions that come from git.
-            {
-                "uses": "actions/checkout@v5",
-                "with": {"fetch-depth": 0, "submodules": "recursive", "persist-credentials": False},
-            },
-            {"uses": "actions/setup-python@v6", "with": {"python-version": pipeline.python}},
-        ]
+        steps = _github_start(pipeline.python)
         if cell.job:
             steps.append(cache(_DOWNLOADS, pipeline.downloads_key(cell), "${{ hashFiles('**/truewheel.lock') }}"))
             steps.append(cache(_BUILT, f"truewheel-{cell.name}", "${{ github.sha }}"))
@@ -105,15 +104,18 @@ def _github(pipeline: _Pipeline) -> dict[str, Any]:
         }
 
     jobs = {_github_id(cell.name): job(cell) for cell in pipeline.cells}
-    download = {
-        "uses": "actions/download-artifact@v5",
-        "with": {"pattern": "cell-*", "merge-multiple": True, "path": _OUT},
+    download = {"uses": _DOWNLOAD, "with": {"pattern": "cell-*", "merge-multiple": True, "path": _OUT}}
+    attest = {
+        "if": "${{ github.ref_type == 'tag' && !contains(needs.*.result, 'failure') }}",
+        "uses": _ATTEST,
+        "with": {"subject-path": f"{_OUT}/**/*.whl"},
     }
     gather = {
         "needs": list(jobs),
         "if": "${{ !cancelled() }}",
         "runs-on": "ubuntu-latest",
-        "steps": [download, upload(_OUT)],
+        "permissions": dict(_SIGNING),
+        "steps": [download, upload(_OUT), attest],
     }
     return {
         "name": pipeline.matrix.path.stem,
@@ -121,6 +123,49 @@ def _github(pipeline: _Pipeline) -> dict[str, Any]:
         "permissions": {"contents": "read"},
         "defaults": {"run": {"shell": "bash"}},
         "jobs": jobs | {"gather": gather},
+    }
+
+
+def _github_start(python: str) -> list[dict[str, Any]]:
+    # All of the history, for versions that come from git.
+    everything = {"fetch-depth": 0, "submodules": "recursive", "persist-credentials": False}
+    return [
+        {"uses": "actions/checkout@v5", "with": everything},
+        {"uses": "actions/setup-python@v6", "with": {"python-version": python}},
+    ]
+
+
+def _github_release(pipeline: _Pipeline, tag_prefix: str) -> dict[str, Any]:
+    """Only the second job, which runs nothing of the project's build, may sign and publish."""
+    start = [*_github_start(pipeline.python), {"run": pipeline.install}]
+    source = [pipeline.flags[pipeline.flags.index("--source") + 1]] if "--source" in pipeline.flags else []
+    words = ["truewheel", "release", *source, "--matrix", pipeline.matrix.reference, "--out", "dist", "--reports", _OUT]
+    build = [
+        {"run": shlex.join([*words, *["--locked"] * ("--locked" in pipeline.flags)])},
+        {"uses": _UPLOAD, "with": {"name": "release", "path": "dist", "include-hidden-files": True}},
+        {"if": "${{ failure() }}", "uses": _UPLOAD, "with": {"name": "reports", "path": _OUT}},
+    ]
+    publish = [
+        {"uses": _DOWNLOAD, "with": {"name": "release", "path": "dist"}},
+        {"run": "truewheel verify dist"},
+        {"uses": _ATTEST, "with": {"subject-checksums": "dist/SHA256SUMS"}},
+        {"run": "truewheel publish dist"},
+    ]
+    pattern = re.sub(r"[*?+\[\]!\\]", r"\\\g<0>", tag_prefix)
+    return {
+        "name": "release",
+        "on": {"push": {"tags": [f"{pattern}[0-9]*", f"{pattern}v[0-9]*"][: 1 if tag_prefix else 2]}},
+        "permissions": {"contents": "read"},
+        "jobs": {
+            "build": {"runs-on": "ubuntu-latest", "steps": [*start, *build]},
+            "publish": {
+                "needs": "build",
+                "runs-on": "ubuntu-latest",
+                "environment": "pypi",
+                "permissions": dict(_SIGNING),
+                "steps": [*start, *publish],
+            },
+        },
     }
 
 
@@ -195,13 +240,13 @@ class _Dumper(yaml.SafeDumper):
 _Dumper.add_representer(str, _Dumper.represent_str)
 
 
-def export(service: str, matrix: Matrix, cells: Sequence[Cell], flags: Sequence[str]) -> str:
-    """Paths are from the current folder, which must be the top of the repository."""
+def export(service: str, matrix: Matrix, cells: Sequence[Cell], flags: Sequence[str], tag_prefix: str | None) -> str:
+    """With a `tag_prefix`, the pipeline releases such tags. The current folder must be the top of the repository."""
     if matrix.reference != matrix.path.stem:
         matrix = replace(matrix, reference=shown(matrix.path))
     for path in filter(os.path.isabs, (matrix.reference, *flags)):
         raise SettingsError(f"no runner will have {path}", hint="export from the top of the repository")
-    for text in (matrix.reference, matrix.path.stem, matrix.install, shown(matrix.source), *flags):
+    for text in (matrix.reference, matrix.path.stem, matrix.install, shown(matrix.source), tag_prefix or "", *flags):
         # GitHub would evaluate it, and has no way to quote it everywhere.
         if (service == "github" and "${{" in text) or "\n" in text:
             raise SettingsError(f"a pipeline cannot hold {text!r} as plain text", hint="rename it")
@@ -209,7 +254,8 @@ def export(service: str, matrix: Matrix, cells: Sequence[Cell], flags: Sequence[
         if not re.fullmatch(r"[\w.+-]+", cell.name, re.ASCII):
             message = f"the cell {cell.name!r} cannot name a job of a pipeline"
             raise SettingsError(message, hint="name configs with letters, digits, '.', '_' and '-'")
-    command = shlex.join(["truewheel", "ci", "export", service, matrix.reference, *flags])
-    document = SERVICES[service](_Pipeline(matrix, cells, flags))
+    pipeline, releases = _Pipeline(matrix, cells, flags), tag_prefix is not None
+    command = shlex.join(["truewheel", "ci", "export", service, matrix.reference, *flags, *["--release"] * releases])
+    document = SERVICES[service](pipeline) if tag_prefix is None else _github_release(pipeline, tag_prefix)
     body = yaml.dump(document, Dumper=_Dumper, sort_keys=False, width=1000, allow_unicode=True)
     return f"# Written by `{command}`. Do not edit.\n{body}"

@@ -10,7 +10,7 @@ from typing import Any
 from truewheel.errors import SettingsError, suggest
 from truewheel.files import read_toml
 from truewheel.settings import kinds
-from truewheel.settings.layers import Layer, parse_layer, parse_value
+from truewheel.settings.layers import Layer, check_keys, check_version, parse_layer, parse_value
 from truewheel.source import git
 from truewheel.source.project import is_project, open_project
 
@@ -89,10 +89,8 @@ def open_matrix(reference: str | None, source: Path | None) -> Iterator[Matrix]:
 
 def read_matrix(path: Path, reference: str, source: Path | None) -> Matrix:
     table = read_toml(path)
-    _check_keys(str(path), table, (*_TOP_KEYS, *_SETTINGS))
-    if (version := table.get("version", _VERSION)) not in (_VERSION, str(_VERSION)):
-        message = f"{path} has format version {version}, and this truewheel reads version {_VERSION}"
-        raise SettingsError(message, hint="upgrade truewheel")
+    check_keys(str(path), table, (*_TOP_KEYS, *_SETTINGS))
+    check_version(str(path), table, _VERSION)
     texts = {
         key: parse_value(str(path), key, kinds.TEXT, table.get(key, "")) for key in ("source", "description", "install")
     }
@@ -115,12 +113,6 @@ def read_matrix(path: Path, reference: str, source: Path | None) -> Matrix:
         exclude=entries("exclude"),
         allow_failure=entries("allow-failure"),
     )
-
-
-def _check_keys(origin: str, table: Mapping[str, Any], valid: tuple[str, ...]) -> None:
-    for key in table:
-        if key not in valid:
-            raise SettingsError(f"{origin}: unknown key '{key}'", hint=suggest(key, valid))
 
 
 def _places(matrix: Path) -> list[Path]:
@@ -147,7 +139,7 @@ def _entry(origin: str, item: object, matrix: Path, *, adds: bool) -> Entry:
         return Entry(origin, glob=item)
     if not isinstance(item, dict) or not item:
         raise SettingsError(f'{origin} must be a table such as {{ configs = "release,avx2", python = "3.12" }}')
-    _check_keys(origin, item, (*_SELECTING_KEYS, *(("allow-failure", *_SETTINGS) if adds else ())))
+    check_keys(origin, item, (*_SELECTING_KEYS, *(("allow-failure", *_SETTINGS) if adds else ())))
     if "platform" in item and (others := [key for key in item if key not in ("platform", "python", "allow-failure")]):
         raise SettingsError(f"{origin}: '{others[0]}' cannot apply, since plain cibuildwheel builds for that platform")
     may_fail = parse_value(origin, "allow-failure", kinds.BOOLEAN, item.get("allow-failure", False))

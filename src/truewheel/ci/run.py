@@ -3,7 +3,7 @@
 import os
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
@@ -67,6 +67,14 @@ def shown(path: Path) -> str:
     return f"./{text}" if text.startswith("-") else text
 
 
+def agenda_of(cells: Sequence[Cell]) -> Agenda:
+    return Agenda(
+        [cell.job for cell in cells if cell.job],
+        may_fail={cell.name for cell in cells if cell.may_fail},
+        not_run=[cell.name for cell in cells if not cell.job],
+    )
+
+
 def run_matrix(
     matrix: Matrix, choice: Choice, options: Options, out: Path, reports: Path, observer: Observer, flags: Sequence[str]
 ) -> Run:
@@ -91,12 +99,7 @@ def run_matrix(
             )
             return [rerun] if options.scheduler else [rerun, shell]
 
-        return Agenda(
-            [cell.job for cell in cells if cell.job],
-            may_fail={cell.name for cell in cells if cell.may_fail},
-            not_run=[cell.name for cell in cells if not cell.job],
-            advice=advice,
-        )
+        return replace(agenda_of(cells), advice=advice)
 
     run = build_wheels(options, out, reports, observer, plan)
     waiting -= {name for name, outcome in run.outcomes().items() if outcome == "passed"}

@@ -7,7 +7,7 @@ from contextlib import suppress
 import click
 
 from truewheel import __version__
-from truewheel.cli import audit, build, ci, configs, lock, profile, shell, toolchain
+from truewheel.cli import audit, build, ci, configs, lock, profile, publish, release, shell, toolchain
 from truewheel.cli.output import show_error
 from truewheel.errors import Interrupted, TruewheelError, explained
 
@@ -27,6 +27,9 @@ for _command in (
     profile.profile,
     ci.ci,
     shell.shell,
+    release.release,
+    release.verify,
+    publish.publish,
 ):
     truewheel.add_command(_command)
 

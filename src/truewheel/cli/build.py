@@ -27,12 +27,7 @@ from truewheel.source.project import open_project
 @flags.out
 @flags.reports
 @flags.building
-@click.option(
-    "--driver",
-    type=click.Choice(["truewheel", "cibuildwheel"]),
-    default="truewheel",
-    help="What calls the backend. cibuildwheel does so offline, in an image of the locked toolchain.",
-)
+@flags.driver
 def build(out: Path, reports: Path | None, dry_run: bool, **given: Any) -> int:
     """Build, repair and test wheels.
 

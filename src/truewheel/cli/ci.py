@@ -132,15 +132,22 @@ def run(
 @click.option(
     "--output", metavar="FILE", type=click.Path(dir_okay=False, path_type=Path), help="Write it to this file."
 )
-def export(service: str, reference: str | None, source: Path | None, locked: bool, output: Path | None) -> None:
+@click.option("--release", is_flag=True, help="For GitHub: release each tag, sign its attestations and publish it.")
+def export(
+    service: str, reference: str | None, source: Path | None, locked: bool, output: Path | None, release: bool
+) -> None:
     """Print a pipeline with one job for each cell.
 
     Run it at the top of the repository: its paths are from the current folder.
     """
     from truewheel.ci.export import export
+    from truewheel.release.policy import find_policy
 
+    if release and service != "github":
+        raise click.UsageError("--release is for github")
     with open_matrix(reference, source) as matrix:
-        text = export(service, matrix, _cells(matrix), [*_where(source), *["--locked"] * locked])
+        prefix = (find_policy(matrix.source).tag_prefix or "") if release else None
+        text = export(service, matrix, _cells(matrix), [*_where(source), *["--locked"] * locked], prefix)
     if not output:
         click.echo(text.encode(), nl=False)
         return

@@ -65,6 +65,12 @@ reports = click.option("--reports", metavar="DIR", type=_FOLDER, help="For repor
 no_test = click.option("--no-test", is_flag=True, help="Skip the project's tests. Its modules are still loaded.")
 timeout = click.option("--timeout", metavar="TIME", default="", help="For each job, in seconds or the like of 20m.")
 gpus = click.option("--gpus", metavar="all|N|device=IDS", default="", help="Give GPUs to the tests, in Docker.")
+driver = click.option(
+    "--driver",
+    type=click.Choice(["truewheel", "cibuildwheel"]),
+    default="truewheel",
+    help="What calls the backend. cibuildwheel does so offline, in an image of the locked toolchain.",
+)
 _BUILDING = (
     sandbox,
     jobs,

@@ -75,7 +75,7 @@ def show_grid(states: Mapping[str, str]) -> None:
 def show_findings(findings: Sequence[Finding]) -> None:
     def describe(finding: Finding) -> str:
         more = [f"... and {len(finding.details) - _MOST_DETAILS} more"] * (len(finding.details) > _MOST_DETAILS)
-        return "\n  ".join([finding.message, *(line[:200] for line in finding.details[:_MOST_DETAILS]), *more])
+        return "\n  ".join([finding.message, *(line[:400] for line in finding.details[:_MOST_DETAILS]), *more])
 
     if findings:
         rows = [[it.severity, it.check, it.file, describe(it)] for it in findings]
@@ -85,10 +85,10 @@ def show_findings(findings: Sequence[Finding]) -> None:
 
 
 def show_error(error: TruewheelError) -> None:
-    _show_failure("", Failure.of(error))
+    show_failure(Failure.of(error))
 
 
-def _show_failure(heading: str, failure: Failure) -> None:
+def show_failure(failure: Failure, heading: str = "") -> None:
     say(("error: ", "bold red"), (heading, "bold"), failure.message, stderr=True)
     for line in failure.excerpt.splitlines():
         say(f"    {line}", stderr=True)
@@ -106,16 +106,14 @@ def show_failures(results: Iterable[JobResult]) -> None:
         say("", stderr=True)
         checks = group[0].checks
         python = f" on Python {checks[-1].python}" if len(checks) > 1 and not checks[-1].ok else ""
-        _show_failure(f"{', '.join(r.job.name for r in group)} failed in step '{failure.step}'{python}: ", failure)
+        show_failure(failure, f"{', '.join(r.job.name for r in group)} failed in step '{failure.step}'{python}: ")
         for result in group:
             say(("  log: ", "bold"), str(result.log), " (it is allowed to fail)" * result.may_fail, stderr=True)
             for heading, command in zip(("rerun", "inspect"), result.advice, strict=False):
                 say((f"  {heading}: ", "bold"), command, stderr=True)
 
 
-def show_run(run: Run) -> None:
-    if run.failure:
-        _show_failure("", run.failure)
+def show_wheels(run: Run) -> None:
     if delivered := [(result, result.wheel) for result in run.jobs if result.wheel]:
         say("")
         show_table(
@@ -131,10 +129,17 @@ def show_run(run: Run) -> None:
         if findings := [finding for result, _ in delivered for finding in result.findings]:
             say("")
             show_findings(findings)
+
+
+def show_run(run: Run) -> None:
+    if run.failure:
+        show_failure(run.failure)
+    show_wheels(run)
     show_failures(run.jobs)
     if not run.failure:
         outcomes = [result.outcome for result in run.jobs] + ["not run"] * len(run.not_run)
-        counts = [f"{len(delivered)} wheel{'s' * (len(delivered) != 1)} built"]
+        built = sum(1 for result in run.jobs if result.wheel)
+        counts = [f"{built} wheel{'s' * (built != 1)} built"]
         counts += [f"{outcomes.count(kind)} {kind}" for kind in dict.fromkeys(outcomes) if kind != "passed"]
         say("")
         say(

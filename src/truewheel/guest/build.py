@@ -6,18 +6,20 @@ import os
 import shutil
 import subprocess
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
+from typing import Literal
 
 import build
 from packaging.requirements import Requirement
 
-from . import paths, protocol
+from . import paths, protocol, sdist
 from .compiles import read_compiles
 from .cross import describe_target
 from .install import site_packages
 from .repair import repair
-from .shell import StepFailed, copy_tree, describe_status, evaluate, index_libraries, run_command, step
+from .shell import StepFailed, copy_tree, describe_status, epoch, evaluate, index_libraries, run_command, step
 
 
 def run(request: protocol.Build, reply: protocol.Reply) -> None:
@@ -61,13 +63,22 @@ def _run(request: protocol.Build, reply: protocol.Reply) -> None:
 
     step("build")
     builder = build.ProjectBuilder(request.package, f"{paths.VENV}/bin/python", call_hook)
+    kind: Literal["sdist", "wheel"] = "sdist" if request.goal == "sdist" else "wheel"
     if not request.resume:
-        asked = list(_applying(builder.get_requires_for_build("wheel", request.config_settings)))
+        asked = list(_applying(builder.get_requires_for_build(kind, request.config_settings)))
         if request.goal == "requirements" or not all(map(_is_installed, asked)):
             reply.backend_requires = list(map(str, asked))
             return
     if request.goal == "metadata":
         reply.metadata = _metadata(builder, request)
+        # A project that can make no sdist can still be locked.
+        with suppress(build.BuildBackendException):
+            reply.sdist_requires = list(
+                map(str, _applying(builder.get_requires_for_build("sdist", request.config_settings)))
+            )
+        return
+    if kind == "sdist":
+        sdist.repack(Path(builder.build(kind, paths.RAW_WHEEL, request.config_settings)), epoch(env), **request.sdist)
         return
     destination = paths.FINAL_WHEEL if request.goal == "dependency" else paths.RAW_WHEEL
     wheel = Path(builder.build("wheel", destination, request.config_settings))

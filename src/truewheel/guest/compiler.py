@@ -84,7 +84,7 @@ def _suspect_flags(argv: list[str]) -> list[str]:
     return [flag for flag in last.values() if flag in ("-O0", "-Og") or flag.partition("=")[2].startswith("native")]
 
 
-def command(program: str, args: list[str], settings: "dict[str, Any]") -> list[str]:
+def command(program: str, args: list[str], settings: "dict[str, Any]", link_map: str = "") -> list[str]:
     """The real compiler's command: defaults, then the project's arguments, then what must win over them."""
     is_cxx_driver = program.endswith("++")
     if (native := settings["for-build"]) and program.startswith(native["prefix"]):
@@ -101,7 +101,8 @@ def command(program: str, args: list[str], settings: "dict[str, Any]") -> list[s
     link = settings["link"] if links else {"first": [], "last": []}
     driver = settings["drivers"]["cpp" if program == "cpp" else "cxx" if is_cxx_driver else "c"]
     kept = _kept(args, settings["drop"], settings["keep-symbols"])
-    argv = [driver, *flags["first"], *link["first"], *kept, *flags["last"], *link["last"]]
+    mapping = [f"-Wl,-Map={link_map}"] if links and link_map else []
+    argv = [driver, *flags["first"], *link["first"], *mapping, *kept, *flags["last"], *link["last"]]
 
     sources = [] if is_header else [file for file in files if file.endswith((".c", *_CXX_SOURCES))]
     suspects = [flag for flag in _suspect_flags(argv) if flag not in flags["last"]]
@@ -140,7 +141,8 @@ def main() -> int:
     with open(SETTINGS, "rb") as file:
         settings = marshal.load(file)
     args = expanded(sys.argv[1:])
-    argv = command(os.path.basename(sys.argv[0]), args, settings)
+    record = f"{settings['records']}/{time.time_ns()}-{os.getpid()}"
+    argv = command(os.path.basename(sys.argv[0]), args, settings, f"{record}.map")
     if not inputs(args):
         os.execv(argv[0], argv)
 
@@ -148,7 +150,6 @@ def main() -> int:
     if settings["cores"] and "-" not in args:
         _take_core(settings["cores"])
     start = time.time()
-    record = f"{settings['records']}/{time.time_ns()}-{os.getpid()}"
     env = dict(os.environ)
     if settings["time-trace"] and "-c" in args:
         argv.append(f"-ftime-trace={record}.json")
@@ -170,6 +171,10 @@ def main() -> int:
 
     call = {"args": args, "folder": os.getcwd(), "start": start, "end": time.time(), "status": status}
     call |= {"cpu": usage.ru_utime + usage.ru_stime, "memory": usage.ru_maxrss * 1024}
+    if not status and os.path.exists(f"{record}.map") and os.path.isfile(output := option(args, "-o") or "a.out"):
+        # It holds the build id, by which this link is known again after its output was moved, renamed or patched.
+        with open(output, "rb") as file:
+            call["head"] = file.read(4096)
     with open(f"{record}.partial", "wb") as written:
         marshal.dump(call | {"messages": messages if status else b""}, written)
     os.rename(f"{record}.partial", f"{record}.call")

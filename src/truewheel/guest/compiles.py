@@ -3,6 +3,7 @@
 import marshal
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,22 @@ _LONGEST_MESSAGES = 100_000
 
 def read_compiles() -> list[protocol.Compile]:
     return [_read(record) for record in sorted(Path(paths.COMPILES).glob("*.call"))]
+
+
+def linked_archives(binaries: Mapping[str, bytes]) -> set[Path]:
+    """The static libraries that gave code to these binaries, which are given by name with their build ids."""
+    archives = set()
+    for link_map in Path(paths.COMPILES).glob("*.map"):
+        record = link_map.with_suffix(".call")
+        call = marshal.loads(record.read_bytes()) if record.exists() else {}
+        if "head" not in call:
+            continue
+        output = os.path.basename(compiler.option(call["args"], "-o"))
+        if any(identity in call["head"] if identity else name == output for name, identity in binaries.items()):
+            lines = os.fsdecode(link_map.read_bytes()).splitlines()
+            names = {line.partition(".a(")[0].rpartition(" ")[2] for line in lines if ".a(" in line}
+            archives |= {Path(call["folder"], f"{name}.a") for name in names}
+    return archives
 
 
 def _read(record: Path) -> protocol.Compile:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from . import paths, protocol
 from .install import install_wheel, site_packages
-from .repair import is_linked_elf
 from .shell import StepFailed, describe_status, index_libraries, only_wheel
+from .symbols import is_linked_elf
 
 
 def run(request: protocol.Load, reply: protocol.Reply) -> None:

@@ -8,7 +8,11 @@ REAL_STRIP = "/usr/lib/truewheel/strip"
 GUEST = f"{GUEST_PARENT}/guest"
 # A foreign target's system libraries. Both loaders search this folder, and each passes over the other's files.
 FOREIGN_LIBRARIES = "/usr/lib64/tls"
-EMULATION_LIBRARY = "libtruewheel-emulate.so"
+
+# The parts whose code may end up in a wheel, each named after its setting.
+SYSTEM_PACKAGES, HEADER_PACKAGES = "system-packages", "header-packages"
+# Within each part: the list of its packages, and a folder with the licences of each.
+INVENTORY = ".inventory"
 
 # Read-only inputs.
 FRONTEND = f"{PARTS}/frontend"
@@ -17,6 +21,11 @@ GIT_OBJECTS = f"{PARTS}/git-objects"
 WHEELS = f"{PARTS}/wheels"
 VENV_TEMPLATE = f"{PARTS}/venv-template"
 EMULATION = f"{PARTS}/emulation"
+CLOCK = f"{PARTS}/clock"
+# Where either is mounted, every program loads the library of this name.
+PRELOADS = {EMULATION: "libtruewheel-emulate.so", CLOCK: "libtruewheel-clock.so"}
+# For the tests of a wheel that was built from an sdist: the checkout that the sdist was made from.
+CHECKOUT = f"{PARTS}/checkout"
 # A file for each core of the run, to lock while using it.
 CORES = f"{PARTS}/cores"
 # Read-only for a build; the tests get a copy of their own.
@@ -36,12 +45,14 @@ STARTUP = f"{JOB}/startup"
 CMAKE_CROSS_FILE = f"{JOB}/cross.cmake"
 MESON_CROSS_FILE = f"{JOB}/cross.meson"
 TARGET_VENV = f"{JOB}/target-venv"
-SYMBOLS = f"{JOB}/symbols"
+FUNCTION_NAMES = f"{JOB}/function-names"
+DEBUG_SYMBOLS = f"{JOB}/debug-symbols"
 # What auditwheel would make of a wheel that it refuses, were any tag acceptable.
 REJECTED_WHEEL = f"{JOB}/rejected"
 AFTER_HOOKS = f"{JOB}/after-hooks"
 RAW_WHEEL = f"{JOB}/raw"
 FINAL_WHEEL = f"{JOB}/wheel"
+SDIST = f"{JOB}/sdist"
 TEST_FOLDER = f"{JOB}/test"
 TEST_REPORTS = f"{JOB}/test-reports"
 

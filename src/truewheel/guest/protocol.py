@@ -10,6 +10,25 @@ REPLY_FILE = "reply.json"
 STEP_MARK = "==> truewheel: "
 # 2020-01-01: the default SOURCE_DATE_EPOCH, and the age of every source file.
 EPOCH = 1577836800
+# Stands for a nightly version that only the backend can tell.
+VERSION_MARK = "@TRUEWHEEL_VERSION@"
+INVENTORY_FILE = "packages.json"
+# Within a wheel's .dist-info folder.
+SBOM = "sboms/truewheel.cdx.json"
+THEIR_LICENCES = "licenses/third-party"
+
+
+@dataclass(frozen=True)
+class Package:
+    """An entry of a part's inventory."""
+
+    name: str
+    version: str
+    purl: str
+    sha256: str
+    licence: str
+    libraries: list[str]
+    has_headers: bool
 
 
 @dataclass(frozen=True)
@@ -42,7 +61,7 @@ class Build:
     """Run the hooks, ask the backend what it needs and, if nothing is missing, build."""
 
     # "wheel"; "metadata", for the wheel's requirements alone; "dependency", for a wheel that is not repaired;
-    # "requirements", for those of the backend alone; or "copy", to stop before the hooks.
+    # "requirements", for those of the backend alone; "sdist"; or "copy", to stop before the hooks.
     goal: str
     # The hooks have run, and the environment now holds what the backend asked for.
     resume: bool
@@ -59,6 +78,8 @@ class Build:
     startup: dict[str, dict[str, Any]]
     # The fields of a `Repair`.
     repair: dict[str, Any]
+    # Further arguments of `sdist.repack`.
+    sdist: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -125,8 +146,9 @@ class Reply:
     notes: list[str] = field(default_factory=list)
     # What the backend asked for, when the environment lacks any of it.
     backend_requires: list[str] = field(default_factory=list)
-    # The wheel's METADATA, for the goal "metadata".
+    # For the goal "metadata": the wheel's METADATA, and what the backend needs for making an sdist.
     metadata: str = ""
+    sdist_requires: list[str] = field(default_factory=list)
     compiles: list[Compile] = field(default_factory=list)
     loaded: list[str] = field(default_factory=list)
     not_loaded: list[str] = field(default_factory=list)

@@ -1,4 +1,4 @@
-"""Stripping, labelling and repairing a wheel, and packing it the same way every time."""
+"""Stripping, labelling, describing and repairing a wheel, and packing it the same way every time."""
 
 import base64
 import csv
@@ -16,9 +16,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from . import paths, protocol
-from .shell import StepFailed, only_wheel, run_command
-
-_EARLIEST_ZIP_TIME = 315532800
+from .components import find_components, originals
+from .sbom import write_sbom
+from .shell import StepFailed, epoch, only_wheel, run_command
+from .symbols import is_linked_elf, save_names, split_symbols
 
 
 def repair(wheel: Path, request: protocol.Repair, env: Mapping[str, str]) -> None:
@@ -31,13 +32,13 @@ def repair(wheel: Path, request: protocol.Repair, env: Mapping[str, str]) -> Non
         return
     if request.strip:
         for binary in binaries:
-            _save_names(binary, Path(paths.SYMBOLS, binary.relative_to(tree)))
+            save_names(binary, Path(paths.FUNCTION_NAMES, binary.relative_to(tree)))
+            split_symbols(binary)
             # A binary for another machine, shipped as data, makes strip fail and stays as it is.
             subprocess.run([paths.REAL_STRIP, "--strip-unneeded", binary])
     name = _add_label(tree, wheel.name, request.label) if request.label else wheel.name
     wheel.unlink()
-    epoch = max(int(env.get("SOURCE_DATE_EPOCH") or protocol.EPOCH), _EARLIEST_ZIP_TIME)
-    _pack(tree, wheel.with_name(name), epoch, zipfile.ZIP_STORED)
+    _pack(tree, wheel.with_name(name), epoch(env), zipfile.ZIP_STORED)
 
     env = {**env, "PATH": f"{env['PATH']}:{paths.FRONTEND}/bin", "TRUEWHEEL_STRIP": "1" * request.strip}
     try:
@@ -49,16 +50,16 @@ def repair(wheel: Path, request: protocol.Repair, env: Mapping[str, str]) -> Non
         raise
     repaired = only_wheel(paths.FINAL_WHEEL, "the repair command")
     tree = unpack(repaired, Path(paths.JOB, "repaired"))
-    for binary in filter(is_linked_elf, _files(tree)):
+    shipped = [path for path in _files(tree) if is_linked_elf(path)]
+    for binary in shipped:
         _forget_toolchain_folders(binary)
+    vendored = [path for path in shipped if path.name not in {binary.name for binary in binaries}]
+    origins = originals(vendored, env)
+    for original in origins.values() if request.strip else ():
+        split_symbols(original)
+    write_sbom(next(tree.glob("*.dist-info")), find_components(tree, shipped, vendored, origins))
     # A project's own repair command may pack in any order, at any time.
-    _pack(tree, repaired, epoch, zipfile.ZIP_DEFLATED)
-
-
-def _save_names(binary: Path, listing: Path) -> None:
-    listing.parent.mkdir(parents=True, exist_ok=True)
-    with listing.open("wb") as file:
-        subprocess.run(["nm", "--defined-only", "--demangle", binary], stdout=file, stderr=subprocess.DEVNULL)
+    _pack(tree, repaired, epoch(env), zipfile.ZIP_DEFLATED)
 
 
 def _forget_toolchain_folders(binary: Path) -> None:
@@ -70,13 +71,6 @@ def _forget_toolchain_folders(binary: Path) -> None:
     if len(kept) < len(entries):
         change = ["--force-rpath", "--set-rpath", ":".join(kept)] if kept else ["--remove-rpath"]
         subprocess.run(["patchelf", *change, binary], check=True)
-
-
-def is_linked_elf(path: Path) -> bool:
-    """A program or a shared library, as opposed to an object file."""
-    with path.open("rb") as file:
-        header = file.read(17)
-    return header.startswith(b"\x7fELF") and header[16:] in (b"\x02", b"\x03")
 
 
 def unpack(wheel: Path, tree: Path) -> Path:
@@ -115,7 +109,7 @@ def _add_label(tree: Path, wheel_name: str, label: str) -> str:
     return f"{project}-{labelled(version)}-{tags}"
 
 
-def _pack(tree: Path, wheel: Path, epoch: int, compression: int) -> None:
+def _pack(tree: Path, wheel: Path, seconds: int, compression: int) -> None:
     """Members in sorted order with the metadata last, one time, two modes, and a new RECORD."""
     (info,) = tree.glob("*.dist-info")
     record = info / "RECORD"
@@ -128,7 +122,7 @@ def _pack(tree: Path, wheel: Path, epoch: int, compression: int) -> None:
         writer.writerow([record.relative_to(tree), "", ""])
     with zipfile.ZipFile(wheel, "w") as archive:
         for path in [*files, record]:
-            member = zipfile.ZipInfo(str(path.relative_to(tree)), time.gmtime(epoch)[:6])
+            member = zipfile.ZipInfo(str(path.relative_to(tree)), time.gmtime(seconds)[:6])
             member.external_attr = (stat.S_IFREG | (0o755 if path.stat().st_mode & 0o100 else 0o644)) << 16
             archive.writestr(member, path.read_bytes(), compression)
 

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from . import paths, protocol
 
+_EARLIEST_ZIP_TIME = 315532800
+
 
 class StepFailed(Exception):
     def __init__(self, message: str, hint: str = "") -> None:
@@ -49,6 +51,11 @@ def evaluate(variables: Mapping[str, str], assignments: Sequence[Sequence[str]],
             raise StepFailed(f"cannot evaluate the variable {name}={word}")
         env[name] = os.fsdecode(done.stdout)
     return env
+
+
+def epoch(env: Mapping[str, str]) -> int:
+    """The time of an archive's members."""
+    return max(int(env.get("SOURCE_DATE_EPOCH") or protocol.EPOCH), _EARLIEST_ZIP_TIME)
 
 
 def index_libraries(folders: Sequence[str] = ()) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 import zipfile
 from pathlib import Path
 
@@ -18,6 +19,9 @@ def run(request: protocol.Test, _reply: protocol.Reply) -> None:
     # Python 3.15 complains of a folder on its path that does not exist.
     os.makedirs(paths.STARTUP)
     copy_tree(paths.SOURCE, paths.PROJECT)
+    if os.path.isdir(paths.CHECKOUT):
+        # Its status tells only of a link in the checkout that is a folder in the sdist.
+        subprocess.run(["cp", "-R", "-T", "--update=none", "--preserve=mode,timestamps", paths.CHECKOUT, paths.PROJECT])
     index_libraries(request.library_folders)
     env = evaluate(request.variables, request.assignments, request.project)
     if request.before_test:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from typing import Annotated, TypeVar
+from urllib.parse import quote
 
 import msgspec
 import tomli_w
@@ -45,6 +46,12 @@ class CondaPin(_Record, frozen=True):
     def name_version_build(self) -> list[str]:
         return self.file.removesuffix(".conda").removesuffix(".tar.bz2").rsplit("-", 2)
 
+    @property
+    def purl(self) -> str:
+        name, version, build = map(quote, self.name_version_build)
+        kind = "conda" if self.file.endswith(".conda") else "tar.bz2"
+        return f"pkg:conda/{name}@{version}?build={build}&channel={self.channel}&subdir={self.platform}&type={kind}"
+
 
 class PythonPin(_Record, frozen=True):
     """A wheel or an sdist from a package index."""
@@ -56,6 +63,12 @@ class PythonPin(_Record, frozen=True):
     @property
     def is_wheel(self) -> bool:
         return self.file.endswith(".whl")
+
+    @property
+    def purl(self) -> str:
+        stem = self.file.removesuffix(".zip").removesuffix(".tar.gz")
+        version = stem.split("-")[1] if self.is_wheel else stem.rpartition("-")[2]
+        return f"pkg:pypi/{self.name}@{quote(version)}?file_name={quote(self.file)}"
 
 
 class PartLock(_Record, frozen=True):
@@ -100,6 +113,15 @@ class ProjectLock(_Record, frozen=True):
     resolutions: tuple[Resolution, ...] = ()
     packages: tuple[PartLock, ...] = ()
     toolchains: tuple[PartLock, ...] = ()
+
+    def before(self, other: "ProjectLock") -> "ProjectLock":
+        """A lock that answers as this one does, and otherwise as the other."""
+        return msgspec.structs.replace(
+            self,
+            resolutions=(*self.resolutions, *other.resolutions),
+            packages=(*self.packages, *other.packages),
+            toolchains=(*self.toolchains, *other.toolchains),
+        )
 
 
 _R = TypeVar("_R", bound=_Record)

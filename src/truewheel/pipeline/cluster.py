@@ -10,17 +10,15 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
-
-import msgspec
 
 from truewheel.errors import Interrupted, MachineError, explained
 from truewheel.locks import toolchains
 from truewheel.locks.model import VERSION, ProjectLock
 from truewheel.observer import Observer
-from truewheel.pipeline.delivery import Delivery
+from truewheel.pipeline.delivery import Delivery, gather_symbols
 from truewheel.pipeline.job import Collaborators, run_job
 from truewheel.pipeline.options import Options
 from truewheel.pipeline.reuse import own_code
@@ -56,15 +54,15 @@ class _Task:
 class _Outcome:
     result: JobResult
     is_needed: bool
-    log: bytes
-    wheel: bytes
+    log: bytes = b""
+    # The wheel and its symbols, by name.
+    files: dict[str, bytes] = field(default_factory=dict)
 
 
 def run_on_cluster(
     pending: Sequence[JobResult],
     workshop: Workshop,
     shared: Collaborators,
-    lock: ProjectLock | None,
     ended: Callable[..., None],
 ) -> None:
     address, scope = workshop.options.scheduler, workshop.scope
@@ -83,10 +81,9 @@ def run_on_cluster(
         futures = {}
         for results in units.values():
             job, snapshot = results[0].job, workshop.snapshot(results[0].job)
-            pins = _pins(workshop, [result.job for result in results], lock)
-            task = _Task(
-                results, workshop.options, pins, list(snapshot.git_objects), snapshot.left_out, own_code(), stop.name
-            )
+            pins = _pins(workshop, [result.job for result in results])
+            places = list((snapshot.checkout or snapshot).git_objects)
+            task = _Task(results, workshop.options, pins, places, snapshot.left_out, own_code(), stop.name)
             source = sources[job.settings.include_ignored]
             futures[client.submit(_work, task, source, key=f"{job.name}-{stop.name}")] = results
             for result in results:
@@ -103,24 +100,23 @@ def run_on_cluster(
                     ended(outcome.result, is_needed=outcome.is_needed)
 
 
-def _pins(workshop: Workshop, jobs: Sequence[Job], lock: ProjectLock | None) -> ProjectLock:
+def _pins(workshop: Workshop, jobs: Sequence[Job]) -> ProjectLock:
     """The project's lock, and then whatever else this machine would build with, so that the bytes are the same."""
-    lock = lock or ProjectLock(VERSION, jobs[0].project)
+    lock = workshop.provisioner.pins.lock or ProjectLock(VERSION, jobs[0].project)
     if workshop.options.locked:
         return lock
     remembered = [workshop.provisioner.pins.remembered(str(job.python)) for job in jobs]
-    return msgspec.structs.replace(
-        lock,
-        resolutions=(*lock.resolutions, *(entry for resolutions, _ in remembered for entry in resolutions)),
-        packages=(*lock.packages, *remembered[0][1]),
-        toolchains=(*lock.toolchains, *map(toolchains.read_lock, toolchains.names())),
-    )
+    resolutions = tuple(entry for entries, _ in remembered for entry in entries)
+    built_in = tuple(map(toolchains.read_lock, toolchains.names()))
+    return lock.before(ProjectLock(VERSION, lock.project, {}, resolutions, tuple(remembered[0][1]), built_in))
 
 
 def _pack(snapshot: Snapshot) -> bytes:
     with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w:gz", compresslevel=1) as tar:
         tar.add(snapshot.folder, "source")
-        for number, folder in enumerate(snapshot.git_objects.values()):
+        if snapshot.checkout:
+            tar.add(snapshot.checkout.folder, "checkout")
+        for number, folder in enumerate((snapshot.checkout or snapshot).git_objects.values()):
             tar.add(folder, f"objects{number}")
     return packed.getvalue()
 
@@ -130,11 +126,11 @@ def _outcomes(future: Any, results: list[JobResult], workshop: Workshop) -> list
         outcomes, sent = future.result()
     except Exception as caught:
         if workshop.scope.cancelled:
-            return [_Outcome(replace(result, cancelled=True), True, b"", b"") for result in results]
+            return [_Outcome(replace(result, cancelled=True), True) for result in results]
         error = Interrupted() if workshop.scope.whole.cancelled else caught
         if not isinstance(error, Interrupted | MachineError):
             error = MachineError(f"the cluster could not run it: {type(caught).__name__}: {caught}")
-        return [_Outcome(replace(it, failure=Failure.of(explained(error), "start")), True, b"", b"") for it in results]
+        return [_Outcome(replace(it, failure=Failure.of(explained(error), "start")), True) for it in results]
     # A worker's clock may differ from this one.
     return [replace(outcome, result=_shifted(outcome.result, time.time() - sent)) for outcome in outcomes]
 
@@ -154,8 +150,9 @@ def _receive(outcome: _Outcome, workshop: Workshop, shared: Collaborators) -> No
     if result.wheel and result.answers:
         workshop.provisioner.pins.remember(result.answers)
         with workshop.provisioner.store.scratch() as scratch:
-            (wheel := scratch / result.wheel.path.name).write_bytes(outcome.wheel)
-            result.wheel = shared.delivery.deliver(result.job, wheel)
+            for name, content in outcome.files.items():
+                (scratch / Path(name).name).write_bytes(content)
+            result.wheel = shared.delivery.deliver(result.job, scratch / result.wheel.path.name, scratch)
 
 
 def _work(task: _Task, source: bytes) -> tuple[list[_Outcome], float]:
@@ -184,16 +181,20 @@ def _run(task: _Task, source: bytes, store: Store) -> list[_Outcome]:
             tar.extractall(scratch, filter="tar")
         objects = {place: scratch / f"objects{number}" for number, place in enumerate(task.git_places)}
         jobs = [result.job for result in task.results]
-        snapshots = {jobs[0].settings.include_ignored: Snapshot(scratch / "source", objects, task.left_out)}
+        snapshot = Snapshot(scratch / "source", objects, task.left_out)
+        if (scratch / "checkout").exists():
+            snapshot = replace(snapshot, git_objects={}, checkout=replace(snapshot, folder=scratch / "checkout"))
+        snapshots = {jobs[0].settings.include_ignored: snapshot}
         cores = max(1, len(os.sched_getaffinity(0)) // distributed.get_worker().state.nthreads)
         workshop = equip_workshop(replace(task.options, cores=cores), task.lock, snapshots, store, scratch)
         workshop.provisioner.pins.is_relocking = True
         may_fail = [result.job.name for result in task.results if result.may_fail]
-        shared = Collaborators(Sharing(jobs), Delivery(scratch / "out"), None, None, may_fail)
+        shared = Collaborators(Sharing(jobs), Delivery(scratch / "out", scratch / "symbols"), None, None, may_fail)
         outcomes = []
         for theirs in task.results:
             is_needed = run_job(result := replace(theirs, log=scratch / "log"), workshop, shared)
             log = result.log.read_bytes() if is_needed else b""
-            wheel = Path(result.wheel.path).read_bytes() if result.wheel else b""
-            outcomes.append(_Outcome(replace(result, log=theirs.log), is_needed, log, wheel))
+            made = {result.wheel.path.name: result.wheel.path, **gather_symbols(result.wheel)} if result.wheel else {}
+            files = {name: path.read_bytes() for name, path in made.items()}
+            outcomes.append(_Outcome(replace(result, log=theirs.log), is_needed, log, files))
         return outcomes

@@ -1,6 +1,8 @@
-"""Putting finished wheels in the output folder."""
+"""Putting finished wheels in the output folder, and their debug symbols in theirs."""
 
+import re
 import shutil
+from collections.abc import Collection
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -9,11 +11,13 @@ from truewheel.errors import JobError
 from truewheel.files import replacing, sha256_of
 from truewheel.plan.jobs import Job
 from truewheel.results import Wheel
+from truewheel.sandbox.session import output_path
 
 
 class Delivery:
-    def __init__(self, out: Path) -> None:
+    def __init__(self, out: Path, symbols: Path) -> None:
         self._out = out
+        self._symbols = symbols
         self._writers: dict[Path, str] = {}
 
     def earlier_wheels(self, job: Job) -> list[Path]:
@@ -25,13 +29,37 @@ class Delivery:
             if canonicalize_name(path.name.partition("-")[0]) == job.project and path not in self._writers
         ]
 
-    def deliver(self, job: Job, wheel: Path) -> Wheel:
+    def deliver(self, job: Job, wheel: Path, symbols: Path) -> Wheel:
+        """`symbols` is a folder of files that are named by build id. It need not exist."""
         path = self._out / job.label / wheel.name
         if (writer := self._writers.setdefault(path, job.name)) != job.name:
             raise JobError(f"{writer} has written {path} already", hint="two jobs must not give a wheel the same name")
-        with replacing(path) as partial:
-            shutil.copyfile(wheel, partial)
+        names = sorted(file.name for file in symbols.glob("*") if re.fullmatch(r"[0-9a-f]{4,}\.debug", file.name))
+        # The layout that debuggers search.
+        copies = {self._symbols / ".build-id" / name[:2] / name[2:]: output_path(symbols, name) for name in names}
+        self._forget_symbols(wheel.name, copies)
+        for copy, original in {**copies, path: wheel}.items():
+            with replacing(copy) as partial:
+                shutil.copyfile(original, partial)
         python, abi, platforms = wheel.stem.split("-")[-3:]
         # The other platforms of a compressed tag are older spellings of this one.
         platform = max(platforms.split("."), key=lambda name: name.startswith("manylinux_"))
-        return Wheel(path, f"{python}-{abi}-{platform}", wheel.stat().st_size, sha256_of(wheel))
+        return Wheel(path, f"{python}-{abi}-{platform}", wheel.stat().st_size, sha256_of(wheel), tuple(copies))
+
+    def _forget_symbols(self, wheel: str, new: Collection[Path]) -> None:
+        """Those that only the wheel's last build had. A list for each wheel says which are whose."""
+        if not new:
+            return
+        listing = self._symbols / f"{wheel}.txt"
+        earlier = set(listing.read_text().split()) if listing.exists() else set()
+        with replacing(listing) as partial:
+            partial.write_text("".join(f"{path.relative_to(self._symbols)}\n" for path in new))
+        unused = earlier.difference(*(other.read_text().split() for other in self._symbols.glob("*.whl.txt")))
+        for path in self._symbols.glob(".build-id/*/*.debug") if unused else ():
+            if str(path.relative_to(self._symbols)) in unused:
+                path.unlink(missing_ok=True)
+
+
+def gather_symbols(wheel: Wheel) -> dict[str, Path]:
+    """Its delivered symbols, by the names that `deliver` expects."""
+    return {path.parent.name + path.name: path for path in wheel.symbols}

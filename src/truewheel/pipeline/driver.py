@@ -31,7 +31,8 @@ from truewheel.source.snapshot import Snapshot
 _REPAIR = "repair.json"
 
 
-def build_with_cibuildwheel(supply: Supply, snapshot: Snapshot) -> Path:
+def build_with_cibuildwheel(supply: Supply, snapshot: Snapshot, symbols: Path) -> Path:
+    """Returns the wheel. Its debug symbols are left in the folder `symbols`."""
     job, session = supply.job, supply.session
     if not shutil.which("docker"):
         raise MachineError("cibuildwheel needs the docker program, which is not installed")
@@ -44,7 +45,7 @@ def build_with_cibuildwheel(supply: Supply, snapshot: Snapshot) -> Path:
         os.link(wheel, inputs / name)
     (inputs / _REPAIR).write_bytes(msgspec.json.encode(asdict(commands.repair(job))))
     session.sandbox.prepare(root := image_root([job], supply.provisioner, session))
-    config = _config(job, image_name(root), {paths.WHEELS: inputs, **snapshot.git_objects})
+    config = _config(job, image_name(root), {paths.WHEELS: inputs, **snapshot.git_objects}, symbols)
     (inputs / "config.toml").write_text(tomli_w.dumps({"tool": {"cibuildwheel": config}}), encoding="utf-8")
 
     session.step("build")
@@ -75,7 +76,13 @@ def build_with_cibuildwheel(supply: Supply, snapshot: Snapshot) -> Path:
     return next(out.glob("*.whl"))
 
 
-def _config(job: Job, image: str, mounts: dict[str, Path]) -> dict[str, Any]:
+def _mount(path: Path, at: str, *options: str) -> str:
+    """Docker reads it as a line of CSV. `--volume` could not name a path that has a colon."""
+    source = str(path).replace('"', '""')
+    return ",".join(["--mount=type=bind", f'"source={source}"', f"target={at}", *options])
+
+
+def _config(job: Job, image: str, mounts: dict[str, Path], symbols: Path) -> dict[str, Any]:
     own = {
         name: value for name, value in commands.build_variables(job, 1).items() if name in commands.PORTABLE_VARIABLES
     }
@@ -85,7 +92,7 @@ def _config(job: Job, image: str, mounts: dict[str, Path]) -> dict[str, Any]:
     ]
     install = f"find {paths.WHEELS} -name '*.whl' -exec python -m pip install -q --no-deps {{}} +"
     repair = f"cd {paths.GUEST_PARENT} && {paths.FRONTEND}/bin/python -m guest.repair {paths.WHEELS}/{_REPAIR}"
-    volumes = [f"--volume={path}:{at}:ro" for at, path in mounts.items()]
+    volumes = [_mount(path, at, "readonly") for at, path in mounts.items()] + [_mount(symbols, paths.DEBUG_SYMBOLS)]
     return {
         f"manylinux-{job.target.name}-image": image,
         "container-engine": {"name": "docker", "create-args": ["--network=none", *volumes], "disable-host-mount": True},

@@ -95,7 +95,7 @@ def _system_files(job: Job, place: Place, store: Store, session: Session) -> Tre
         for link, target in links.items():
             at(link).symlink_to(target)
         at(paths.COMPILER).write_bytes(marshal.dumps(wrapper, 4))
-        write_etc(folder / "etc", 0, 0, emulates=place.emulates)
+        write_etc(folder / "etc", 0, 0, place.preloads)
         at("/etc/ld.so.conf").write_text("".join(f"{path}\n" for path in libraries))
         index = ["/sbin/ldconfig", "-X", "-f", f"{paths.JOB}/ld.so.conf", "-C", f"{paths.JOB}/ld.so.cache"]
         session.call(place, protocol.Run([index]), [Tree(folder / "etc", paths.JOB, writable=True)])

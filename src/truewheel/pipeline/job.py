@@ -15,11 +15,18 @@ from truewheel.pipeline.sharing import Sharing, is_for_one_python
 from truewheel.pipeline.supply import Supply
 from truewheel.pipeline.workshop import Workshop
 from truewheel.plan.requirements import add_wheel_requirements
-from truewheel.results import Check, JobResult
+from truewheel.results import Check, Contents, JobResult
 from truewheel.sandbox.session import Session
 from truewheel.source.snapshot import Snapshot
 from truewheel.stages import audit, test
-from truewheel.stages.audit import Contents
+
+
+@dataclass(frozen=True)
+class _Built:
+    wheel: Path
+    contents: Contents
+    symbols: Path
+    source_for_tests: Snapshot
 
 
 @dataclass(frozen=True)
@@ -48,10 +55,11 @@ def restore_job(result: JobResult, shared: Collaborators) -> bool:
         result.rebuilt_because = "the Pythons that share its wheel changed"
         return False
     sharing.announce(job, stored.contents)
-    result.wheel = shared.delivery.deliver(job, folder / stored.contents.name)
+    result.wheel = shared.delivery.deliver(job, folder / stored.contents.name, folder)
     with replacing(result.log) as partial:
         partial.write_bytes(b"Nothing changed, so this is the stored log.\n" + (folder / "log").read_bytes())
     result.cached, result.checks, result.findings = True, stored.checks, stored.findings
+    result.contents, result.answers = stored.contents, stored.answers
     result.notes, result.steps = [*job.notes, *stored.notes], [("restore", start, time.time())]
     result.serves = [served.name for served in sharing.served_by(job, stored.contents)[1:]]
     shared.reuse.remember(job)
@@ -66,14 +74,15 @@ def run_job(result: JobResult, workshop: Workshop, shared: Collaborators) -> boo
             return False
         with workshop.attempt(result, scenes=shared.scenes) as supply:
             build = _build if workshop.options.driver == "truewheel" else _build_with_cibuildwheel
-            wheel, contents, source = build(supply, workshop.snapshot(job), result)
+            built = build(supply, workshop.snapshot(job), result)
+            result.contents = contents = built.contents
             if not is_for_one_python(contents, job) and sharing.provider(job):
                 return False
             sharing.announce(job, contents)
             result.serves = [served.name for served in sharing.served_by(job, contents)[1:]]
             for served in sharing.served_by(job, contents):
                 try:
-                    _check(replace(supply, job=served), wheel, contents, source, result)
+                    _check(replace(supply, job=served), built, result)
                 except JobError as error:
                     if served.name == job.name or served.name not in shared.may_fail:
                         # No cell that shares the wheel gets it, so all of them must be able to do without.
@@ -81,8 +90,10 @@ def run_job(result: JobResult, workshop: Workshop, shared: Collaborators) -> boo
                         raise
                     result.excused.append(served.name)
                     supply.session.note(f"{served.name} failed, as it is allowed to: {error.message}")
+            if workshop.options.second_look:
+                supply.discover_sdists()
             supply.session.step("deliver")
-            result.wheel = shared.delivery.deliver(job, wheel)
+            result.wheel = shared.delivery.deliver(job, built.wheel, built.symbols)
         if not result.wheel:
             # It may have started before an earlier wheel was known to serve its Python.
             return bool(result.checks) or not sharing.provider(job)
@@ -94,12 +105,11 @@ def run_job(result: JobResult, workshop: Workshop, shared: Collaborators) -> boo
 
 def keep_result(result: JobResult, shared: Collaborators) -> None:
     """Of a job that has just passed."""
-    if shared.reuse and result.wheel and result.answers and not result.excused:
-        contents = audit.read_wheel(result.wheel.path)
-        shared.reuse.keep(result, contents, result.answers, shared.sharing.served_by(result.job, contents))
+    if shared.reuse and result.wheel and result.contents and not (result.cached or result.excused):
+        shared.reuse.keep(result, shared.sharing.served_by(result.job, result.contents))
 
 
-def _build(supply: Supply, snapshot: Snapshot, result: JobResult) -> tuple[Path, Contents, Snapshot]:
+def _build(supply: Supply, snapshot: Snapshot, result: JobResult) -> _Built:
     job, session = supply.job, supply.session
     build = supply.new_build(snapshot)
     try:
@@ -111,14 +121,15 @@ def _build(supply: Supply, snapshot: Snapshot, result: JobResult) -> tuple[Path,
         raise
     finally:
         result.compiles = session.compiles
-    return build.wheel(), _audit(build.wheel(), build.function_names, session, result), build.source_for_tests()
+    contents = _audit(build.wheel(), build.function_names, session, result)
+    return _Built(build.wheel(), contents, build.symbols(), build.source_for_tests())
 
 
-def _build_with_cibuildwheel(supply: Supply, snapshot: Snapshot, result: JobResult) -> tuple[Path, Contents, Snapshot]:
+def _build_with_cibuildwheel(supply: Supply, snapshot: Snapshot, result: JobResult) -> _Built:
     from truewheel.pipeline.driver import build_with_cibuildwheel
 
-    wheel = build_with_cibuildwheel(supply, snapshot)
-    return wheel, _audit(wheel, lambda _member: {}, supply.session, result), snapshot
+    wheel = build_with_cibuildwheel(supply, snapshot, symbols := supply.session.folder())
+    return _Built(wheel, _audit(wheel, lambda _member: {}, supply.session, result), symbols, snapshot)
 
 
 def _audit(wheel: Path, names: Callable[[str], Mapping[int, str]], session: Session, result: JobResult) -> Contents:
@@ -137,8 +148,8 @@ def _judge(findings: list[Finding], session: Session, result: JobResult) -> None
     audit.refuse_errors(findings)
 
 
-def _check(supply: Supply, wheel: Path, contents: Contents, source: Snapshot, result: JobResult) -> None:
-    job, session, provisioner = supply.job, supply.session, supply.provisioner
+def _check(supply: Supply, built: _Built, result: JobResult) -> None:
+    job, session, provisioner, wheel = supply.job, supply.session, supply.provisioner, built.wheel
     glibc = test.promised_glibc(job, wheel)
     session.step("load")
     session.write(f"on Python {job.python} and glibc {glibc}")
@@ -148,11 +159,11 @@ def _check(supply: Supply, wheel: Path, contents: Contents, source: Snapshot, re
     _judge(audit.float_mode_findings(loading.change_float_mode, job, result.findings), session, result)
     if job.runs_tests:
         session.step("provision")
-        needs = add_wheel_requirements(job.test_needs, contents.metadata, job.settings.test_extras)
+        needs = add_wheel_requirements(job.test_needs, built.contents.metadata, job.settings.test_extras)
         check.tested_glibc = test.glibc_for_tests(job, glibc, supply.pins(needs))
         place = provisioner.bare_place(session, job, check.tested_glibc, for_tests=True)
         environment = supply.environment(place.root, needs)
         session.step("test")
         session.write(f"on Python {job.python} and glibc {check.tested_glibc}")
-        test.run_tests(job, wheel, source, environment, place, session, check, supply.cores.share())
+        test.run_tests(job, wheel, built.source_for_tests, environment, place, session, check, supply.cores.share())
     check.ok = True

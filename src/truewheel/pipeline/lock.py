@@ -10,38 +10,37 @@ from truewheel.locks import toolchains
 from truewheel.locks.model import VERSION, PartLock, ProjectLock, PythonPin, Wanted, read_record, write_record
 from truewheel.observer import Observer
 from truewheel.pipeline.options import Options
-from truewheel.pipeline.supply import Supply
 from truewheel.pipeline.workshop import Workshop, open_workshop
 from truewheel.plan import parts
 from truewheel.plan.jobs import Job, plan_jobs
-from truewheel.plan.requirements import add_wheel_requirements
+from truewheel.plan.requirements import add_requirements, add_wheel_requirements
 from truewheel.pythons import PYTHONS
 from truewheel.results import JobResult
 from truewheel.source.project import Project, open_project
 from truewheel.store.disk import Store
 from truewheel.store.downloads import Downloads
 from truewheel.store.pins import Answers
-from truewheel.targets import BUILD_MACHINE, GLIBCS, TARGETS
+from truewheel.targets import BUILD_MACHINE, GLIBCS
 
-_FILE = "truewheel.lock"
+FILE = "truewheel.lock"
 
 
 def _lock_path(project: Project) -> Path:
     """An sdist cannot be written to, so its lock is in the current folder."""
-    return Path(_FILE) if project.archive else project.folder / _FILE
+    return Path(FILE) if project.archive else project.folder / FILE
 
 
 def find_lock(project: Project, *, required: bool = False) -> ProjectLock | None:
     if (
         project.archive
-        and Path(_FILE).exists()
-        and (lock := read_record(Path(_FILE), ProjectLock)).project == project.name
+        and Path(FILE).exists()
+        and (lock := read_record(Path(FILE), ProjectLock)).project == project.name
     ):
         return lock
-    if path := project.find(_FILE):
+    if path := project.find(FILE):
         return read_record(path, ProjectLock)
     if required:
-        raise LockError(f"--locked needs a {_FILE} for {project.name}, and there is none", hint="run: truewheel lock")
+        raise LockError(f"--locked needs a {FILE} for {project.name}, and there is none", hint="run: truewheel lock")
     return None
 
 
@@ -55,7 +54,7 @@ def lock_project(
         jobs = plan(project) if plan else plan_jobs(project, options.configs, options.pythons, default_all=True)
         path = _lock_path(project)
         if project.archive and path.exists() and (other := read_record(path, ProjectLock).project) != project.name:
-            raise LockError(f"the {_FILE} in this folder is {other}'s", hint="lock the sdist from another folder")
+            raise LockError(f"the {FILE} in this folder is {other}'s", hint="lock the sdist from another folder")
         earlier = find_lock(project)
         workshop = open_workshop(project, jobs, options, None if options.refresh else earlier, store, scratch)
         workshop.provisioner.pins.is_relocking = True
@@ -63,13 +62,13 @@ def lock_project(
         answers: dict[str, Answers] = {}
         with ThreadPoolExecutor(options.cores) as pool:
             results = list(pool.map(lambda job: _discover(job, workshop, answers), jobs))
-    lock = _merged(earlier or ProjectLock(VERSION, project.name), project.name, answers)
+    lock = merged_lock(earlier or ProjectLock(VERSION, project.name), project.name, answers)
     if not (failed := [result for result in results if result.failure]):
         write_record(path, lock, "truewheel lock")
     return path, lock, failed
 
 
-def _merged(earlier: ProjectLock, project: str, answers: dict[str, Answers]) -> ProjectLock:
+def merged_lock(earlier: ProjectLock, project: str, answers: dict[str, Answers]) -> ProjectLock:
     """The pins of these jobs, and of the earlier lock's other jobs."""
     jobs = dict(earlier.jobs)
     resolutions = {entry.key: entry for entry in earlier.resolutions}
@@ -106,22 +105,12 @@ def _discover(job: Job, workshop: Workshop, answers: dict[str, Answers]) -> JobR
             supply.pins(add_wheel_requirements(job.test_needs, reply.metadata, job.settings.test_extras))
             for name, spec in parts.test_packages(job).items():
                 pins.packages(name, spec)
-        _discover_sdists(supply)
+        # For a release, which makes an sdist first.
+        supply.pins(add_requirements(job.build_needs, reply.sdist_requires))
+        supply.discover_sdists()
         answers[job.name] = pins.answers
     store.observer.ended(job.name, result.outcome if result.failure else "locked")
     return result
-
-
-def _discover_sdists(supply: Supply) -> None:
-    """Requirements that are sdists have build requirements of their own, which a stored wheel would hide."""
-    seen: set[tuple[PythonPin, str]] = set()
-    while True:
-        mine = supply.provisioner.pins.answers.resolutions.values()
-        if not (sdists := {(pin, it.wanted.target) for it in mine for pin in it.files if not pin.is_wheel} - seen):
-            return
-        for pin, target in sdists:
-            supply.build_requirement(pin, TARGETS[target], "metadata")
-        seen |= sdists
 
 
 def lock_toolchain(name: str, observer: Observer) -> Path:

@@ -27,6 +27,8 @@ class Options:
     # The address of a Dask scheduler.
     scheduler: str = ""
     driver: str = "truewheel"
+    # A release's second build. It sees another date, and asks for every pin that a stored wheel would hide.
+    second_look: bool = False
 
     @property
     def layers(self) -> list[Layer]:

@@ -18,10 +18,10 @@ import msgspec
 import truewheel
 from truewheel.audit.findings import Finding
 from truewheel.files import digest, replacing, sha256_of
+from truewheel.pipeline.delivery import gather_symbols
 from truewheel.plan.jobs import Job
-from truewheel.results import Check, JobResult
+from truewheel.results import Check, Contents, JobResult
 from truewheel.source.snapshot import Snapshot
-from truewheel.stages.audit import Contents
 from truewheel.store.disk import Store
 from truewheel.store.pins import Answers, Pins
 
@@ -40,7 +40,8 @@ class Inputs(msgspec.Struct):
 class Stored(msgspec.Struct):
     version: int
     contents: Contents
-    sha256: str
+    # The SHA-256 of the wheel, of its symbols and of the log, by name.
+    files: dict[str, str]
     answers: Answers
     # The jobs that it was tested for: several, for an abi3 wheel.
     served: str
@@ -67,6 +68,11 @@ def _describe_job(job: Job) -> dict[str, str]:
     return described | {"whether tests run": digest(job.runs_tests), "the plan of the job": digest(rest)}
 
 
+def _describe_source(snapshot: Snapshot) -> dict[str, str]:
+    checkout = _describe_files(snapshot.checkout.folder) if snapshot.checkout else {}
+    return _describe_files(snapshot.folder) | {f"(checkout)/{name}": it for name, it in checkout.items()}
+
+
 def _describe_files(folder: Path) -> dict[str, str]:
     """Of the snapshot, which is all that a job can see. That includes the HEAD, tags and index of its git."""
     found = {}
@@ -85,7 +91,7 @@ class Reuse:
         self._store = store
         self._pins = pins
         self._gpus = gpus
-        self._files = {include: _describe_files(snapshot.folder) for include, snapshot in sources.items()}
+        self._files = {include: _describe_source(snapshot) for include, snapshot in sources.items()}
         self._digests = {include: digest(files) for include, files in self._files.items()}
 
     def _inputs(self, job: Job) -> Inputs:
@@ -108,25 +114,30 @@ class Reuse:
             return self._what_changed(job)
         try:
             stored = msgspec.json.decode((entry / "result.json").read_bytes(), type=Stored)
-            is_whole = sha256_of(entry / stored.contents.name) == stored.sha256 and (entry / "log").exists()
+            is_whole = all(sha256_of(entry / name) == sha256 for name, sha256 in stored.files.items())
         except (OSError, msgspec.DecodeError):
             is_whole = False
         if not is_whole:
             return "the stored result is damaged"
         return self._pins.what_changed(stored.answers) or (stored, entry)
 
-    def keep(self, result: JobResult, contents: Contents, answers: Answers, served: list[Job]) -> None:
+    def keep(self, result: JobResult, served: list[Job]) -> None:
         assert result.wheel
+        assert result.contents
+        assert result.answers
         checks = [replace(check, timings=[]) for check in result.checks]
         notes = result.notes[len(result.job.notes) :]
-        stored = Stored(
-            _VERSION, contents, result.wheel.sha256, answers, name_jobs(served), checks, result.findings, notes
-        )
+        originals = {result.contents.name: result.wheel.path, "log": result.log, **gather_symbols(result.wheel)}
         entry = self._entry(result.job)
         with self._store.scratch() as scratch:
             (partial := scratch / "entry").mkdir()
-            shutil.copyfile(result.wheel.path, partial / contents.name)
-            shutil.copyfile(result.log, partial / "log")
+            files = {name: sha256_of(Path(shutil.copyfile(path, partial / name))) for name, path in originals.items()}
+            if files[result.contents.name] != result.wheel.sha256:
+                # Another run has written to the same output folder since.
+                return
+            stored = Stored(
+                _VERSION, result.contents, files, result.answers, name_jobs(served), checks, result.findings, notes
+            )
             (partial / "result.json").write_bytes(msgspec.json.encode(stored))
             with self._store.lock(f"results-{entry.name}"):
                 self._store.remove(entry)

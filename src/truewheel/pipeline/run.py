@@ -1,7 +1,8 @@
-"""`truewheel build`: all the jobs of one source, and their reports."""
+"""All the jobs of one source, and their reports."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from truewheel.pipeline.options import Options
 from truewheel.pipeline.reuse import Reuse
 from truewheel.pipeline.scenes import Scenes
 from truewheel.pipeline.sharing import Sharing
-from truewheel.pipeline.workshop import open_workshop
+from truewheel.pipeline.workshop import Workshop, open_workshop
 from truewheel.plan.jobs import Job, plan_jobs
 from truewheel.profile import machine, model
 from truewheel.profile.record import record
@@ -23,6 +24,7 @@ from truewheel.results import Failure, JobResult, Run
 from truewheel.source.project import Project, open_project
 from truewheel.store.disk import Store
 
+SYMBOLS = "symbols"
 _SHARED = "shares the wheel of an earlier Python"
 
 
@@ -39,47 +41,61 @@ def build_wheels(
     options: Options, out: Path, reports: Path, observer: Observer, plan: Callable[[Project], Agenda] | None = None
 ) -> Run:
     """Without a `plan`, the options name one stack. Failures are in the result, and the reports are always written."""
-
-    def one_stack(project: Project) -> Agenda:
-        return Agenda(plan_jobs(project, options.configs, options.pythons, tests=options.tests, above=options.layers))
-
-    run = Run(str(options.source), reports, machine.process_start(), options.cores)
-    run.finish("imports")
-    for folder in (out, reports):
-        folder.mkdir(parents=True, exist_ok=True)
+    out.mkdir(parents=True, exist_ok=True)
     store = Store(observer)
-    try:
-        with machine.sampling(run.samples), store.scratch() as scratch:
-            _run(run, plan or one_stack, options, out, store, scratch)
-    except Exception as caught:
-        run.failure = Failure.of(explained(caught), "start")
-    run.finish("clean up")
-    trace = record(run)
-    summary.write(run, reports / "run.json")
-    junit.write(run, reports / "junit.xml")
-    model.write_trace(trace, reports / model.FILE)
-    html.write(run, trace, reports / "report.html")
+    with recording(options, reports) as run, store.scratch() as scratch:
+        project = open_project(options.source, scratch / "sdist")
+        if plan:
+            agenda = plan(project)
+        else:
+            agenda = Agenda(
+                plan_jobs(project, options.configs, options.pythons, tests=options.tests, above=options.layers)
+            )
+        lock = find_lock(project, required=options.locked)
+        run.finish("plan")
+        workshop = open_workshop(project, agenda.jobs, options, lock, store, scratch, outputs=[out, reports])
+        run_jobs(run, agenda, workshop, Delivery(out, reports / SYMBOLS))
     return run
 
 
-def _run(run: Run, plan: Callable[[Project], Agenda], options: Options, out: Path, store: Store, scratch: Path) -> None:
-    project = open_project(options.source, scratch / "sdist")
-    agenda = plan(project)
-    jobs, run.not_run = agenda.jobs, list(agenda.not_run)
+@contextmanager
+def recording(options: Options, reports: Path) -> Iterator[Run]:
+    """What goes wrong in the block becomes the run's failure. Its reports are written in any case."""
+    run = Run(str(options.source), reports, machine.process_start(), options.cores)
+    run.finish("imports")
+    reports.mkdir(parents=True, exist_ok=True)
+    try:
+        with machine.sampling(run.samples):
+            yield run
+    except Exception as caught:
+        run.failure = Failure.of(explained(caught), "start")
+    run.finish("clean up")
+    write_reports(run, reports)
+
+
+def write_reports(run: Run, folder: Path) -> None:
+    trace = record(run)
+    summary.write(run, folder / "run.json")
+    junit.write(run, folder / "junit.xml")
+    model.write_trace(trace, folder / model.FILE)
+    html.write(run, trace, folder / "report.html")
+
+
+def run_jobs(run: Run, agenda: Agenda, workshop: Workshop, delivery: Delivery) -> None:
+    options, store, jobs = workshop.options, workshop.provisioner.store, agenda.jobs
+    run.not_run = list(agenda.not_run)
     for note in dict.fromkeys(note for job in jobs for note in job.notes):
         store.observer.note(note)
-    lock = find_lock(project, required=options.locked)
-    run.finish("plan")
-    workshop = open_workshop(project, jobs, options, lock, store, scratch, outputs=[out, run.reports])
     reuses = options.cache and options.driver == "truewheel"
-    reuse = Reuse(store, workshop.provisioner.pins, workshop.snapshots, options.gpus) if reuses else None
     shared = Collaborators(
         Sharing(jobs),
-        Delivery(out),
-        reuse,
+        delivery,
+        Reuse(store, workshop.provisioner.pins, workshop.snapshots, options.gpus) if reuses else None,
         Scenes(store, options.source),
         agenda.may_fail,
-        "of --driver" if options.cache else "of --no-cache",
+        "a release builds everything twice"
+        if options.second_look
+        else f"of --{'driver' if options.cache else 'no-cache'}",
     )
     run.finish("copy source")
     results = [
@@ -115,7 +131,7 @@ def _run(run: Run, plan: Callable[[Project], Agenda], options: Options, out: Pat
         from truewheel.pipeline.cluster import run_on_cluster
 
         run.sandbox = "dask"
-        run_on_cluster(pending, workshop, shared, lock, ended)
+        run_on_cluster(pending, workshop, shared, ended)
     elif pending:
         run.sandbox = workshop.sandbox.name
         run.finish("open sandbox")

@@ -32,7 +32,7 @@ class Scenes:
             trees = []
             for number, tree in enumerate(scene.trees):
                 # The job has its own copy of the source.
-                if tree.at == paths.SOURCE:
+                if tree.at in (paths.SOURCE, paths.CHECKOUT):
                     continue
                 if tree.path.is_relative_to(own) or tree.at == paths.CORES:
                     (shutil.copytree if tree.at == paths.CORES else shutil.move)(tree.path, folder / str(number))

@@ -9,7 +9,7 @@ from concurrent.futures import Future
 
 from truewheel.plan import tags
 from truewheel.plan.jobs import Job, supports
-from truewheel.stages.audit import Contents
+from truewheel.results import Contents
 
 
 class Sharing:

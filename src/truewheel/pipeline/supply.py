@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -31,6 +32,7 @@ class Supply:
     provisioner: Provisioner
     cores: Cores
     cache: bool
+    later_clock: bool = False
     # The sdists whose builds led here.
     chain: tuple[str, ...] = ()
 
@@ -39,17 +41,19 @@ class Supply:
         session.observer.check()
         session.step("provision")
         place = self.provisioner.build_place(session, job)
+        if self.later_clock:
+            place = self.provisioner.with_later_clock(session, job, place)
         compiler_cache = store.folder("compiler-cache", digest(job.project)) if self.cache else None
         return Build(job, snapshot, place, session, cores=self.cores, compiler_cache=compiler_cache)
 
-    def run_backend(self, build: Build, goal: str) -> Reply:
+    def run_backend(self, build: Build, goal: str, sdist: Mapping[str, str] | None = None) -> Reply:
         environment = self.environment(build.place.root, self.job.build_needs)
         self.session.step("prepare")
-        reply = build.run(goal, environment)
+        reply = build.run(goal, environment, sdist)
         if reply.backend_requires:
             self.session.step("provision")
             needs = add_requirements(self.job.build_needs, reply.backend_requires)
-            reply = build.run(goal, self.environment(build.place.root, needs))
+            reply = build.run(goal, self.environment(build.place.root, needs), sdist)
         return reply
 
     def environment(self, root: Root, wanted: Wanted) -> Path:
@@ -76,6 +80,17 @@ class Supply:
 
         return self.provisioner.pins.requirements(wanted, resolve)
 
+    def discover_sdists(self) -> None:
+        """Requirements that are sdists have build requirements of their own, which a stored wheel would hide."""
+        seen: set[tuple[PythonPin, str]] = set()
+        while True:
+            mine = self.provisioner.pins.answers.resolutions.values()
+            if not (sdists := {(pin, it.wanted.target) for it in mine for pin in it.files if not pin.is_wheel} - seen):
+                return
+            for pin, target in sdists:
+                self.build_requirement(pin, TARGETS[target], "metadata")
+            seen |= sdists
+
     def build_requirement(self, pin: PythonPin, target: Target, goal: str) -> Build:
         """Run the backend of a requirement that exists only as an sdist, with the default settings."""
         scratch = self.session.folder()
@@ -86,7 +101,7 @@ class Supply:
             job = plan_job(project, self.job.configs, self.job.python, default_settings(target.name), (), tests=False)
             observer = self.session.observer
             snapshot = take_snapshot(project, scratch / "source", never=(), include=(), observer=observer)
-            supply = replace(self, job=job, cache=False, chain=(*self.chain, pin.file))
+            supply = replace(self, job=job, cache=False, later_clock=False, chain=(*self.chain, pin.file))
             supply.run_backend(build := supply.new_build(snapshot), goal)
         except TruewheelError as error:
             error.message = f"the requirement {pin.file} has no wheel, and building one failed: {error.message}"

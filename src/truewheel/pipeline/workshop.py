@@ -58,7 +58,8 @@ class Workshop:
             try:
                 with self.cores.holding_one(self.scope):
                     self._introduce(session, result)
-                    yield Supply(job, session, self.provisioner.for_one_job(), self.cores, self.options.cache)
+                    provisioner = self.provisioner.for_one_job()
+                    yield Supply(job, session, provisioner, self.cores, self.options.cache, self.options.second_look)
             except Exception as caught:
                 self._record_failure(caught, session, result)
             ends = [*(start for _, start in session.steps[1:]), time.time()]
@@ -123,5 +124,6 @@ def equip_workshop(
     scratch: Path,
 ) -> Workshop:
     pins = Pins(store, lock, locked=options.locked, offline=options.offline, refresh=options.refresh)
+    pins.is_relocking = options.second_look
     provisioner = Provisioner(store, pins, offline=options.offline)
     return Workshop(options, provisioner, snapshots, Cores(scratch / "cores", options.cores), Scope(store.observer))

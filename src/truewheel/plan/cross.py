@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from truewheel.compilers import COMPILERS
 from truewheel.guest import paths
 from truewheel.plan import parts
 from truewheel.plan.jobs import Job
@@ -39,18 +38,3 @@ def build_variables(job: Job) -> dict[str, str]:
 def library_variables(job: Job, folders: Sequence[str]) -> dict[str, str]:
     """The loader's cache is the build machine's alone. Its programs pass over what they find in these folders."""
     return {"LD_LIBRARY_PATH": ":".join(folders)} if job.target.is_foreign and folders else {}
-
-
-def emulation_commands(job: Job) -> list[list[str]]:
-    """These compile the guest's emulate.c for both machines."""
-    target = job.target
-    emulator = f"{paths.part(parts.emulator(job))}/bin/qemu-execve-{target.name}"
-    texts = {"EMULATOR": emulator, "CPU": target.emulated_cpu, "MACHINE": target.name}
-    macros = [*(f'-D{name}="{text}"' for name, text in texts.items()), f"-DELF_MACHINE={target.elf_machine}"]
-    driver = COMPILERS[job.settings.toolchain].drivers["c"].format(triplet=target.triplet)
-    compilers = {
-        "native": parts.for_build("c"),
-        "foreign": [f"{paths.part(parts.compiler(job))}/bin/{driver}", f"--sysroot={parts.sysroot_path(job)}"],
-    }
-    flags = ["-O2", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", *macros, f"{paths.GUEST}/emulate.c", "-ldl"]
-    return [[*compiler, *flags, "-o", f"{paths.EMULATION}/{name}.so"] for name, compiler in compilers.items()]

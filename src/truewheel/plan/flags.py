@@ -41,6 +41,8 @@ def wrapper_settings(job: Job) -> dict[str, Any]:
     last = [*[level] * for_debugger, *["-g"] * settings.debug_info, *["-UNDEBUG"] * settings.assertions]
     # Columns in debug information would be stale in the compiler cache after an edit of a header's spaces.
     first.append("-gno-column-info")
+    # Lines for the symbols that are split off. Unlike a full -g, they cost no measurable time.
+    first += ["-g1"] * settings.strip
     last += sanitizers.compiler_flags(job)
     # These come after the sysroot, so that no package replaces a header of the C library.
     last += [f"-idirafter{prefix}/include" for prefix in prefixes(job)]

@@ -6,7 +6,7 @@ from truewheel.locks.model import Spec
 from truewheel.plan.jobs import Job
 from truewheel.targets import BUILD_GLIBC, BUILD_MACHINE, GLIBCS
 
-SYSTEM, HEADERS, BUILD_TOOLS, TEST_TOOLS = "system-packages", "header-packages", "build-tools", "test-tools"
+SYSTEM, HEADERS, BUILD_TOOLS, TEST_TOOLS = paths.SYSTEM_PACKAGES, paths.HEADER_PACKAGES, "build-tools", "test-tools"
 NATIVE_COMPILER, NATIVE_SYSROOT = "gcc", f"sysroot-{GLIBCS[0]}"
 
 

@@ -146,6 +146,8 @@ def _hint(step: str, output: str, excerpt: str, job: Job, snapshot: Snapshot) ->
             if in_tests
             else f"builds run offline, with no network: {offline.DOWNLOAD_ADVICE}"
         )
+    if not in_tests and (lacking := _only_in_checkout(excerpt, snapshot)):
+        return f"{lacking} is in the checkout but missing from the sdist; tell the backend to include it"
     libraries = [
         f"lib{name}{suffix}" for name in re.findall(r"cannot find -l([\w+.-]+)", excerpt) for suffix in (".so", ".a")
     ]
@@ -192,3 +194,11 @@ def _hint(step: str, output: str, excerpt: str, job: Job, snapshot: Snapshot) ->
 def _left_out(missing: str, snapshot: Snapshot) -> str:
     names = PurePosixPath(missing).parts
     return next((path for path in snapshot.left_out if PurePosixPath(path).name in names), "")
+
+
+def _only_in_checkout(excerpt: str, snapshot: Snapshot) -> str:
+    if not snapshot.checkout:
+        return ""
+    top, words = snapshot.checkout.folder, {word.rstrip(".") for word in re.findall(r"[\w.+-]+", excerpt)}
+    named = (path.relative_to(top) for path in sorted(top.rglob("*.*")) if path.name in words)
+    return next((str(path) for path in named if not (snapshot.folder / path).exists()), "")

@@ -3,13 +3,11 @@
 from dataclasses import asdict
 from pathlib import Path
 
-import msgspec
-
 from truewheel import __version__
 from truewheel.audit.findings import as_data
-from truewheel.files import replacing
-from truewheel.results import Check, Failure, JobResult, Run
-from truewheel.settings.model import KEYS, attribute
+from truewheel.files import write_json
+from truewheel.results import Check, Failure, JobResult, Run, Wheel
+from truewheel.settings.model import as_table
 from truewheel.text import clean
 
 _VERSION = 1
@@ -27,8 +25,7 @@ def write(run: Run, path: Path) -> None:
         "not-run": run.not_run,
         "jobs": [_job(result) for result in run.jobs],
     }
-    with replacing(path) as partial:
-        partial.write_bytes(msgspec.json.format(msgspec.json.encode(document)) + b"\n")
+    write_json(path, document)
 
 
 def _failure(failure: Failure | None) -> dict[str, str] | None:
@@ -47,7 +44,7 @@ def _job(result: JobResult) -> dict[str, object]:
         "configs": job.configs,
         "seconds": round(result.seconds, 3),
         "log": clean(str(result.log)),
-        "wheel": asdict(wheel) | {"path": clean(str(wheel.path))} if wheel else None,
+        "wheel": _wheel(wheel) if wheel else None,
         "failure": _failure(result.failure),
         "findings": list(map(as_data, result.findings)),
         "checks": [_check(check) for check in result.checks],
@@ -64,8 +61,12 @@ def _job(result: JobResult) -> dict[str, object]:
             if call.sources and not call.probe
         ],
         "notes": [clean(note) for note in result.notes],
-        "settings": {key: getattr(job.settings, attribute(key)) for key in KEYS},
+        "settings": as_table(job.settings),
     }
+
+
+def _wheel(wheel: Wheel) -> dict[str, object]:
+    return asdict(wheel) | {"path": clean(str(wheel.path)), "symbols": [clean(str(path)) for path in wheel.symbols]}
 
 
 def _check(check: Check) -> dict[str, object]:

@@ -35,8 +35,8 @@ class Place:
     trees: tuple[Tree, ...] = ()
 
     @property
-    def emulates(self) -> bool:
-        return any(tree.at == paths.EMULATION for tree in self.trees)
+    def preloads(self) -> list[str]:
+        return [paths.PRELOADS[tree.at] for tree in self.trees if tree.at in paths.PRELOADS]
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,7 @@ class Session:
         # A mounted folder never lies within a writable one, where a build could swap it for a link to the host.
         private = {at: self.folder() for at in (paths.CALL, "/etc", "/tmp") if all(tree.at != at for tree in trees)}
         (private[paths.CALL] / protocol.REQUEST_FILE).write_bytes(msgspec.json.encode(request))
-        write_etc(private["/etc"], *self.sandbox.user, emulates=place.emulates)
+        write_etc(private["/etc"], *self.sandbox.user, place.preloads)
         trees = [*trees, *(Tree(path, at, writable=True) for at, path in private.items())]
         if isinstance(request, protocol.Build | protocol.Test):
             lasting = tuple(tree for tree in trees if tree.at not in (paths.CALL, "/etc"))
@@ -186,7 +186,7 @@ def output_path(tree: Path, name: str) -> Path:
     return path
 
 
-def write_etc(folder: Path, user: int, group: int, *, emulates: bool) -> None:
+def write_etc(folder: Path, user: int, group: int, preloads: Sequence[str]) -> None:
     files = {
         "passwd": f"builder:x:{user}:{group}::{paths.HOME}:/bin/sh\n",
         "group": f"builder:x:{group}:\n",
@@ -200,8 +200,8 @@ def write_etc(folder: Path, user: int, group: int, *, emulates: bool) -> None:
         "protocols": "ip 0 IP\nicmp 1 ICMP\ntcp 6 TCP\nudp 17 UDP\nipv6 41 IPv6\n",
         "os-release": 'ID=truewheel\nNAME="truewheel"\n',
     }
-    if emulates:
-        # By its bare name, so that each loader finds the build for its own machine.
-        files["ld.so.preload"] = f"{paths.EMULATION_LIBRARY}\n"
+    if preloads:
+        # By their bare names, so that each loader finds the build for its own machine.
+        files["ld.so.preload"] = "".join(f"{name}\n" for name in preloads)
     for name, content in files.items():
         (folder / name).write_text(content)

@@ -37,6 +37,7 @@ def assemble(store: Store, parts: Sequence[Tree], roles: Roles) -> Root:
     def fill(folder: Path) -> None:
         links = {f"/{name}": target for name, target in TOP_LINKS.items()} | {"/usr/sbin": "bin"}
         links |= _system_links(roles.glibc)
+        links |= {f"/usr/lib64/{name}": f"{at}/native.so" for at, name in paths.PRELOADS.items()}
         for part in roles.programs:
             links |= _links(part, "bin/*", "/usr/bin")
         links |= _links(roles.python, "bin/python*", "/usr/bin")
@@ -85,10 +86,7 @@ def _system_links(glibc: Tree) -> dict[str, str]:
 
 
 def _foreign_links(glibc: Tree, *, builds: bool) -> dict[str, str]:
-    links = {
-        f"/usr/lib64/{paths.EMULATION_LIBRARY}": f"{paths.EMULATION}/native.so",
-        f"{paths.FOREIGN_LIBRARIES}/{paths.EMULATION_LIBRARY}": f"{paths.EMULATION}/foreign.so",
-    }
+    links = {f"{paths.FOREIGN_LIBRARIES}/{name}": f"{at}/foreign.so" for at, name in paths.PRELOADS.items()}
     for pattern in ("*/sysroot/lib64/*.so.*", *(f"lib/{library}" for library in _SYSTEM_LIBRARIES)):
         links |= _links(glibc, pattern, paths.FOREIGN_LIBRARIES)
     for folder in ("/usr/lib", "/usr/lib64"):

@@ -162,6 +162,16 @@ def _among(value: _Words, valid: Iterable[str], name_of: Callable[[str], str] = 
     return items
 
 
+def waivers(checks: tuple[str, ...]) -> Kind:
+    return Kind("a list of checks", _Words, lambda v: _among(v, checks, lambda item: item.partition(":")[0]), append)
+
+
+def _bytes(value: str | int) -> int:
+    if not (match := re.fullmatch(r"(\d+(?:\.\d+)?) *(?:([kmgt])(i?))?b?", str(value).strip().lower())):
+        raise SettingsError(f"'{value}' is not a size", hint='give bytes, or the like of "800kB", "50MB", "4GiB"')
+    return round(float(match[1]) * (1024.0 if match[3] else 1000.0) ** " kmgt".index(match[2] or " "))
+
+
 def _text(value: _Scalar) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
@@ -183,7 +193,8 @@ PYTHONS = Kind("a version or a list of versions", _Words, _pythons)
 LABEL = Kind("text", str, _label, collect)
 FLAGS = Kind("a list of flags", _Words, _flags, append)
 SANITIZERS = Kind('a list of "address" and "undefined"', _Words, lambda v: _among(v, ("address", "undefined")), collect)
-WAIVERS = Kind("a list of checks", _Words, lambda v: _among(v, CHECKS, lambda item: item.partition(":")[0]), append)
+WAIVERS = waivers(CHECKS)
+SIZE = Kind('bytes, or the like of "50MB"', str | int, _bytes)
 DURATION = Kind('seconds, or the like of "20m"', str | int, _seconds)
 SESSIONS = Kind("a list of names", _Words, _words)
 PACKAGES = Kind("a list of conda-forge packages", _Words, _packages, append)

@@ -101,3 +101,7 @@ LAYER_KEYS = {
 
 def attribute(key: str) -> str:
     return key.replace("-", "_")
+
+
+def as_table(settings: Settings) -> dict[str, Any]:
+    return {key: getattr(settings, attribute(key)) for key in KEYS}

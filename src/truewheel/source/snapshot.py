@@ -21,6 +21,8 @@ class Snapshot:
     git_objects: dict[str, Path]
     # Paths relative to the project, with the reason for each.
     left_out: dict[str, str]
+    # For an sdist that was just made: what it was made from. The tests see those files too; the build does not.
+    checkout: "Snapshot | None" = None
 
 
 def take_snapshot(

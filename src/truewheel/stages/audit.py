@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from email.parser import HeaderParser
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from packaging.utils import parse_wheel_filename
@@ -13,21 +12,11 @@ from truewheel.errors import JobError, SettingsError
 from truewheel.guest.protocol import Compile
 from truewheel.plan import commands, tags
 from truewheel.plan.jobs import Job, supports
+from truewheel.results import Contents
 
 _SETUPTOOLS_GAVE_UP = re.compile(r'building extension "([\w.]+)" failed')
 _EXCLUDED = re.compile(r"""--exclude[= ]+["']?([^\s"']+)""")
 _MOST_SHOWN = 15
-
-
-@dataclass(frozen=True)
-class Contents:
-    name: str
-    metadata: str
-    binaries: tuple[str, ...]
-
-    @property
-    def requires_python(self) -> str:
-        return HeaderParser().parsestr(self.metadata).get("Requires-Python", "")
 
 
 def read_wheel(wheel: Path) -> Contents:

@@ -2,7 +2,8 @@
 
 import os
 import re
-from dataclasses import asdict
+from collections.abc import Mapping
+from dataclasses import asdict, replace
 from pathlib import Path, PurePosixPath
 
 from truewheel.errors import JobError
@@ -31,7 +32,7 @@ class Build:
         self._folders = {at: session.folder() for at in (paths.PROJECT, paths.JOB, paths.LOCAL, "/tmp")}
         self._started = False
 
-    def run(self, goal: str, environment: Path) -> protocol.Reply:
+    def run(self, goal: str, environment: Path, sdist: Mapping[str, str] | None = None) -> protocol.Reply:
         """If the reply has `backend_requires`, nothing was built: call again with an environment that holds them."""
         trees = [
             Tree(environment, paths.VENV),
@@ -42,7 +43,7 @@ class Build:
         ]
         if self._compiler_cache:
             trees.append(Tree(self._compiler_cache, paths.COMPILER_CACHE, writable=True))
-        request, self._started = self._request(goal), True
+        request, self._started = replace(self._request(goal), sdist=dict(sdist or {})), True
         return self._session.call(self.place, request, trees)
 
     def wheel(self) -> Path:
@@ -52,6 +53,13 @@ class Build:
             raise JobError(f"the build left {len(wheels)} wheels, where one was expected")
         return wheels[0]
 
+    def symbols(self) -> Path:
+        return self._output(paths.DEBUG_SYMBOLS)
+
+    def sdist(self) -> Path:
+        folder = self._output(paths.SDIST)
+        return output_path(folder, next(folder.glob("*.tar.gz")).name)
+
     def unrepaired_wheel(self) -> Path | None:
         """After a failed repair: the wheel with its vendored libraries if it can have any tag at all, else without."""
         folders = map(self._output, (paths.REJECTED_WHEEL, paths.RAW_WHEEL))
@@ -59,7 +67,7 @@ class Build:
 
     def function_names(self, member: str) -> dict[int, str]:
         """Of a binary in the wheel, by address, from before it was stripped."""
-        listing = self._output(os.path.normpath(f"{paths.SYMBOLS}/{member.replace('..', '_')}"))
+        listing = self._output(os.path.normpath(f"{paths.FUNCTION_NAMES}/{member.replace('..', '_')}"))
         text = listing.read_text(errors="replace") if listing.is_file() else ""
         return {int(address, 16): name for address, name in re.findall(r"(?m)^([0-9a-f]+) [tTW] ([^$].*)", text)}
 
@@ -67,7 +75,7 @@ class Build:
         """The project with what its hooks added, and with nothing that its backend did."""
         if not commands.hooks(self._job):
             return self._snapshot
-        return Snapshot(self._output(paths.AFTER_HOOKS), self._snapshot.git_objects, self._snapshot.left_out)
+        return replace(self._snapshot, folder=self._output(paths.AFTER_HOOKS))
 
     def _output(self, path: str) -> Path:
         return output_path(self._folders[paths.JOB], str(PurePosixPath(path).relative_to(paths.JOB)))

@@ -4,13 +4,14 @@ import copy
 import os
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 from truewheel.files import digest
 from truewheel.guest import paths, protocol
 from truewheel.locks import toolchains
 from truewheel.locks.model import PartLock, PythonPin
-from truewheel.plan import cross, parts
+from truewheel.plan import parts, preloads
 from truewheel.plan.jobs import Job
 from truewheel.pythons import Python
 from truewheel.sandbox.interface import Root, Tree
@@ -66,6 +67,10 @@ class Provisioner:
         )
         return self._place(session, job, assemble(self.store, list(trees.values()), roles))
 
+    def with_later_clock(self, session: Session, job: Job, place: Place) -> Place:
+        clock = self._preload(session, job, place.root, paths.CLOCK, preloads.clock_commands(job))
+        return replace(place, trees=(*place.trees, clock))
+
     def bare_place(self, session: Session, job: Job, glibc: str, *, for_tests: bool = False) -> Place:
         """A root without a compiler, as a user of the wheel might have."""
         system, python = parts.sysroot(job, glibc), parts.python(job)
@@ -112,18 +117,18 @@ class Provisioner:
         wheels = self.pins.toolchain("frontend").wheels
         trees = [Tree(self._install(session, job, root, paths.FRONTEND, job.python.part, wheels, {}), paths.FRONTEND)]
         if job.target.is_foreign:
-            trees.append(Tree(self._emulation(session, job, root), paths.EMULATION))
+            trees.append(self._preload(session, job, root, paths.EMULATION, preloads.emulation_commands(job)))
         return Place(root, f"{paths.FRONTEND}/bin/python", tuple(trees))
 
-    def _emulation(self, session: Session, job: Job, root: Root) -> Path:
+    def _preload(self, session: Session, job: Job, root: Root, at: str, commands: list[list[str]]) -> Tree:
         """A job's first root is the one with compilers, so later ones find this in the store."""
-        commands = cross.emulation_commands(job)
 
         def fill(folder: Path) -> None:
-            session.call(_plain(job, root), protocol.Run(commands), [Tree(folder, paths.EMULATION, writable=True)])
+            session.call(_plain(job, root), protocol.Run(commands), [Tree(folder, at, writable=True)])
 
-        compilers = map(self.pins.toolchain, (parts.NATIVE_COMPILER, parts.compiler(job)))
-        return self.store.ensure("emulation", digest(commands, guest_digest(), *compilers), fill)
+        names = [parts.NATIVE_COMPILER] * job.target.is_foreign + [parts.compiler(job)]
+        name = digest(commands, guest_digest(), *map(self.pins.toolchain, names))
+        return Tree(self.store.ensure("emulation", name, fill), at)
 
     def _install(
         self,

@@ -50,7 +50,8 @@ def run_tests(
         _wheel_tree(wheel, session),
         Tree(environment, paths.VENV_TEMPLATE),
         Tree(source.folder, paths.SOURCE),
-        *(Tree(path, at) for at, path in source.git_objects.items()),
+        *([Tree(source.checkout.folder, paths.CHECKOUT)] if source.checkout else []),
+        *(Tree(path, at) for at, path in (source.checkout or source).git_objects.items()),
         *(Tree(path, at, writable=True) for at, path in folders.items()),
     ]
     request = protocol.Test(

@@ -14,9 +14,9 @@ FORMAT = "v1"
 
 
 class Store:
-    def __init__(self, observer: Observer) -> None:
+    def __init__(self, observer: Observer, top: Path | None = None) -> None:
         self.observer = observer
-        self.top = Path(os.environ.get("TRUEWHEEL_CACHE") or platformdirs.user_cache_dir("truewheel"))
+        self.top = top or Path(os.environ.get("TRUEWHEEL_CACHE") or platformdirs.user_cache_dir("truewheel"))
         self.top = self.top.expanduser().resolve()
 
     def path(self, kind: str, name: str = "") -> Path:

@@ -34,12 +34,17 @@ class Answers(msgspec.Struct):
     packages: dict[str, PartLock] = {}
     resolutions: dict[str, Resolution] = {}
 
+    def add(self, more: "Answers") -> None:
+        self.toolchains |= more.toolchains
+        self.packages |= more.packages
+        self.resolutions |= more.resolutions
+
 
 class Pins:
     def __init__(self, store: Store, lock: ProjectLock | None, *, locked: bool, offline: bool, refresh: bool) -> None:
         self._store = store
-        self._lock = lock
-        self._locked = locked
+        self.lock = lock
+        self.locked = locked
         self._offline = offline
         self._refresh = refresh
         # Then a gap in the lock is no news.
@@ -57,7 +62,7 @@ class Pins:
     def remembered(self, python: str) -> tuple[list[Resolution], list[PartLock]]:
         """All that the store would answer for this Python without resolving anything."""
         resolutions, packages = [], []
-        for path in [] if self._refresh or self._locked else self._store.folder("resolutions").glob("*.toml"):
+        for path in [] if self._refresh or self.locked else self._store.folder("resolutions").glob("*.toml"):
             if path.name.startswith("packages-"):
                 packages.append(read_record(path, PartLock))
             elif path.name.startswith(f"{python}-"):
@@ -66,7 +71,7 @@ class Pins:
 
     def remember(self, answers: Answers) -> None:
         """What another machine resolved, so that this one builds with the same."""
-        lock = self._lock or ProjectLock(VERSION, "")
+        lock = self.lock or ProjectLock(VERSION, "")
         locked = {entry.key for entry in lock.resolutions} | {part.key for part in lock.packages}
         records: list[PartLock | Resolution] = [*answers.packages.values(), *answers.resolutions.values()]
         for record in records:
@@ -94,7 +99,7 @@ class Pins:
         return ""
 
     def toolchain(self, name: str) -> PartLock:
-        embedded = [part for part in self._lock.toolchains if part.name == name] if self._lock else []
+        embedded = [part for part in self.lock.toolchains if part.name == name] if self.lock else []
         if not embedded:
             self._missing(f"the toolchain '{name}'")
         lock = embedded[0] if embedded else toolchains.read_lock(name)
@@ -107,7 +112,7 @@ class Pins:
 
             return PartLock(VERSION, name, spec, conda.solve(name, spec, self._store))
 
-        locked = [part for part in self._lock.packages if (part.name, part.spec) == (name, spec)] if self._lock else []
+        locked = [part for part in self.lock.packages if (part.name, part.spec) == (name, spec)] if self.lock else []
         what = f"{name} {', '.join(spec.packages)}"
         key = digest(name, spec)
         self.answers.packages[key] = self._answer("", key, what, PartLock, self._packages, locked, resolve or solve)
@@ -116,7 +121,7 @@ class Pins:
     def requirements(self, wanted: Wanted, resolve: Callable[[], tuple[PythonPin, ...]]) -> tuple[PythonPin, ...]:
         if not wanted.requirements:
             return ()
-        locked = [entry for entry in self._lock.resolutions if entry.wanted == wanted] if self._lock else []
+        locked = [entry for entry in self.lock.resolutions if entry.wanted == wanted] if self.lock else []
         what = f"{', '.join(wanted.requirements)} on Python {wanted.python}"
         key = digest(wanted)
         self.answers.resolutions[key] = self._answer(
@@ -158,9 +163,9 @@ class Pins:
 
     def _missing(self, what: str) -> None:
         problem = f"truewheel.lock is stale: it does not pin {what}"
-        if self._locked:
+        if self.locked:
             raise LockError(problem, hint="run `truewheel lock`, with the same --config and --python")
-        if self._lock and not self.is_relocking:
+        if self.lock and not self.is_relocking:
             self._store.observer.note(f"{problem}; run `truewheel lock`")
 
 

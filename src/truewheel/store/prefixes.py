@@ -10,9 +10,10 @@ from truewheel.files import digest
 from truewheel.guest import paths
 from truewheel.locks.model import PartLock
 from truewheel.store.disk import Store
+from truewheel.store.inventory import write_inventory
 
 # Raise it with any change to what `_install` leaves.
-_REVISION = 3
+_REVISION = 4
 _NEVER_NEEDED = ("conda-meta", "man", "doc", "share/man", "share/doc", "share/info", "share/locale", "compiler_compat")
 _UNCHECKED_HASH = (1).to_bytes(4, "little")
 
@@ -34,6 +35,7 @@ def _install(lock: PartLock, folder: Path, store: Store) -> None:
     from truewheel.store import conda
 
     conda.install(lock, folder, paths.part(lock.name), store)
+    write_inventory(lock, folder)
     for path in [path for pattern in (*_NEVER_NEEDED, *lock.spec.omit) for path in folder.glob(pattern)]:
         if path.is_dir() and not path.is_symlink():
             shutil.rmtree(path)

@@ -1,0 +1,59 @@
+# Written by `truewheel ci export github release --release`. Do not edit.
+name: release
+'on':
+  push:
+    tags:
+    - tapegrad-v[0-9]*
+permissions:
+  contents: read
+jobs:
+  build:
+    runs-on: ubuntu-latest
+    steps:
+    - uses: actions/checkout@v5
+      with:
+        fetch-depth: 0
+        submodules: recursive
+        persist-credentials: false
+    - uses: actions/setup-python@v6
+      with:
+        python-version: '3.12'
+    - run: python -m pip install .
+    - run: truewheel release --matrix release --out dist --reports wheelhouse
+    - uses: actions/upload-artifact@v4
+      with:
+        name: release
+        path: dist
+        include-hidden-files: true
+    - if: ${{ failure() }}
+      uses: actions/upload-artifact@v4
+      with:
+        name: reports
+        path: wheelhouse
+  publish:
+    needs: build
+    runs-on: ubuntu-latest
+    environment: pypi
+    permissions:
+      contents: read
+      id-token: write
+      attestations: write
+    steps:
+    - uses: actions/checkout@v5
+      with:
+        fetch-depth: 0
+        submodules: recursive
+        persist-credentials: false
+    - uses: actions/setup-python@v6
+      with:
+        python-version: '3.12'
+    - run: python -m pip install .
+    - uses: actions/download-artifact@v5
+      with:
+        name: release
+        path: dist
+    - run: truewheel verify dist
+    - uses: actions/attest-build-provenance@v3
+      with:
+        subject-checksums: dist/SHA256SUMS
+    - run: truewheel publish dist

@@ -1,0 +1,111 @@
+"""Finding what a wheel holds of other people's code: vendored libraries, static ones, and headers."""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib import metadata
+from pathlib import Path
+
+from . import paths, protocol
+from .compiles import linked_archives
+from .symbols import build_id
+
+# auditwheel puts the start of a library's SHA-256 into the name of its copy.
+_RENAMED = re.compile(r"(.+)-([0-9a-f]{8})(\..+)")
+
+
+@dataclass
+class Component:
+    name: str
+    # "toolchain", the name of the setting that added its package, "build-requires" or "project".
+    origin: str
+    version: str = ""
+    purl: str = ""
+    sha256: str = ""
+    licence: str = ""
+    # By the name that each is to have in the wheel.
+    licence_files: dict[str, Path] = field(default_factory=dict)
+    # The files that the wheel has of it, by how: "vendored", "static" or "headers".
+    included: dict[str, set[str]] = field(default_factory=dict)
+
+
+def originals(vendored: Collection[Path], env: Mapping[str, str]) -> dict[Path, Path]:
+    """Where each vendored library was copied from, as far as that can be found."""
+    if not vendored:
+        return {}
+    searched = ":".join(env.get(name, "") for name in ("AUDITWHEEL_LD_LIBRARY_PATH", "LD_LIBRARY_PATH")).split(":")
+    files = [path.resolve() for folder in filter(None, searched) for path in sorted(Path(folder).glob("*.so*"))]
+    files += [part / name for part, package in _packages() for name in package.libraries]
+    files += [path for top in (paths.LOCAL, paths.VENV, paths.PROJECT) for path in sorted(Path(top).rglob("*.so*"))]
+    found = {}
+    for copy in vendored:
+        name, start = _original_name(copy)
+        namesakes = (path for path in files if path.name == name and path.is_file())
+        if same := next(
+            (it for it in namesakes if hashlib.sha256(it.read_bytes()).hexdigest().startswith(start)), None
+        ):
+            found[copy] = same
+    return found
+
+
+def find_components(
+    tree: Path, binaries: Sequence[Path], vendored: Collection[Path], origins: Mapping[Path, Path]
+) -> list[Component]:
+    packages = list(_packages())
+    owners = {part / name: (part, package) for part, package in packages for name in package.libraries}
+    found: dict[str, Component] = {}
+
+    def add(component: Component, how: str, *files: str) -> None:
+        found.setdefault(component.purl or component.name, component).included.setdefault(how, set()).update(files)
+
+    def owner(path: Path) -> Component:
+        if path in owners:
+            return _of_package(*owners[path])
+        return _of_requirement(path) or Component(path.name.partition(".")[0], "project")
+
+    for copy in vendored:
+        add(owner(origins.get(copy, Path(_original_name(copy)[0]))), "vendored", str(copy.relative_to(tree)))
+    for archive in linked_archives({binary.name: build_id(binary) for binary in binaries}):
+        add(owner(Path(os.path.realpath(archive))), "static", archive.name)
+    for part, package in packages:
+        if part.name == paths.HEADER_PACKAGES and package.has_headers:
+            add(_of_package(part, package), "headers")
+    return sorted(found.values(), key=lambda component: (component.name, component.purl))
+
+
+def _original_name(copy: Path) -> tuple[str, str]:
+    match = _RENAMED.fullmatch(copy.name)
+    return (match[1] + match[3], match[2]) if match else (copy.name, "")
+
+
+def _packages() -> Iterator[tuple[Path, protocol.Package]]:
+    for listing in sorted(Path(paths.PARTS).glob(f"*/{paths.INVENTORY}/{protocol.INVENTORY_FILE}")):
+        for entry in json.loads(listing.read_bytes()):
+            yield listing.parents[1], protocol.Package(**entry)
+
+
+def _of_package(part: Path, package: protocol.Package) -> Component:
+    folder = part / paths.INVENTORY / package.name
+    files = {str(path.relative_to(folder)): path for path in sorted(folder.rglob("*")) if path.is_file()}
+    origin = part.name if part.name in (paths.SYSTEM_PACKAGES, paths.HEADER_PACKAGES) else "toolchain"
+    return Component(package.name, origin, package.version, package.purl, package.sha256, package.licence, files)
+
+
+def _of_requirement(path: Path) -> Component | None:
+    """Such as NumPy, for its libnpymath.a."""
+    site = next((parent for parent in path.parents if parent.name == "site-packages"), None)
+    for it in metadata.distributions(path=[str(site)] if site else []):
+        files = {Path(str(it.locate_file(file))): file for file in it.files or ()}
+        if path in files:
+            name = re.sub(r"[-_.]+", "-", it.metadata["Name"]).lower()
+            licences = {
+                "/".join(file.parts[1:]).removeprefix("licenses/"): location
+                for location, file in files.items()
+                if re.match(r"[^/]+\.dist-info/(licenses/|LICEN[CS]E|COPYING)", str(file), re.IGNORECASE)
+            }
+            stated = "".join(it.metadata.get_all("License-Expression") or [])
+            return Component(name, "build-requires", it.version, f"pkg:pypi/{name}@{it.version}", "", stated, licences)
+    return None

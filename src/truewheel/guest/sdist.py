@@ -1,0 +1,76 @@
+"""Packing a backend's sdist the same way every time, and giving it a nightly version."""
+
+import configparser
+import gzip
+import io
+import os
+import re
+import subprocess
+import tarfile
+from pathlib import Path
+
+from packaging.version import Version
+
+from . import paths, protocol
+from .shell import StepFailed
+
+
+def repack(sdist: Path, seconds: int, date: str = "", pyproject: str = "") -> None:
+    """With a `date`, the version becomes a development release. `pyproject` then has the mark where that goes."""
+    # Members are read out of order, which in a compressed file would start over each time.
+    subprocess.run(["gzip", "--decompress", sdist], check=True)
+    with tarfile.open(sdist.with_suffix("")) as archive:
+        members = {member.name: member for member in archive}
+        top, *others = {name.partition("/")[0] for name in members}
+        if others or f"{top}/PKG-INFO" not in members:
+            raise StepFailed(f"the backend's {sdist.name} is not an sdist: it must be one folder with a PKG-INFO")
+
+        def read(name: str) -> bytes:
+            file = archive.extractfile(f"{top}/{name}") if f"{top}/{name}" in members else None
+            return file.read() if file else b""
+
+        names = {name.partition("/")[2] for name, member in members.items() if not member.isdir()}
+        new_top, changed = top, {}
+        if date:
+            version = _nightly_version(read("PKG-INFO"), date)
+            new_top = f"{top.rpartition('-')[0]}-{version}"
+            for name in (name for name in names if re.fullmatch(r"(.*\.egg-info/)?PKG-INFO", name)):
+                changed[name] = re.sub(rb"(?m)^Version: .*", f"Version: {version}".encode(), read(name), count=1)
+            if pyproject:
+                changed["pyproject.toml"] = pyproject.replace(protocol.VERSION_MARK, version).encode()
+            else:
+                changed["setup.cfg"] = _with_build_tag(read("setup.cfg"), f".dev{date}")
+
+        os.makedirs(paths.SDIST)
+        with (
+            open(f"{paths.SDIST}/{new_top}.tar.gz", "wb") as file,
+            gzip.GzipFile("", "wb", fileobj=file, mtime=0) as compressed,
+            tarfile.open(fileobj=compressed, mode="w", format=tarfile.PAX_FORMAT) as output,
+        ):
+            folders = {name.partition("/")[2] for name, member in members.items() if member.isdir()}
+            for name in sorted(names | folders | set(changed)):
+                old, new = members.get(f"{top}/{name}".rstrip("/")), tarfile.TarInfo(f"{new_top}/{name}")
+                new.mtime, new.mode = seconds, 0o755 if old and (old.isdir() or old.mode & 0o100) else 0o644
+                if old and name not in changed and (old.isdir() or old.issym()):
+                    new.type, new.linkname = old.type, old.linkname
+                    output.addfile(new)
+                else:
+                    content = changed[name] if name in changed else read(name)
+                    new.size = len(content)
+                    output.addfile(new, io.BytesIO(content))
+
+
+def _nightly_version(metadata: bytes, date: str) -> str:
+    if not (stated := re.search(rb"(?m)^Version: *(\S+)", metadata)):
+        raise StepFailed("the sdist's PKG-INFO states no version")
+    return f"{Version(stated[1].decode()).public.partition('.dev')[0]}.dev{date}"
+
+
+def _with_build_tag(settings: bytes, tag: str) -> bytes:
+    """setuptools' own way to extend whatever version setup.py gives."""
+    parser = configparser.RawConfigParser()
+    parser.optionxform = str  # type: ignore[assignment, method-assign]
+    parser.read_string(settings.decode())
+    parser.read_dict({"egg_info": {"tag_build": tag}})
+    parser.write(text := io.StringIO())
+    return text.getvalue().encode()

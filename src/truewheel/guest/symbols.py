@@ -1,0 +1,38 @@
+"""Saving what stripping takes from a binary."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+from . import paths
+
+
+def is_linked_elf(path: Path) -> bool:
+    """A program or a shared library, as opposed to an object file."""
+    with path.open("rb") as file:
+        header = file.read(17)
+    return header.startswith(b"\x7fELF") and header[16:] in (b"\x02", b"\x03")
+
+
+def build_id(binary: Path) -> bytes:
+    """Empty when it has none."""
+    notes = subprocess.run(["readelf", "--notes", binary], capture_output=True).stdout
+    return bytes.fromhex(match[1].decode()) if (match := re.search(rb"Build ID: ([0-9a-f]{4,})", notes)) else b""
+
+
+def split_symbols(binary: Path) -> None:
+    """Into a file that is named after its build id, which is how debuggers find it."""
+    if identity := build_id(binary):
+        os.makedirs(paths.DEBUG_SYMBOLS, exist_ok=True)
+        output = Path(paths.DEBUG_SYMBOLS, f"{identity.hex()}.debug")
+        if subprocess.run(["objcopy", "--only-keep-debug", binary, output], capture_output=True).returncode:
+            # It is for another machine, and is shipped as data.
+            output.unlink(missing_ok=True)
+
+
+def save_names(binary: Path, listing: Path) -> None:
+    """For the audit, which names the functions that it finds fault with."""
+    listing.parent.mkdir(parents=True, exist_ok=True)
+    with listing.open("wb") as file:
+        subprocess.run(["nm", "--defined-only", "--demangle", binary], stdout=file, stderr=subprocess.DEVNULL)

@@ -1,0 +1,1 @@
+"""Making a release, checking one, and publishing it."""

@@ -1,0 +1,96 @@
+"""What git says of the source of a release: whether all is committed, and how it is tagged."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from truewheel.audit.findings import Finding
+from truewheel.errors import SettingsError
+from truewheel.release.policy import Policy
+from truewheel.source import git, stale
+from truewheel.source.project import Project
+
+_MOST_NAMED = 10
+
+
+@dataclass(frozen=True)
+class Commit:
+    id: str
+    # In UTC, as in 20261225.
+    date: str
+    tags: list[str]
+    all_tags: list[str]
+
+
+def clean_commit(project: Project, outputs: Collection[Path]) -> Commit:
+    """It must be all that the checkout holds, apart from what git ignores and what builds have left."""
+    root = project.git_root
+    if not root or not project.follows_git or not git.run(root, "rev-parse", "-q", "--verify", "HEAD", check=False):
+        raise SettingsError(
+            f"{project.folder} is not committed to git, so nothing could say what its release was made from",
+            hint="commit it, or give its sdist as SOURCE",
+        )
+    flags = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=none")
+    entries = filter(None, git.run(root, "--no-optional-locks", "status", *flags).split("\0"))
+    changes = [it for it in entries if not (it.startswith("??") and _is_output(root / it[3:], root, outputs))]
+    if changes:
+        more = [f"... and {len(changes) - _MOST_NAMED} more"] * (len(changes) > _MOST_NAMED)
+        raise SettingsError(
+            f"{root} has uncommitted changes",
+            excerpt="\n".join([*changes[:_MOST_NAMED], *more]),
+            hint="commit them, or have git ignore the files that are not sources",
+        )
+    commit, seconds = git.run(root, "log", "-1", "--no-show-signature", "--format=%H %ct").split()
+    tags = (
+        git.run(root, "for-each-ref", "--format=%(refname:strip=2)", *only, "refs/tags")
+        for only in (["--points-at=HEAD"], [])
+    )
+    return Commit(commit, f"{datetime.fromtimestamp(int(seconds), UTC):%Y%m%d}", *map(str.split, tags))
+
+
+def _is_output(path: Path, root: Path, outputs: Collection[Path]) -> bool:
+    folders = [folder for folder in path.parents if root in folder.parents]
+    is_ours = any(folder == output.resolve() for folder in folders for output in outputs)
+    return is_ours or any(map(stale.is_output_folder, folders))
+
+
+def matching_tag(commit: Commit, project: str, version: Version, policy: Policy) -> str:
+    """Empty when the commit has no version's tag, and no other commit has this version's."""
+    here = dict(_versions(commit.tags, project, policy))
+    if agreeing := [tag for tag, stated in here.items() if stated == version]:
+        return agreeing[0]
+    if here:
+        raise SettingsError(
+            f"the tag {', '.join(here)} disagrees with the project's version, {version}",
+            hint="correct the version and tag that commit, or correct the tag",
+        )
+    for tag in (tag for tag, stated in _versions(commit.all_tags, project, policy) if stated == version):
+        raise SettingsError(
+            f"the version is {version}, but the tag {tag} is on another commit",
+            hint=f"check out {tag}, raise the version, or make a --nightly",
+        )
+    return ""
+
+
+def no_tag(version: Version, policy: Policy) -> Finding:
+    hint = f"run: git tag {'v' if policy.tag_prefix is None else policy.tag_prefix}{version}"
+    return Finding("tag", "", f"the commit has no tag for version {version}", hint, warning=not policy.require_tag)
+
+
+def _versions(tags: Collection[str], project: str, policy: Policy) -> Iterator[tuple[str, Version]]:
+    """Those that state a version of this project. `Version` accepts a leading v."""
+    for tag in tags:
+        if policy.tag_prefix is not None:
+            rests = [tag.removeprefix(policy.tag_prefix)] if tag.startswith(policy.tag_prefix) else []
+        else:
+            cuts = (at for at, letter in enumerate(tag) if letter in "-_/")
+            rests = [tag, *(tag[at + 1 :] for at in cuts if canonicalize_name(tag[:at]) in (project, "release", "rel"))]
+        for rest in rests:
+            try:
+                yield tag, Version(rest)
+            except InvalidVersion:
+                continue

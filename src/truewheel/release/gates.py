@@ -1,0 +1,102 @@
+"""What a release must meet, beyond jobs that pass. Every fault is a finding, so that all are told at once."""
+
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from packaging.metadata import parse_email
+from packaging.utils import canonicalize_name, parse_wheel_filename
+from packaging.version import InvalidVersion, Version
+
+from truewheel.audit.findings import Finding
+from truewheel.errors import JobError
+from truewheel.files import sha256_of
+from truewheel.release import archives
+from truewheel.release.difference import differences
+from truewheel.release.licences import check_licences
+from truewheel.release.policy import Policy
+from truewheel.results import Run
+
+
+def name_and_version(sdist: Path) -> tuple[str, Version]:
+    stated, _ = parse_email(archives.metadata(sdist))
+    try:
+        return canonicalize_name(stated["name"]), Version(stated["version"])
+    except (KeyError, InvalidVersion):
+        raise JobError(f"{sdist.name} has no PKG-INFO with a name and a valid version") from None
+
+
+def foreign_cells(names: Sequence[str]) -> Iterator[Finding]:
+    for name in names:
+        hint = f"""to release without it, set waive = ["cells:{name}"] in the policy"""
+        yield Finding("cells", "", f"the cell {name} would be missing: only plain cibuildwheel builds it", hint, name)
+
+
+def check_built(run: Run, sdist: Path, policy: Policy) -> Iterator[Finding]:
+    wheels = [result.wheel.path for result in run.jobs if result.wheel]
+    for name, outcome in run.outcomes().items():
+        if outcome not in ("passed", "not run"):
+            yield Finding("cells", "", f"the cell {name} is missing: it may fail in CI, but not in a release", "", name)
+    if not wheels:
+        yield Finding("cells", "", "there is no wheel")
+    yield from _untested(run, policy)
+    yield from _versions(run, sdist)
+    yield from _twine_check([sdist, *wheels])
+    for file in (sdist, *wheels):
+        yield from check_licences(file)
+        if (size := file.stat().st_size) > policy.max_size:
+            message = f"its size is {size:,} bytes, above the ceiling of {policy.max_size:,}"
+            yield Finding("size", file.name, message, "make it smaller, or raise 'max-size' in the policy")
+
+
+def _untested(run: Run, policy: Policy) -> Iterator[Finding]:
+    for result in run.jobs:
+        if result.wheel and (pythons := [check.python for check in result.checks if not check.tested_glibc]):
+            message = f"no tests ran on Python {', '.join(pythons)}"
+            hint = "" if result.job.settings.test_command else "set 'test-command'"
+            yield Finding(
+                "tests", result.wheel.path.name, message, hint, result.job.name, warning=not policy.require_tests
+            )
+
+
+def _versions(run: Run, sdist: Path) -> Iterator[Finding]:
+    name, version = name_and_version(sdist)
+    if version.local:
+        message = f"its version, {version}, has a local part, which PyPI refuses"
+        yield Finding("metadata", sdist.name, message, "tag the commit, or make a --nightly", warning=True)
+    for result in run.jobs:
+        label = result.job.label and f"{'.' if version.local else '+'}{result.job.label}"
+        if result.wheel and parse_wheel_filename(result.wheel.path.name)[:2] != (name, Version(f"{version}{label}")):
+            message = f"it was built from the sdist of {name} {version}, and has another name or version"
+            hint = "the backend must take the version from the sdist's pyproject.toml or PKG-INFO"
+            yield Finding("metadata", result.wheel.path.name, message, hint)
+
+
+def _twine_check(files: Sequence[Path]) -> Iterator[Finding]:
+    """twine stops at a file that it cannot read, so the rest are given to it again."""
+    while files:
+        argv = [sys.executable, "-P", "-m", "twine", "--no-color", "check", *map(str, files)]
+        done = subprocess.run(
+            argv, env=os.environ | {"COLUMNS": "1000"}, capture_output=True, text=True, errors="replace"
+        )
+        verdicts = re.split(r"(?m)^Checking ", done.stdout)[1:] or [done.stdout + done.stderr]
+        # It takes the wheels first.
+        files = sorted(files, key=lambda file: file.suffix != ".whl")
+        for file, verdict in zip(files, verdicts, strict=False):
+            passed = bool(re.search(r"PASSED( with warnings)?\s*$", verdict.partition("WARNING ")[0]))
+            said = re.sub(r"(?s)^.*?(WARNING|ERROR) ", "", verdict).replace("WARNING ", "")
+            if not passed or "PASSED with warnings" in verdict:
+                yield Finding("metadata", file.name, f"twine check: {' '.join(said.split())}", warning=passed)
+        files = files[len(verdicts) :]
+
+
+def compare_builds(first: Mapping[str, Path], second: Mapping[str, Path]) -> Iterator[Finding]:
+    """Both are by the name of the job."""
+    for name, file in first.items():
+        if sha256_of(file) != sha256_of(second[name]):
+            hint = "the build must not record the clock, the machine or a random name; SOURCE_DATE_EPOCH is set for it"
+            details = tuple(differences(file, second[name]))
+            yield Finding("reproducible", file.name, "a second build gives other bytes", hint, name, details)

@@ -1,0 +1,225 @@
+"""`truewheel release`: from a commit to a folder that anyone can check."""
+
+import shutil
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from truewheel import __version__
+from truewheel.audit.findings import Finding, apply_waivers, as_data, errors
+from truewheel.errors import JobError, SettingsError
+from truewheel.files import digest, replacing, sha256_of
+from truewheel.locks.model import VERSION, ProjectLock
+from truewheel.observer import Observer
+from truewheel.pipeline.delivery import Delivery
+from truewheel.pipeline.lock import find_lock, merged_lock
+from truewheel.pipeline.options import Options
+from truewheel.pipeline.run import SYMBOLS, Agenda, recording, run_jobs
+from truewheel.pipeline.sdist import make_sdist, snapshot_of_sdist
+from truewheel.pipeline.workshop import equip_workshop, open_workshop
+from truewheel.plan.jobs import Job
+from truewheel.release import checkout, folder, gates, manifest, nightly
+from truewheel.release.policy import Policy
+from truewheel.results import JobResult, Run
+from truewheel.source.project import Project, open_project
+from truewheel.store.disk import Store
+from truewheel.store.pins import Answers
+
+_SDIST = "sdist"
+_SECOND = "second-build"
+
+
+@dataclass(frozen=True)
+class Request:
+    options: Options
+    policy: Policy
+    plan: Callable[[Project], Agenda]
+    out: Path
+    # Where the reports are also when there is no release.
+    reports: Path | None
+    is_nightly: bool
+
+
+@dataclass
+class Release:
+    run: Run
+    findings: list[Finding] = field(default_factory=list)
+    # Only once the folder is written.
+    described: manifest.Manifest | None = None
+
+    def judge(self, findings: Iterable[Finding], policy: Policy) -> None:
+        self.findings += apply_waivers(findings, policy.waive)
+        if failed := dict.fromkeys(finding.check for finding in errors(self.findings)):
+            raise JobError(f"the release fails the gate{'s' * (len(failed) > 1)} {', '.join(failed)}")
+
+
+@dataclass
+class _Pass:
+    """One build of everything. Its files, and the pins that each took, are by the name of their job."""
+
+    files: dict[str, Path] = field(default_factory=dict)
+    answers: dict[str, Answers] = field(default_factory=dict)
+
+
+def check_source(request: Request, project: Project) -> checkout.Commit | None:
+    """All that can refuse a release before anything is built."""
+    folder.refuse_occupied(request.out)
+    if request.reports and request.reports.resolve().is_relative_to(request.out.resolve()):
+        raise SettingsError(f"--reports lies within {request.out}", hint="a release holds its reports without the flag")
+    if project.archive and request.is_nightly:
+        raise SettingsError("--nightly takes its date from a commit, and an sdist has none")
+    return None if project.archive else checkout.clean_commit(project, [request.out, request.reports or request.out])
+
+
+def make_release(request: Request, observer: Observer) -> Release:
+    store, out = Store(observer), request.out.resolve()
+    with store.scratch() as scratch:
+        project = open_project(request.options.source, scratch / "sdist")
+        commit, agenda = check_source(request, project), request.plan(project)
+        out.parent.mkdir(parents=True, exist_ok=True)
+        if not request.reports:
+            store.remove(store.path("logs", name := f"release-{digest(ascii(out))}"))
+        reports = request.reports or store.folder("logs", name)
+        with recording(request.options, reports) as run:
+            maker = _Maker(request, project, agenda, commit, store, scratch, release := Release(run))
+            described, lock = maker.build_and_judge()
+        if run.exit_status:
+            return release
+        logs = [*(result.log for result in run.jobs), *[reports / f"logs/{_SDIST}.log"] * bool(commit)]
+        folder.complete(maker.staged, described, lock, run, logs)
+        with replacing(out) as partial:
+            shutil.copytree(maker.staged, partial)
+            observer.check()
+            folder.refuse_occupied(request.out)
+    return Release(folder.moved(run, maker.staged, request.out), release.findings, described)
+
+
+@dataclass(frozen=True)
+class _Maker:
+    request: Request
+    project: Project
+    agenda: Agenda
+    commit: checkout.Commit | None
+    store: Store
+    scratch: Path
+    release: Release
+
+    @property
+    def staged(self) -> Path:
+        return self.scratch / "first/out"
+
+    def build_and_judge(self) -> tuple[manifest.Manifest, ProjectLock]:
+        options, policy, release, run = self.request.options, self.request.policy, self.release, self.release.run
+        release.judge(gates.foreign_cells(self.agenda.not_run), policy)
+        lock = find_lock(self.project, required=options.locked)
+        first = self._build(run, self.agenda, options, lock, self.scratch / "first", None)
+        sdist = first.files[_SDIST]
+        release.judge(gates.check_built(run, sdist, policy), policy)
+        run.finish("gates")
+
+        self.store.observer.note("building everything again, without caches and at a later date")
+        lock = merged_lock(ProjectLock(VERSION, self.project.name), self.project.name, first.answers)
+        second = self._build_again(lock, sdist)
+        run.finish("second build")
+        for name, file in second.files.items():
+            if sha256_of(file) != sha256_of(first.files[name]):
+                self._keep_for_comparing(first.files[name], file)
+        release.judge(gates.compare_builds(first.files, second.files), policy)
+        for name, more in second.answers.items():
+            first.answers[name].add(more)
+        return self._describe(sdist), merged_lock(lock, self.project.name, first.answers)
+
+    def _build(
+        self, run: Run, agenda: Agenda, options: Options, lock: ProjectLock | None, scratch: Path, sdist: Path | None
+    ) -> _Pass:
+        """An sdist, and the wheels: from `sdist` if that is given, else from the new one."""
+        done, jobs, out = _Pass(), agenda.jobs, scratch / "out"
+        scratch.mkdir()
+        outputs = [self.request.out, self.release.run.reports]
+        workshop = open_workshop(self.project, self.agenda.jobs, options, lock, self.store, scratch, outputs)
+        if self.project.archive:
+            out.mkdir()
+            done.files[_SDIST] = Path(shutil.copyfile(self.project.archive, out / self.project.archive.name))
+        else:
+            run.sandbox = workshop.sandbox.name
+            result = JobResult(_sdist_job(self.agenda), run.reports / f"logs/{_SDIST}.log")
+            date = self.commit.date if self.commit and self.request.is_nightly else ""
+            made = make_sdist(result, workshop, out, nightly.sdist_arguments(self.project, date) if date else {})
+            if not (made and result.answers):
+                run.jobs.append(result)
+                raise JobError("there is no release without an sdist")
+            done.files[_SDIST], done.answers[_SDIST] = made, result.answers
+            run.finish("sdist")
+        if not sdist:
+            self.release.judge(self._tag(done.files[_SDIST])[1], self.request.policy)
+
+        source = snapshot_of_sdist(
+            sdist or done.files[_SDIST], jobs[0].package_path, scratch / "of-sdist", workshop.scope
+        )
+        snapshots = {
+            key: replace(source, checkout=it if self.commit else None) for key, it in workshop.snapshots.items()
+        }
+        workshop = equip_workshop(options, lock, snapshots, self.store, scratch / "of-sdist")
+        run_jobs(run, agenda, workshop, Delivery(out, out / SYMBOLS))
+        if run.exit_status:
+            raise JobError("there is no release unless every job passes")
+        for result in run.jobs:
+            if result.wheel and result.answers:
+                done.files[result.job.name], done.answers[result.job.name] = result.wheel.path, result.answers
+        return done
+
+    def _build_again(self, lock: ProjectLock, sdist: Path) -> _Pass:
+        options, run = self.request.options, self.release.run
+        options = replace(options, cache=False, refresh=False, locked=False, second_look=True, keeps_failures=False)
+        jobs = [replace(it.job, runs_tests=False, may_share_wheel=False, notes=()) for it in run.jobs if it.wheel]
+        again = Run(run.source, run.reports / _SECOND)
+        if own := find_lock(self.project):
+            lock = lock.before(own)
+        try:
+            return self._build(again, Agenda(jobs), options, lock, self.scratch / "second", sdist)
+        finally:
+            run.jobs += [
+                replace(it, job=replace(it.job, name=f"{it.job.name}-again")) for it in again.jobs if it.failure
+            ]
+
+    def _keep_for_comparing(self, first: Path, second: Path) -> None:
+        for file, name in ((first, "first-build"), (second, _SECOND)):
+            (place := self.release.run.reports / name).mkdir(exist_ok=True)
+            shutil.copy(file, place)
+
+    def _tag(self, sdist: Path) -> tuple[str, list[Finding]]:
+        if not self.commit or self.request.is_nightly:
+            return "", []
+        name, version = gates.name_and_version(sdist)
+        tag = checkout.matching_tag(self.commit, name, version, self.request.policy)
+        return tag, [] if tag else [checkout.no_tag(version, self.request.policy)]
+
+    def _describe(self, sdist: Path) -> manifest.Manifest:
+        name, version = gates.name_and_version(sdist)
+        builds = [
+            manifest.describe_job(
+                result.job,
+                str(result.wheel.path),
+                list(map(str, result.wheel.symbols)),
+                {check.python: check.describe() for check in result.checks},
+            )
+            for result in folder.moved(self.release.run, self.staged, Path()).jobs
+            if result.wheel
+        ]
+        return manifest.Manifest(
+            version=manifest.VERSION,
+            truewheel=__version__,
+            project=name,
+            project_version=str(version),
+            commit=self.commit.id if self.commit else "",
+            tag=self._tag(sdist)[0],
+            driver=self.request.options.driver,
+            sdist=sdist.name,
+            builds=builds,
+            findings=list(map(as_data, self.release.findings)),
+        )
+
+
+def _sdist_job(agenda: Agenda) -> Job:
+    plainest = min(agenda.jobs, key=lambda job: (job.target.is_foreign, bool(job.label)))
+    return replace(plainest, name=_SDIST, notes=())

@@ -1,0 +1,112 @@
+"""The format of a release: its manifest, and the names of its other files."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import msgspec
+
+from truewheel.locks.model import Wanted
+from truewheel.plan.jobs import Job
+from truewheel.pythons import parse_python
+from truewheel.settings.model import Settings, as_table, attribute
+
+VERSION = 1
+MANIFEST = "manifest.json"
+SUMS = "SHA256SUMS"
+PROVENANCE = "provenance.intoto.json"
+REPORTS = ".reports"
+
+# A release may be a stranger's, and these become paths.
+_Path = Annotated[str, msgspec.Meta(pattern=r"\A(?!/)(?!(.*/)?\.\.(/|\Z))[^\0\n]+\Z")]
+_Name = Annotated[str, msgspec.Meta(pattern=r"\A[^/\0\n.][^/\0\n]*\Z")]
+_InProject = Annotated[str, msgspec.Meta(pattern=r"\A/project(/(?!\.\.(/|\Z))[^/\0]+)*\Z")]
+
+
+class _Record(msgspec.Struct, frozen=True, rename="kebab"):
+    pass
+
+
+class File(_Record, frozen=True):
+    sha256: str
+    size: int
+
+
+class Build(_Record, frozen=True):
+    """A wheel, with all that it takes to build it again from the sdist."""
+
+    job: _Name
+    wheel: _Path
+    label: Annotated[str, msgspec.Meta(pattern=r"\A([a-z0-9]+(\.[a-z0-9]+)*)?\Z")]
+    symbols: list[_Path]
+    # How it fared on each Python.
+    tests: dict[str, str]
+    python: str
+    configs: tuple[str, ...]
+    backend: str
+    project_path: _InProject
+    package_path: _InProject
+    build_needs: Wanted
+    settings: dict[str, Any]
+
+
+class Manifest(_Record, frozen=True):
+    version: int
+    truewheel: str
+    project: Annotated[str, msgspec.Meta(pattern=r"\A[a-z0-9][a-z0-9-]*\Z")]
+    project_version: str
+    # Both are empty for the release of a given sdist.
+    commit: str
+    tag: str
+    driver: str
+    sdist: _Name
+    builds: list[Build]
+    # Warnings, and errors that the policy waives.
+    findings: list[dict[str, Any]]
+    # Every file but this one and SHA256SUMS.
+    files: dict[_Path, File] = {}
+
+    @property
+    def distributions(self) -> list[str]:
+        return [*(build.wheel for build in self.builds), self.sdist]
+
+
+def describe_job(job: Job, wheel: str, symbols: list[str], tests: dict[str, str]) -> Build:
+    return Build(
+        job=job.name,
+        wheel=wheel,
+        label=job.label,
+        symbols=symbols,
+        tests=tests,
+        python=str(job.python),
+        configs=job.configs,
+        backend=job.backend,
+        project_path=job.project_path,
+        package_path=job.package_path,
+        build_needs=job.build_needs,
+        settings=as_table(job.settings),
+    )
+
+
+def job_of(build: Build, project: str) -> Job:
+    """Without its tests."""
+    values = {attribute(key): value for key, value in build.settings.items()}
+    return Job(
+        name=build.job,
+        project=project,
+        python=parse_python(build.python),
+        configs=build.configs,
+        settings=msgspec.convert(values | {"label": build.label.split(".") if build.label else []}, Settings),
+        project_path=build.project_path,
+        package_path=build.package_path,
+        backend=build.backend,
+        build_needs=build.build_needs,
+        test_needs=msgspec.structs.replace(build.build_needs, requirements=()),
+        runs_tests=False,
+        may_share_wheel=False,
+        notes=(),
+    )
+
+
+def sums(hashes: Mapping[str, str]) -> bytes:
+    """As `sha256sum` writes them."""
+    return "".join(f"{sha256}  {name}\n" for name, sha256 in sorted(hashes.items())).encode()

@@ -1,0 +1,80 @@
+"""Finding and reading a project's release policy."""
+
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from truewheel.errors import SettingsError
+from truewheel.files import read_toml
+from truewheel.settings import kinds
+from truewheel.settings.layers import check_keys, check_version, parse_value
+from truewheel.settings.model import attribute
+from truewheel.source import git
+from truewheel.source.project import is_project, open_project
+
+GATES = ("tag", "tests", "metadata", "license", "size", "cells", "reproducible")
+_VERSION = 1
+_KEYS = {
+    "description": kinds.TEXT,
+    "source": kinds.TEXT,
+    "matrix": kinds.TEXT,
+    "tag-prefix": kinds.TEXT,
+    "require-tag": kinds.BOOLEAN,
+    "require-tests": kinds.BOOLEAN,
+    "max-size": kinds.SIZE,
+    "waive": kinds.waivers(GATES),
+}
+
+
+@dataclass(frozen=True)
+class Policy:
+    source: Path
+    description: str = ""
+    matrix: str = ""
+    # Without one, the usual ones count.
+    tag_prefix: str | None = None
+    require_tag: bool = False
+    require_tests: bool = False
+    # PyPI's limit for one file.
+    max_size: int = 100 << 20
+    waive: tuple[str, ...] = ()
+
+
+def find_policy(source: Path, file: Path | None = None) -> Policy:
+    """`file`, or else the one in `release/` of the source or of its git root, or else the defaults."""
+    if file:
+        policy = _read(file, source, file.parent.parent if file.parent.name == "release" else file.parent)
+        return policy if source == Path() else replace(policy, source=source)
+    if not source.is_dir():
+        with tempfile.TemporaryDirectory() as scratch:
+            return replace(find_policy(open_project(source, Path(scratch)).folder), source=source)
+    for root in filter(None, (source, git.find_root(source.resolve()))):
+        files = sorted(root.glob("release/[!.]*.toml"))
+        policies = {path: _read(path, source, root) for path in [it for it in files if it.stem == "policy"] or files}
+        # A policy that names its source is for no other, but it may send us there from the folder that holds it.
+        own = {path: it for path, it in policies.items() if it.source.resolve() == source.resolve()}
+        found = own or (policies if root.resolve() == source.resolve() else {})
+        if len(found) > 1:
+            message = f"there are several release policies: {', '.join(map(str, found))}"
+            raise SettingsError(message, hint="choose one with --policy, or call it policy.toml")
+        if found:
+            return next(iter(found.values()))
+    return Policy(source)
+
+
+def _read(path: Path, source: Path, root: Path) -> Policy:
+    table = read_toml(path)
+    check_version(str(path), table, _VERSION)
+    check_keys(str(path), table, ("version", *_KEYS))
+    values: dict[str, Any] = {
+        attribute(key): parse_value(str(path), key, kind, table[key]) for key, kind in _KEYS.items() if key in table
+    }
+    if named := values.pop("source", ""):
+        places = (place / named for place in (root, path.parent))
+        if not (found := next((place for place in places if is_project(place) or place.is_file()), None)):
+            raise SettingsError(f"{path}: 'source': {root / named} is not a Python project")
+        source = found
+    if values.get("matrix", "").endswith(".toml"):
+        values["matrix"] = str(root / values["matrix"])
+    return Policy(source, **values)

@@ -1,0 +1,50 @@
+"""A release's provenance: an in-toto statement with the predicate of SLSA 1. It is not signed."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+
+from truewheel.locks.model import ProjectLock
+from truewheel.release.manifest import Manifest
+
+
+def subjects(manifest: Manifest) -> list[dict[str, Any]]:
+    names = dict.fromkeys([*manifest.distributions, *(name for build in manifest.builds for name in build.symbols)])
+    return [{"name": name, "digest": {"sha256": manifest.files[name].sha256}} for name in names]
+
+
+def statement(manifest: Manifest, lock: ProjectLock, sandbox: str, start: float, end: float) -> dict[str, Any]:
+    source: dict[str, Any] = {"name": manifest.sdist, "digest": {"sha256": manifest.files[manifest.sdist].sha256}}
+    # Without the repository's address, which may hold credentials and differs from clone to clone.
+    commit = [{"name": manifest.tag or "HEAD", "digest": {"gitCommit": manifest.commit}}] if manifest.commit else []
+    jobs = {it.job: {"python": it.python, "configs": it.configs, "settings": it.settings} for it in manifest.builds}
+    return {
+        "_type": "https://in-toto.io/Statement/v1",
+        "subject": subjects(manifest),
+        "predicateType": "https://slsa.dev/provenance/v1",
+        "predicate": {
+            "buildDefinition": {
+                "buildType": "urn:truewheel:release:v1",
+                "externalParameters": {"source": (commit or [source])[0], "jobs": msgspec.to_builtins(jobs)},
+                "internalParameters": {"sandbox": sandbox, "driver": manifest.driver},
+                "resolvedDependencies": [*commit, source, *_packages(lock)],
+            },
+            "runDetails": {
+                "builder": {"id": "urn:truewheel:builder", "version": {"truewheel": manifest.truewheel}},
+                "metadata": {"startedOn": _time(start), "finishedOn": _time(end)},
+            },
+        },
+    }
+
+
+def _packages(lock: ProjectLock) -> list[dict[str, Any]]:
+    parts = (*lock.toolchains, *lock.packages)
+    python = [*(pin for it in lock.resolutions for pin in it.files), *(pin for part in parts for pin in part.wheels)]
+    found = {(pin.file, pin.purl, pin.sha256) for pin in python}
+    found |= {(pin.file, pin.purl, pin.sha256) for part in parts for pin in part.packages}
+    return [{"name": name, "uri": purl, "digest": {"sha256": sha256}} for name, purl, sha256 in sorted(found)]
+
+
+def _time(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}"

@@ -1,0 +1,69 @@
+"""`truewheel publish`: deciding what goes where, and refusing before anything is sent."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.version import Version
+
+from truewheel.errors import JobError, SettingsError, suggest
+from truewheel.release import static_index
+from truewheel.release.manifest import Manifest
+from truewheel.release.repository import Repository
+
+# No label holds a dash.
+_NO_LABEL = "no-label"
+
+
+@dataclass(frozen=True)
+class Shipment:
+    to: Repository | Path
+    missing: list[Path]
+    present: list[Path]
+
+
+def by_label(folder: Path, manifest: Manifest) -> dict[str, list[Path]]:
+    """The sdist comes last, so that pip never finds it alone and starts compiling."""
+    files: dict[str, list[Path]] = {}
+    for build in manifest.builds:
+        files.setdefault(build.label, []).append(folder / build.wheel)
+    files.setdefault("", []).append(folder / manifest.sdist)
+    return files
+
+
+def plan_shipments(
+    folder: Path, manifest: Manifest, repository: Repository | None, labels: Collection[str], index_dir: Path | None
+) -> list[Shipment]:
+    """With `labels`, only those labels' wheels. Without, the repository gets the others, and `index_dir` all."""
+    files = by_label(folder, manifest)
+    for label in labels:
+        if label not in files:
+            hint = suggest(label, filter(None, files)) if len(files) > 1 else "it has no labelled wheels"
+            raise SettingsError(f"the release has no wheel with the label '{label}'", hint=hint)
+    shipments = []
+    if repository:
+        if repository.is_pypi and (labels or Version(manifest.project_version).local):
+            what = f"+{min(labels)}" if labels else manifest.project_version
+            hint = "choose another index with --repository-url, or write one with --index-dir"
+            raise SettingsError(f"PyPI takes no local version such as {what}", hint=hint)
+        chosen = [file for label in labels or [""] for file in files[label]]
+        shipments.append(_shipment(repository, chosen, repository.compare(manifest.project, chosen)))
+    if index_dir:
+        if index_dir.resolve().is_relative_to(folder.resolve()):
+            raise SettingsError(f"--index-dir lies within {folder}, which would then be a release no longer")
+        for label in labels or files:
+            index = index_dir / (label or _NO_LABEL)
+            shipments.append(
+                _shipment(index, files[label], static_index.compare(index, manifest.project, files[label]))
+            )
+    return shipments
+
+
+def _shipment(to: Repository | Path, files: list[Path], present: Mapping[Path, bool]) -> Shipment:
+    if others := [file.name for file, is_same in present.items() if not is_same]:
+        raise JobError(
+            f"{to} has other bytes under the name of {len(others)} of the files, so nothing was sent",
+            excerpt="\n".join(others),
+            hint="a published file cannot change; raise the version, and release again",
+        )
+    return Shipment(to, [file for file in files if file not in present], list(present))

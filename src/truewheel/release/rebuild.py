@@ -1,0 +1,84 @@
+"""`truewheel verify --rebuild`: building a release's wheels again from nothing but its folder and its pins."""
+
+import shutil
+from collections.abc import Collection
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import msgspec
+
+from truewheel import __version__
+from truewheel.errors import JobError, SettingsError, suggest
+from truewheel.files import digest, sha256_of
+from truewheel.locks.model import ProjectLock, read_record
+from truewheel.observer import Observer
+from truewheel.pipeline import lock as project_lock
+from truewheel.pipeline.delivery import Delivery
+from truewheel.pipeline.options import Options
+from truewheel.pipeline.run import SYMBOLS, Agenda, recording, run_jobs
+from truewheel.pipeline.sdist import snapshot_of_sdist
+from truewheel.pipeline.workshop import equip_workshop
+from truewheel.release.difference import differences
+from truewheel.release.manifest import MANIFEST, Build, Manifest, job_of
+from truewheel.results import Run
+from truewheel.store.disk import Store
+
+
+def rebuild(folder: Path, manifest: Manifest, only: Collection[str], options: Options, observer: Observer) -> Run:
+    """The run fails if any wheel or symbol file is not the same bytes."""
+    builds = _chosen(manifest, only)
+    try:
+        jobs = [job_of(build, manifest.project) for build in builds]
+    except msgspec.ValidationError as error:
+        raise JobError(f"{folder / MANIFEST} is damaged: {error}", hint=other_version(manifest)) from None
+    lock = read_record(folder / project_lock.FILE, ProjectLock)
+    options = replace(options, tests=False, cache=False, locked=True, keeps_failures=False, driver=manifest.driver)
+    store = Store(observer)
+    store.remove(store.path("logs", name := f"rebuild-{digest(ascii(folder.resolve()))}"))
+    with store.scratch() as scratch, recording(options, reports := store.folder("logs", name)) as run:
+        empty = Store(observer, scratch / "store")
+        with empty.scratch() as inner:
+            source = snapshot_of_sdist(folder / manifest.sdist, jobs[0].package_path, inner, observer)
+            workshop = equip_workshop(
+                options, lock, {job.settings.include_ignored: source for job in jobs}, empty, inner
+            )
+            run_jobs(run, Agenda(jobs), workshop, Delivery(reports / "wheels", reports / "wheels" / SYMBOLS))
+        made = {result.job.name: result.wheel.path for result in run.jobs if result.wheel}
+        lines = [
+            line
+            for it in builds
+            if it.job in made
+            for line in _differences(it, folder, made[it.job], reports / "wheels")
+        ]
+        if lines:
+            hint = other_version(manifest) or f"the new wheels are in {reports / 'wheels'}"
+            raise JobError("the rebuilt files are not the same bytes", excerpt="\n".join(lines), hint=hint)
+        shutil.rmtree(reports / "wheels", ignore_errors=True)
+    return run
+
+
+def other_version(manifest: Manifest) -> str:
+    if manifest.truewheel == __version__:
+        return ""
+    return (
+        f"truewheel {manifest.truewheel} made this release, and {__version__} may build other bytes; "
+        f"use that one: pip install truewheel=={manifest.truewheel}"
+    )
+
+
+def _chosen(manifest: Manifest, globs: Collection[str]) -> list[Build]:
+    names = [build.job for build in manifest.builds]
+    for glob in globs:
+        if not any(fnmatchcase(name, glob) for name in names):
+            raise SettingsError(f"no job of the release matches '{glob}'", hint=suggest(glob, names))
+    return [it for it in manifest.builds if not globs or any(fnmatchcase(it.job, glob) for glob in globs)]
+
+
+def _differences(build: Build, folder: Path, wheel: Path, out: Path) -> list[str]:
+    if sha256_of(wheel) != sha256_of(folder / build.wheel):
+        return [f"{build.wheel}:", *(f"  {line}" for line in differences(folder / build.wheel, wheel))]
+    same = [
+        name for name in build.symbols if (out / name).exists() and sha256_of(out / name) == sha256_of(folder / name)
+    ]
+    return [f"{name}: these symbols of {build.wheel} differ" for name in build.symbols if name not in same]

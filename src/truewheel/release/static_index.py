@@ -1,0 +1,47 @@
+"""A simple index (PEP 503) as plain files, for any web server or for a file: address."""
+
+import shutil
+from collections.abc import Iterable
+from html import escape
+from pathlib import Path
+from urllib.parse import quote
+
+from packaging.metadata import parse_email
+
+from truewheel.files import replacing, sha256_of
+from truewheel.release import archives
+
+_PAGE = "index.html"
+
+
+def compare(index: Path, project: str, files: Iterable[Path]) -> dict[Path, bool]:
+    """Those that the index has already, and whether with the same bytes."""
+    present = {file: copy for file in files if (copy := index / project / file.name).exists()}
+    return {file: sha256_of(copy) == sha256_of(file) for file, copy in present.items()}
+
+
+def add(index: Path, project: str, files: Iterable[Path]) -> None:
+    """The pages come last, and list the files of earlier releases too."""
+    folder = index / project
+    for file in files:
+        with replacing(folder / file.name) as partial:
+            shutil.copyfile(file, partial)
+    links = []
+    for file in sorted(path for path in folder.glob("[!.]*") if path.name.endswith((".whl", ".tar.gz", ".zip"))):
+        requires = parse_email(archives.metadata(file))[0].get("requires_python")
+        attribute = f' data-requires-python="{escape(requires)}"' if requires else ""
+        links.append(f'<a href="{quote(file.name)}#sha256={sha256_of(file)}"{attribute}>{escape(file.name)}</a>')
+    _write_page(folder, links)
+    names = sorted(page.parent.name for page in index.glob(f"*/{_PAGE}"))
+    _write_page(index, [f'<a href="{quote(name)}/">{escape(name)}</a>' for name in names])
+
+
+def _write_page(folder: Path, links: Iterable[str]) -> None:
+    head = (
+        f'<meta charset="utf-8"><meta name="pypi:repository-version" content="1.0"><title>{escape(folder.name)}</title>'
+    )
+    body = "".join(f"{link}<br>\n" for link in links)
+    with replacing(folder / _PAGE) as partial:
+        partial.write_text(
+            f"<!DOCTYPE html>\n<html><head>{head}</head><body>\n{body}</body></html>\n", encoding="utf-8"
+        )

@@ -1,0 +1,119 @@
+"""Each gate, tripped."""
+
+import json
+import re
+
+import pytest
+
+from support.command import PYTHON, abi
+from support.project import module
+
+_OWN_LIBRARY = [
+    "gcc -shared -fPIC other.c -Wl,-soname,libother.so.1 -o /usr/local/lib/libother.so.1",
+    "ln -s libother.so.1 /usr/local/lib/libother.so",
+]
+
+
+def _tripped(project, *flags):
+    made = project.release(*flags)
+    made.refusal(1)
+    assert not project.out.exists()
+    return made.output
+
+
+def test_audit(project):
+    project.setup("extra_compile_args=['-march=native']")
+    project.make_releasable()
+    assert "[host-cpu]" in _tripped(project)
+
+
+def test_tests_and_the_reports_of_a_failure(project, tmp_path):
+    project.settings(test_command="echo it broke; false")
+    project.make_releasable()
+    assert "failed in step 'test'" in _tripped(project, "--reports", tmp_path / "reports")
+    assert json.loads((tmp_path / "reports/run.json").read_bytes())["exit-status"] == 1
+
+
+def test_no_tests_and_no_tag_are_warnings_unless_the_policy_requires_them(project):
+    project.make_releasable(tag=None)
+    made = project.release()
+    assert made.status == 0, made.output
+    findings = json.loads((project.out / "manifest.json").read_bytes())["findings"]
+    assert {(it["check"], it["severity"]) for it in findings} >= {("tests", "warning"), ("tag", "warning")}
+    project.write("release/policy.toml", "require-tag = true\nrequire-tests = true")
+    project.commit()
+    assert "fails the gate tag" in _tripped(project)
+    project.git("tag", "2.0")
+    assert "fails the gate tests" in _tripped(project)
+
+
+def test_metadata_licence_and_size_are_told_together(project):
+    project.write("README.rst", "A title\n==\n\n`a link that never ends <x")
+    project.pyproject["project"]["readme"] = "README.rst"
+    project.save()
+    project.write("release/policy.toml", 'max-size = "2.5 kB"')
+    project.commit("v2.0")
+    output = _tripped(project)
+    assert "fails the gates metadata, license, size" in output
+    assert "syntax errors in markup" in output
+    assert "it holds no licence file" in output
+    assert "above the ceiling of 2,500" in output
+
+
+def test_a_wheel_with_another_version_than_its_sdist(project):
+    project.pyproject["project"] = {"name": "sample", "dynamic": ["version"]}
+    project.save()
+    project.setup(before="import os", more="version='2.0' if os.path.exists('.git') else '0.0'")
+    project.make_releasable()
+    assert "has another name or version" in _tripped(project)
+
+
+def test_a_vendored_library_needs_its_licence(project):
+    project.write("other.c", "int other(void) { return 7; }")
+    project.write("MANIFEST.in", "include other.c")
+    project.write("native.c", module("other()", prelude="int other(void);"))
+    project.setup("libraries=['other']")
+    project.settings(before_build=_OWN_LIBRARY)
+    project.make_releasable(tag=None)
+    assert re.search(r"it holds libother \(sample\.libs/libother-\w+\.so\.1\), and no licence", _tripped(project))
+    project.write("LICENSE.libother", "Its terms.")
+    project.commit()
+    assert project.release().evaluate() == 7
+
+
+def test_no_cell_may_be_missing(project):
+    project.write("ci/foreign.toml", f'python = "{PYTHON}"\ninclude = [{{ platform = "macos" }}]')
+    project.write("build_configs/broken.toml", 'label = "broken"\nbefore-build = "false"')
+    project.write("ci/shaky.toml", f'configs = ["release", "broken"]\npython = "{PYTHON}"\nallow-failure = ["*broken"]')
+    project.make_releasable(tag=None)
+    assert f"the cell {abi(PYTHON)}-macos would be missing" in _tripped(project, "--matrix", "foreign")
+    assert f"the cell {abi(PYTHON)}-x86_64-broken is missing" in _tripped(project, "--matrix", "shaky")
+    project.write("release/policy.toml", 'matrix = "foreign"\nwaive = ["cells:*macos"]')
+    project.commit()
+    assert re.search(r"waived +cells", project.release().output)
+
+
+@pytest.mark.parametrize("configs", ["release", "cross-compile"])
+def test_a_build_that_records_the_year_is_caught_by_member_and_by_section_or_text(project, configs):
+    project.write("native.c", module(text="STAMP"))
+    stamp = """
+        import sys, threading, time
+        threading.Event().wait(0.01)
+        year = time.strftime("%Y")
+        if "bdist_wheel" in sys.argv:
+            open("sample/stamp.py", "w").write(f"# A comment.\\nYEAR = {year}\\n")
+    """
+    project.setup("""define_macros=[("STAMP", f'"built in {year}"')]""", before=stamp)
+    project.make_releasable()
+    output = _tripped(project, "--config", configs)
+    assert "fails the gate reproducible" in output
+    assert re.search(r"sample/stamp\.py: line 2: 'YEAR = 20\d\d', then 'YEAR = 20\d\d'", output)
+    assert re.search(r"sample/_native\S+\.so: the section \.rodata, byte \d+: 'built in 20\d\d', then", output)
+    assert "RECORD" not in output
+
+
+def test_an_sdist_that_differs_each_time(project):
+    project.write("MANIFEST.in", "include noise.txt")
+    project.setup(before="import os\nopen('noise.txt', 'w').write(os.urandom(8).hex())")
+    project.make_releasable()
+    assert "sample-2.0/noise.txt: line 1: " in _tripped(project)
