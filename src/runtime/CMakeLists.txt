@@ -25,6 +25,7 @@ endif()
 
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 3.0 CONFIG REQUIRED)
+find_package(Threads REQUIRED)
 
 # Integers wrap, as NumPy's do. Nothing reads the floating-point status flags, and saying so lets loops that compare
 # be vectorised; unlike fast-math, it changes no value.
@@ -51,11 +52,18 @@ target_include_directories(core PUBLIC ${PROJECT_SOURCE_DIR})
 target_include_directories(core SYSTEM PUBLIC ${DLPACK_INCLUDE_DIR} PRIVATE ${EIGEN_INCLUDE_DIR})
 target_compile_definitions(core PRIVATE EIGEN_FAST_MATH=0 EIGEN_DONT_PARALLELIZE EIGEN_NO_IO)
 
+# These run once for each trace, call or iteration, never for each element, so they are compiled for a short build.
+file(GLOB extension_sources CONFIGURE_DEPENDS core/control/*.cpp core/passes/*.cpp core/parallel/*.cpp capi/*.cpp)
+add_library(extensions OBJECT ${extension_sources})
+set_target_properties(extensions PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+target_compile_options(extensions PRIVATE $<$<CONFIG:Release>:-O1>)
+target_include_directories(extensions PRIVATE ${PROJECT_SOURCE_DIR} python/tapegrad/include)
+
 # The bindings are not where the time goes at run time, but at -O3 they would be at compile time.
 file(GLOB binding_sources CONFIGURE_DEPENDS bindings/*.cpp)
 pybind11_add_module(_core ${binding_sources})
 target_compile_options(_core PRIVATE $<$<CONFIG:Release>:-O2>)
-target_link_libraries(_core PRIVATE core)
+target_link_libraries(_core PRIVATE core extensions Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(_core PRIVATE TAPEGRAD_VERSION="${SKBUILD_PROJECT_VERSION_FULL}")
 set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 set_source_files_properties(bindings/entry.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -19,6 +19,7 @@ bool is_bool(py::handle object) {
 bool is_int(py::handle object) {
   if (PyLong_Check(object.ptr())) return !PyBool_Check(object.ptr());
   if (const Tensor* tensor = as_tensor(object)) return tensor->shape() == Shape{} && is_integer(tensor->dtype());
+  if (as_variable(object)) return false;
   return PyIndex_Check(object.ptr()) && !is_bool(object) && py::getattr(object, "ndim", py::int_(0)).equal(py::int_(0));
 }
 

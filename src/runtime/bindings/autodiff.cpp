@@ -11,8 +11,8 @@ void register_python_gradient(const std::string& name, py::object function) {
   const Op& target = find_op(name);
   register_gradient(target, [&target, rule = share(function)](const Backward& b) {
     const HoldGil gil;
-    const py::object given =
-        call_python(rule.get(), b.grad(), b.result(), wrap_all(b.inputs), wrap_attrs(target, b.attrs));
+    const py::object given = call_python(rule.get(), wrap_all(cotangents_or_zeros(b)), wrap_all(b.outputs),
+                                         wrap_all(b.inputs), wrap_attrs(target, b.attrs));
     return checked_gradients(to_optional_tensors(given), b.inputs, b.needs);
   });
 }

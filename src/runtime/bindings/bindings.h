@@ -5,17 +5,19 @@
 #include <pybind11/stl.h>
 
 #include "bindings/interpreter.h"
-#include "core/op.h"
+#include "core/variable.h"
 
 namespace tapegrad {
 
 // Null unless the object is a Tensor.
 const Tensor* as_tensor(py::handle object);
+// Null unless the object is a Variable.
+Variable* as_variable(py::handle object);
 // None for a null tensor.
 py::object wrap(Tensor tensor);
 py::list wrap_all(TensorSpan tensors);
 
-// Shares a Tensor, makes a Python scalar weak, and copies anything else through NumPy.
+// Shares a Tensor, reads a Variable, makes a Python scalar weak, and copies anything else through NumPy.
 Tensor to_tensor(py::handle object);
 Tensors to_tensors(py::handle objects);
 // None becomes a null tensor.
@@ -37,6 +39,9 @@ Attrs to_attrs(const Op& op, py::handle values);
 py::object wrap_attr(const Attr& attr);
 py::dict wrap_attrs(const Op& op, const Attrs& attrs);
 
+py::list wrap_values(std::span<const int> values);
+py::dict describe_node(const Graph& graph, const Node& node);
+
 Tensor subscript(const Tensor& tensor, py::handle key);
 // Unlike iterating, this fails at once on a range that no memory could hold.
 inline py::tuple to_tuple(py::handle items) { return py::reinterpret_borrow<py::object>(items); }
@@ -54,6 +59,9 @@ void bind_interchange(py::module_& module, py::handle tensor_type);
 void bind_ops(py::module_& module);
 void bind_autodiff(py::module_& module);
 void bind_tracing(py::module_& module);
+void bind_passes(py::module_& module);
+void bind_state(py::module_& module);
+void bind_monitoring(py::module_& module);
 
 template <class F, class... Extra>
 void add_method(py::handle type, const char* name, F&& function, const Extra&... extra) {

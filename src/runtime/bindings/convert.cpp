@@ -10,7 +10,7 @@ bool is_list(py::handle object) { return PyList_Check(object.ptr()) || PyTuple_C
 
 // Gives up at a depth that no array can have, and so on a list that contains itself.
 bool holds_tensor(py::handle object, size_t depth = 0) {
-  if (!is_list(object)) return as_tensor(object);
+  if (!is_list(object)) return as_tensor(object) || as_variable(object);
   if (depth == kMaxRank) fail(Fault::value, "a tensor has at most ", kMaxRank, " axes");
   for (py::handle item : object) {
     if (holds_tensor(item, depth + 1)) return true;
@@ -59,7 +59,7 @@ py::object numpy(const char* name) {
 const char* type_of(py::handle object) { return Py_TYPE(object.ptr())->tp_name; }
 
 Tensor copy_array(py::handle object, py::handle dtype) {
-  if (as_tensor(object) || holds_tensor(object)) {
+  if (holds_tensor(object)) {
     const Tensor tensor = to_tensor(object);
     // Even to the same dtype, so that the result has its own memory and identity, and is not weak.
     return op<"cast">({tensor}, {{"dtype", dtype.is_none() ? tensor.dtype() : to_dtype(dtype)}});
@@ -84,6 +84,7 @@ Tensor to_tensor(py::handle object) {
   if (PyFloat_CheckExact(object.ptr())) return Tensor::literal(PyFloat_AS_DOUBLE(object.ptr()), DType::float64);
   if (PyLong_CheckExact(object.ptr())) return integer_literal(object);
   if (PyBool_Check(object.ptr())) return Tensor::literal(object.ptr() == Py_True, DType::boolean);
+  if (Variable* variable = as_variable(object)) return variable->read();
   if (!holds_tensor(object)) return copy_array(object, py::none());
   // NumPy would read the values and lose their gradients.
   if (Py_EnterRecursiveCall(" while making a tensor")) throw py::error_already_set();

@@ -56,6 +56,7 @@ py::object request_capsule(py::handle source) {
 
 Tensor from_dlpack(py::handle source) {
   if (const Tensor* tensor = as_tensor(source)) return *tensor;
+  if (Variable* variable = as_variable(source)) return variable->read();
   const py::object capsule = request_capsule(source);
   if (Tensor tensor = from_capsule<VersionedTensor>(capsule)) return tensor;
   if (Tensor tensor = from_capsule<DLManagedTensor>(capsule)) return tensor;

@@ -44,6 +44,11 @@ void reacquire_gil(void* state) {
 
 HoldGil::HoldGil() : state_(or_park(PyGILState_Ensure)) {}
 
+void check_signals() {
+  const HoldGil gil;
+  if (or_park(PyErr_CheckSignals) != 0) throw py::error_already_set();
+}
+
 py::object call_with_tuple(py::handle function, const py::tuple& arguments) {
   PyObject* result = or_park([&] { return PyObject_Call(function.ptr(), arguments.ptr(), nullptr); });
   if (!result) throw py::error_already_set();

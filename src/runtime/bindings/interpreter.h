@@ -16,9 +16,12 @@ bool interpreter_is_alive();
 // For a `catch (...)`: never returns if what it caught is the end of the thread.
 void park_if_thread_is_ending();
 
-// The two halves of `HostLock`.
+// The parts of `HostLock`.
 void* release_gil();
 void reacquire_gil(void* state);
+
+// Runs Python's signal handlers, and throws what they raise.
+void check_signals();
 
 class HoldGil {
  public:

@@ -1,4 +1,5 @@
 #include "bindings/bindings.h"
+#include "capi/plugin.h"
 #include "core/eigen/build_info.h"
 #include "core/host.h"
 
@@ -33,7 +34,10 @@ void translate(std::exception_ptr thrown) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
-    PyErr_SetString(exception_for(error.fault()), error.what());
+    // A plugin's message, or a path, may not be UTF-8.
+    const auto message =
+        py::reinterpret_steal<py::object>(PyUnicode_DecodeUTF8(error.what(), std::strlen(error.what()), "replace"));
+    if (message) PyErr_SetObject(exception_for(error.fault()), message.ptr());
   }
 }
 
@@ -60,12 +64,16 @@ void raise_current_exception() {
 // entry.cpp calls this once it has checked the CPU. Importing NumPy or the package is left to first use.
 PYBIND11_MODULE(checked_core, module, pybind11::mod_gil_not_used()) {
   using namespace tapegrad;
-  host_lock = {release_gil, reacquire_gil};
+  host_lock = {release_gil, reacquire_gil, check_signals};
   py::register_local_exception_translator(translate);
   bind_interchange(module, bind_tensor(module));
   bind_ops(module);
   bind_autodiff(module);
+  bind_state(module);
   bind_tracing(module);
+  bind_passes(module);
+  bind_monitoring(module);
+  module.def("load_plugin", load_plugin);
   module.def("build_info", build_info,
              "The compiler and the instruction set that this copy of tapegrad was really built with.");
   module.attr("version") = TAPEGRAD_VERSION;

@@ -75,8 +75,8 @@ void call_kernel(const Op& op, py::handle kernel, Args in, const Arg& out, const
 }
 
 void register_python_op(const std::string& name, std::vector<std::string> inputs, const py::dict& defaults,
-                        py::object shape_rule, py::object kernel) {
-  Op op{.name = name, .inputs = std::move(inputs), .checks_values = true, .builtin = false};
+                        py::object shape_rule, py::object kernel, bool pure) {
+  Op op{.name = name, .inputs = std::move(inputs), .checks_values = !pure, .pure = pure, .builtin = false};
   for (const auto [key, fallback] : defaults) {
     op.attrs.push_back(schema_from_default(std::string(to_name(key)), fallback));
   }

@@ -241,6 +241,8 @@ void add_methods(py::handle type) {
   add_method(type, "__format__", [](const Tensor& x, const py::str& format) -> py::object {
     return py::len(format) == 0 ? py::str(repr(x)) : item(x).attr("__format__")(format);
   });
+  add_method(type, "__reduce__",
+             [](py::object self) { return py::module_::import("tapegrad._pickling").attr("reduce_tensor")(self); });
   add_method(type, "__copy__", [](py::object self) { return self; });
   add_method(type, "__deepcopy__", [](py::object self, py::handle) { return self; });
   // Makes `array + tensor` a tensor, which keeps its gradient.

@@ -7,7 +7,8 @@ namespace {
 
 struct Custom {
   std::shared_ptr<const CustomRule> rule;
-  size_t results;
+  // As the rule knows them. Null for one that is also an argument, or a Python scalar.
+  Tensors results;
   Replays replays;
 };
 
@@ -24,17 +25,24 @@ class ReplayScope {
 
 Specs custom_shape(Args in, const Attrs& attrs) {
   Specs specs;
-  for (const Arg& result : in.first(attrs.payload<Custom>("rule").results)) specs.push_back(*result.spec);
+  for (const Arg& result : in.first(attrs.payload<Custom>("rule").results.size())) specs.push_back(*result.spec);
   return specs;
 }
 
 Tensors custom_backward(const Backward& b) {
   const Custom& custom = b.attrs.payload<Custom>("rule");
-  const TensorSpan arguments = b.inputs.subspan(custom.results);
+  const size_t count = custom.results.size();
+  const TensorSpan arguments = b.inputs.subspan(count);
   const Tensors cotangents = cotangents_or_zeros(b);
   const ReplayScope scope(custom.replays);
-  Tensors parts(custom.results);
-  for (const Tensor& part : checked_gradients((*custom.rule)(cotangents), arguments, b.needs.subspan(custom.results))) {
+  Context& context = Context::current();
+  const auto own = std::make_shared<Replay>();
+  for (size_t i = 0; i < count; ++i) {
+    if (custom.results[i]) own->substitutes.emplace_back(context.resolve(custom.results[i]), b.outputs[i]);
+  }
+  context.replays.push_back(own);
+  Tensors parts(count);
+  for (const Tensor& part : checked_gradients((*custom.rule)(cotangents), arguments, b.needs.subspan(count))) {
     parts.push_back(part);
   }
   return parts;
@@ -50,12 +58,12 @@ Attrs rebind(const Attrs& attrs, const std::shared_ptr<const Replay>& replay) {
 }  // namespace
 
 const Op& custom_gradient_op() {
-  static const Op& op = *new Op{.name = "custom_gradient",
-                                .inputs = {"values"},
-                                .variadic = true,
-                                .shape = custom_shape,
-                                .gradient = custom_backward,
-                                .rebind = rebind};
+  static const Op& op = keep_op({.name = "custom_gradient",
+                                 .inputs = {"values"},
+                                 .variadic = true,
+                                 .shape = custom_shape,
+                                 .gradient = custom_backward,
+                                 .rebind = rebind});
   return op;
 }
 
@@ -68,7 +76,11 @@ Tensors with_custom_gradient(TensorSpan arguments, TensorSpan results, CustomRul
   if (results.empty()) fail(Fault::value, "custom_gradient '", name, "': the function returned no tensor");
   Tensors inputs(results.begin(), results.end());
   for (const Tensor& argument : arguments) inputs.push_back(argument);
-  Custom custom{std::make_shared<const CustomRule>(std::move(rule)), results.size(), Context::current().replays};
+  Custom custom{std::make_shared<const CustomRule>(std::move(rule)), {}, Context::current().replays};
+  for (const Tensor& result : results) {
+    const bool is_argument = std::ranges::any_of(arguments, [&](const Tensor& x) { return same_value(x, result); });
+    custom.results.push_back(is_argument || result.is_constant() ? Tensor() : result);
+  }
   return apply_op(custom_gradient_op(), inputs, attrs_of(std::move(custom)), name);
 }
 

@@ -11,7 +11,8 @@ using CustomRule = std::function<Tensors(TensorSpan cotangents)>;
 Tensor fresh_argument(const Tensor& argument);
 
 // Returns `results` again, differentiated by `rule` instead of through the ops that made them from `arguments`.
-// Those ops stay on the tapes, so a rule that reuses their values has the right higher derivatives.
+// Those ops stay on the tapes, so a rule that reuses their values has the right higher derivatives. Where it reuses
+// a result, it gets the one that this returns, which the rule itself differentiates.
 Tensors with_custom_gradient(TensorSpan arguments, TensorSpan results, CustomRule rule, std::string_view name);
 
 // Its inputs are the results and then the arguments.

@@ -1,5 +1,6 @@
 #include "core/dispatch.h"
 
+#include "core/parallel/parallel.h"
 #include "core/promotion.h"
 #include "core/tape.h"
 #include "core/trace.h"
@@ -13,8 +14,12 @@ Tensors run_or_trace(const Context& context, const Call& call, TensorSpan inputs
   } catch (const Error& error) {
     blame(call, args_of(inputs), error);
   }
-  Tensors outputs = context.trace ? context.trace->add(call, inputs, weak) : execute(call, inputs);
+  Tensors outputs = context.trace ? context.trace->add(call, inputs, weak)
+                    : call.op.across || std::ranges::any_of(inputs, &Tensor::devices)
+                        ? execute_in_parallel(call, inputs)
+                        : execute(call, inputs);
   if (call.op.differentiable) context.record(call, inputs, outputs);
+  if (weak && !context.trace && !context.is_recording(outputs[0])) outputs[0].mark_weak();
   return outputs;
 }
 
@@ -45,7 +50,13 @@ uint64_t Context::trace_id() const { return trace ? trace->id() : 0; }
 
 Tensor Context::resolve(Tensor tensor) const {
   for (const auto& replay : replays) {
-    if (tensor && tensor.trace() == replay->trace) tensor = replay->values[tensor.value()];
+    if (tensor && tensor.is_traced() && tensor.trace() == replay->trace) {
+      if (const Tensor& value = replay->values[tensor.value()]) tensor = value;
+      continue;
+    }
+    const auto found =
+        std::ranges::find_if(replay->substitutes, [&](auto& it) { return same_value(it.first, tensor); });
+    if (found != replay->substitutes.end()) tensor = found->second;
   }
   return tensor;
 }

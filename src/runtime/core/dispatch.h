@@ -12,6 +12,8 @@ class Trace;
 struct Replay {
   uint64_t trace;
   std::vector<Tensor> values;
+  // The same for single tensors from elsewhere: the second of each pair stands for the first.
+  std::vector<std::pair<Tensor, Tensor>> substitutes{};
 };
 using Replays = std::vector<std::shared_ptr<const Replay>>;
 
@@ -29,6 +31,17 @@ struct Context {
   Tensors resolve(TensorSpan tensors) const;
   bool is_recording(const Tensor& tensor) const;
   void record(const Call& call, TensorSpan inputs, TensorSpan outputs) const;
+};
+
+// While it lives, this thread has no trace and no tape.
+class Isolation {
+ public:
+  Isolation() : outer_(std::exchange(Context::current(), {})) {}
+  Isolation(const Isolation&) = delete;
+  ~Isolation() { Context::current() = std::move(outer_); }
+
+ private:
+  Context outer_;
 };
 
 Tensors apply_op(const Op& op, TensorSpan inputs, const Attrs& attrs = {}, std::string_view name = {});

@@ -1,6 +1,7 @@
 #include "core/execute.h"
 
 #include "core/host.h"
+#include "core/profiler.h"
 #include "core/strided.h"
 
 namespace tapegrad {
@@ -82,6 +83,7 @@ void run_loop(Loop loop, Args in, const Arg& out) {
 void run_kernel(const Call& call, Args in, Args out) {
   const Op& op = call.op;
   if (!op.checks_values && std::ranges::all_of(out, [](const Arg& arg) { return arg.size() == 0; })) return;
+  const Span span("kernel", op.name, call.name);
   try {
     if (const Loop loop = op.loop ? op.loop(in, call.attrs) : nullptr) {
       run_loop(loop, in.first(std::min(in.size(), op.first_shape_only)), out[0]);
@@ -89,13 +91,17 @@ void run_kernel(const Call& call, Args in, Args out) {
       op.kernel(in, out, call.attrs);
     }
   } catch (const Error& error) {
+    // The ops of a child graph have named themselves, as they would eagerly.
+    if (op.children) throw;
     blame(call, in, error);
   }
 }
 
 Tensors execute(const Call& call, TensorSpan inputs) {
+  const Span span("op", call.op.name, call.name);
   ArgList in = args_of(inputs);
   const Specs specs = infer(call, in);
+  call.op.runs->add(1);
   Tensors outputs, compacted;
   try {
     if (call.op.is_view()) {

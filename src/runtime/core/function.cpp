@@ -1,30 +1,25 @@
 #include "core/function.h"
 
 #include "core/ops/ops.h"
+#include "core/parallel/parallel.h"
+#include "core/profiler.h"
 #include "core/promotion.h"
 #include "core/tape.h"
 #include "core/trace.h"
+#include "core/variable.h"
 
 namespace tapegrad {
-namespace {
 
-class Recording {
- public:
-  explicit Recording(Tape& tape) : tape_(tape) { tape_.start(); }
-  ~Recording() { tape_.stop(); }
-
- private:
-  Tape& tape_;
-};
-
-}  // namespace
-
-Function::Function(std::string name, const Engine& engine, Graph graph)
-    : name_(std::move(name)), engine_(engine), graph_(std::move(graph)), executable_(engine.compile(graph_)) {}
+Function::Function(std::string name, const Compiler& compiler, Graph graph)
+    : name_(std::move(name)),
+      compiler_(compiler),
+      graph_(run_passes(name_, compiler, std::move(graph))),
+      executable_(compile_for_devices(*compiler.engine, graph_)) {}
 
 const Op& Function::call_op() {
-  static const Op& op = *new Op{
-      .name = "call", .gradient = [](const Backward& b) { return b.attrs.payload<Function>("function").backward(b); }};
+  static const Op& op = keep_op({.name = "call", .gradient = [](const Backward& b) {
+                                   return b.attrs.payload<Function>("function").backward(b);
+                                 }});
   return op;
 }
 
@@ -42,12 +37,18 @@ Tensors Function::checked_inputs(TensorSpan arguments) const {
          inputs[i].spec(), ", but the signature says ", expected);
   }
   for (const Tensor& capture : graph_.captures) inputs.push_back(context.resolve(capture));
+  for (const auto& variable : graph_.variables) inputs.push_back(variable->read());
   for (const Tensor& input : inputs) check_in_scope(input, context.trace);
   return inputs;
 }
 
 Tensors Function::operator()(TensorSpan arguments) const {
-  const Tensors inputs = checked_inputs(arguments);
+  if (graph_.assigned.empty()) return run(checked_inputs(arguments));
+  const Update update(graph_.assigned);
+  return store_assigned(graph_.assigned, run(checked_inputs(arguments)));
+}
+
+Tensors Function::run(TensorSpan inputs) const {
   const Context& context = Context::current();
   if (context.trace) {
     Tensors outputs = replay(graph_, inputs);
@@ -55,6 +56,7 @@ Tensors Function::operator()(TensorSpan arguments) const {
     for (Tensor& output : outputs) output = op<"identity">({output});
     return outputs;
   }
+  const Span span("function", name_);
   Tensors outputs = executable_->run(inputs);
   if (!context.tapes.empty()) {
     context.record({call_op(), {{"function", Payload(shared_from_this())}}, name_}, inputs, outputs);
@@ -65,11 +67,15 @@ Tensors Function::operator()(TensorSpan arguments) const {
 // The adjoint computes the forward values again. A call then keeps nothing but its inputs alive, and the adjoint is
 // a function like any other, which can be differentiated in turn.
 Function::Adjoint Function::trace_adjoint(const Backward& b) const {
-  Trace trace;
+  const std::string name = text("gradient of ", name_);
+  // The user's passes have had their turn on the graph that this is made from.
+  const Compiler compiler = compiler_.with_builtin_passes_only();
+  const Span span("trace", name);
+  Trace trace(compiler);
   Tensors inputs, seeds;
-  for (int value : graph_.inputs) inputs.push_back(trace.argument(graph_.specs[value]));
+  for (int value : graph_.inputs) inputs.push_back(trace.argument(graph_.tensor(value)));
   for (size_t i = 0; i < b.cotangents.size(); ++i) {
-    if (b.cotangents[i]) seeds.push_back(trace.argument(graph_.specs[graph_.outputs[i]]));
+    if (b.cotangents[i]) seeds.push_back(trace.argument(graph_.tensor(graph_.outputs[i])));
   }
 
   const auto tape = std::make_shared<Tape>(false);
@@ -93,7 +99,7 @@ Function::Adjoint Function::trace_adjoint(const Backward& b) const {
     connected.push_back(gradients[i]);
     adjoint.inputs.push_back(i);
   }
-  adjoint.function = std::make_shared<Function>(text("gradient of ", name_), engine_, trace.finish(connected));
+  adjoint.function = std::make_shared<Function>(name, compiler, trace.finish(connected));
   return adjoint;
 }
 
@@ -133,6 +139,8 @@ Schedule Function::schedule() const {
   return executable_->schedule();
 }
 
-std::string Function::to_string() const { return text(engine_.name, " function ", name_, format_graph(graph_)); }
+std::string Function::to_string() const {
+  return text(compiler_.engine->name, " function ", name_, format_graph(graph_));
+}
 
 }  // namespace tapegrad

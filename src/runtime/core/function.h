@@ -3,17 +3,18 @@
 #include <map>
 #include <mutex>
 
-#include "core/engines/engine.h"
+#include "core/passes/pass.h"
 
 namespace tapegrad {
 
 // A graph and the engine that runs it. Immutable, and safe to call from many threads.
 class Function : public std::enable_shared_from_this<Function> {
  public:
-  Function(std::string name, const Engine& engine, Graph graph);
+  Function(std::string name, const Compiler& compiler, Graph graph);
 
   const std::string& name() const { return name_; }
-  const Engine& engine() const { return engine_; }
+  const Compiler& compiler() const { return compiler_; }
+  // As the passes left it.
   const Graph& graph() const { return graph_; }
   // It closed over a tensor of an enclosing trace, and so is of no use once that trace ends.
   bool is_nested() const { return std::ranges::any_of(graph_.captures, &Tensor::is_traced); }
@@ -32,11 +33,12 @@ class Function : public std::enable_shared_from_this<Function> {
 
   static const Op& call_op();
   Tensors checked_inputs(TensorSpan arguments) const;
+  Tensors run(TensorSpan inputs) const;
   Adjoint trace_adjoint(const Backward& b) const;
   Tensors backward(const Backward& b) const;
 
   const std::string name_;
-  const Engine& engine_;
+  const Compiler compiler_;
   const Graph graph_;
   const std::unique_ptr<const Executable> executable_;
 

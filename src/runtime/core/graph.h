@@ -22,19 +22,41 @@ struct Constant {
   Tensor tensor;
 };
 
+class Variable;
+using Variables = std::vector<std::shared_ptr<Variable>>;
+
+// It has no side effects: a variable is an input and, if it is assigned, an output. Passes never renumber values.
 struct Graph {
   // The trace that built it.
   uint64_t trace = 0;
   std::vector<Spec> specs;
-  // The arguments, then one for each capture.
+  // For each value, as `Tensor::devices`.
+  std::vector<int> devices;
+  // The arguments, then one for each capture, then one for each variable.
   std::vector<int> inputs;
   // Tensors that the function closed over. They are inputs, not constants, because an outer tape may watch them.
   std::vector<Tensor> captures;
+  Variables variables;
   std::vector<Constant> constants;
   std::vector<Node> nodes;
+  // The results, then the last value of each of `assigned`.
   std::vector<int> outputs;
+  Variables assigned;
 
-  size_t arity() const { return inputs.size() - captures.size(); }
+  // What a custom gradient rule may have closed over, beside the above. Only `replay` uses it.
+  struct {
+    // Tensors of the enclosing code that have become arguments.
+    std::vector<Constant> outsiders;
+    // What passes have removed.
+    std::vector<Constant> constants;
+    std::vector<Node> nodes;
+  } dormant;
+
+  size_t arity() const { return inputs.size() - captures.size() - variables.size(); }
+  size_t results() const { return outputs.size() - assigned.size(); }
+  bool has_custom_rules() const;
+  int add_value(const Spec& spec, int devices = 0);
+  Tensor tensor(int value) const { return Tensor::traced(specs[value], trace, value, false, devices[value]); }
 };
 
 ArgList args_of(const std::vector<Spec>& specs, const Values& values);
@@ -44,6 +66,9 @@ void check_as_traced(const Graph& graph, const Node& node, Args in, size_t outpu
 
 // The spec of every value, given the inputs'.
 std::vector<Spec> infer_specs(const Graph& graph, std::span<const Spec> inputs);
+
+// Whether the node has to run even where nothing reads its results.
+bool must_run(const Graph& graph, const Node& node);
 
 // Marks the nodes that must run where all shapes are known: those that feed an output or check values.
 std::vector<bool> live_nodes(const Graph& graph);

@@ -9,6 +9,8 @@ struct HostLock {
   // Returns null if this thread does not hold the lock, or else what `reacquire` needs.
   void* (*release)() = nullptr;
   void (*reacquire)(void*) = nullptr;
+  // Throws if the user has asked the program to stop.
+  void (*check_interrupt)() = nullptr;
 };
 inline constinit HostLock host_lock;
 

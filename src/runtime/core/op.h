@@ -4,9 +4,13 @@
 #include <functional>
 
 #include "core/attrs.h"
+#include "core/counters.h"
 #include "core/tensor.h"
 
 namespace tapegrad {
+
+class Function;
+using Functions = std::vector<std::shared_ptr<const Function>>;
 
 // An operand. Kernels get dense memory and static shapes; shape rules get neither promise, and never read `data`.
 struct Arg {
@@ -32,6 +36,8 @@ struct Backward {
   const Attrs& attrs;
   // The inputs whose gradient someone wants. Rules may give null for the others.
   std::span<const bool> needs;
+  // What the user called this use of the op.
+  std::string_view name{};
 
   const Tensor& x() const { return inputs[0]; }
   const Tensor& result() const { return outputs[0]; }
@@ -73,8 +79,19 @@ struct Op {
   Loop (*loop)(Args in, const Attrs& attrs) = nullptr;
   // For an op that does much more than touch its operands once.
   int64_t (*work)(Args in, Args out) = nullptr;
+  // The estimate that passes see, where it is not one operation for each element of the largest operand.
+  double (*flops)(Args in, Args out, const Attrs& attrs) = nullptr;
   // The kernel rejects some values, so it runs even where nothing reads its result.
   bool checks_values = false;
+  // Narrows `checks_values` to some uses of the op.
+  bool (*may_reject)(Args in, const Attrs& attrs) = nullptr;
+  // Equal inputs give equal results, and nothing else happens; so passes may fold and merge it.
+  bool pure = true;
+  // The graphs that the kernel runs.
+  Functions (*children)(const Attrs& attrs) = nullptr;
+  // Set, in place of a kernel, for an op that moves values between devices. `place` says how many hold its results.
+  Tensors (*across)(TensorSpan inputs, const Attrs& attrs) = nullptr;
+  int (*place)(int input_devices, const Attrs& attrs) = nullptr;
 
   // Tapes do not record an op whose result is constant wherever it is differentiable.
   bool differentiable = true;
@@ -82,12 +99,16 @@ struct Op {
   // On replay into another trace, brings attributes that refer to traced tensors along.
   Attrs (*rebind)(const Attrs& attrs, const std::shared_ptr<const struct Replay>& replay) = nullptr;
   bool builtin = true;
+  // Set on registering.
+  Counter* runs = nullptr;
 
-  bool is_view() const { return !kernel && !loop; }
+  bool is_view() const { return !kernel && !loop && !across; }
 };
 
 // Ops are never removed, so references to them stay valid.
 const Op& register_op(Op op);
+// For an op that only the runtime applies, and so is not listed.
+const Op& keep_op(Op op);
 const Op& find_op(std::string_view name);
 std::vector<const Op*> registered_ops();
 
@@ -96,6 +117,7 @@ void register_gradient(const Op& op, GradientRule rule);
 const GradientRule* find_gradient(const Op& op);
 
 const AttrSchema& find_attr(const Op& op, std::string_view name);
+void check_attr(const Op& op, const AttrSchema& schema, const Attr& value);
 // Checks values against the op's schema and fills in defaults.
 Attrs make_attrs(const Op& op, std::vector<Attrs::Item> given);
 

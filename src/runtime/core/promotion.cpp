@@ -32,7 +32,8 @@ Tensor convert_literal(const Tensor& literal, DType dtype) {
 
 Tensor adopt_dtype(const Tensor& tensor, DType dtype) {
   if (!tensor.is_weak() || tensor.dtype() == dtype || kind(tensor.dtype()) > kind(dtype)) return tensor;
-  return tensor.is_traced() ? cast(tensor, dtype) : convert_literal(tensor, dtype);
+  const bool needs_op = tensor.is_traced() || Context::current().is_recording(tensor);
+  return needs_op ? cast(tensor, dtype) : convert_literal(tensor, dtype);
 }
 
 bool needs_promotion(const Op& op, TensorSpan inputs) {

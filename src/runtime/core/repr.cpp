@@ -69,6 +69,15 @@ std::string format_number(double number) { return format_item(number); }
 
 std::string format_values(const Tensor& tensor, size_t indent) {
   if (tensor.is_traced()) return "<traced>";
+  if (tensor.devices()) {
+    std::string out;
+    for (int i = 0; i < tensor.devices(); ++i) {
+      const std::string label = text("cpu:", i, ": ");
+      out += text(i ? text(",\n", std::string(indent + 1, ' ')) : "{", label,
+                  format_values(tensor.on_device(i), indent + 1 + label.size()));
+    }
+    return out + "}";
+  }
   if (tensor.shape().size() == 0) return "[]";
   Printer printer{tensor, indent};
   printer.print(static_cast<const char*>(tensor.data()), 0);

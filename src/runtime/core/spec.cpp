@@ -34,6 +34,13 @@ Shape merge(const Shape& a, const Shape& b) {
   return result;
 }
 
+Shape generalize(const Shape& a, const Shape& b) {
+  if (!a.ranked || !b.ranked || a.rank() != b.rank()) return Shape::unranked();
+  Shape result = a;
+  for (size_t axis = 0; axis < b.rank(); ++axis) result.dims[axis] = a[axis] == b[axis] ? a[axis] : kUnknown;
+  return result;
+}
+
 Shape broadcast(const Shape& a, const Shape& b) {
   if (!a.ranked || !b.ranked) return Shape::unranked();
   Shape result;

@@ -80,6 +80,9 @@ inline bool compatible(const Spec& a, const Spec& b) { return a.dtype == b.dtype
 // All that either of two compatible shapes knows.
 Shape merge(const Shape& a, const Shape& b);
 
+// Only what two shapes have in common.
+Shape generalize(const Shape& a, const Shape& b);
+
 Shape broadcast(const Shape& a, const Shape& b);
 void check_broadcasts_to(const Shape& from, const Shape& to);
 

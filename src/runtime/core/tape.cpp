@@ -8,6 +8,7 @@
 #include "core/custom_gradient.h"
 #include "core/host.h"
 #include "core/ops/ops.h"
+#include "core/parallel/parallel.h"
 #include "core/trace.h"
 
 namespace tapegrad {
@@ -45,7 +46,8 @@ class Tape::Log {
     mark_paths(pass);
     for (size_t i = 0; i < targets.size(); ++i) {
       const int slot = slot_of(targets[i]);
-      if (pass.needs(slot)) pass.accumulate(slot, seeds[i] ? seeds[i] : op<"ones_like">({targets[i]}));
+      if (pass.needs(slot))
+        pass.accumulate(slot, seeds[i] ? place_like(seeds[i], targets[i]) : op<"ones_like">({targets[i]}));
     }
     // A persistent tape that is still recording grows meanwhile, which moves no element of a deque.
     for (size_t i = entries_.size(); i-- > 0;) {
@@ -128,14 +130,14 @@ class Tape::Log {
       const GradientRule* rule = find_gradient(entry.op);
       if (!rule) fail(Fault::lookup, "no gradient rule is registered for this op; see register_gradient");
       if (&entry.op == &custom_gradient_op()) check_closure(entry, pass);
-      parts = (*rule)({entry.inputs, entry.outputs, cotangents, entry.attrs, needs});
+      parts = (*rule)({entry.inputs, entry.outputs, cotangents, entry.attrs, needs, entry.name});
     } catch (const Error& error) {
       // The ops of a built-in rule have already named themselves, in the words that they use when traced.
       if (entry.op.gradient && &entry.op != &custom_gradient_op()) throw;
       blame({entry.op, entry.attrs, entry.name}, args_of(entry.inputs), error);
     }
     for (size_t i = 0; i < parts.size(); ++i) {
-      if (needs[i] && parts[i]) pass.accumulate(entry.slots[i], std::move(parts[i]));
+      if (needs[i] && parts[i]) pass.accumulate(entry.slots[i], place_like(std::move(parts[i]), entry.inputs[i]));
     }
   }
 

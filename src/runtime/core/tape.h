@@ -42,4 +42,14 @@ class Tape : public std::enable_shared_from_this<Tape> {
   std::shared_ptr<Log> log_;
 };
 
+class Recording {
+ public:
+  explicit Recording(Tape& tape) : tape_(tape) { tape_.start(); }
+  Recording(const Recording&) = delete;
+  ~Recording() { tape_.stop(); }
+
+ private:
+  Tape& tape_;
+};
+
 }  // namespace tapegrad

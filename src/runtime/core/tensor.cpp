@@ -1,7 +1,6 @@
 #include "core/tensor.h"
 
-#include <vector>
-
+#include "core/counters.h"
 #include "core/host.h"
 #include "core/memory.h"
 #include "core/strided.h"
@@ -49,6 +48,7 @@ Tensor Tensor::allocate(const Spec& spec) {
   Tensor result(spec, space);
   void* start = result.body_ + 1;
   result.body_->data = std::align(kAlignment, bytes, start, space);
+  bytes_allocated.add(static_cast<int64_t>(bytes));
   return result;
 }
 
@@ -77,18 +77,52 @@ Tensor Tensor::borrow(const Spec& spec, void* data, const Dims& strides, Loan lo
   return result;
 }
 
-Tensor Tensor::traced(const Spec& spec, uint64_t trace, int value, bool weak) {
+Tensor Tensor::transient(const Spec& spec, void* data) {
+  Tensor result = borrow(spec, data, dense_strides(spec.shape, item_size(spec.dtype)), {});
+  result.body_->transient = true;
+  return result;
+}
+
+Tensor Tensor::traced(const Spec& spec, uint64_t trace, int value, bool weak, int devices) {
   Tensor result(spec, 0);
   result.body_->trace = trace;
   result.body_->value = value;
   result.body_->weak = weak;
+  result.body_->devices = static_cast<uint8_t>(devices);
+  return result;
+}
+
+Tensor Tensor::placeholder(const Spec& spec, bool weak, int devices) {
+  return traced(spec, UINT64_MAX, 0, weak, devices);
+}
+
+Tensor Tensor::packed(std::vector<Tensor> components) {
+  Spec spec = components[0].spec();
+  for (const Tensor& component : components) spec.shape = generalize(spec.shape, component.shape());
+  Tensor result(spec, 0);
+  result.body_->devices = static_cast<uint8_t>(components.size());
+  result.body_->components = std::make_unique<const std::vector<Tensor>>(std::move(components));
+  return result;
+}
+
+std::string Tensor::device() const { return devices() ? text("parallel:", devices()) : "cpu"; }
+
+Tensor Tensor::as_constant() const {
+  if (is_constant()) return *this;
+  require_values("make a constant");
+  Tensor result = borrows_memory() ? copy() : view(spec());
+  result.body_->constant = true;
   return result;
 }
 
 Dims Tensor::strides() const { return is_dense() ? dense_strides(shape(), item_size(dtype())) : *body_->strides; }
 
 void Tensor::require_values(std::string_view purpose) const {
-  if (!is_traced()) return;
+  if (!is_traced() && !devices()) return;
+  if (!is_traced()) {
+    fail(Fault::type, "cannot ", purpose, ": the tensor ", spec(), " has a component on each of ", devices(),
+         " devices; unpack it, or sum it across them");
+  }
   fail(Fault::type, "cannot ", purpose, ": the tensor ", spec(),
        " is traced and has no values; compute with tapegrad's ops (where() in place of `if`), or return it first");
 }
@@ -101,6 +135,7 @@ Tensor Tensor::copy() const {
 }
 
 Tensor Tensor::view(const Spec& spec) const {
+  if (body_->components) return packed(*body_->components);
   if (!is_dense() && spec != this->spec()) return copy().view(spec);
   Tensor result(spec, 0);
   if (!is_dense()) result.body_->strides = std::make_unique<Dims>(strides());

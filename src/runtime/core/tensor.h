@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <span>
+#include <vector>
 
 #include "core/spec.h"
 
@@ -40,13 +41,19 @@ class Tensor {
   static Tensor scratch(int64_t bytes);
   // Strides are in bytes. The loan is released when the last view dies; if this throws, it stays with the caller.
   static Tensor borrow(const Spec& spec, void* data, const Dims& strides, Loan loan);
-  static Tensor traced(const Spec& spec, uint64_t trace, int value, bool weak = false);
+  // A kernel's dense operand, whose memory is valid only until that kernel returns.
+  static Tensor transient(const Spec& spec, void* data);
+  static Tensor traced(const Spec& spec, uint64_t trace, int value, bool weak = false, int devices = 0);
+  // A spec in the form of a tensor. No op accepts it.
+  static Tensor placeholder(const Spec& spec, bool weak = false, int devices = 0);
+  // One ordinary tensor for each device, all of one dtype. Where their shapes differ, the result's is unknown.
+  static Tensor packed(std::vector<Tensor> components);
   // A weak scalar.
   template <class T>
   static Tensor literal(T value, DType dtype) {
     Tensor result = allocate({dtype, {}});
     visit_dtype(dtype, [&]<class U>(U) { *static_cast<U*>(result.data()) = static_cast<U>(value); });
-    result.body_->weak = true;
+    result.mark_weak();
     return result;
   }
 
@@ -55,10 +62,21 @@ class Tensor {
   const Spec& spec() const { return body_->spec; }
   const Shape& shape() const { return body_->spec.shape; }
   DType dtype() const { return body_->spec.dtype; }
-  const char* device() const { return "cpu"; }
+  std::string device() const;
+  // How many devices hold a component of it; 0 for an ordinary tensor.
+  int devices() const { return body_->devices; }
+  // What device `i` computes with: its component, or else the whole tensor.
+  const Tensor& on_device(size_t i) const { return body_->components ? (*body_->components)[i] : *this; }
 
   // A weak tensor stands for a Python scalar, which takes the dtype of the tensors that it meets.
   bool is_weak() const { return body_->weak; }
+  // Only for a tensor that no one else has seen yet.
+  void mark_weak() { body_->weak = true; }
+  // No tape can watch it and no one can change it, so a graph may hold it by value.
+  bool is_constant() const { return body_->constant || (is_weak() && !is_traced()); }
+  // The same values as a constant, in memory that is not borrowed.
+  Tensor as_constant() const;
+  bool is_only_handle() const { return body_->references.load(std::memory_order_acquire) == 1; }
   bool is_traced() const { return body_->trace != 0; }
   uint64_t trace() const { return body_->trace; }
   int value() const { return body_->value; }
@@ -67,8 +85,10 @@ class Tensor {
   // Row-major and aligned, as kernels need. Only borrowed tensors can be otherwise.
   bool is_dense() const { return !body_->strides; }
   bool borrows_read_only_memory() const { return (body_->base ? body_->base : body_)->loan.read_only; }
+  bool borrows_memory() const { return (body_->base ? body_->base : body_)->loan.release; }
+  bool is_transient() const { return (body_->base ? body_->base : body_)->transient; }
   Dims strides() const;
-  // Throws for a traced tensor; `purpose` completes "cannot ...".
+  // Throws for a traced or packed tensor; `purpose` completes "cannot ...".
   void require_values(std::string_view purpose) const;
 
   Tensor copy() const;
@@ -87,9 +107,13 @@ class Tensor {
     Body* base = nullptr;
     Loan loan;
     std::unique_ptr<Dims> strides;
+    std::unique_ptr<const std::vector<Tensor>> components;
     uint64_t trace = 0;
     int value = 0;
+    uint8_t devices = 0;
+    bool transient = false;
     bool weak = false;
+    bool constant = false;
   };
 
   Tensor(const Spec& spec, size_t extra_bytes);
@@ -100,6 +124,11 @@ class Tensor {
 
 using Tensors = SmallVector<Tensor, 3>;
 using TensorSpan = std::span<const Tensor>;
+
+// One tensor, or two handles to one value of a trace.
+inline bool same_value(const Tensor& a, const Tensor& b) {
+  return a.id() == b.id() || (a && b && a.is_traced() && a.trace() == b.trace() && a.value() == b.value());
+}
 
 // Values, shape, dtype and device, in a bounded number of characters.
 std::string repr(const Tensor& tensor);

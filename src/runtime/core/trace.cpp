@@ -1,54 +1,83 @@
 #include "core/trace.h"
 
 #include "core/dispatch.h"
+#include "core/parallel/parallel.h"
+#include "core/variable.h"
 
 namespace tapegrad {
 namespace {
 
 constinit std::atomic<uint64_t> next_id = 1;
 
+// With no other handle to it, no tape will ever watch it.
+bool is_private(const Tensor& tensor) {
+  return !tensor.is_traced() && !tensor.devices() && tensor.is_only_handle() && !tensor.borrows_memory();
+}
+
 }  // namespace
 
-Trace::Trace() : id_(next_id++), outer_(std::exchange(Context::current().trace, this)) { graph_.trace = id_; }
+Trace::Trace(Compiler compiler)
+    : id_(next_id++), outer_(std::exchange(Context::current().trace, this)), compiler_(std::move(compiler)) {
+  graph_.trace = id_;
+}
+
+Trace::Trace(Compiler compiler, Graph graph)
+    : id_(graph.trace ? graph.trace : next_id++),
+      outer_(std::exchange(Context::current().trace, this)),
+      compiler_(std::move(compiler)),
+      sealed_(true),
+      graph_(std::move(graph)) {
+  graph_.trace = id_;
+}
 
 Trace::~Trace() { Context::current().trace = outer_; }
 
-int Trace::new_value(const Spec& spec) {
-  graph_.specs.push_back(spec);
-  return static_cast<int>(graph_.specs.size()) - 1;
-}
-
-Tensor Trace::argument(const Spec& spec, bool weak) {
-  check_limits(spec.shape);
-  graph_.inputs.push_back(new_value(spec));
-  return Tensor::traced(spec, id_, graph_.inputs.back(), weak);
+Tensor Trace::argument(const Tensor& like) {
+  check_limits(like.shape());
+  graph_.inputs.push_back(graph_.add_value(like.spec(), like.devices()));
+  return Tensor::traced(like.spec(), id_, graph_.inputs.back(), like.is_weak(), like.devices());
 }
 
 int Trace::value_of(const Tensor& tensor) {
   if (tensor.trace() == id_) return tensor.value();
   if (const auto found = outsiders_.find(tensor.id()); found != outsiders_.end()) return found->second;
-  const int value = new_value(tensor.spec());
-  if (tensor.is_weak() && !tensor.is_traced()) {
-    graph_.constants.push_back({value, tensor});
-  } else {
-    graph_.inputs.push_back(value);
-    graph_.captures.push_back(tensor);
-  }
+  const int value = graph_.add_value(tensor.spec(), tensor.devices());
+  if (sealed_ || tensor.is_constant()) graph_.constants.push_back({value, tensor.as_constant()});
+  if (!tensor.is_constant()) captures_.push_back({value, tensor});
   outsiders_.emplace(tensor.id(), value);
   return value;
 }
 
 Tensors Trace::add(const Call& call, TensorSpan inputs, bool weak) {
   const Specs specs = infer(call, args_of(inputs));
+  const int devices = result_devices(call, inputs);
   Node node{&call.op, call.attrs, std::string(call.name), {}, {}};
   for (const Tensor& input : inputs) node.inputs.push_back(value_of(input));
   Tensors outputs;
   for (const Spec& spec : specs) {
-    node.outputs.push_back(new_value(spec));
-    outputs.push_back(Tensor::traced(spec, id_, node.outputs.back(), weak));
+    node.outputs.push_back(graph_.add_value(spec, devices));
+    outputs.push_back(Tensor::traced(spec, id_, node.outputs.back(), weak, devices));
   }
   graph_.nodes.push_back(std::move(node));
   return outputs;
+}
+
+Trace::State& Trace::state_of(const std::shared_ptr<Variable>& variable) {
+  if (sealed_) fail(Fault::state, "a pass cannot use ", variable->label());
+  const auto found = std::ranges::find(states_, variable, &State::variable);
+  if (found != states_.end()) return *found;
+  const int input = graph_.add_value(variable->spec());
+  states_.push_back({variable, input, graph_.tensor(input)});
+  return states_.back();
+}
+
+Tensor Trace::read(const std::shared_ptr<Variable>& variable) { return state_of(variable).value; }
+
+void Trace::store(const std::shared_ptr<Variable>& variable, Tensor value) {
+  check_in_scope(value, this);
+  State& state = state_of(variable);
+  state.value = std::move(value);
+  state.assigned = true;
 }
 
 Graph Trace::finish(TensorSpan outputs) {
@@ -56,14 +85,31 @@ Graph Trace::finish(TensorSpan outputs) {
     check_in_scope(output, this);
     graph_.outputs.push_back(value_of(output));
   }
+  if (sealed_) return std::move(graph_);
+  for (const State& state : states_) {
+    if (!state.assigned) continue;
+    graph_.outputs.push_back(value_of(state.value));
+    graph_.assigned.push_back(state.variable);
+  }
+  for (const auto& [value, tensor] : captures_) {
+    if (is_private(tensor)) {
+      graph_.constants.push_back({value, tensor.as_constant()});
+    } else {
+      graph_.inputs.push_back(value);
+      graph_.captures.push_back(tensor);
+    }
+  }
+  for (const State& state : states_) {
+    graph_.inputs.push_back(state.input);
+    graph_.variables.push_back(state.variable);
+  }
   return std::move(graph_);
 }
 
 Tensor Trace::shape_source(const Tensor& tensor) const {
-  if (tensor.trace() != id_) return {};
+  if (tensor.trace() != id_) return outer_ ? outer_->shape_source(tensor) : Tensor();
   for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
-    if (node->outputs[0] != tensor.value() || node->op->name != "shape") continue;
-    return Tensor::traced(graph_.specs[node->inputs[0]], id_, node->inputs[0]);
+    if (node->op->name == "shape" && node->outputs[0] == tensor.value()) return graph_.tensor(node->inputs[0]);
   }
   return {};
 }

@@ -2,36 +2,56 @@
 
 #include <unordered_map>
 
-#include "core/graph.h"
+#include "core/passes/pass.h"
 
 namespace tapegrad {
 
 // While it lives, this thread's ops become nodes of a graph instead of running.
 class Trace {
  public:
-  Trace();
+  // The compiler is for the child graphs of its nodes.
+  explicit Trace(Compiler compiler);
+  // Adds to a graph, or to a new one if it is empty. That gains no input, so tensors from outside become constants.
+  Trace(Compiler compiler, Graph graph);
   Trace(const Trace&) = delete;
   ~Trace();
 
   uint64_t id() const { return id_; }
   const Trace* outer() const { return outer_; }
+  const Compiler& compiler() const { return compiler_; }
+  Graph& graph() { return graph_; }
 
-  // Arguments come before any op.
-  Tensor argument(const Spec& spec, bool weak = false);
+  // Takes all but the values from `like`. Arguments come before any op.
+  Tensor argument(const Tensor& like);
   Tensors add(const Call& call, TensorSpan inputs, bool weak);
+  // Captures a tensor that is not this trace's own.
+  int value_of(const Tensor& tensor);
+  Tensor read(const std::shared_ptr<Variable>& variable);
+  void store(const std::shared_ptr<Variable>& variable, Tensor value);
   Graph finish(TensorSpan outputs);
 
   // The tensor whose shape `tensor` holds, if this trace's `shape` op made it; or else null.
   Tensor shape_source(const Tensor& tensor) const;
 
  private:
-  int new_value(const Spec& spec);
-  int value_of(const Tensor& tensor);
+  struct State {
+    std::shared_ptr<Variable> variable;
+    int input;
+    Tensor value;
+    bool assigned = false;
+  };
+
+  State& state_of(const std::shared_ptr<Variable>& variable);
 
   const uint64_t id_;
   Trace* const outer_;
+  const Compiler compiler_;
+  const bool sealed_ = false;
   Graph graph_;
+  // By id. The tensors are kept so that no id is reused.
   std::unordered_map<const void*, int> outsiders_;
+  std::vector<Constant> captures_;
+  std::vector<State> states_;
 };
 
 // As `Trace::shape_source`, for the current trace. It lets `reshape(x, shape(y))` be traced.

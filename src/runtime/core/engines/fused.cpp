@@ -5,6 +5,7 @@
 #include "core/engines/engine.h"
 #include "core/engines/plan.h"
 #include "core/host.h"
+#include "core/profiler.h"
 
 namespace tapegrad {
 namespace {
@@ -27,7 +28,10 @@ class Run {
 
   Tensors finish() {
     for (const Step& step : plan_.steps) {
+      for (int node : step.nodes) graph_.nodes[node].op->runs->add(1);
       if (step.fusion) {
+        const std::string name = is_profiling() ? name_of(step) : std::string();
+        const Span span("kernel", name);
         run_fusion(*step.fusion);
       } else {
         const Node& node = graph_.nodes[step.nodes[0]];
@@ -42,6 +46,12 @@ class Run {
  private:
   std::byte* arena() const { return static_cast<std::byte*>(arena_.data()); }
   std::byte* register_at(int index) const { return arena() + index * plan_.register_bytes; }
+
+  std::string name_of(const Step& step) const {
+    std::string name;
+    for (int node : step.nodes) name += text(name.empty() ? "" : "+", graph_.nodes[node].op->name);
+    return name;
+  }
 
   void bind(int value, Tensor tensor) {
     memory_[value] = static_cast<std::byte*>(tensor.data());

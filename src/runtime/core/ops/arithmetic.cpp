@@ -102,6 +102,7 @@ Op pow_op() {
   };
   Op op = elementwise("pow", 2, Promotion::common, loop, pow_gradient);
   op.checks_values = true;
+  op.may_reject = [](Args in, const Attrs&) { return is_integer(in[0].dtype()); };
   return op;
 }
 

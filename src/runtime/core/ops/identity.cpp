@@ -89,8 +89,8 @@ Op check_numerics_op() {
       .checks_values = true,
       .gradient = [](const Backward& b) -> Tensors {
         const std::string& message = b.attrs.get<std::string>("message");
-        return {
-            op<"check_numerics">({b.grad()}, {{"message", text("gradient", message.empty() ? "" : " of ", message)}})};
+        const Attrs attrs{{"message", text("gradient", message.empty() ? "" : " of ", message)}};
+        return apply_op(builtin<"check_numerics">(), b.cotangents, attrs, b.name);
       },
   };
 }

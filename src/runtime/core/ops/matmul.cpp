@@ -91,6 +91,10 @@ int64_t matmul_work(Args in, Args out) {
   return std::min<double>(kLongWork, std::max({a, b, result, multiply_adds / kMultiplyAddsPerElement}));
 }
 
+double matmul_flops(Args in, Args out, const Attrs& attrs) {
+  return 2.0 * out[0].size() * Operand(in[0].shape(), attrs.get<bool>("transpose_a"), true).depth;
+}
+
 Tensor matmul(const Tensor& a, const Tensor& b, bool transpose_a, bool transpose_b) {
   return op<"matmul">({a, b}, {{"transpose_a", transpose_a}, {"transpose_b", transpose_b}});
 }
@@ -147,6 +151,7 @@ std::vector<Op> matmul_ops() {
        .shape = matmul_shape,
        .kernel = matmul_kernel,
        .work = matmul_work,
+       .flops = matmul_flops,
        .gradient = matmul_gradient},
       expand_if_vector_op(),
   };

@@ -4,8 +4,11 @@ import importlib as _importlib
 import typing as _typing
 
 from tapegrad._autodiff import Tape, custom_gradient, grad, value_and_grad
+from tapegrad._control import cond, while_loop
 from tapegrad._core import Tensor, build_info
 from tapegrad._core import version as _version
+from tapegrad._counters import Counter, Counts, counters
+from tapegrad._graph import Cost, Graph
 from tapegrad._ops import (
     abs,
     add,
@@ -54,9 +57,15 @@ from tapegrad._ops import (
     where,
     zeros_like,
 )
+from tapegrad._parallel import ParallelDevice
+from tapegrad._passes import EditorNode, GraphEditor, pass_names, register_pass
+from tapegrad._plugins import get_include, load_plugin
+from tapegrad._profile import profile
 from tapegrad._registry import apply_op, op_schemas, register_gradient, register_op
+from tapegrad._saving import FileFormatError, load, load_function, load_metadata, restore, save, save_function
 from tapegrad._tensor import TensorSpec, from_dlpack, tensor
-from tapegrad._tracing import Function, Graph, function
+from tapegrad._tracing import DEFAULT_PASSES, Function, function
+from tapegrad._variable import Variable
 
 __version__ = _version
 
@@ -72,11 +81,20 @@ else:
 
 
 __all__ = [
+    "DEFAULT_PASSES",
+    "Cost",
+    "Counter",
+    "Counts",
+    "EditorNode",
+    "FileFormatError",
     "Function",
     "Graph",
+    "GraphEditor",
+    "ParallelDevice",
     "Tape",
     "Tensor",
     "TensorSpec",
+    "Variable",
     "abs",
     "add",
     "apply_op",
@@ -86,6 +104,8 @@ __all__ = [
     "cast",
     "check_numerics",
     "concat",
+    "cond",
+    "counters",
     "custom_gradient",
     "div_no_nan",
     "divide",
@@ -95,6 +115,7 @@ __all__ = [
     "from_dlpack",
     "function",
     "gather",
+    "get_include",
     "grad",
     "greater",
     "greater_equal",
@@ -102,6 +123,10 @@ __all__ = [
     "identity_n",
     "less",
     "less_equal",
+    "load",
+    "load_function",
+    "load_metadata",
+    "load_plugin",
     "log",
     "log1p",
     "log_softmax",
@@ -115,11 +140,17 @@ __all__ = [
     "not_equal",
     "ones_like",
     "op_schemas",
+    "pass_names",
     "pow",
+    "profile",
     "register_gradient",
     "register_op",
+    "register_pass",
     "relu",
     "reshape",
+    "restore",
+    "save",
+    "save_function",
     "shape",
     "sigmoid",
     "softmax",
@@ -133,5 +164,6 @@ __all__ = [
     "transpose",
     "value_and_grad",
     "where",
+    "while_loop",
     "zeros_like",
 ]

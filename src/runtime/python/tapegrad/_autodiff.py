@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 from tapegrad import _core, _ops, _tree
 from tapegrad._core import Tensor
+from tapegrad._variable import Variable
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -19,8 +21,11 @@ def name_of(f: object) -> str:
     return str(getattr(f, "__name__", type(f).__name__))
 
 
-def _tensors_in(tree: Any, role: str) -> tuple[list[Tensor], _tree.Structure]:
+def _tensors_in(
+    tree: Any, role: str, read: Callable[[Variable], Tensor] = Variable.read
+) -> tuple[list[Tensor], _tree.Structure]:
     leaves, structure = _tree.flatten(tree, lambda leaf: leaf is not None)
+    leaves = [read(leaf) if isinstance(leaf, Variable) else leaf for leaf in leaves]
     for leaf in leaves:
         if not isinstance(leaf, Tensor):
             raise TypeError(f"{role} must be tensors, not a {type(leaf).__name__}; convert it with tapegrad.tensor()")
@@ -33,10 +38,12 @@ class Tape:
     A tape gives one gradient and frees what it recorded, unless it is `persistent`.
     """
 
-    __slots__ = ("_tape",)
+    __slots__ = ("_tape", "_variables")
 
     def __init__(self, persistent: bool = False) -> None:
         self._tape = _core.Tape(bool(persistent))
+        # The value that each had when it was watched, which the gradients of all later reads flow to.
+        self._variables: dict[Variable, Tensor] = {}
 
     def __enter__(self) -> Tape:
         self._tape.start()
@@ -46,8 +53,8 @@ class Tape:
         self._tape.stop()
 
     def watch(self, *tensors: Any) -> None:
-        """Track these tensors, which may be nested in tuples, lists and dicts, from now on."""
-        for leaf in _tensors_in(tensors, "what a tape watches")[0]:
+        """Track these tensors and variables, which may be nested in tuples, lists and dicts, from now on."""
+        for leaf in _tensors_in(tensors, "what a tape watches", lambda v: self._variables.setdefault(v, v.read()))[0]:
             self._tape.watch(leaf)
 
     def gradient(self, target: Any, sources: Any, output_gradients: Any = None) -> Any:
@@ -56,7 +63,7 @@ class Tape:
         A source that the target does not depend on, or that is not a float, gets None.
         """
         targets, target_structure = _tensors_in(target, "targets")
-        leaves, structure = _tensors_in(sources, "sources")
+        leaves, structure = _tensors_in(sources, "sources", lambda v: self._variables.get(v, v.read()))
         seeds = _tree.match(target_structure, output_gradients, "output_gradients", gradients=True)
         return _tree.unflatten(structure, self._tape.gradient(targets, seeds, leaves))
 
@@ -145,6 +152,30 @@ def grad(f: Callable[P, Any], argnums: int | tuple[int, ...] = 0, has_aux: bool 
     return gradient
 
 
+def _closes_over(rule: object, value: object) -> bool:
+    held = list(getattr(rule, "__defaults__", None) or ())
+    for cell in getattr(rule, "__closure__", None) or ():
+        with contextlib.suppress(ValueError):
+            held.append(cell.cell_contents)
+    return any(each is value for each in held)
+
+
+def _refusing_derivatives(gradients: list[Any], arguments: list[Tensor], name: str) -> list[Any]:
+    """The same gradients, with an error in place of the derivative that they have lost."""
+
+    def refuse(cotangents: list[Tensor]) -> list[Any]:
+        raise TypeError(
+            f"{name}'s gradient rule reuses a result that is not a tensor, so it has no derivative; "
+            "convert the result with tapegrad.tensor() before the rule closes over it"
+        )
+
+    def guard(gradient: Any) -> Any:
+        (marked,) = _core.with_custom_gradient(arguments, [_ops.zeros_like(gradient)], refuse, name)
+        return marked + gradient
+
+    return [None if gradient is None else guard(gradient) for gradient in gradients]
+
+
 def custom_gradient(f: Callable[P, tuple[R, Callable[..., Any]]]) -> Callable[P, R]:
     """Decorate a function that returns its result and the rule that differentiates it.
 
@@ -164,11 +195,14 @@ def custom_gradient(f: Callable[P, tuple[R, Callable[..., Any]]]) -> Callable[P,
         rule, only_one = pair[1], len(args) == 1
         bare_leaf = only_one and structure == (tuple, None, (None,))
 
+        reuses_array = any(_closes_over(rule, x) for x in results if not isinstance(x, Tensor))
+
         def backward(cotangents: list[Tensor]) -> list[Any]:
             given = rule(_tree.unflatten(result_structure, cotangents))
             if only_one and not (bare_leaf and isinstance(given, tuple)):
                 given = (given,)
-            return _tree.match(structure, given, f"the result of {name}'s gradient rule", gradients=True)
+            gradients = _tree.match(structure, given, f"the result of {name}'s gradient rule", gradients=True)
+            return _refusing_derivatives(gradients, arguments, name) if reuses_array else gradients
 
         return _tree.unflatten(result_structure, _core.with_custom_gradient(arguments, results, backward, name))
 

@@ -60,11 +60,13 @@ def register_op(
     inputs: Sequence[str] = ("x",),
     attrs: Mapping[str, Any] | None = None,
     shape_rule: Callable[..., TensorSpec] | None = None,
+    pure: bool = False,
 ) -> None:
     """Add an op with one result, which `kernel(*arrays, **attrs)` computes from NumPy arrays.
 
     `attrs` gives each attribute's default, whose type (bool, int, float, str or tuple of ints) becomes the attribute's.
-    `shape_rule(*specs, **attrs)` gives the result's `TensorSpec`; without one, it is that of the first input.
+    `shape_rule(*specs, **attrs)` gives the result's `TensorSpec`; without one, it is that of the first input. If
+    the kernel is `pure`, with no side effect and no randomness, passes may fold, merge and prune the op.
     """
     name_of(kernel)
     if not isinstance(op, str) or not op.isidentifier():
@@ -84,18 +86,22 @@ def register_op(
     def run(tensors: list[Tensor], values: dict[str, Any]) -> Any:
         return kernel(*[each.numpy() for each in tensors], **values)
 
-    _core.register_op(op, list(inputs), dict(attrs or {}), infer, run)
+    _core.register_op(op, list(inputs), dict(attrs or {}), infer, run, bool(pure))
 
 
 def register_gradient(op: str, rule: Callable[..., Any]) -> None:
     """Give an op its gradient rule, `rule(cotangent, result, *inputs, **attrs)`. An op can have only one.
 
     The rule computes with ops, and returns the gradient of the only input, or a tuple with a gradient or None for each.
+    For an op with several results, `cotangent` and `result` are lists.
     """
     name_of(rule)
 
-    def backward(cotangent: Tensor, result: Tensor, inputs: list[Tensor], attrs: dict[str, Any]) -> Sequence[Any]:
-        given = rule(cotangent, result, *inputs, **attrs)
+    def backward(
+        cotangents: list[Tensor], results: list[Tensor], inputs: list[Tensor], attrs: dict[str, Any]
+    ) -> Sequence[Any]:
+        pair = (cotangents, results) if len(results) > 1 else (cotangents[0], results[0])
+        given = rule(*pair, *inputs, **attrs)
         return given if isinstance(given, (tuple, list)) else (given,)
 
     _core.register_gradient(op, backward)

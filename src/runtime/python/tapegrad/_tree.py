@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
+import collections
+import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias
 
-from tapegrad._core import Tensor
+from tapegrad._core import Tensor, VariableHandle
 
 # None for a leaf; (type, value) for a constant; (type, keys, children) for a container. Plain tuples, because a traced
-# function builds and hashes one on every call.
+# function builds and hashes one on every call. A defaultdict's type is paired with its factory.
 Structure: TypeAlias = "tuple[Any, ...] | None"
 
 
 def is_array(value: object) -> bool:
     return isinstance(value, (Tensor, float)) or (hasattr(type(value), "__array__") and not isinstance(value, str))
+
+
+def is_input(value: object) -> bool:
+    """A variable is passed as itself, so that the function can assign to it."""
+    return is_array(value) and not isinstance(value, VariableHandle)
 
 
 def is_numeric(value: object) -> bool:
@@ -27,11 +34,13 @@ def flatten(tree: Any, is_leaf: Callable[[object], bool] = is_array) -> tuple[li
 
 
 def _take_apart(node: Any, is_leaf: Callable[[object], bool], leaves: list[Any]) -> Structure:
-    kind = type(node)
+    kind: Any = type(node)
     if kind is tuple or kind is list or (isinstance(node, tuple) and hasattr(node, "_fields")):
         keys = None
     elif isinstance(node, dict):
-        kind, keys, node = dict, tuple(node), node.values()
+        if isinstance(node, collections.defaultdict):
+            kind = kind, node.default_factory
+        keys, node = tuple(node), node.values()
     elif is_leaf(node):
         leaves.append(node)
         return None
@@ -59,9 +68,31 @@ def _put_together(structure: Structure, leaves: Iterator[Any]) -> Any:
         return structure[1]
     kind, keys, children = structure
     items = [next(leaves) if child is None else _put_together(child, leaves) for child in children]
-    if kind is dict:
-        return dict(zip(keys, items, strict=True))
+    if keys is not None:
+        plain = dict(zip(keys, items, strict=True))
+        return plain if kind is dict else _as_subclass(kind, plain)
     return items if kind is list else tuple(items) if kind is tuple else kind(*items)
+
+
+def _as_subclass(kind: Any, plain: dict[Any, Any]) -> Any:
+    if isinstance(kind, tuple):
+        made = kind[0].__new__(kind[0])
+        collections.defaultdict.__init__(made, kind[1], plain)
+        return made
+    with contextlib.suppress(TypeError):
+        made = kind(plain)
+        if list(made) == list(plain):
+            return made
+    # Its constructor takes something else than the items.
+    made = kind.__new__(kind)
+    for key, item in plain.items():
+        made[key] = item
+    return made
+
+
+def count(structure: Structure) -> int:
+    """The number of leaves."""
+    return 1 if structure is None else 0 if len(structure) == 2 else sum(map(count, structure[2]))
 
 
 def match(structure: Structure, tree: Any, path: str, *, gradients: bool = False) -> list[Any]:
@@ -69,7 +100,8 @@ def match(structure: Structure, tree: Any, path: str, *, gradients: bool = False
     if structure is None:
         return [tree]
     if len(structure) == 2:
-        if not gradients and (type(tree), tree) != structure:
+        other_variable = isinstance(tree, VariableHandle) and tree is not structure[1]
+        if not gradients and (other_variable or (type(tree), tree) != structure):
             raise TypeError(f"{path} must be {structure[1]!r}, as when it was traced, not {tree!r}")
         return []
     _, keys, children = structure

@@ -1,0 +1,229 @@
+// A derivative's kernel runs the branch or the loop under a tape, which records one call of a child graph for each
+// iteration. Time and memory are then linear in the number of iterations, no shape depends on that number, and the
+// next derivative is the same kernel under one more tape.
+#include "core/control/control_flow.h"
+
+#include <chrono>
+#include <cstring>
+
+#include "core/control/child_graph.h"
+#include "core/host.h"
+#include "core/ops/ops.h"
+#include "core/tape.h"
+#include "core/variable.h"
+
+namespace tapegrad {
+namespace {
+
+const ControlFlow& flow_of(const Attrs& attrs) { return attrs.payload<ControlFlow>("flow"); }
+size_t count_set(const std::vector<bool>& mask) { return std::ranges::count(mask, true); }
+
+std::vector<Spec> child_results(const Function& child, Args in) {
+  const Graph& graph = child.graph();
+  if (in.size() != graph.inputs.size()) fail(Fault::type, child.name(), " takes ", graph.inputs.size(), " inputs");
+  std::vector<Spec> inputs, results;
+  bool as_traced = true;
+  for (size_t i = 0; i < in.size(); ++i) {
+    const Spec& traced = graph.specs[graph.inputs[i]];
+    if (!compatible(*in[i].spec, traced)) fail(Fault::value, child.name(), " takes ", traced, ", not ", *in[i].spec);
+    inputs.push_back({traced.dtype, merge(traced.shape, in[i].shape())});
+    as_traced &= inputs.back() == traced;
+  }
+  const std::vector<Spec> inferred = as_traced ? std::vector<Spec>() : infer_specs(graph, inputs);
+  for (int value : graph.outputs) results.push_back((as_traced ? graph.specs : inferred)[value]);
+  return results;
+}
+
+void require_predicate(const Spec& spec) {
+  if (!compatible(spec, {DType::boolean, {}})) fail(Fault::type, "the condition must be a bool scalar, not ", spec);
+}
+
+std::vector<Spec> cond_specs(const ControlFlow& flow, Args in) {
+  require_predicate(*in[0].spec);
+  std::vector<Spec> yes = child_results(*flow.first, in.subspan(1));
+  const std::vector<Spec> no = child_results(*flow.second, in.subspan(1));
+  if (yes.size() != no.size()) fail(Fault::type, "the branches give ", yes.size(), " and ", no.size(), " tensors");
+  for (size_t i = 0; i < yes.size(); ++i) {
+    if (!compatible(yes[i], no[i])) {
+      fail(yes[i].dtype == no[i].dtype ? Fault::value : Fault::type, "result ", i, " is ", yes[i], " if true, but ",
+           no[i], " if false");
+    }
+    yes[i].shape = merge(yes[i].shape, no[i].shape);
+  }
+  return yes;
+}
+
+std::vector<Spec> loop_specs(const ControlFlow& flow, Args in) {
+  const std::vector<Spec> test = child_results(*flow.first, in);
+  std::vector<Spec> state = child_results(*flow.second, in);
+  if (test.size() != 1 || state.size() > in.size())
+    fail(Fault::type, "a child graph gives too many or too few tensors");
+  require_predicate(test[0]);
+  for (size_t i = 0; i < state.size(); ++i) {
+    if (!compatible(state[i], *in[i].spec)) {
+      fail(state[i].dtype == in[i].dtype() ? Fault::value : Fault::type, "the body turns item ", i,
+           " of the state from ", *in[i].spec, " into ", state[i]);
+    }
+    state[i] = *in[i].spec;
+  }
+  return state;
+}
+
+Specs flow_shape(Args in, const Attrs& attrs) {
+  const ControlFlow& flow = flow_of(attrs);
+  const auto require = [](bool holds) {
+    if (!holds) fail(Fault::type, "the inputs do not fit the child graphs");
+  };
+  size_t used = flow.first->graph().inputs.size() + !flow.is_loop;
+  require(used <= in.size());
+  std::vector<Spec> specs = flow.is_loop ? loop_specs(flow, in.first(used)) : cond_specs(flow, in.first(used));
+  for (const auto& [needs, seeded] : flow.derivatives) {
+    require(needs.size() == used && seeded.size() == specs.size() && used + count_set(seeded) <= in.size());
+    for (size_t i = 0; i < seeded.size(); ++i) {
+      if (seeded[i]) require(compatible(*in[used++].spec, specs[i]));
+    }
+    specs.clear();
+    for (size_t i = 0; i < needs.size(); ++i) {
+      if (needs[i]) specs.push_back(*in[i].spec);
+    }
+  }
+  require(used == in.size());
+  return Specs(specs.begin(), specs.end());
+}
+
+bool is_true(const Tensor& predicate) { return *static_cast<const Bool*>(predicate.data()); }
+
+Tensors run_while(const ControlFlow& flow, TensorSpan inputs) {
+  using Clock = std::chrono::steady_clock;
+  constexpr std::chrono::milliseconds kPatience(100);
+  Tensors state(inputs.begin(), inputs.end());
+  for (auto checked = Clock::now(); is_true((*flow.first)(state)[0]);) {
+    std::ranges::move((*flow.second)(state), state.begin());
+    if (!host_lock.check_interrupt || Clock::now() - checked < kPatience) continue;
+    host_lock.check_interrupt();
+    checked = Clock::now();
+  }
+  return Tensors(state.begin(), state.begin() + flow.second->graph().outputs.size());
+}
+
+Tensors run_flow(const ControlFlow& flow, size_t order, TensorSpan inputs) {
+  if (order == 0 && flow.is_loop) return run_while(flow, inputs);
+  if (order == 0) return (is_true(inputs[0]) ? *flow.first : *flow.second)(inputs.subspan(1));
+  const auto& [needs, seeded] = flow.derivatives[order - 1];
+  const auto tape = std::make_shared<Tape>(false);
+  Tensors sources, targets;
+  {
+    const Recording recording(*tape);
+    for (size_t i = 0; i < needs.size(); ++i) {
+      if (!needs[i]) continue;
+      sources.push_back(inputs[i]);
+      tape->watch(inputs[i]);
+    }
+    const Tensors outputs = run_flow(flow, order - 1, inputs.first(needs.size()));
+    for (size_t i = 0; i < seeded.size(); ++i) {
+      if (seeded[i]) targets.push_back(outputs[i]);
+    }
+  }
+  Tensors gradients = tape->gradient(targets, inputs.subspan(needs.size()), sources);
+  for (size_t i = 0; i < gradients.size(); ++i) {
+    if (!gradients[i]) gradients[i] = op<"zeros_like">({sources[i]});
+  }
+  return gradients;
+}
+
+void flow_kernel(Args in, Args out, const Attrs& attrs) {
+  const ControlFlow& flow = flow_of(attrs);
+  const Isolation isolation;
+  Tensors inputs;
+  for (const Arg& arg : in) inputs.push_back(Tensor::transient(*arg.spec, arg.data));
+  const Tensors results = run_flow(flow, flow.derivatives.size(), inputs);
+  for (size_t i = 0; i < out.size(); ++i) std::memcpy(out[i].data, results[i].dense().data(), out[i].spec->bytes());
+}
+
+Functions flow_children(const Attrs& attrs) { return {flow_of(attrs).first, flow_of(attrs).second}; }
+
+bool children_must_run(Args, const Attrs& attrs) {
+  return std::ranges::any_of(flow_children(attrs), [](const auto& child) {
+    const Graph& graph = child->graph();
+    return std::ranges::any_of(graph.nodes, [&](const Node& node) { return must_run(graph, node); });
+  });
+}
+
+Tensors apply_flow(ControlFlow flow, TensorSpan inputs, std::string_view name);
+
+Tensors flow_gradient(const Backward& b) {
+  ControlFlow flow = flow_of(b.attrs);
+  Derivative& derivative = flow.derivatives.emplace_back();
+  derivative.needs.assign(b.needs.begin(), b.needs.end());
+  Tensors inputs(b.inputs.begin(), b.inputs.end());
+  for (const Tensor& cotangent : b.cotangents) {
+    derivative.seeded.push_back(static_cast<bool>(cotangent));
+    if (cotangent) inputs.push_back(cotangent);
+  }
+  const Tensors found = apply_flow(std::move(flow), inputs, b.name);
+  Tensors gradients;
+  size_t next = 0;
+  for (bool needed : b.needs) gradients.push_back(needed ? found[next++] : Tensor());
+  return gradients;
+}
+
+const Op* flow_op(const char* name) {
+  return &keep_op({.name = name,
+                   .variadic = true,
+                   .shape = flow_shape,
+                   .kernel = flow_kernel,
+                   .work = [](Args, Args) { return kLongWork; },
+                   .checks_values = true,
+                   .may_reject = children_must_run,
+                   .pure = false,
+                   .children = flow_children,
+                   .gradient = flow_gradient});
+}
+
+Tensors apply_flow(ControlFlow flow, TensorSpan inputs, std::string_view name) {
+  static const Op* const kOps[2][2] = {{flow_op("cond"), flow_op("cond_gradient")},
+                                       {flow_op("while_loop"), flow_op("while_loop_gradient")}};
+  const Op& op = *kOps[flow.is_loop][!flow.derivatives.empty()];
+  return apply_op(op, inputs, {{"flow", Payload(std::make_shared<const ControlFlow>(std::move(flow)))}}, name);
+}
+
+// With packed inputs each device runs the node by itself, and may take another branch than its neighbour.
+Graph for_one_device(Graph graph) {
+  if (std::ranges::any_of(graph.nodes, [](const Node& node) { return node.op->across != nullptr; })) {
+    fail(Fault::value,
+         "values cannot move between devices inside a traced cond or while_loop; pack, unpack or sum outside it");
+  }
+  std::ranges::fill(graph.devices, 0);
+  return graph;
+}
+
+}  // namespace
+
+const ControlFlow* ControlFlow::of(const Node& node) {
+  return node.op->children == flow_children ? &flow_of(node.attrs) : nullptr;
+}
+
+Tensors control_flow(bool is_loop, Graph first, Graph second, TensorSpan operands, std::vector<Derivative> derivatives,
+                     std::string_view name) {
+  const Trace* trace = Context::current().trace;
+  if (!trace) fail(Fault::state, "a node needs a trace to belong to");
+  if (is_loop && !first.assigned.empty()) {
+    fail(Fault::value, "while_loop: the condition assigns to ", first.assigned[0]->label(), "; do that in the body");
+  }
+  Closure closure;
+  closure.include(first);
+  closure.include(second);
+  const auto compile = [&](const char* role, Graph graph, bool returns_assigned) {
+    graph = for_one_device(closure.close(std::move(graph), returns_assigned));
+    return std::make_shared<const Function>(role, trace->compiler(), std::move(graph));
+  };
+  ControlFlow flow{is_loop, compile(is_loop ? "condition" : "if_true", std::move(first), !is_loop),
+                   compile(is_loop ? "body" : "if_false", std::move(second), true), std::move(derivatives)};
+  Tensors inputs(operands.begin(), operands.end());
+  for (const Tensor& value : closure.values()) inputs.push_back(value);
+  const Tensors outputs = apply_flow(std::move(flow), inputs, name);
+  if (outputs.size() < closure.assigned().size()) fail(Fault::value, "a derivative cannot assign to a variable");
+  return store_assigned(closure.assigned(), outputs);
+}
+
+}  // namespace tapegrad

@@ -1,0 +1,29 @@
+// `cond` and `while_loop` as nodes, and their derivatives of every order.
+#pragma once
+
+#include "core/function.h"
+
+namespace tapegrad {
+
+// One differentiation of a node: the new node takes the old one's inputs and then a cotangent for each of `seeded`,
+// and gives a gradient for each of `needs`.
+struct Derivative {
+  std::vector<bool> needs, seeded;
+};
+
+struct ControlFlow {
+  bool is_loop;
+  // The two branches, or the condition and the body. A loop's state is the first arguments, one for each result.
+  std::shared_ptr<const Function> first, second;
+  std::vector<Derivative> derivatives;
+
+  // Null for any other node.
+  static const ControlFlow* of(const Node& node);
+};
+
+// Adds a node to the current trace, in which `trace_child` made the graphs. A `cond` has its predicate as the first
+// operand. `derivatives` is for loading a saved node.
+Tensors control_flow(bool is_loop, Graph first, Graph second, TensorSpan operands, std::vector<Derivative> derivatives,
+                     std::string_view name);
+
+}  // namespace tapegrad
