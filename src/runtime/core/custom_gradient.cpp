@@ -58,12 +58,12 @@ Attrs rebind(const Attrs& attrs, const std::shared_ptr<const Replay>& replay) {
 }  // namespace
 
 const Op& custom_gradient_op() {
-  static const Op& op = keep_op({.name = "custom_gradient",
-                                 .inputs = {"values"},
-                                 .variadic = true,
-                                 .shape = custom_shape,
-                                 .gradient = custom_backward,
-                                 .rebind = rebind});
+  static const Op& op = *keep_op({.name = "custom_gradient",
+                                  .inputs = {"values"},
+                                  .variadic = true,
+                                  .shape = custom_shape,
+                                  .gradient = custom_backward,
+                                  .rebind = rebind});
   return op;
 }
 

@@ -17,9 +17,9 @@ Function::Function(std::string name, const Compiler& compiler, Graph graph)
       executable_(compile_for_devices(*compiler.engine, graph_)) {}
 
 const Op& Function::call_op() {
-  static const Op& op = keep_op({.name = "call", .gradient = [](const Backward& b) {
-                                   return b.attrs.payload<Function>("function").backward(b);
-                                 }});
+  static const Op& op = *keep_op({.name = "call", .gradient = [](const Backward& b) {
+                                    return b.attrs.payload<Function>("function").backward(b);
+                                  }});
   return op;
 }
 

@@ -10,6 +10,10 @@ bool Graph::has_custom_rules() const {
   return std::ranges::any_of(nodes, [](const Node& node) { return node.op->rebind != nullptr; });
 }
 
+bool Graph::has_moves() const {
+  return std::ranges::any_of(nodes, [](const Node& node) { return node.op->across != nullptr; });
+}
+
 int Graph::add_value(const Spec& spec, int device_count) {
   specs.push_back(spec);
   devices.push_back(device_count);

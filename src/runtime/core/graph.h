@@ -55,6 +55,8 @@ struct Graph {
   size_t arity() const { return inputs.size() - captures.size() - variables.size(); }
   size_t results() const { return outputs.size() - assigned.size(); }
   bool has_custom_rules() const;
+  // Some node moves values between devices.
+  bool has_moves() const;
   int add_value(const Spec& spec, int devices = 0);
   Tensor tensor(int value) const { return Tensor::traced(specs[value], trace, value, false, devices[value]); }
 };

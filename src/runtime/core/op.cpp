@@ -17,7 +17,7 @@ struct Registry {
   const Op& add(Op& op) {
     const std::lock_guard lock(mutex);
     if (ops.contains(op.name)) fail(Fault::value, "an op named '", op.name, "' is already registered");
-    const Op* kept = &keep_op(std::move(op));
+    const Op* kept = keep_op(std::move(op));
     ops.emplace(kept->name, kept);
     return *kept;
   }
@@ -73,9 +73,9 @@ void check_attr(const Op& op, const AttrSchema& schema, const Attr& value) {
 
 const Op& register_op(Op op) { return registry().add(op); }
 
-const Op& keep_op(Op op) {
+const Op* keep_op(Op op) {
   op.runs = &counter("ops_run", {{"op", op.name}});
-  return *new Op(std::move(op));
+  return new Op(std::move(op));
 }
 
 const Op& find_op(std::string_view name) {

@@ -89,9 +89,9 @@ struct Op {
   bool pure = true;
   // The graphs that the kernel runs.
   Functions (*children)(const Attrs& attrs) = nullptr;
-  // Set, in place of a kernel, for an op that moves values between devices. `place` says how many hold its results.
+  // Set, in place of a kernel, for an op that moves values between devices. `place` says how many hold a result.
   Tensors (*across)(TensorSpan inputs, const Attrs& attrs) = nullptr;
-  int (*place)(int input_devices, const Attrs& attrs) = nullptr;
+  int (*place)(TensorSpan inputs, const Attrs& attrs, size_t result) = nullptr;
 
   // Tapes do not record an op whose result is constant wherever it is differentiable.
   bool differentiable = true;
@@ -108,7 +108,7 @@ struct Op {
 // Ops are never removed, so references to them stay valid.
 const Op& register_op(Op op);
 // For an op that only the runtime applies, and so is not listed.
-const Op& keep_op(Op op);
+const Op* keep_op(Op op);
 const Op& find_op(std::string_view name);
 std::vector<const Op*> registered_ops();
 

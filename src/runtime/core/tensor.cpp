@@ -124,7 +124,8 @@ void Tensor::require_values(std::string_view purpose) const {
          " devices; unpack it, or sum it across them");
   }
   fail(Fault::type, "cannot ", purpose, ": the tensor ", spec(),
-       " is traced and has no values; compute with tapegrad's ops (where() in place of `if`), or return it first");
+       " is traced and has no values; compute with tapegrad's ops (where() or cond() in place of `if`), or return it "
+       "first");
 }
 
 Tensor Tensor::copy() const {

@@ -50,13 +50,13 @@ int Trace::value_of(const Tensor& tensor) {
 
 Tensors Trace::add(const Call& call, TensorSpan inputs, bool weak) {
   const Specs specs = infer(call, args_of(inputs));
-  const int devices = result_devices(call, inputs);
+  const Values devices = result_devices(call, inputs, specs.size());
   Node node{&call.op, call.attrs, std::string(call.name), {}, {}};
   for (const Tensor& input : inputs) node.inputs.push_back(value_of(input));
   Tensors outputs;
-  for (const Spec& spec : specs) {
-    node.outputs.push_back(graph_.add_value(spec, devices));
-    outputs.push_back(Tensor::traced(spec, id_, node.outputs.back(), weak, devices));
+  for (size_t i = 0; i < specs.size(); ++i) {
+    node.outputs.push_back(graph_.add_value(specs[i], devices[i]));
+    outputs.push_back(Tensor::traced(specs[i], id_, node.outputs.back(), weak, devices[i]));
   }
   graph_.nodes.push_back(std::move(node));
   return outputs;

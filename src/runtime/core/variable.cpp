@@ -81,10 +81,10 @@ Update::~Update() {
 }
 
 Tensor overwrite(const Tensor& value, const Tensor& old) {
-  static const Op& op = keep_op({.name = "assign",
-                                 .inputs = {"value", "old"},
-                                 .shape = overwrite_shape,
-                                 .gradient = [](const Backward& b) -> Tensors { return {Tensor(), b.grad()}; }});
+  static const Op& op = *keep_op({.name = "assign",
+                                  .inputs = {"value", "old"},
+                                  .shape = overwrite_shape,
+                                  .gradient = [](const Backward& b) -> Tensors { return {Tensor(), b.grad()}; }});
   return apply_one(op, {value, old}, {});
 }
 

@@ -3,6 +3,7 @@
 // next derivative is the same kernel under one more tape.
 #include "core/control/control_flow.h"
 
+#include <array>
 #include <chrono>
 #include <cstring>
 
@@ -14,6 +15,9 @@
 
 namespace tapegrad {
 namespace {
+
+// The kernel recurses once for each, and its cost has long been out of reach by then.
+constexpr size_t kHighestOrder = 16;
 
 const ControlFlow& flow_of(const Attrs& attrs) { return attrs.payload<ControlFlow>("flow"); }
 size_t count_set(const std::vector<bool>& mask) { return std::ranges::count(mask, true); }
@@ -74,6 +78,7 @@ Specs flow_shape(Args in, const Attrs& attrs) {
   const auto require = [](bool holds) {
     if (!holds) fail(Fault::type, "the inputs do not fit the child graphs");
   };
+  if (flow.derivatives.size() > kHighestOrder) fail(Fault::value, "derivatives go up to order ", kHighestOrder);
   size_t used = flow.first->graph().inputs.size() + !flow.is_loop;
   require(used <= in.size());
   std::vector<Spec> specs = flow.is_loop ? loop_specs(flow, in.first(used)) : cond_specs(flow, in.first(used));
@@ -91,7 +96,11 @@ Specs flow_shape(Args in, const Attrs& attrs) {
   return Specs(specs.begin(), specs.end());
 }
 
-bool is_true(const Tensor& predicate) { return *static_cast<const Bool*>(predicate.data()); }
+bool is_true(const Tensor& predicate) {
+  predicate.require_values("steer all devices");
+  require_predicate(predicate.spec());
+  return *static_cast<const Bool*>(predicate.data());
+}
 
 Tensors run_while(const ControlFlow& flow, TensorSpan inputs) {
   using Clock = std::chrono::steady_clock;
@@ -140,6 +149,24 @@ void flow_kernel(Args in, Args out, const Attrs& attrs) {
   for (size_t i = 0; i < out.size(); ++i) std::memcpy(out[i].data, results[i].dense().data(), out[i].spec->bytes());
 }
 
+Tensors flow_across(TensorSpan given, const Attrs& attrs) {
+  const ControlFlow& flow = flow_of(attrs);
+  const Isolation isolation;
+  Tensors inputs;
+  // A tape could not tell two uses of one tensor apart.
+  for (const Tensor& input : given) inputs.push_back(input.view(input.spec()));
+  return run_flow(flow, flow.derivatives.size(), inputs);
+}
+
+int flow_place(TensorSpan inputs, const Attrs& attrs, size_t result) {
+  const ControlFlow& flow = flow_of(attrs);
+  if (flow.derivatives.empty()) return flow.second->graph().devices[flow.second->graph().outputs[result]];
+  const std::vector<bool>& needs = flow.derivatives.back().needs;
+  size_t input = 0;
+  while (!needs[input] || result-- > 0) ++input;
+  return inputs[input].devices();
+}
+
 Functions flow_children(const Attrs& attrs) { return {flow_of(attrs).first, flow_of(attrs).second}; }
 
 bool children_must_run(Args, const Attrs& attrs) {
@@ -167,34 +194,46 @@ Tensors flow_gradient(const Backward& b) {
   return gradients;
 }
 
-const Op* flow_op(const char* name) {
-  return &keep_op({.name = name,
-                   .variadic = true,
-                   .shape = flow_shape,
-                   .kernel = flow_kernel,
-                   .work = [](Args, Args) { return kLongWork; },
-                   .checks_values = true,
-                   .may_reject = children_must_run,
-                   .pure = false,
-                   .children = flow_children,
-                   .gradient = flow_gradient});
+const Op* flow_op(const char* name, bool spans_devices) {
+  return keep_op({.name = name,
+                  .variadic = true,
+                  .shape = flow_shape,
+                  .kernel = spans_devices ? Kernel() : flow_kernel,
+                  .work = [](Args, Args) { return kLongWork; },
+                  .checks_values = true,
+                  .may_reject = children_must_run,
+                  .pure = false,
+                  .children = flow_children,
+                  .across = spans_devices ? flow_across : nullptr,
+                  .place = spans_devices ? flow_place : nullptr,
+                  .gradient = flow_gradient});
 }
 
 Tensors apply_flow(ControlFlow flow, TensorSpan inputs, std::string_view name) {
-  static const Op* const kOps[2][2] = {{flow_op("cond"), flow_op("cond_gradient")},
-                                       {flow_op("while_loop"), flow_op("while_loop_gradient")}};
-  const Op& op = *kOps[flow.is_loop][!flow.derivatives.empty()];
+  static const auto kOps = [] {
+    constexpr const char* kNames[] = {"cond", "cond_gradient", "while_loop", "while_loop_gradient"};
+    std::array<const Op*, 8> ops;
+    for (size_t i = 0; i < ops.size(); ++i) ops[i] = flow_op(kNames[i % 4], i / 4);
+    return ops;
+  }();
+  const Op& op = *kOps[4 * flow.spans_devices + 2 * flow.is_loop + !flow.derivatives.empty()];
   return apply_op(op, inputs, {{"flow", Payload(std::make_shared<const ControlFlow>(std::move(flow)))}}, name);
 }
 
-// With packed inputs each device runs the node by itself, and may take another branch than its neighbour.
-Graph for_one_device(Graph graph) {
-  if (std::ranges::any_of(graph.nodes, [](const Node& node) { return node.op->across != nullptr; })) {
-    fail(Fault::value,
-         "values cannot move between devices inside a traced cond or while_loop; pack, unpack or sum outside it");
+// The devices meet inside the node, so they must all go the same way, and agree on where each value is.
+void check_in_step(const ControlFlow& flow, TensorSpan inputs) {
+  const Graph &first = flow.first->graph(), &second = flow.second->graph();
+  const auto is_packed = [&](int value) { return first.devices[value] != 0; };
+  const std::string_view kWhere = "where values move between devices inside a traced cond or while_loop, ";
+  if (flow.is_loop ? std::ranges::any_of(first.outputs, is_packed) : !inputs.empty() && inputs[0].devices()) {
+    fail(Fault::value, kWhere, "its condition cannot be packed");
   }
-  std::ranges::fill(graph.devices, 0);
-  return graph;
+  const Graph& other = flow.is_loop ? second : first;
+  const std::vector<int>& counterparts = flow.is_loop ? second.inputs : first.outputs;
+  for (size_t i = 0; i < std::min(second.outputs.size(), counterparts.size()); ++i) {
+    if (second.devices[second.outputs[i]] == other.devices[counterparts[i]]) continue;
+    fail(Fault::value, kWhere, "result ", i, " must be packed always or never; see ParallelDevice.replicate");
+  }
 }
 
 }  // namespace
@@ -213,14 +252,17 @@ Tensors control_flow(bool is_loop, Graph first, Graph second, TensorSpan operand
   Closure closure;
   closure.include(first);
   closure.include(second);
+  const bool spans_devices = first.has_moves() || second.has_moves();
   const auto compile = [&](const char* role, Graph graph, bool returns_assigned) {
-    graph = for_one_device(closure.close(std::move(graph), returns_assigned));
+    graph = closure.close(std::move(graph), returns_assigned);
+    if (!spans_devices) std::ranges::fill(graph.devices, 0);
     return std::make_shared<const Function>(role, trace->compiler(), std::move(graph));
   };
-  ControlFlow flow{is_loop, compile(is_loop ? "condition" : "if_true", std::move(first), !is_loop),
+  ControlFlow flow{is_loop, spans_devices, compile(is_loop ? "condition" : "if_true", std::move(first), !is_loop),
                    compile(is_loop ? "body" : "if_false", std::move(second), true), std::move(derivatives)};
   Tensors inputs(operands.begin(), operands.end());
   for (const Tensor& value : closure.values()) inputs.push_back(value);
+  if (spans_devices) check_in_step(flow, inputs);
   const Tensors outputs = apply_flow(std::move(flow), inputs, name);
   if (outputs.size() < closure.assigned().size()) fail(Fault::value, "a derivative cannot assign to a variable");
   return store_assigned(closure.assigned(), outputs);

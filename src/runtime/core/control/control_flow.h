@@ -13,6 +13,9 @@ struct Derivative {
 
 struct ControlFlow {
   bool is_loop;
+  // Its children move values between devices, so one thread steers them all. Otherwise each device runs the node
+  // by itself, and may take another branch than its neighbour.
+  bool spans_devices;
   // The two branches, or the condition and the body. A loop's state is the first arguments, one for each result.
   std::shared_ptr<const Function> first, second;
   std::vector<Derivative> derivatives;

@@ -39,7 +39,7 @@ Specs pack_shape(Args in, const Attrs&) {
 }
 
 const Op& pack_op() {
-  static const Op& op = keep_op({
+  static const Op& op = *keep_op({
       .name = "pack",
       .inputs = {"components"},
       .variadic = true,
@@ -51,8 +51,8 @@ const Op& pack_op() {
         return {Tensor::packed(std::move(components))};
       },
       .place =
-          [](int devices, const Attrs& attrs) {
-            if (devices) fail(Fault::type, "a component cannot be packed itself");
+          [](TensorSpan inputs, const Attrs& attrs, size_t) {
+            if (std::ranges::any_of(inputs, &Tensor::devices)) fail(Fault::type, "a component cannot be packed itself");
             return devices_in(attrs);
           },
       .gradient =
@@ -79,14 +79,15 @@ Tensors unpack_components(TensorSpan inputs, const Attrs& attrs) {
 }
 
 const Op& unpack_op() {
-  static const Op& op = keep_op({
+  static const Op& op = *keep_op({
       .name = "unpack",
       .inputs = {"x"},
       .attrs = {{"devices", AttrType::integer}, {"equal_shapes", AttrType::boolean}},
       .shape = [](Args in, const Attrs& attrs) { return Specs(devices_in(attrs), *in[0].spec); },
       .across = unpack_components,
       .place =
-          [](int devices, const Attrs& attrs) {
+          [](TensorSpan inputs, const Attrs& attrs, size_t) {
+            const int devices = inputs[0].devices();
             if (!devices) fail(Fault::type, "the tensor is not packed");
             if (devices != devices_in(attrs)) {
               fail(Fault::value, "the tensor is packed for ", devices, " devices, not ", devices_in(attrs));
@@ -122,10 +123,12 @@ Tensor move_gradient(const Tensor& gradient, const Tensor& like) {
       gradient.devices() ? pack(unpack(gradient, like.devices())) : pack(Tensors(like.devices(), gradient)), like);
 }
 
-int result_devices(const Call& call, TensorSpan inputs) {
+Values result_devices(const Call& call, TensorSpan inputs, size_t results) {
   try {
-    const int devices = common_devices(inputs);
-    return call.op.place ? call.op.place(devices, call.attrs) : devices;
+    if (!call.op.place) return Values(results, common_devices(inputs));
+    Values devices;
+    for (size_t i = 0; i < results; ++i) devices.push_back(call.op.place(inputs, call.attrs, i));
+    return devices;
   } catch (const Error& error) {
     blame(call, args_of(inputs), error);
   }
@@ -153,14 +156,17 @@ Tensors map_devices(TensorSpan inputs, const std::function<Tensors(TensorSpan)>&
 }
 
 Tensors execute_in_parallel(const Call& call, TensorSpan inputs) {
-  result_devices(call, inputs);
-  if (!call.op.across) return map_devices(inputs, [&](TensorSpan components) { return execute(call, components); });
+  if (!call.op.across) {
+    result_devices(call, inputs, 0);
+    return map_devices(inputs, [&](TensorSpan components) { return execute(call, components); });
+  }
   const Span span("op", call.op.name, call.name);
-  infer(call, args_of(inputs));
+  result_devices(call, inputs, infer(call, args_of(inputs)).size());
   call.op.runs->add(1);
   try {
     return call.op.across(inputs, call.attrs);
   } catch (const Error& error) {
+    if (call.op.children) throw;
     blame(call, args_of(inputs), error);
   }
 }

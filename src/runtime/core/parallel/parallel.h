@@ -19,8 +19,8 @@ inline Tensor place_like(Tensor gradient, const Tensor& like) {
   return gradient.devices() == like.devices() ? std::move(gradient) : move_gradient(gradient, like);
 }
 
-// As `Tensor::devices`, for the results of this call. Rejects inputs that do not go together.
-int result_devices(const Call& call, TensorSpan inputs);
+// As `Tensor::devices`, for each result of this call. Rejects inputs that do not go together.
+Values result_devices(const Call& call, TensorSpan inputs, size_t results);
 // As `execute`, for packed inputs and for ops that move values between devices.
 Tensors execute_in_parallel(const Call& call, TensorSpan inputs);
 // Calls `run` on each device with its components of the inputs, or just once if none is packed.

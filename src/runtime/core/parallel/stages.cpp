@@ -133,8 +133,8 @@ class Staged final : public Executable {
 }  // namespace
 
 std::unique_ptr<const Executable> compile_for_devices(const Engine& engine, const Graph& graph) {
-  const bool has_moves = std::ranges::any_of(graph.nodes, [](const Node& node) { return node.op->across != nullptr; });
-  if (has_moves || std::ranges::any_of(graph.devices, std::identity())) return std::make_unique<Staged>(engine, graph);
+  if (graph.has_moves() || std::ranges::any_of(graph.devices, std::identity()))
+    return std::make_unique<Staged>(engine, graph);
   return std::make_unique<OnEachDevice>(engine, graph);
 }
 

@@ -15,10 +15,10 @@ void infer_again(Graph& graph, const Node& node) {
   // Kernels rely on the casts that tracing adds.
   if (needs_promotion(*node.op, inputs)) blame(node.call(), in, {Fault::type, "the inputs need a cast"});
   const Specs specs = infer(node.call(), in);
-  const int devices = result_devices(node.call(), inputs);
+  const Values devices = result_devices(node.call(), inputs, specs.size());
   for (size_t i = 0; i < specs.size(); ++i) {
     graph.specs[node.outputs[i]] = specs[i];
-    graph.devices[node.outputs[i]] = devices;
+    graph.devices[node.outputs[i]] = devices[i];
   }
 }
 

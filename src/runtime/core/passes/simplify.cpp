@@ -37,7 +37,7 @@ Tensors folded(const Graph& graph, const Node& node, const std::vector<Tensor>& 
     for (size_t i = 0; i < results.size(); ++i) check_as_traced(graph, node, args_of(inputs), i, results[i].spec());
     budget -= bytes;
     return results;
-  } catch (const Error&) {
+  } catch (const std::exception&) {
     // The error belongs to the run, and the node may be in a branch that is never taken.
     return {};
   }

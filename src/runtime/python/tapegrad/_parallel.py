@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +28,8 @@ class ParallelDevice:
         if size is None:
             cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
             size = min(cores or 1, _core.most_devices)
+        if not hasattr(size, "__index__"):
+            raise TypeError(f"a ParallelDevice takes the number of devices, not a {type(size).__name__}")
         if not 1 <= operator.index(size) <= _core.most_devices:
             raise ValueError(f"there can be 1 to {_core.most_devices} devices, not {size}")
         object.__setattr__(self, "size", int(size))
@@ -42,8 +44,9 @@ class ParallelDevice:
         """The names of its devices."""
         return tuple(f"cpu:{i}" for i in range(self.size))
 
-    def pack(self, components: Sequence[TensorLike]) -> Tensor:
+    def pack(self, components: Iterable[TensorLike]) -> Tensor:
         """One tensor from one component for each device. They must have one dtype, but may differ in shape."""
+        components = list(components)
         if len(components) != self.size:
             raise ValueError(f"pack: there are {self.size} devices, but {len(components)} components")
         return _core.pack(components)

@@ -120,7 +120,7 @@ def reduce_function(f: Function[Any]) -> str | tuple[Any, ...]:
         )
     # As state, which comes after the object exists, since the source may refer back to it.
     settings = _program.VERSION, f._name, f._engine, f._signature, f._passes
-    return load_function, settings, (source, graphs), None, None, fill_function
+    return load_function, settings, (source, graphs)
 
 
 class _Source:

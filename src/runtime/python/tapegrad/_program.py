@@ -171,7 +171,7 @@ class Reader:
             parts = [_core.constant(self._tensors[name]) for name in ([names] if isinstance(names, str) else names)]
             values[value] = parts[0] if isinstance(names, str) else _core.pack(parts)
         for node in graph["nodes"]:
-            results = self._apply_node(node, [values[value] for value in node["inputs"]], values)
+            results = self._apply_node(node, [values[value] for value in node.get("inputs", [])], values)
             values |= zip(node.get("outputs", []), results, strict=True)
         return [values[value] for value in graph["outputs"]]
 

@@ -144,6 +144,11 @@ class Function(Generic[R]):
 
         return _pickling.reduce_function(self)
 
+    def __setstate__(self, state: Any) -> None:
+        from tapegrad import _pickling
+
+        _pickling.fill_function(self, state)
+
     def __copy__(self) -> Function[R]:
         return self
 

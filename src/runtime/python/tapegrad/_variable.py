@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import weakref
 from collections.abc import Callable, Iterator
@@ -68,6 +69,10 @@ class Variable(_core.VariableHandle):
         return len(self.shape)
 
     @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
     def T(self) -> Tensor:
         return self.read().T
 
@@ -117,6 +122,9 @@ class Variable(_core.VariableHandle):
 
     def __float__(self) -> float:
         return float(self.read())
+
+    def __format__(self, format_spec: str) -> str:
+        return format(self.read(), format_spec) if format_spec else repr(self)
 
     def __len__(self) -> int:
         return len(self.read())

@@ -250,3 +250,46 @@ def test_custom_rule_cannot_hide_a_closed_over_gradient(mode):
 def test_check_numerics_checks_the_gradient_too(mode):
     with pytest.raises(FloatingPointError, match="gradient of root: found inf"):
         mode(tg.grad(lambda x: tg.sqrt(tg.check_numerics(x, "root"))))(0.0)
+    with pytest.raises(FloatingPointError, match=r"^check_numerics 'guard': gradient: found inf"):
+        tg.grad(mode(lambda x: tg.sqrt(tg.check_numerics(x, name="guard"))))(0.0)
+
+
+def test_custom_rule_that_reuses_its_result_has_the_right_derivatives(mode):
+    @tg.custom_gradient
+    def exp(x):
+        y = tg.exp(tg.stop_gradient(x))
+        return y, lambda d: d * y
+
+    assert mode(tg.grad(tg.grad(exp)))(0.0).item() == 1
+    check_gradients(lambda x: mode(exp)(x) * x, [X], order=3, engine=mode.engine)
+
+
+def test_custom_rule_that_reuses_a_numpy_result_is_right_or_refuses():
+    def exp(convert):
+        def forward(x):
+            y = convert(np.exp(x.numpy()))
+            return y, lambda d: d * y
+
+        return tg.custom_gradient(forward)
+
+    assert tg.grad(tg.grad(exp(tg.tensor)))(0.0).item() == tg.grad(exp(np.asarray))(0.0).item() == 1
+    with pytest.raises(TypeError, match="reuses a result that is not a tensor"):
+        tg.grad(tg.grad(exp(np.asarray)))(0.0)
+
+
+class KeywordsOnly(dict):
+    def __init__(self, **items):
+        super().__init__(items)
+
+
+@pytest.mark.parametrize(
+    "tree", [collections.OrderedDict(b=X, a=X), collections.defaultdict(list, b=X, a=X), KeywordsOnly(b=X, a=X)]
+)
+def test_subclasses_of_dict_keep_their_type(tree, mode):
+    def f(p):
+        assert type(p) is type(tree)
+        return tg.sum(p["a"] * p["a"])
+
+    gradient = mode(tg.grad(f))(tree)
+    assert (type(gradient), list(gradient), gradient["a"].tolist()) == (type(tree), ["b", "a"], [2, 4])
+    assert not isinstance(tree, collections.defaultdict) or gradient["absent"] == []

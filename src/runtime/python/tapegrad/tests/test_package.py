@@ -1,10 +1,13 @@
 """What the wheel holds, and what importing it does."""
 
 import ast
+import ctypes
 import importlib.metadata
 import importlib.resources
 import inspect
+import pathlib
 import platform
+import re
 import sysconfig
 
 import tapegrad as tg
@@ -56,6 +59,16 @@ def test_build_info_agrees_with_the_wheel():
     assert info["instruction_set"] in ("avx512", *info["cpu_features"])
     for label in {"avx", "avx2"}.intersection(labels.split(".")):
         assert (info["instruction_set"], info["vector_bits"]) == (label, 256)
+
+
+def test_header_is_in_the_wheel_and_the_module_has_all_that_it_declares():
+    header = pathlib.Path(tg.get_include(), "tapegrad.h").read_text()
+    library = ctypes.CDLL(_core.__file__)
+    functions = re.findall(r"(?m)^TG_EXPORT .*?(tg_\w+)\(", header)
+    assert [name for name in functions if not hasattr(library, name)] == ["tg_plugin_init"]
+    assert f"#define TG_API_VERSION {library.tg_api_version()}\n" in header
+    structs = re.findall(r"typedef struct \w+ \{\n(.*)", header)
+    assert set(structs) == {"  size_t struct_size;"}
 
 
 def test_import_is_light_and_leaves_the_gil_as_it_was():
