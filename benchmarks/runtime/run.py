@@ -141,6 +141,13 @@ def memory(site: Path) -> Iterator[Row]:
         )
 
 
+def report(rows: Sequence[Row]) -> int:
+    print("| Work | Measured | Result | Target | Met |\n|---|---|---|---|---|")
+    for row in rows:
+        print(f"| {row.work} | {row.measured} | {row.result} | {row.target} | {'yes' if row.met else 'NO'} |")
+    return 0 if all(row.met for row in rows) else 1
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("avx2_wheel", type=Path)
@@ -166,10 +173,7 @@ def main() -> int:
         }
         rows = [row for name, part in parts.items() if options.only in (None, name) for row in part]
 
-    print("| Work | Measured | Result | Target | Met |\n|---|---|---|---|---|")
-    for row in rows:
-        print(f"| {row.work} | {row.measured} | {row.result} | {row.target} | {'yes' if row.met else 'NO'} |")
-    return 0 if all(row.met for row in rows) else 1
+    return report(rows)
 
 
 if __name__ == "__main__":

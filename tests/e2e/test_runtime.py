@@ -1,5 +1,6 @@
-"""tapegrad as truewheel builds it: its gradient matrix, its manual, and old processors."""
+"""tapegrad as truewheel builds it: its gradient matrix, its manual, its plugins, and old processors."""
 
+import io
 import os
 import re
 import shutil
@@ -8,11 +9,17 @@ import sys
 import zipfile
 
 import pytest
+from elftools.elf.elffile import ELFFile
 
 from support import machine
 from support.command import TOP, truewheel
 
 _RUNTIME = TOP / "src/runtime"
+_SCRIPTS = TOP / "tests/runtime"
+_PAGES = [
+    _RUNTIME / "README.md",
+    *(page for page in sorted(TOP.glob("docs/runtime*.md")) if "```python" in page.read_text()),
+]
 # In order of age, with whether each can run the avx2 wheel. Without XSAVE, no system could keep the wide registers.
 _CPUS = {"Opteron_G1": False, "Nehalem": False, "SandyBridge": False, "Haswell": True, "Haswell,-xsave": False}
 # Recent versions of NumPy do not run on the oldest of them, so this makes its arrays without it.
@@ -23,8 +30,8 @@ print(round(tg.function(lambda x: tg.mean(tg.log(tg.exp(x @ x))), engine="fused"
 """
 
 
-def _build(out, *flags):
-    built = truewheel("build", _RUNTIME, "--out", out, "--sandbox", machine.quickest_sandbox(), *flags, out=out)
+def _build(out, *flags, source=_RUNTIME, env=None):
+    built = truewheel("build", source, "--out", out, "--sandbox", machine.quickest_sandbox(), *flags, out=out, env=env)
     zipfile.ZipFile(built.wheel).extractall(out / "installed")
     return built
 
@@ -70,12 +77,107 @@ def test_the_classifier_reaches_its_stated_accuracy(portable):
     assert float(done.stdout.removeprefix("accuracy: ")) >= stated
 
 
-@pytest.mark.parametrize("page", ["src/runtime/README.md", "docs/runtime.md"])
+@pytest.mark.parametrize("page", _PAGES, ids=lambda page: page.name)
 def test_the_code_on_a_page_runs(page, portable):
-    blocks = re.findall(r"```python\n(.*?)```", (TOP / page).read_text(), re.DOTALL)
+    blocks = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
     assert blocks
     done = _python(portable, "-c", "\n".join(blocks))
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_the_wheel_is_small_and_exports_only_the_api_and_its_entry_point(portable):
+    header = portable.members["tapegrad/include/tapegrad.h"].decode()
+    declared = set(re.findall(r"(?m)^TG_EXPORT .*?(tg_\w+)\(", header)) - {"tg_plugin_init"}
+    symbols = ELFFile(io.BytesIO(portable.binary)).get_section_by_name(".dynsym").iter_symbols()
+    assert {each.name for each in symbols if each["st_shndx"] != "SHN_UNDEF"} == {"PyInit__core", *declared}
+    assert portable.wheel.stat().st_size < 3_000_000
+
+
+def _compile(source, include, library):
+    if not (compiler := shutil.which("cc")):
+        machine.lacks("there is no C compiler")
+    strict = ["-std=c99", "-pedantic-errors", "-Wall", "-Wextra", "-Werror", "-fvisibility=hidden"]
+    subprocess.run([compiler, *strict, "-shared", "-fPIC", f"-I{include}", source, "-o", library], check=True)
+    return library
+
+
+@pytest.mark.parametrize("header", ["first", "current"])
+def test_a_c99_plugin_that_calls_the_whole_first_api_works(header, portable, tmp_path):
+    # The first is never edited: plugins that were compiled against it must keep working.
+    include = _SCRIPTS / "abi1" if header == "first" else portable.out / "installed/tapegrad/include"
+    first_api = re.findall(r"(?m)^TG_EXPORT .*?(tg_\w+\()", (_SCRIPTS / "abi1/tapegrad.h").read_text())
+    assert [name for name in first_api if name not in (_SCRIPTS / "probe.c").read_text()] == []
+    done = _python(portable, _SCRIPTS / "use_probe.py", _compile(_SCRIPTS / "probe.c", include, tmp_path / "probe.so"))
+    assert (done.stdout, done.stderr) == ("ok\n", "")
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        ("int unrelated;", "is not a plugin: it does not export tg_plugin_init"),
+        ("void tg_later(void); void tg_plugin_init(tg_status* s) { (void)s; tg_later(); }", "symbol: tg_later"),
+        ('void tg_plugin_init(tg_status* s) { tg_status_set(s, TG_VALUE_ERROR, "no licence"); }', "bad.so: no licence"),
+    ],
+)
+def test_a_bad_plugin_is_refused(code, message, portable, tmp_path):
+    (source := tmp_path / "bad.c").write_text(f"#include <tapegrad.h>\n{code}\n")
+    library = _compile(source, _SCRIPTS / "abi1", tmp_path / "bad.so")
+    done = _python(portable, "-c", f"import tapegrad; tapegrad.load_plugin({str(library)!r})")
+    assert done.returncode == 1
+    assert re.search(f"ValueError: .*{message}", done.stderr), done.stderr
+
+
+def test_the_plugin_in_the_manual_works(portable, tmp_path):
+    (source := tmp_path / "square.c").write_text(
+        re.search(r"(?s)```c\n(.*?)```", (TOP / "docs/runtime-c-api.md").read_text())[1]
+    )
+    library = _compile(
+        source,
+        _python(portable, "-c", "import tapegrad; print(tapegrad.get_include())").stdout.strip(),
+        tmp_path / "square.so",
+    )
+    load = f"import tapegrad as tg; tg.load_plugin({str(library)!r})"
+    done = _python(portable, "-c", f"{load}; print(tg.grad(lambda x: tg.apply_op('square', x))(3.0).item())")
+    assert (done.stdout, done.stderr) == ("6.0\n", "")
+
+
+def test_the_example_plugin_passes_the_checker_from_a_wheel_of_its_own(portable, tmp_path):
+    built = _build(tmp_path, source=_RUNTIME / "examples/plugin", env={"UV_FIND_LINKS": portable.out})
+    assert built.job["checks"][0]["tests"]["passed"] == 27
+    assert [name for name in built.members if name.endswith(".so")] == ["tapegrad_softplus/libsoftplus.so"]
+
+
+def test_the_free_threaded_wheel_keeps_the_gil_off_under_stress(tmp_path):
+    (config := tmp_path / "stress.toml").write_text(
+        """
+        test-command = "pytest --pyargs tapegrad.tests.test_stress tapegrad.tests.test_threads"
+        after-test = '''python -c 'import sys, tapegrad; assert not sys._is_gil_enabled()' '''
+        """
+    )
+    built = _build(tmp_path / "out", "--python", "3.14t", "--config", config)
+    assert "cp314t" in built.wheel.name
+    assert built.job["checks"][0]["tests"]["passed"] > 15
+
+
+def test_training_on_two_dask_workers_equals_training_here(portable):
+    done = _python(portable, _RUNTIME / "examples/dask_training.py")
+    assert done.returncode == 0, done.stderr
+    workers, from_truth, from_local = (float(line.split(": ")[1]) for line in done.stdout.splitlines())
+    assert (workers, from_truth < 1e-6, from_local < 1e-12) == (2, True, True)
+
+
+@pytest.mark.parametrize("script", ["use_other_libraries.py", "large_file.py"])
+def test_files_and_pickles_work_with_other_libraries(script, portable):
+    done = _python(portable, _SCRIPTS / script)
+    assert (done.stdout, done.stderr) == ("ok\n", "")
+
+
+def test_truewheel_reads_a_profile(portable, tmp_path):
+    trace = tmp_path / "trace.json.gz"
+    program = f"import tapegrad as tg\nwith tg.profile({str(trace)!r}): tg.exp(tg.broadcast_to(1.0, (999, 999)))"
+    assert _python(portable, "-c", program).returncode == 0
+    shown = truewheel("profile", trace)
+    assert shown.status == 0, shown.output
 
 
 @pytest.mark.parametrize("cpu", _CPUS)

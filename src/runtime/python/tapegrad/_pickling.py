@@ -61,11 +61,11 @@ def load_graph(
     return Graph(_program.Reader(tensors, variables).function(document), *structures)
 
 
-def _is_importable(f: Function[Any]) -> bool:
+def _has_global_name(f: Function[Any]) -> bool:
     found: object = sys.modules.get(f.__module__)
     for part in getattr(f, "__qualname__", "").split("."):
         found = getattr(found, part, None)
-    return found is f and f.__module__ != "__main__"
+    return found is f
 
 
 def _dump(pickler: Any, value: object, owner: Function[Any], shared: list[Any]) -> bytes:
@@ -105,8 +105,10 @@ def _can_travel(key: Hashable, graph: Graph[Any], f: Function[Any]) -> bool:
 
 def reduce_function(f: Function[Any]) -> str | tuple[Any, ...]:
     """By name, as Python's functions go; or else as its graphs, with the Python function too where that pickles."""
-    if _is_importable(f):
-        return f.__qualname__  # type: ignore[attr-defined, no-any-return]
+    name: str | None = vars(f)["__qualname__"] if _has_global_name(f) else None
+    # Another process may have another main script.
+    if name and f.__module__ != "__main__":
+        return name
     if f._signature is not None:
         f.trace()
     source = f._f.source if isinstance(f._f, _Source) else _dump_source(f)
@@ -114,6 +116,8 @@ def reduce_function(f: Function[Any]) -> str | tuple[Any, ...]:
         known = list(f._graphs.items())
     graphs = [(key, graph) for key, graph in known if _can_travel(key, graph, f)]
     if source is None and not graphs:
+        if name:
+            return name
         raise pickle.PicklingError(
             f"{f._name} has no graph yet, and its Python function does not pickle; "
             "call it once, give it an input_signature, or install cloudpickle"
