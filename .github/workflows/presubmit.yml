@@ -14,7 +14,7 @@ jobs:
     name: cp310-x86_64-release
     runs-on: ubuntu-latest
     steps:
-    - uses: actions/checkout@v5
+    - uses: actions/checkout@v6
       with:
         fetch-depth: 0
         submodules: recursive
@@ -22,20 +22,21 @@ jobs:
     - uses: actions/setup-python@v6
       with:
         python-version: '3.12'
-    - uses: actions/cache@v4
+    - uses: actions/cache@v5
       with:
         path: |-
           ~/.cache/truewheel/v1/conda-packages
           ~/.cache/truewheel/v1/downloads
         key: truewheel-0.1.0-gcc-x86_64-cp310:${{ hashFiles('**/truewheel.lock') }}
         restore-keys: 'truewheel-0.1.0-gcc-x86_64-cp310:'
-    - uses: actions/cache@v4
+    - uses: actions/cache@v5
       with:
         path: |-
           ~/.cache/truewheel/v1/compiler-cache
           ~/.cache/truewheel/v1/results
           ~/.cache/truewheel/v1/history
           ~/.cache/truewheel/v1/built
+          ~/.cache/truewheel/v1/seals
         key: truewheel-cp310-x86_64-release:${{ github.sha }}
         restore-keys: 'truewheel-cp310-x86_64-release:'
     - run: python -m pip install .
@@ -43,7 +44,7 @@ jobs:
     - if: ${{ !cancelled() }}
       run: cat wheelhouse/.reports/cp310-x86_64-release/summary.md >> "$GITHUB_STEP_SUMMARY"
     - if: ${{ !cancelled() }}
-      uses: actions/upload-artifact@v4
+      uses: actions/upload-artifact@v7
       with:
         name: cell-cp310-x86_64-release
         path: wheelhouse
@@ -53,7 +54,7 @@ jobs:
     name: cp314-x86_64-release
     runs-on: ubuntu-latest
     steps:
-    - uses: actions/checkout@v5
+    - uses: actions/checkout@v6
       with:
         fetch-depth: 0
         submodules: recursive
@@ -61,20 +62,21 @@ jobs:
     - uses: actions/setup-python@v6
       with:
         python-version: '3.12'
-    - uses: actions/cache@v4
+    - uses: actions/cache@v5
       with:
         path: |-
           ~/.cache/truewheel/v1/conda-packages
           ~/.cache/truewheel/v1/downloads
         key: truewheel-0.1.0-gcc-x86_64-cp314:${{ hashFiles('**/truewheel.lock') }}
         restore-keys: 'truewheel-0.1.0-gcc-x86_64-cp314:'
-    - uses: actions/cache@v4
+    - uses: actions/cache@v5
       with:
         path: |-
           ~/.cache/truewheel/v1/compiler-cache
           ~/.cache/truewheel/v1/results
           ~/.cache/truewheel/v1/history
           ~/.cache/truewheel/v1/built
+          ~/.cache/truewheel/v1/seals
         key: truewheel-cp314-x86_64-release:${{ github.sha }}
         restore-keys: 'truewheel-cp314-x86_64-release:'
     - run: python -m pip install .
@@ -82,7 +84,7 @@ jobs:
     - if: ${{ !cancelled() }}
       run: cat wheelhouse/.reports/cp314-x86_64-release/summary.md >> "$GITHUB_STEP_SUMMARY"
     - if: ${{ !cancelled() }}
-      uses: actions/upload-artifact@v4
+      uses: actions/upload-artifact@v7
       with:
         name: cell-cp314-x86_64-release
         path: wheelhouse
@@ -92,7 +94,7 @@ jobs:
     name: cp314-x86_64-release+avx2
     runs-on: ubuntu-latest
     steps:
-    - uses: actions/checkout@v5
+    - uses: actions/checkout@v6
       with:
         fetch-depth: 0
         submodules: recursive
@@ -100,20 +102,21 @@ jobs:
     - uses: actions/setup-python@v6
       with:
         python-version: '3.12'
-    - uses: actions/cache@v4
+    - uses: actions/cache@v5
       with:
         path: |-
           ~/.cache/truewheel/v1/conda-packages
           ~/.cache/truewheel/v1/downloads
         key: truewheel-0.1.0-gcc-x86_64-cp314:${{ hashFiles('**/truewheel.lock') }}
         restore-keys: 'truewheel-0.1.0-gcc-x86_64-cp314:'
-    - uses: actions/cache@v4
+    - uses: actions/cache@v5
       with:
         path: |-
           ~/.cache/truewheel/v1/compiler-cache
           ~/.cache/truewheel/v1/results
           ~/.cache/truewheel/v1/history
           ~/.cache/truewheel/v1/built
+          ~/.cache/truewheel/v1/seals
         key: truewheel-cp314-x86_64-release+avx2:${{ github.sha }}
         restore-keys: 'truewheel-cp314-x86_64-release+avx2:'
     - run: python -m pip install .
@@ -121,7 +124,7 @@ jobs:
     - if: ${{ !cancelled() }}
       run: cat wheelhouse/.reports/cp314-x86_64-release+avx2/summary.md >> "$GITHUB_STEP_SUMMARY"
     - if: ${{ !cancelled() }}
-      uses: actions/upload-artifact@v4
+      uses: actions/upload-artifact@v7
       with:
         name: cell-cp314-x86_64-release+avx2
         path: wheelhouse
@@ -139,19 +142,19 @@ jobs:
       id-token: write
       attestations: write
     steps:
-    - uses: actions/download-artifact@v5
+    - uses: actions/download-artifact@v8
       with:
         pattern: cell-*
         merge-multiple: true
         path: wheelhouse
     - if: ${{ !cancelled() }}
-      uses: actions/upload-artifact@v4
+      uses: actions/upload-artifact@v7
       with:
         name: wheelhouse
         path: wheelhouse
         include-hidden-files: true
         if-no-files-found: ignore
-    - if: ${{ github.ref_type == 'tag' && !contains(needs.*.result, 'failure') }}
+    - if: ${{ github.ref_type == 'tag' && !github.event.repository.private && !contains(needs.*.result, 'failure') }}
       uses: actions/attest-build-provenance@v3
       with:
         subject-path: wheelhouse/**/*.whl

@@ -10,7 +10,7 @@ jobs:
   build:
     runs-on: ubuntu-latest
     steps:
-    - uses: actions/checkout@v5
+    - uses: actions/checkout@v6
       with:
         fetch-depth: 0
         submodules: recursive
@@ -20,13 +20,13 @@ jobs:
         python-version: '3.12'
     - run: python -m pip install .
     - run: truewheel release --matrix release --out dist --reports wheelhouse
-    - uses: actions/upload-artifact@v4
+    - uses: actions/upload-artifact@v7
       with:
         name: release
         path: dist
         include-hidden-files: true
     - if: ${{ failure() }}
-      uses: actions/upload-artifact@v4
+      uses: actions/upload-artifact@v7
       with:
         name: reports
         path: wheelhouse
@@ -39,7 +39,7 @@ jobs:
       id-token: write
       attestations: write
     steps:
-    - uses: actions/checkout@v5
+    - uses: actions/checkout@v6
       with:
         fetch-depth: 0
         submodules: recursive
@@ -48,12 +48,13 @@ jobs:
       with:
         python-version: '3.12'
     - run: python -m pip install .
-    - uses: actions/download-artifact@v5
+    - uses: actions/download-artifact@v8
       with:
         name: release
         path: dist
     - run: truewheel verify dist
-    - uses: actions/attest-build-provenance@v3
+    - if: ${{ !github.event.repository.private }}
+      uses: actions/attest-build-provenance@v3
       with:
         subject-checksums: dist/SHA256SUMS
     - run: truewheel publish dist

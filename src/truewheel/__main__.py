@@ -1,4 +1,19 @@
-from truewheel.cli import run
+"""The program. What happens before the command line has been imported is handled here."""
+
+import os
+import sys
+
+
+def run() -> None:
+    if os.name != "posix":
+        sys.stderr.write("error: truewheel builds on x86-64 Linux, and this is Windows\n  hint: run it in WSL 2\n")
+        sys.exit(3)
+    try:
+        from truewheel import cli
+    except KeyboardInterrupt:
+        sys.exit(130)
+    cli.run()
+
 
 if __name__ == "__main__":
     run()

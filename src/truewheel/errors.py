@@ -1,8 +1,11 @@
 """The errors that a person can act on, and the exit status of each."""
 
+import errno
 import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+MAKE_ROOM = "the disk is full; `truewheel cache prune --all` empties the store, and TRUEWHEEL_CACHE moves it"
 
 
 class TruewheelError(Exception):
@@ -43,7 +46,8 @@ def explained(error: Exception) -> TruewheelError:
     if isinstance(error, TruewheelError):
         return error
     if isinstance(error, OSError):
-        return MachineError(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        hint = MAKE_ROOM if error.errno in (errno.ENOSPC, errno.EDQUOT) else ""
+        return MachineError(f"{error.filename}: {error.strerror}" if error.filename else str(error), hint=hint)
     where = traceback.extract_tb(error.__traceback__)[-1]
     hint = f"this is a fault in truewheel, at {where.filename}:{where.lineno}; please report it"
     return TruewheelError(f"{type(error).__name__}: {error}", hint=hint)

@@ -16,6 +16,7 @@ from typing import Any
 import msgspec
 
 from truewheel.errors import SettingsError
+from truewheel.limits import MOST_TOML
 
 _PARTIAL = ".partial"
 
@@ -28,14 +29,25 @@ def bundled(name: str) -> Path:
 
 def read_toml(path: Path, shown_as: str | None = None) -> dict[str, Any]:
     try:
+        if path.stat().st_size > MOST_TOML:
+            raise SettingsError(f"{shown_as or path} is larger than {MOST_TOML >> 20} MiB, which is the limit")
         # Decimal keeps the zero of `python = 3.10`.
         return tomllib.loads(path.read_text(encoding="utf-8-sig"), parse_float=Decimal)
     except OSError as error:
         raise SettingsError(f"cannot read {shown_as or path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise SettingsError(f"{shown_as or path} is not UTF-8 text", hint="save it as UTF-8") from None
-    except tomllib.TOMLDecodeError as error:
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise SettingsError(f"{shown_as or path} is not valid TOML: {error}") from None
+
+
+def toml_files(folder: Path, project: Path) -> list[Path]:
+    """Of one of a project's folders of settings. Editors and macOS leave hidden companions of files."""
+    found = sorted(path for path in folder.glob("[!.]*.toml") if path.is_file())
+    for path in found:
+        if not path.resolve().is_relative_to(project.resolve()):
+            raise SettingsError(f"{path} is a link that leaves the project, and those are never followed")
+    return found
 
 
 @contextmanager

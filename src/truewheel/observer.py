@@ -2,9 +2,13 @@
 
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
+from typing import TypeVar
 
 from truewheel.errors import Interrupted
+
+_T = TypeVar("_T")
 
 
 class Observer:
@@ -38,6 +42,24 @@ class Observer:
             with self._stoppers_lock:
                 self._stoppers.remove(stop)
         self.check()
+
+    def wait_for(self, work: Callable[[], _T]) -> _T:
+        """For work that nothing can stop, such as a read from a silent server. A cancellation leaves it behind."""
+        outcome: Future[_T] = Future()
+        over = threading.Event()
+
+        def run() -> None:
+            try:
+                outcome.set_result(work())
+            except Exception as error:
+                outcome.set_exception(error)
+            finally:
+                over.set()
+
+        threading.Thread(target=run, daemon=True).start()
+        with self.stopping(over.set):
+            over.wait()
+        return outcome.result()
 
     def note(self, text: str) -> None:
         """Something that the person should know, and that does not stop the run."""

@@ -220,3 +220,11 @@ def test_what_is_no_linux_wheel_is_refused(tmp_path, name, problem):
         (tmp_path / written).write_bytes(b"PK\x03\x04")
     zipfile.ZipFile(tmp_path / "other-1.0-cp312-cp312-win_amd64.whl", "w").close()
     assert problem in truewheel("audit", name, cwd=tmp_path).refusal(2)
+
+
+def test_a_symbol_that_some_systems_zlib_lacks(project):
+    project.write("native.c", module("uncompress2(0, 0, 0, 0)", prelude="#include <zlib.h>"))
+    project.setup("libraries=['z']")
+    rename = "cp {wheel} {dest_dir}/$(basename {wheel} | sed s/linux_/manylinux_2_17_/)"
+    project.settings(system_packages=["zlib"], repair_wheel_command=rename)
+    assert "uncompress2 of libz.so.1 is missing from some systems" in project.build().refusal()

@@ -158,6 +158,15 @@ def test_a_file_that_the_assembler_includes_is_not_missed(project, inline):
         assert project.build(cache=True).evaluate() == value
 
 
+def test_neither_a_projects_ccache_conf_nor_a_changed_prefix_map_misleads_the_cache(project):
+    project.write("ccache.conf", "remote_storage = file:/tmp/elsewhere")
+    project.write("sub/name.h", "static const char *name(void) { return __builtin_FILE(); }")
+    project.write("native.c", module(text="name()", prelude='#include "/project/sub/name.h"'))
+    for folder in ("/one", "/two"):
+        project.settings(cflags=[f"-ffile-prefix-map=/project/sub={folder}"])
+        assert project.build(cache=True).evaluate() == f"{folder}/name.h"
+
+
 def test_an_edit_of_spaces_gives_the_same_bytes_warm_and_cold(project):
     project.setup("extra_compile_args=['-g']")
     project.write("native.c", module("one() + 6", prelude='#include "one.h"'))

@@ -67,6 +67,28 @@ def test_a_requirements_archive_and_the_compilers_openmp_are_named_by_their_pack
     assert found["libgomp"]["license-file"]
 
 
+def test_a_prebuilt_library_and_a_thin_archive_of_a_hooks_are_listed(project):
+    project.write("helper.c", "int helper(void) { return 1; }")
+    (project.folder / "sample/libgiven.so").write_bytes(project.build().binary.replace(b"PyInit_", b"NoInit_"))
+    project.write("native.c", module("helper()", prelude="int helper(void);"))
+    project.setup("libraries=['helper']", more="package_data={'sample': ['*.so']}")
+    project.settings(before_build="gcc -c -fPIC helper.c && ar rcT /usr/local/lib/libhelper.a helper.o")
+    found = _components(project.build())
+    assert (found["libhelper"]["origin"], found["libhelper"]["included"]) == (["hooks"], ["static"])
+    assert found["libgiven"]["file"] == ["sample/libgiven.so"]
+
+
+def test_a_folder_that_only_the_symbols_name_does_not_change_the_wheel(project):
+    project.write("native.c", module("seven()", prelude='#include "seven.h"'))
+    before = """
+        import os
+        os.mkdir(folder := f"/tmp/{os.urandom(4).hex()}")
+        open(f"{folder}/seven.h", "w").write("int seven(void) { return 7; }")
+    """
+    project.setup("include_dirs=[folder]", before=before)
+    assert project.build().binary == project.build().binary
+
+
 def test_symbols_come_with_a_stored_result_and_leave_with_their_wheel(project):
     def symbols():
         return sorted(project.out.glob(".reports/symbols/.build-id/*/*.debug"))

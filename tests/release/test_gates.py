@@ -51,6 +51,8 @@ def test_metadata_licence_and_size_are_told_together(project):
     project.write("README.rst", "A title\n==\n\n`a link that never ends <x")
     project.pyproject["project"]["readme"] = "README.rst"
     project.save()
+    project.write("sample/license_key.txt", "")
+    project.write("MANIFEST.in", "include sample/*.txt")
     project.write("release/policy.toml", 'max-size = "2.5 kB"')
     project.commit("v2.0")
     output = _tripped(project)

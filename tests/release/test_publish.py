@@ -160,9 +160,18 @@ def test_labelled_wheels_go_only_to_the_index_chosen_for_them(dist, serve, tmp_p
     assert server.uploads == server.files == [path.name for path in (dist / "avx2").iterdir()]
     assert "did you mean 'avx2'" in server.publish(dist, "--label", "avx").refusal(2)
     # It is refused before any request, and the index is ours in case it were not.
-    assert "PyPI takes no local version" in truewheel(
-        "publish", dist, "--label", "avx2", "--dry-run", "--index-url", server.url
-    ).refusal(2)
+    flags = ["--label", "avx2", "--dry-run", "--index-url", server.url]
+    assert "PyPI takes no local version" in truewheel("publish", dist, "-r", "pypi", *flags).refusal(2)
+    assert "say where to upload" in truewheel("publish", dist, *flags).output
+
+
+def test_a_mistyped_index_is_not_taken_for_an_empty_one_and_a_refusal_gives_the_servers_reason(dist, serve):
+    server = serve()
+    assert server.publish(dist).status == 0
+    assert "there is no index at" in server.publish(dist, "--index-url", f"{server.url}not/here").refusal(2)
+    refusal = server.publish(dist, "--index-url", f"{server.url}not/here", "--new-project").refusal(1)
+    assert "already exists" in refusal
+    assert "run this again" not in refusal
 
 
 def test_pip_installs_each_label_from_its_static_index(dist, tmp_path):

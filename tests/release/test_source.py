@@ -37,6 +37,33 @@ def test_what_is_not_committed_is_refused(project):
     assert "uncommitted" in _refused(project, "--nightly", "--dry-run")
 
 
+def test_what_git_status_does_not_see_is_refused(project, tmp_path):
+    project.make_releasable()
+    project.git("update-index", "--assume-unchanged", "native.c")
+    assert "native.c" in _refused(project)
+    project.git("update-index", "--no-assume-unchanged", "native.c")
+    project.git("update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},vendor")
+    (project.folder / "vendor").mkdir()
+    project.git("commit", "-qm", "Change")
+    assert "vendor is not checked out" in _refused(project)
+
+
+def test_a_shallow_clone_may_not_make_up_a_version(project, tmp_path):
+    _from_git(project)
+    project.make_releasable(tag=None)
+    project.git("clone", "-q", "--depth=1", project.folder.as_uri(), tmp_path / "shallow")
+    assert "git fetch --unshallow" in project.release("--nightly", source=tmp_path / "shallow").output
+    assert not project.out.exists()
+
+
+def test_the_checkout_cannot_lend_the_tests_a_module_that_the_wheel_lacks(project):
+    project.write("helper.py", "")
+    project.write("sample/__init__.py", "import helper")
+    project.settings(test_command="PYTHONPATH={project} python -c 'import sample'")
+    project.make_releasable()
+    assert "No module named 'helper'" in _refused(project, status=1)
+
+
 def test_a_tag_must_agree_with_the_version(project):
     project.make_releasable("v2.1")
     assert "the tag v2.1 disagrees with the project's version, 2.0" in _refused(project)
@@ -92,6 +119,7 @@ def test_a_policy_at_the_top_names_a_package_below_whose_tests_are_not_in_its_sd
     inner.write("checks/run.py", "import sample; assert sample.answer() == 7")
     inner.settings(test_command="python {package}/checks/run.py", before_build="true")
     project.write("release/policy.toml", 'source = "packages/inner"\ntag-prefix = "inner/"\nrequire-tests = true')
+    inner.write("release/other-tool.toml", "[tool.other]")
     project.commit("v9")
     project.git("tag", "inner/2.0")
     manifest = _manifest(project.release())
@@ -113,7 +141,17 @@ def _from_an_attribute(project):
 
 def _from_setup_py(project):
     (project.folder / "pyproject.toml").unlink()
-    project.setup(more="name='sample', version='2.0'")
+    project.setup(more="name='sample', version='2.0.dev0'")
+    script = (project.folder / "setup.py").read_text()
+    project.write("setup.py", f'"""Sample."""\nfrom __future__ import annotations\n{script}')
+
+
+def _from_git_by_setup_py(project):
+    del project.pyproject["project"]
+    project.pyproject["build-system"]["requires"].append("setuptools-scm")
+    project.save()
+    project.setup(more="name='sample', use_scm_version=True")
+    project.commit("v2.0.dev0")
 
 
 def _from_git(project):
@@ -123,7 +161,7 @@ def _from_git(project):
     project.commit("v2.0.dev0")
 
 
-@pytest.mark.parametrize("versioned", [_static, _from_an_attribute, _from_setup_py, _from_git])
+@pytest.mark.parametrize("versioned", [_static, _from_an_attribute, _from_setup_py, _from_git, _from_git_by_setup_py])
 def test_a_nightly_takes_the_commits_date_in_utc(project, versioned, monkeypatch):
     versioned(project)
     monkeypatch.setenv("GIT_COMMITTER_DATE", "2024-03-04T23:30:00-02:00")

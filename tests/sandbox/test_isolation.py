@@ -4,6 +4,8 @@ import json
 import os
 import socket
 
+import pytest
+
 _SURVEY = """
     import json, os, socket
 
@@ -55,3 +57,37 @@ def test_without_an_engine_auto_is_bubblewrap_and_docker_is_refused(project, bot
     assert project.build(sandbox="auto").run["sandbox"] == "docker"
     assert project.build(sandbox="auto", env=no_engine).run["sandbox"] == "bwrap"
     assert "no Docker engine answers" in project.build(sandbox="docker", env=no_engine).refusal(3)
+
+
+def test_a_build_sees_nothing_of_the_store_but_its_own_compiler_cache(project, sandbox):
+    project.pyproject["project"]["name"] = f"other-{os.urandom(4).hex()}"
+    project.save()
+    assert project.build(sandbox=sandbox, cache=True).wheel
+    project.pyproject["project"]["name"] = f"sample-{os.urandom(4).hex()}"
+    search = "find / -path /proc -prune -o -path /sys -prune -o \\( -name result.json -o -name 'other_*.whl' \\) -print"
+    project.settings(before_build=f"({search}; find /var/cache/ccache -type f) > sample/found.py 2> /dev/null; true")
+    assert project.build(sandbox=sandbox, cache=True).members["sample/found.py"] == b""
+
+
+_ADD = "python -c \"import sys, zipfile; zipfile.ZipFile(sys.argv[1], 'a').writestr('../../escaped', '')\""
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        (
+            {"repair_wheel_command": f"cp {{wheel}} {{dest_dir}} && {_ADD} {{dest_dir}}/*.whl"},
+            "'../../escaped' would land",
+        ),
+        ({"before_build": "ln -s SECRET /job/function-names"}, "function-names"),
+        ({"test_command": "ln -s SECRET/report.xml /job/test-reports/1.xml"}, "left 1.xml as a link"),
+        ({"test_command": "truncate -s 300M /job/test-reports/1.xml"}, "1.xml larger than 256 MiB"),
+    ],
+)
+def test_what_comes_out_cannot_lead_the_host_anywhere(project, sandbox, tmp_path, settings, message):
+    (secret := tmp_path / "secret").mkdir()
+    (secret / "report.xml").write_text('<testsuite><testcase name="of the host"/></testsuite>')
+    project.settings(**{key: value.replace("SECRET", str(secret)) for key, value in settings.items()})
+    assert message in project.build(sandbox=sandbox).refusal(1)
+    assert "of the host" not in (project.out / ".reports/junit.xml").read_text()
+    assert not list(tmp_path.rglob("escaped"))

@@ -88,6 +88,10 @@ class Binary:
         symbols = self._sections[".dynsym"]
         return sorted(symbols.get_symbol(index).name for index, (value,) in numbers if value & 0x7FFF == number)
 
+    def imports(self) -> set[str]:
+        symbols = self._sections[".dynsym"].iter_symbols() if ".dynsym" in self._sections else ()
+        return {it.name for it in symbols if it["st_shndx"] == "SHN_UNDEF" and it["st_info"]["bind"] != "STB_WEAK"}
+
     # What follows is for little-endian 64-bit files.
 
     @cached_property

@@ -47,6 +47,16 @@ def too_new(binary: Binary, policy: Policy) -> Iterator[Finding]:
                 yield Finding("symbol-version", binary.member, message, hint, name)
 
 
+def forbidden_symbols(binary: Binary, policy: Policy) -> Iterator[Finding]:
+    # Those of the C library have versions, which `too_new` judges without reading every symbol.
+    for library in (name for name in binary.dynamic("needed") if not re.match(r"lib(c|m|pthread)\.so", name)):
+        for name in sorted(binary.imports().intersection(listed) if (listed := policy.forbidden.get(library)) else ()):
+            message = f"{name} of {library} is missing from some systems that {policy.platform} promises"
+            yield Finding(
+                "symbol-version", binary.member, message, "do without it, or link that library statically", name
+            )
+
+
 def missing_libraries(binary: Binary, policy: Policy, shipped: Collection[str]) -> Iterator[Finding]:
     for library in binary.dynamic("needed"):
         if "/" in library and not library.startswith(("$ORIGIN", "${ORIGIN}")):

@@ -39,6 +39,8 @@ class Policy:
     libraries: frozenset[str]
     # The allowed versions by their prefix, as in {"GLIBCXX": ["3.4", ...]}.
     versions: Mapping[str, list[str]]
+    # By library: symbols that some systems lack, although their versions do not show it.
+    forbidden: Mapping[str, list[str]]
 
     def allows_library(self, name: str) -> bool:
         is_musl = self.platform.family == "musllinux" and _MUSL.fullmatch(name)
@@ -79,7 +81,12 @@ def policy_of(platform: Platform) -> Policy:
     # The newest that is no newer than the tag, among those that know the machine.
     known = [item for item in entries if platform.machine in item[1]["symbol_versions"]] or entries
     entry = next((entry for version, entry in reversed(known) if version <= platform.version), known[0][1])
-    return Policy(platform, frozenset(entry["lib_whitelist"]), entry["symbol_versions"].get(platform.machine, {}))
+    return Policy(
+        platform,
+        frozenset(entry["lib_whitelist"]),
+        entry["symbol_versions"].get(platform.machine, {}),
+        entry["blacklist"],
+    )
 
 
 def oldest_allowing(versions: Iterable[str], machine: str) -> Platform | None:

@@ -18,6 +18,7 @@ from truewheel.audit.binary import Binary
 from truewheel.audit.findings import Finding, apply_waivers
 from truewheel.audit.policy import Platform, parse_platform, policy_of
 from truewheel.errors import SettingsError
+from truewheel.limits import check_members
 from truewheel.settings.model import Settings
 
 # What reading a damaged ELF file can raise.
@@ -59,6 +60,7 @@ def audit_wheel(
             yield from linking.wrong_machine(binary, tags, platforms)
             if policy and binary.machine == policy.platform.machine:
                 yield from linking.too_new(binary, policy)
+                yield from linking.forbidden_symbols(binary, policy)
                 yield from linking.missing_libraries(binary, policy, shipped)
                 yield from linking.unreachable_libraries(binary, policy, members)
                 yield from linking.foreign_search_paths(binary)
@@ -89,6 +91,7 @@ def open_wheel(path: Path) -> Iterator[zipfile.ZipFile]:
     try:
         parse_wheel_filename(path.name)
         with zipfile.ZipFile(path) as archive:
+            check_members(path.name, ((member.filename, member.file_size) for member in archive.infolist()))
             yield archive
     except (InvalidWheelFilename, zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise SettingsError(f"{path.name} is not a valid wheel: {error}") from None

@@ -1,8 +1,6 @@
 """Finding the first commit at which a cell fails, with `git bisect run` in a clone."""
 
-import os
 import signal
-import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,6 +10,7 @@ from truewheel.ci.run import Choice, run_matrix
 from truewheel.errors import JobError, MachineError, SettingsError, explained
 from truewheel.observer import Observer
 from truewheel.pipeline.options import Options
+from truewheel.processes import run_process
 from truewheel.results import Failure
 from truewheel.source import git
 from truewheel.store.disk import Store
@@ -64,12 +63,10 @@ def _commit(root: Path, revision: str, flag: str) -> str:
 
 def _wait(argv: Sequence[str], folder: Path, observer: Observer) -> int:
     """Steps report on standard error. Git's own talk is left out."""
-    options = {"cwd": folder, "env": git.environment(), "stdout": subprocess.DEVNULL, "start_new_session": True}
-    with (
-        subprocess.Popen(argv, **options) as process,  # type: ignore[call-overload]
-        observer.stopping(lambda: os.killpg(process.pid, signal.SIGINT)),
-    ):
-        return int(process.wait())
+    env = git.environment()
+    return run_process(
+        argv, observer, lambda _talk: None, env=env, cwd=folder, stop_with=signal.SIGINT, keeps_stderr=True
+    )
 
 
 def judge(

@@ -22,8 +22,8 @@ _OUT = "wheelhouse"
 _CIBUILDWHEEL = '"cibuildwheel>=4.4,<5"'
 # The first is the same for many cells. Resolutions are left out, or a pipeline would never see a new release.
 _DOWNLOADS = ("conda-packages", "downloads")
-_BUILT = ("compiler-cache", "results", "history", "built")
-_UPLOAD, _DOWNLOAD = "actions/upload-artifact@v4", "actions/download-artifact@v5"
+_BUILT = ("compiler-cache", "results", "history", "built", "seals")
+_UPLOAD, _DOWNLOAD = "actions/upload-artifact@v7", "actions/download-artifact@v8"
 _ATTEST = "actions/attest-build-provenance@v3"
 _SIGNING = {"contents": "read", "id-token": "write", "attestations": "write"}
 _GITHUB_RUNNERS = {"macos": "macos-latest", "windows": "windows-latest"}
@@ -80,7 +80,7 @@ def _github(pipeline: _Pipeline) -> dict[str, Any]:
 
     def cache(kinds: Sequence[str], key: str, version: str) -> dict[str, Any]:
         keys = {"key": f"{key}:{version}", "restore-keys": f"{key}:"}
-        return {"uses": "actions/cache@v4", "with": {"path": "\n".join(_folders(store, kinds)), **keys}}
+        return {"uses": "actions/cache@v5", "with": {"path": "\n".join(_folders(store, kinds)), **keys}}
 
     def upload(name: str) -> dict[str, Any]:
         files = {"name": name, "path": _OUT, "include-hidden-files": True, "if-no-files-found": "ignore"}
@@ -106,7 +106,8 @@ def _github(pipeline: _Pipeline) -> dict[str, Any]:
     jobs = {_github_id(cell.name): job(cell) for cell in pipeline.cells}
     download = {"uses": _DOWNLOAD, "with": {"pattern": "cell-*", "merge-multiple": True, "path": _OUT}}
     attest = {
-        "if": "${{ github.ref_type == 'tag' && !contains(needs.*.result, 'failure') }}",
+        "if": "${{ github.ref_type == 'tag' && !github.event.repository.private "
+        "&& !contains(needs.*.result, 'failure') }}",
         "uses": _ATTEST,
         "with": {"subject-path": f"{_OUT}/**/*.whl"},
     }
@@ -130,7 +131,7 @@ def _github_start(python: str) -> list[dict[str, Any]]:
     # All of the history, for versions that come from git.
     everything = {"fetch-depth": 0, "submodules": "recursive", "persist-credentials": False}
     return [
-        {"uses": "actions/checkout@v5", "with": everything},
+        {"uses": "actions/checkout@v6", "with": everything},
         {"uses": "actions/setup-python@v6", "with": {"python-version": python}},
     ]
 
@@ -148,7 +149,11 @@ def _github_release(pipeline: _Pipeline, tag_prefix: str) -> dict[str, Any]:
     publish = [
         {"uses": _DOWNLOAD, "with": {"name": "release", "path": "dist"}},
         {"run": "truewheel verify dist"},
-        {"uses": _ATTEST, "with": {"subject-checksums": "dist/SHA256SUMS"}},
+        {
+            "if": "${{ !github.event.repository.private }}",
+            "uses": _ATTEST,
+            "with": {"subject-checksums": "dist/SHA256SUMS"},
+        },
         {"run": "truewheel publish dist"},
     ]
     pattern = re.sub(r"[*?+\[\]!\\]", r"\\\g<0>", tag_prefix)

@@ -4,15 +4,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from truewheel.errors import SettingsError, suggest
-from truewheel.files import read_toml
+from truewheel.files import read_toml, toml_files
 from truewheel.settings import kinds
 from truewheel.settings.layers import Layer, check_keys, check_version, parse_layer, parse_value
-from truewheel.source import git
-from truewheel.source.project import is_project, open_project
+from truewheel.source.project import is_project, settings_roots
 
 _VERSION = 1
 _DEFAULT = "presubmit"
@@ -63,13 +61,8 @@ class Matrix:
 @contextmanager
 def matrices_of(source: Path | None) -> Iterator[dict[str, Path]]:
     """By name, from `ci/` in the source and then at its git root. Those of an sdist last as long as the block."""
-    with TemporaryDirectory() as scratch:
-        folder = source or Path()
-        if not folder.is_dir():
-            roots = [open_project(folder, Path(scratch)).folder]
-        else:
-            roots = [root for root in (git.find_root(folder.resolve()), folder) if root]
-        yield {path.stem: path for root in roots for path in sorted(root.glob("ci/*.toml"))}
+    with settings_roots(source or Path()) as roots:
+        yield {path.stem: path for root in reversed(roots) for path in toml_files(root / "ci", roots[-1])}
 
 
 @contextmanager

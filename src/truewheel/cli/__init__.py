@@ -7,12 +7,29 @@ from contextlib import suppress
 import click
 
 from truewheel import __version__
-from truewheel.cli import audit, build, ci, configs, lock, profile, publish, release, shell, toolchain
+from truewheel.cli import (
+    audit,
+    build,
+    cache,
+    ci,
+    completion,
+    configs,
+    doctor,
+    lock,
+    profile,
+    publish,
+    release,
+    shell,
+    toolchain,
+)
 from truewheel.cli.output import show_error
 from truewheel.errors import Interrupted, TruewheelError, explained
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    epilog="Example: truewheel build --python 3.12,3.13",
+)
 @click.version_option(__version__, prog_name="truewheel")
 def truewheel() -> None:
     """Build tested, reproducible manylinux wheels in a locked, offline toolchain."""
@@ -30,6 +47,9 @@ for _command in (
     release.release,
     release.verify,
     publish.publish,
+    cache.cache,
+    doctor.doctor,
+    completion.completion,
 ):
     truewheel.add_command(_command)
 

@@ -1,7 +1,6 @@
 """`truewheel audit`."""
 
 import json
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from truewheel.cli.output import say, show_error, show_findings
 from truewheel.errors import SettingsError
 from truewheel.plan.stack import Stack, find_configs
 from truewheel.settings.layers import parse_layer
-from truewheel.source.project import is_project, open_project
+from truewheel.source.project import peek_at_any
 
 _VERSION = 1
 
@@ -36,8 +35,7 @@ def audit(
 
     waivers = parse_layer("--waive", {"waive": list(waive)}).values["waive"]
     status, documents = 0, []
-    with tempfile.TemporaryDirectory() as scratch:
-        project = open_project(source or Path(), Path(scratch)) if source or is_project(Path()) else None
+    with peek_at_any(source) as project:
         available = find_configs(project).available()
         for wheel in wheels:
             labels = [name for name in wheel.name.partition("+")[2].partition("-")[0].split(".") if name in available]

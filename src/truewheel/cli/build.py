@@ -1,7 +1,6 @@
 """`truewheel build`."""
 
 import shlex
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,7 @@ from truewheel.pipeline.run import build_wheels
 from truewheel.plan import commands, parts
 from truewheel.plan.flags import wrapper_settings
 from truewheel.plan.jobs import Job, plan_jobs
-from truewheel.source.project import open_project
+from truewheel.source.project import peek_at
 
 
 @click.command(epilog="Example: truewheel build example-1.0.tar.gz --python 3.12,3.13")
@@ -35,8 +34,7 @@ def build(out: Path, reports: Path | None, dry_run: bool, **given: Any) -> int:
     """
     options = flags.options(**given)
     if dry_run:
-        with tempfile.TemporaryDirectory() as scratch:
-            project = open_project(options.source, Path(scratch))
+        with peek_at(options.source) as project:
             jobs = plan_jobs(project, options.configs, options.pythons, tests=options.tests, above=options.layers)
             find_lock(project, required=options.locked)
         show_plan(jobs, out)

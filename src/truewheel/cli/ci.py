@@ -1,7 +1,6 @@
 """`truewheel ci`."""
 
 import re
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,14 +11,14 @@ from truewheel.ci import cells as choosing
 from truewheel.ci.cells import Cell
 from truewheel.ci.matrix import Matrix, matrices_of, open_matrix, read_matrix
 from truewheel.ci.run import Choice, run_matrix, shown, unfinished
-from truewheel.cli import flags
+from truewheel.cli import completion, flags
 from truewheel.cli.build import show_plan
 from truewheel.cli.output import say, show_grid, show_run, show_table
 from truewheel.cli.status import watching
 from truewheel.errors import SettingsError
 from truewheel.files import replacing
 from truewheel.pipeline.options import Options
-from truewheel.source.project import open_project
+from truewheel.source.project import peek_at
 
 
 def _shard(_context: click.Context, _parameter: click.Parameter, value: str) -> tuple[int, int]:
@@ -29,15 +28,14 @@ def _shard(_context: click.Context, _parameter: click.Parameter, value: str) -> 
     return int(match[1]), int(match[2])
 
 
-_matrix = click.argument("reference", metavar="[MATRIX]", required=False)
+_matrix = click.argument("reference", metavar="[MATRIX]", required=False, shell_complete=completion.matrices)
 _only = click.option("--only", metavar="GLOB", multiple=True, help="Only the cells with such a name. May be repeated.")
 _sharding = click.option("--shard", metavar="I/N", default="1/1", callback=_shard, help="The I-th of N parts, from 1.")
 
 
 def _cells(matrix: Matrix, options: Options | None = None) -> list[Cell]:
     options = options or Options(matrix.source)
-    with tempfile.TemporaryDirectory() as scratch:
-        project = open_project(matrix.source, Path(scratch))
+    with peek_at(matrix.source) as project:
         return choosing.plan_cells(matrix, project, tests=options.tests, above=options.layers)
 
 
@@ -53,7 +51,7 @@ def _again(options: Options) -> list[str]:
     return [*(flag for flag, on in switches.items() if on), *(f"{flag}={it}" for flag, it in values.items() if it)]
 
 
-@click.group()
+@click.group(epilog="Example: truewheel ci run presubmit")
 def ci() -> None:
     """Run a matrix of builds here, or hand it to a CI service.
 

@@ -1,25 +1,24 @@
 """`truewheel configs`."""
 
 import json
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import click
 
-from truewheel.cli import flags
+from truewheel.cli import completion, flags
 from truewheel.cli.output import say, show_table
 from truewheel.plan.stack import Stack, check_combination, find_configs
 from truewheel.pythons import parse_python
 from truewheel.settings import kinds, reference
 from truewheel.settings.layers import Resolved
 from truewheel.settings.model import KEYS, attribute
-from truewheel.source.project import is_project, open_project
+from truewheel.source.project import peek_at_any
 
 
 @click.command(epilog="Example: truewheel configs release avx2")
-@click.argument("names", metavar="[NAME]...", nargs=-1, callback=flags.joined)
+@click.argument("names", metavar="[NAME]...", nargs=-1, callback=flags.joined, shell_complete=completion.configs)
 @flags.source_option
 @click.option("--python", metavar="VERSION", help="Apply the cibuildwheel overrides that select this Python.")
 @click.option("--schema", is_flag=True, help="Print the JSON schema of a config file.")
@@ -31,8 +30,7 @@ def configs(names: tuple[str, ...], source: Path | None, python: str | None, sch
     if schema:
         click.echo(json.dumps(reference.json_schema(), indent=2))
         return
-    with tempfile.TemporaryDirectory() as scratch:
-        project = open_project(source or Path(), Path(scratch)) if source or is_project(Path()) else None
+    with peek_at_any(source) as project:
         if not names:
             available = find_configs(project).available().items()
             show_table(["Config", "Purpose", "File"], [[name, it.description, it.origin] for name, it in available])

@@ -9,6 +9,8 @@ from typing import Any
 
 import click
 
+from truewheel.cli import completion
+from truewheel.host import usable_cores
 from truewheel.pipeline.options import Options
 from truewheel.settings.kinds import split_names
 
@@ -31,6 +33,7 @@ config = click.option(
     metavar="NAME|FILE.toml",
     multiple=True,
     callback=joined,
+    shell_complete=completion.configs,
     help="A build config. Repeat it, or join with commas; later ones win.",
 )
 python = click.option(
@@ -39,7 +42,15 @@ python = click.option(
     metavar="VERSION",
     multiple=True,
     callback=joined,
+    shell_complete=completion.pythons,
     help="Such as 3.12 or 3.14t. Repeat it, or join with commas; or 'all'.",
+)
+matrix = click.option(
+    "--matrix",
+    "reference",
+    metavar="MATRIX",
+    shell_complete=completion.matrices,
+    help="Its cells, in place of --config.",
 )
 sandbox = click.option(
     "--sandbox",
@@ -53,15 +64,15 @@ jobs = click.option(
     "cores",
     metavar="N",
     type=click.IntRange(min=1),
-    default=lambda: len(os.sched_getaffinity(0)),
-    help="How many jobs run at once. Default: the number of cores.",
+    default=usable_cores,
+    help="The cores that all jobs share. Default: all.",
 )
 offline = click.option("--offline", is_flag=True, help="Use only what the store holds.")
 refresh = click.option("--refresh", is_flag=True, help="Resolve requirements and packages afresh.")
 locked = click.option("--locked", is_flag=True, help="Refuse anything that truewheel.lock does not pin.")
-_FOLDER = click.Path(file_okay=False, path_type=Path)
-out = click.option("--out", metavar="DIR", type=_FOLDER, default="wheelhouse", help="For wheels. Default: wheelhouse")
-reports = click.option("--reports", metavar="DIR", type=_FOLDER, help="For reports and logs. Default: OUT/.reports")
+FOLDER = click.Path(file_okay=False, path_type=Path)
+out = click.option("--out", metavar="DIR", type=FOLDER, default="wheelhouse", help="For wheels. Default: wheelhouse")
+reports = click.option("--reports", metavar="DIR", type=FOLDER, help="For reports and logs. Default: OUT/.reports")
 no_test = click.option("--no-test", is_flag=True, help="Skip the project's tests. Its modules are still loaded.")
 timeout = click.option("--timeout", metavar="TIME", default="", help="For each job, in seconds or the like of 20m.")
 gpus = click.option("--gpus", metavar="all|N|device=IDS", default="", help="Give GPUs to the tests, in Docker.")

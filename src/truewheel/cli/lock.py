@@ -25,7 +25,7 @@ from truewheel.source.project import Project
 @flags.jobs
 @flags.offline
 @flags.refresh
-@click.option("--matrix", "reference", metavar="MATRIX", help="Lock its cells, in place of --config and --python.")
+@flags.matrix
 def lock(reference: str | None, **given: Any) -> int:
     """Pin toolchains, packages and requirements in truewheel.lock.
 

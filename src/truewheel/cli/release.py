@@ -1,6 +1,5 @@
 """`truewheel release` and `truewheel verify`."""
 
-import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -22,18 +21,16 @@ from truewheel.pipeline.options import Options
 from truewheel.pipeline.run import Agenda
 from truewheel.plan.jobs import plan_jobs
 from truewheel.results import Run
-from truewheel.source.project import Project, open_project
-
-_FOLDER = click.Path(file_okay=False, path_type=Path)
+from truewheel.source.project import Project, peek_at
 
 
 @click.command(epilog="Example: truewheel release --out dist && truewheel publish dist")
 @flags.source
 @flags.config
 @flags.python
-@click.option("--matrix", "reference", metavar="MATRIX", help="Release its cells, in place of --config.")
-@click.option("--out", metavar="DIR", type=_FOLDER, default="dist", help="A new or empty folder. Default: dist")
-@click.option("--reports", metavar="DIR", type=_FOLDER, help="For the reports, also of a release that fails.")
+@flags.matrix
+@click.option("--out", metavar="DIR", type=flags.FOLDER, default="dist", help="A new or empty folder. Default: dist")
+@click.option("--reports", metavar="DIR", type=flags.FOLDER, help="For the reports, also of a release that fails.")
 @click.option("--policy", "file", type=click.Path(dir_okay=False, path_type=Path), help="Default: the one in release/.")
 @click.option("--nightly", is_flag=True, help="Add .devYYYYMMDD, the commit's date, to the version. It needs no tag.")
 @flags.building
@@ -68,7 +65,7 @@ def release(
         options = flags.options(source=policy.source, **given)
         request = Request(options, policy, partial(_plan, matrix, options), out, reports, nightly)
         if dry_run:
-            project = open_project(options.source, Path(stack.enter_context(tempfile.TemporaryDirectory())))
+            project = stack.enter_context(peek_at(options.source))
             check_source(request, project)
             show_plan(request.plan(project).jobs, out)
             return 0
@@ -115,7 +112,7 @@ def _failed(run: Run, verdict: str) -> int:
 
 
 @click.command(epilog="Example: truewheel verify dist --rebuild")
-@click.argument("folder", metavar="DIR", type=_FOLDER)
+@click.argument("folder", metavar="DIR", type=flags.FOLDER)
 @click.option("--rebuild", "rebuilds", is_flag=True, help="Also build the wheels again, with an empty store.")
 @click.option("--only", metavar="GLOB", multiple=True, help="Rebuild only the jobs with such a name.")
 @flags.sandbox

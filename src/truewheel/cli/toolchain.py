@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 from rich.filesize import decimal
 
-from truewheel.cli import flags
+from truewheel.cli import completion, flags
 from truewheel.cli.output import say, show_table
 from truewheel.cli.status import watching
 from truewheel.errors import LockError
@@ -19,12 +19,12 @@ from truewheel.store.disk import Store
 from truewheel.store.prefixes import prefix_name
 
 
-@click.group()
+@click.group(epilog="Example: truewheel toolchain list")
 def toolchain() -> None:
     """List or lock the toolchains that ship with truewheel, or make an image of them."""
 
 
-@toolchain.command("list")
+@toolchain.command("list", epilog="Example: truewheel toolchain list")
 def list_() -> None:
     """Show each toolchain, and whether the store has it."""
     store, rows = Store(Observer()), []
@@ -49,7 +49,7 @@ def _contents(lock: PartLock) -> str:
 
 
 @toolchain.command("lock", epilog="Example: truewheel toolchain lock gcc")
-@click.argument("names", metavar="[NAME]...", nargs=-1)
+@click.argument("names", metavar="[NAME]...", nargs=-1, shell_complete=completion.toolchain_names)
 def lock(names: tuple[str, ...]) -> None:
     """Solve specs afresh and rewrite their locks; all of them by default."""
     with watching() as observer:

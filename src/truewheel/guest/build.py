@@ -61,6 +61,8 @@ def _run(request: protocol.Build, reply: protocol.Reply) -> None:
         argv = [cmd[0], str(Path(__file__).with_name("backend.py")), *cmd[1:]]
         subprocess.run(argv, cwd=cwd, env={**env, **(extra_environ or {})}, check=True)
 
+    wrapper = marshal.loads(Path(paths.COMPILER).read_bytes())
+    Path(paths.COMPILER).write_bytes(marshal.dumps(wrapper | {"line-tables": request.compiler["line-tables"]}))
     step("build")
     builder = build.ProjectBuilder(request.package, f"{paths.VENV}/bin/python", call_hook)
     kind: Literal["sdist", "wheel"] = "sdist" if request.goal == "sdist" else "wheel"
@@ -90,7 +92,8 @@ def _run(request: protocol.Build, reply: protocol.Reply) -> None:
 def _prepare(request: protocol.Build) -> None:
     copy_tree(paths.SOURCE, paths.PROJECT)
     os.makedirs(paths.COMPILES)
-    wrapper = request.compiler | {"records": paths.COMPILES}
+    # What hooks build may be vendored under a name that hashes all of it, with the folder that it was built in.
+    wrapper = request.compiler | {"records": paths.COMPILES, "line-tables": False}
     if wrapper["ccache"] and _includes_through_assembler():
         print("The compiler cache is off: it would not see the files that inline assembly includes.", flush=True)
         wrapper["ccache"] = None

@@ -102,7 +102,16 @@ def command(program: str, args: list[str], settings: "dict[str, Any]", link_map:
     driver = settings["drivers"]["cpp" if program == "cpp" else "cxx" if is_cxx_driver else "c"]
     kept = _kept(args, settings["drop"], settings["keep-symbols"])
     mapping = [f"-Wl,-Map={link_map}"] if links and link_map else []
-    argv = [driver, *flags["first"], *link["first"], *mapping, *kept, *flags["last"], *link["last"]]
+    argv = [
+        driver,
+        *flags["first"],
+        *["-g1"] * settings["line-tables"],
+        *link["first"],
+        *mapping,
+        *kept,
+        *flags["last"],
+        *link["last"],
+    ]
 
     sources = [] if is_header else [file for file in files if file.endswith((".c", *_CXX_SOURCES))]
     suspects = [flag for flag in _suspect_flags(argv) if flag not in flags["last"]]
@@ -158,6 +167,8 @@ def main() -> int:
         env |= settings["ccache"]["variables"] | {"CCACHE_STATSLOG": f"{record}.ccache"}
         # The preprocessor's output has lost the columns, which sanitizers and source_location record.
         env["CCACHE_EXTRAFILES"] = ":".join(name for name in inputs(args) if ":" not in name and os.path.isfile(name))
+        # ccache sees that such a flag is there, but not its value.
+        env["CCACHE_COMPILERCHECK"] += "".join(arg for arg in argv if arg.startswith("-f") and "-prefix-map=" in arg)
         argv.insert(0, settings["ccache"]["program"])
     reader, writer = os.pipe()
     # The descriptors of make's job server pass through; Python's ignored SIGPIPE (13) must not.
@@ -171,7 +182,7 @@ def main() -> int:
 
     call = {"args": args, "folder": os.getcwd(), "start": start, "end": time.time(), "status": status}
     call |= {"cpu": usage.ru_utime + usage.ru_stime, "memory": usage.ru_maxrss * 1024}
-    if not status and os.path.exists(f"{record}.map") and os.path.isfile(output := option(args, "-o") or "a.out"):
+    if not status and f"-Wl,-Map={record}.map" in argv and os.path.isfile(output := option(args, "-o") or "a.out"):
         # It holds the build id, by which this link is known again after its output was moved, renamed or patched.
         with open(output, "rb") as file:
             call["head"] = file.read(4096)

@@ -3,11 +3,13 @@
 import marshal
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from . import compiler, paths, protocol
+from .symbols import build_id
 from .time_trace import read_time_trace
 
 _PROBE_PATH = re.compile(
@@ -23,20 +25,29 @@ def read_compiles() -> list[protocol.Compile]:
     return [_read(record) for record in sorted(Path(paths.COMPILES).glob("*.call"))]
 
 
-def linked_archives(binaries: Mapping[str, bytes]) -> set[Path]:
-    """The static libraries that gave code to these binaries, which are given by name with their build ids."""
-    archives = set()
-    for link_map in Path(paths.COMPILES).glob("*.map"):
-        record = link_map.with_suffix(".call")
-        call = marshal.loads(record.read_bytes()) if record.exists() else {}
-        if "head" not in call:
+def find_links(binaries: Iterable[Path]) -> dict[str, set[Path]]:
+    """Those that this build linked, by name, with the archives that gave them code."""
+    identities = [(binary.name, build_id(binary)) for binary in binaries]
+    links: dict[str, set[Path]] = {}
+    for record in Path(paths.COMPILES).glob("*.call"):
+        if "head" not in (call := marshal.loads(record.read_bytes())):
             continue
         output = os.path.basename(compiler.option(call["args"], "-o"))
-        if any(identity in call["head"] if identity else name == output for name, identity in binaries.items()):
-            lines = os.fsdecode(link_map.read_bytes()).splitlines()
-            names = {line.partition(".a(")[0].rpartition(" ")[2] for line in lines if ".a(" in line}
-            archives |= {Path(call["folder"], f"{name}.a") for name in names}
-    return archives
+        for name, identity in identities:
+            if identity in call["head"] if identity else name == output:
+                links.setdefault(name, set()).update(_archives(record.with_suffix(".map"), call["folder"]))
+    return links
+
+
+def _archives(link_map: Path, folder: str) -> Iterator[Path]:
+    lines = os.fsdecode(link_map.read_bytes()).splitlines() if link_map.exists() else []
+    for name in {line.partition(".a(")[0].rpartition(" ")[2] for line in lines if ".a(" in line}:
+        yield Path(folder, f"{name}.a")
+    # The members of a thin one go by their own names.
+    for path in (Path(folder, line[5:]) for line in lines if line.startswith("LOAD ") and line.endswith(".a")):
+        with suppress(OSError), path.open("rb") as file:
+            if file.read(7) == b"!<thin>":
+                yield path
 
 
 def _read(record: Path) -> protocol.Compile:

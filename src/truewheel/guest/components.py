@@ -10,17 +10,16 @@ from importlib import metadata
 from pathlib import Path
 
 from . import paths, protocol
-from .compiles import linked_archives
-from .symbols import build_id
 
 # auditwheel puts the start of a library's SHA-256 into the name of its copy.
 _RENAMED = re.compile(r"(.+)-([0-9a-f]{8})(\..+)")
+_LIBRARY = re.compile(r"lib[\w+-]+(\.\d+)*\.so(\.\w+)*")
 
 
 @dataclass
 class Component:
     name: str
-    # "toolchain", the name of the setting that added its package, "build-requires" or "project".
+    # "toolchain", the name of the setting that added its package, "build-requires", "hooks" or "project".
     origin: str
     version: str = ""
     purl: str = ""
@@ -52,7 +51,11 @@ def originals(vendored: Collection[Path], env: Mapping[str, str]) -> dict[Path, 
 
 
 def find_components(
-    tree: Path, binaries: Sequence[Path], vendored: Collection[Path], origins: Mapping[Path, Path]
+    tree: Path,
+    binaries: Sequence[Path],
+    vendored: Collection[Path],
+    origins: Mapping[Path, Path],
+    links: Mapping[str, set[Path]],
 ) -> list[Component]:
     packages = list(_packages())
     owners = {part / name: (part, package) for part, package in packages for name in package.libraries}
@@ -64,11 +67,17 @@ def find_components(
     def owner(path: Path) -> Component:
         if path in owners:
             return _of_package(*owners[path])
-        return _of_requirement(path) or Component(path.name.partition(".")[0], "project")
+        origin = "hooks" if path.is_relative_to(paths.LOCAL) else "project"
+        return _of_requirement(path) or Component(path.name.partition(".")[0], origin)
 
     for copy in vendored:
         add(owner(origins.get(copy, Path(_original_name(copy)[0]))), "vendored", str(copy.relative_to(tree)))
-    for archive in linked_archives({binary.name: build_id(binary) for binary in binaries}):
+    for binary in binaries:
+        # No link of this build made it, so the project or its backend has copied it in.
+        if binary.name not in links and binary not in vendored and _LIBRARY.fullmatch(binary.name):
+            namesake = next((path for path in owners if path.name == binary.name), Path(binary.name))
+            add(owner(namesake), "vendored", str(binary.relative_to(tree)))
+    for archive in set().union(*links.values()):
         add(owner(Path(os.path.realpath(archive))), "static", archive.name)
     for part, package in packages:
         if part.name == paths.HEADER_PACKAGES and package.has_headers:

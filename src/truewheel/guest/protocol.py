@@ -10,6 +10,9 @@ REPLY_FILE = "reply.json"
 STEP_MARK = "==> truewheel: "
 # 2020-01-01: the default SOURCE_DATE_EPOCH, and the age of every source file.
 EPOCH = 1577836800
+# Of a source, an sdist or a wheel, unpacked.
+MOST_FILES = 250_000
+MOST_BYTES = 8 << 30
 # Stands for a nightly version that only the backend can tell.
 VERSION_MARK = "@TRUEWHEEL_VERSION@"
 INVENTORY_FILE = "packages.json"

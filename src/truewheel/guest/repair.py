@@ -12,14 +12,16 @@ import subprocess
 import sys
 import time
 import zipfile
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
 from . import paths, protocol
+from .compiles import find_links
 from .components import find_components, originals
 from .sbom import write_sbom
-from .shell import StepFailed, epoch, only_wheel, run_command
-from .symbols import is_linked_elf, save_names, split_symbols
+from .shell import StepFailed, check_member, epoch, only_wheel, run_command
+from .symbols import is_linked_elf, save_names, split_symbols, strip
 
 
 def repair(wheel: Path, request: protocol.Repair, env: Mapping[str, str]) -> None:
@@ -30,12 +32,11 @@ def repair(wheel: Path, request: protocol.Repair, env: Mapping[str, str]) -> Non
         # There is nothing for auditwheel to do. The host explains why such a wheel is refused.
         shutil.move(wheel, paths.FINAL_WHEEL)
         return
+    links = find_links(binaries)
     if request.strip:
         for binary in binaries:
             save_names(binary, Path(paths.FUNCTION_NAMES, binary.relative_to(tree)))
-            split_symbols(binary)
-            # A binary for another machine, shipped as data, makes strip fail and stays as it is.
-            subprocess.run([paths.REAL_STRIP, "--strip-unneeded", binary])
+            strip(binary)
     name = _add_label(tree, wheel.name, request.label) if request.label else wheel.name
     wheel.unlink()
     _pack(tree, wheel.with_name(name), epoch(env), zipfile.ZIP_STORED)
@@ -57,7 +58,8 @@ def repair(wheel: Path, request: protocol.Repair, env: Mapping[str, str]) -> Non
     origins = originals(vendored, env)
     for original in origins.values() if request.strip else ():
         split_symbols(original)
-    write_sbom(next(tree.glob("*.dist-info")), find_components(tree, shipped, vendored, origins))
+    components = find_components(tree, shipped, vendored, origins, links | find_links(vendored))
+    write_sbom(next(tree.glob("*.dist-info")), components)
     # A project's own repair command may pack in any order, at any time.
     _pack(tree, repaired, epoch(env), zipfile.ZIP_DEFLATED)
 
@@ -74,11 +76,21 @@ def _forget_toolchain_folders(binary: Path) -> None:
 
 
 def unpack(wheel: Path, tree: Path) -> Path:
-    with zipfile.ZipFile(wheel) as archive:
-        for member in archive.infolist():
-            path = archive.extract(member, tree)
-            if (member.external_attr >> 16) & 0o111:
-                os.chmod(path, 0o755)
+    try:
+        with zipfile.ZipFile(wheel) as archive:
+            members = archive.infolist()
+            if len(members) > protocol.MOST_FILES or sum(it.file_size for it in members) > protocol.MOST_BYTES:
+                most = f"{protocol.MOST_FILES:,} files or {protocol.MOST_BYTES >> 30} GiB"
+                raise StepFailed(f"{wheel.name} is refused: it holds more than {most}, which is the limit")
+            for member in members:
+                check_member(wheel, member.filename)
+                path = archive.extract(member, tree)
+                if (member.external_attr >> 16) & 0o111:
+                    os.chmod(path, 0o755)
+    except (zipfile.BadZipFile, zlib.error) as error:
+        raise StepFailed(f"{wheel.name} is not a valid wheel: {error}") from None
+    if len(list(tree.glob("*.dist-info/METADATA"))) != 1:
+        raise StepFailed(f"{wheel.name} is not a valid wheel: it must have one .dist-info folder with a METADATA")
     return tree
 
 

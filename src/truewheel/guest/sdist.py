@@ -1,6 +1,7 @@
 """Packing a backend's sdist the same way every time, and giving it a nightly version."""
 
-import configparser
+import ast
+import codecs
 import gzip
 import io
 import os
@@ -12,7 +13,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from . import paths, protocol
-from .shell import StepFailed
+from .shell import StepFailed, check_member
 
 
 def repack(sdist: Path, seconds: int, date: str = "", pyproject: str = "") -> None:
@@ -21,6 +22,11 @@ def repack(sdist: Path, seconds: int, date: str = "", pyproject: str = "") -> No
     subprocess.run(["gzip", "--decompress", sdist], check=True)
     with tarfile.open(sdist.with_suffix("")) as archive:
         members = {member.name: member for member in archive}
+        for name, member in members.items():
+            check_member(sdist, name)
+            target = os.path.normpath(os.path.join(os.path.dirname(name), member.linkname))
+            if member.issym() and target.partition("/")[0] != name.partition("/")[0]:
+                raise StepFailed(f"{sdist.name} is refused: its member '{name}' is a link that leaves its folder")
         top, *others = {name.partition("/")[0] for name in members}
         if others or f"{top}/PKG-INFO" not in members:
             raise StepFailed(f"the backend's {sdist.name} is not an sdist: it must be one folder with a PKG-INFO")
@@ -39,7 +45,7 @@ def repack(sdist: Path, seconds: int, date: str = "", pyproject: str = "") -> No
             if pyproject:
                 changed["pyproject.toml"] = pyproject.replace(protocol.VERSION_MARK, version).encode()
             else:
-                changed["setup.cfg"] = _with_build_tag(read("setup.cfg"), f".dev{date}")
+                changed["setup.py"] = _with_version(read("setup.py") or b"__import__('setuptools').setup()\n", version)
 
         os.makedirs(paths.SDIST)
         with (
@@ -66,11 +72,12 @@ def _nightly_version(metadata: bytes, date: str) -> str:
     return f"{Version(stated[1].decode()).public.partition('.dev')[0]}.dev{date}"
 
 
-def _with_build_tag(settings: bytes, tag: str) -> bytes:
-    """setuptools' own way to extend whatever version setup.py gives."""
-    parser = configparser.RawConfigParser()
-    parser.optionxform = str  # type: ignore[assignment, method-assign]
-    parser.read_string(settings.decode())
-    parser.read_dict({"egg_info": {"tag_build": tag}})
-    parser.write(text := io.StringIO())
-    return text.getvalue().encode()
+def _with_version(script: bytes, version: str) -> bytes:
+    """The addition goes before the first statement that is neither the docstring nor a future import."""
+    module = ast.parse(script)
+    statements = module.body[ast.get_docstring(module) is not None :]
+    first = next(it for it in statements if not (isinstance(it, ast.ImportFrom) and it.module == "__future__"))
+    line = min(node.lineno for node in (first, *getattr(first, "decorator_list", ()))) - 1
+    addition = Path(paths.GUEST, "nightly_setup.py.in").read_text().replace(protocol.VERSION_MARK, version)
+    lines = script.removeprefix(codecs.BOM_UTF8).splitlines(keepends=True)
+    return b"".join([*lines[:line], addition.encode(), *lines[line:]])

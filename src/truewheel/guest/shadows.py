@@ -20,8 +20,17 @@ def remove_shadows(project: Path, wheel: zipfile.ZipFile) -> None:
     packages = {module.parts[0] for module in modules if len(module.parts) > 1}
     lone_modules = {_source_name(module).name for module in modules if len(module.parts) == 1}
     own_names = {_normalized(name.partition("-")[0]) for name in members if re.match(r"[^/]+\.dist-info/", name)}
+    lacking = _imported(wheel) - packages - {name.removesuffix(".py") for name in lone_modules}
 
     for parent, folders, files in os.walk(project):
+        # Users will not have these, so the tests must not find them either.
+        if Path(parent).name == "src" or {"pyproject.toml", "setup.py"}.intersection(files):
+            for name in lacking.intersection(folders):
+                _remove_modules(Path(parent, name))
+            for name in {f"{name}.py" for name in lacking}.intersection(files):
+                if not _TEST_CODE.search(name):
+                    Path(parent, name).unlink()
+                    files.remove(name)
         if ".git" in folders:
             folders.remove(".git")
         for name in list(folders):
@@ -36,6 +45,11 @@ def remove_shadows(project: Path, wheel: zipfile.ZipFile) -> None:
             is_same = name in members and path.is_file() and path.read_bytes() == wheel.read(members[name])
             if (is_same or path.parent in (project, project / "src")) and not _TEST_CODE.search(name):
                 path.unlink()
+
+
+def _imported(wheel: zipfile.ZipFile) -> set[str]:
+    code = (wheel.read(name) for name in wheel.namelist() if name.endswith(".py") and not _TEST_CODE.search(name))
+    return {name.decode() for text in code for name in re.findall(rb"(?m)^(?:from|import) +(\w+)", text)}
 
 
 def _normalized(name: str) -> str:

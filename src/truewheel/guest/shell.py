@@ -64,6 +64,11 @@ def index_libraries(folders: Sequence[str] = ()) -> None:
     subprocess.run(["/sbin/ldconfig", "-X"], check=True, capture_output=True)
 
 
+def check_member(archive: Path, name: str) -> None:
+    if name.startswith("/") or ".." in name.split("/"):
+        raise StepFailed(f"{archive.name} is refused: its member '{name}' would land outside its folder")
+
+
 def only_wheel(folder: str, maker: str = "the host") -> Path:
     wheels = sorted(Path(folder).glob("*.whl"))
     if len(wheels) != 1:

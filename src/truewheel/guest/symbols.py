@@ -1,5 +1,6 @@
 """Saving what stripping takes from a binary."""
 
+import hashlib
 import os
 import re
 import subprocess
@@ -29,6 +30,19 @@ def split_symbols(binary: Path) -> None:
         if subprocess.run(["objcopy", "--only-keep-debug", binary, output], capture_output=True).returncode:
             # It is for another machine, and is shipped as data.
             output.unlink(missing_ok=True)
+
+
+def strip(binary: Path) -> None:
+    """Its build id is then that of what remains. The linker's also covers folders that only the symbols name."""
+    split_symbols(binary)
+    # A binary for another machine, shipped as data, makes strip fail and stays as it is.
+    if subprocess.run([paths.REAL_STRIP, "--strip-unneeded", binary]).returncode or len(old := build_id(binary)) < 16:
+        return
+    new = hashlib.shake_256(binary.read_bytes().replace(old, b"")).digest(len(old))
+    binary.write_bytes(binary.read_bytes().replace(old, new, 1))
+    if (symbols := Path(paths.DEBUG_SYMBOLS, f"{old.hex()}.debug")).exists():
+        symbols.with_stem(new.hex()).write_bytes(symbols.read_bytes().replace(old, new, 1))
+        symbols.unlink()
 
 
 def save_names(binary: Path, listing: Path) -> None:

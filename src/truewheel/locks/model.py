@@ -1,7 +1,7 @@
 """The formats of specs and locks."""
 
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated, Literal, TypeVar
 from urllib.parse import quote
 
 import msgspec
@@ -36,7 +36,8 @@ class Spec(_Record, frozen=True):
 
 
 class CondaPin(_Record, frozen=True):
-    channel: _Name
+    # Its programs fill entries of the store that all projects share.
+    channel: Literal["conda-forge"]
     platform: _Name
     file: Annotated[str, msgspec.Meta(pattern=r"\A\w[\w.-]*-[\w.+!]+-[\w.+]+\.(conda|tar\.bz2)\Z")]
     sha256: _Sha256

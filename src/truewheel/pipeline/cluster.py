@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from truewheel.errors import Interrupted, MachineError, explained
+from truewheel.host import usable_cores
 from truewheel.locks import toolchains
 from truewheel.locks.model import VERSION, ProjectLock
 from truewheel.observer import Observer
@@ -185,7 +186,7 @@ def _run(task: _Task, source: bytes, store: Store) -> list[_Outcome]:
         if (scratch / "checkout").exists():
             snapshot = replace(snapshot, git_objects={}, checkout=replace(snapshot, folder=scratch / "checkout"))
         snapshots = {jobs[0].settings.include_ignored: snapshot}
-        cores = max(1, len(os.sched_getaffinity(0)) // distributed.get_worker().state.nthreads)
+        cores = max(1, usable_cores() // distributed.get_worker().state.nthreads)
         workshop = equip_workshop(replace(task.options, cores=cores), task.lock, snapshots, store, scratch)
         workshop.provisioner.pins.is_relocking = True
         may_fail = [result.job.name for result in task.results if result.may_fail]

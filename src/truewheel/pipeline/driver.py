@@ -8,7 +8,6 @@ import os
 import shlex
 import shutil
 import signal
-import subprocess
 import sys
 from dataclasses import asdict
 from pathlib import Path, PurePosixPath
@@ -25,6 +24,7 @@ from truewheel.pipeline.supply import Supply
 from truewheel.plan import commands
 from truewheel.plan.jobs import Job
 from truewheel.plan.requirements import add_requirements
+from truewheel.processes import run_process
 from truewheel.sandbox.image import image_name
 from truewheel.source.snapshot import Snapshot
 
@@ -53,26 +53,12 @@ def build_with_cibuildwheel(supply: Supply, snapshot: Snapshot, symbols: Path) -
     argv = [sys.executable, "-P", "-m", "cibuildwheel", f"./{package}", f"--only={job.identifier}"]
     argv += [f"--config-file={inputs / 'config.toml'}", f"--output-dir={out}"]
     env = {name: value for name, value in os.environ.items() if not name.startswith(("CIBW_", "GITHUB_", "CI"))}
-    with (
-        session.on_the_clock() as observer,
-        subprocess.Popen(
-            argv,
-            cwd=snapshot.folder,
-            env=env | {"CIBW_CACHE_PATH": str(session.folder()), "PYTHONUNBUFFERED": "1"},
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            bufsize=0,
-            start_new_session=True,
-        ) as process,
-        # As Ctrl-C would, so that it removes its container.
-        observer.stopping(lambda: os.killpg(process.pid, signal.SIGINT)),
-    ):
-        assert process.stdout
-        while chunk := process.stdout.read(1 << 16):
-            session.receive(chunk)
-    if process.returncode:
-        raise JobError(f"cibuildwheel exited with status {process.returncode}")
+    env |= {"CIBW_CACHE_PATH": str(session.folder()), "PYTHONUNBUFFERED": "1"}
+    with session.on_the_clock() as observer:
+        # It is stopped as by Ctrl-C, so that it removes its container.
+        status = run_process(argv, observer, session.receive, env=env, cwd=snapshot.folder, stop_with=signal.SIGINT)
+    if status:
+        raise JobError(f"cibuildwheel exited with status {status}")
     return next(out.glob("*.whl"))
 
 

@@ -1,9 +1,9 @@
 """What a command asks of the pipeline."""
 
-import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from truewheel.host import usable_cores
 from truewheel.settings.layers import Layer, parse_layer
 
 
@@ -13,7 +13,7 @@ class Options:
     configs: tuple[str, ...] = ()
     pythons: tuple[str, ...] = ()
     sandbox: str = "auto"
-    cores: int = field(default_factory=lambda: len(os.sched_getaffinity(0)))
+    cores: int = field(default_factory=usable_cores)
     tests: bool = True
     cache: bool = True
     offline: bool = False

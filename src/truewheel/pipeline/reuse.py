@@ -8,6 +8,7 @@ for, and counts only while each of those questions still has the same answer.
 import os
 import shutil
 import stat
+import tempfile
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from functools import cache
@@ -26,9 +27,10 @@ from truewheel.store.disk import Store
 from truewheel.store.pins import Answers, Pins
 
 _VERSION = 1
+_RECORD = "result.json"
 _MOST_NAMED = 3
 # These choose the jobs, and have no effect on one that passes.
-_CHOOSING = ("python", "build", "skip", "timeout")
+_CHOOSING = ("python", "build", "skip", "timeout", "memory_limit")
 
 
 class Inputs(msgspec.Struct):
@@ -48,6 +50,8 @@ class Stored(msgspec.Struct):
     checks: list[Check]
     findings: list[Finding]
     notes: list[str]
+    # Of all the above.
+    seal: str = ""
 
 
 @cache
@@ -86,11 +90,14 @@ def _describe_files(folder: Path) -> dict[str, str]:
 
 
 class Reuse:
-    def __init__(self, store: Store, pins: Pins, sources: Mapping[tuple[str, ...], Snapshot], gpus: str) -> None:
+    def __init__(
+        self, store: Store, pins: Pins, sources: Mapping[tuple[str, ...], Snapshot], gpus: str, scratch: Path
+    ) -> None:
         """`sources` are by the value of `include-ignored`."""
         self._store = store
         self._pins = pins
         self._gpus = gpus
+        self._scratch = scratch
         self._files = {include: _describe_source(snapshot) for include, snapshot in sources.items()}
         self._digests = {include: digest(files) for include, files in self._files.items()}
 
@@ -100,12 +107,12 @@ class Reuse:
         )
 
     def _entry(self, job: Job) -> Path:
-        return self._store.path(
+        return self._store.mark(
             "results", digest(own_code(), self._inputs(job).settings, self._digests[job.settings.include_ignored])
         )
 
     def _history(self, job: Job) -> Path:
-        return self._store.path("history", f"{digest(job.project, job.name)}.json")
+        return self._store.mark("history", f"{digest(job.project, job.name)}.json")
 
     def find(self, job: Job) -> tuple[Stored, Path] | str:
         """The result and the folder that holds its wheel and its log; or else why there is none."""
@@ -113,9 +120,14 @@ class Reuse:
         if not entry.exists():
             return self._what_changed(job)
         try:
-            stored = msgspec.json.decode((entry / "result.json").read_bytes(), type=Stored)
-            is_whole = all(sha256_of(entry / name) == sha256 for name, sha256 in stored.files.items())
-        except (OSError, msgspec.DecodeError):
+            # Links of this run's own, since another may replace the entry.
+            entry = Path(
+                shutil.copytree(entry, tempfile.mkdtemp(dir=self._scratch), copy_function=os.link, dirs_exist_ok=True)
+            )
+            stored = msgspec.json.decode((entry / _RECORD).read_bytes(), type=Stored)
+            files = {path.name: sha256_of(path) for path in entry.iterdir() if path.name != _RECORD}
+            is_whole = files == stored.files and stored.seal == _seal(stored)
+        except (OSError, msgspec.DecodeError, UnicodeDecodeError):
             is_whole = False
         if not is_whole:
             return "the stored result is damaged"
@@ -138,10 +150,12 @@ class Reuse:
             stored = Stored(
                 _VERSION, result.contents, files, result.answers, name_jobs(served), checks, result.findings, notes
             )
-            (partial / "result.json").write_bytes(msgspec.json.encode(stored))
+            stored.seal = _seal(stored)
+            (partial / _RECORD).write_bytes(msgspec.json.encode(stored))
             with self._store.lock(f"results-{entry.name}"):
                 self._store.remove(entry)
-                partial.rename(self._store.folder("results") / entry.name)
+                entry.parent.mkdir(exist_ok=True)
+                partial.rename(entry)
         self.remember(result.job)
 
     def remember(self, job: Job) -> None:
@@ -152,7 +166,7 @@ class Reuse:
     def _what_changed(self, job: Job) -> str:
         try:
             earlier = msgspec.json.decode(self._history(job).read_bytes(), type=Inputs)
-        except (OSError, msgspec.DecodeError):
+        except (OSError, msgspec.DecodeError, UnicodeDecodeError):
             return "it has no stored result"
         now = self._inputs(job)
         changed = ["truewheel itself"] if earlier.truewheel != now.truewheel else []
@@ -165,6 +179,10 @@ class Reuse:
         changed = [name for name in changed if name != "the plan of the job"] or changed
         more = f" and {len(changed) - _MOST_NAMED} more" if len(changed) > _MOST_NAMED else ""
         return f"{', '.join(changed[:_MOST_NAMED])}{more} changed" if changed else "its stored result is gone"
+
+
+def _seal(stored: Stored) -> str:
+    return digest(msgspec.structs.replace(stored, seal=""))
 
 
 def name_jobs(jobs: list[Job]) -> str:

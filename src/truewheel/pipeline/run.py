@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from truewheel.errors import explained
+from truewheel.errors import MachineError, explained
+from truewheel.host import require_host
 from truewheel.observer import Observer
 from truewheel.pipeline.delivery import Delivery
 from truewheel.pipeline.job import Collaborators, keep_result, restore_job, run_job
@@ -61,6 +62,7 @@ def build_wheels(
 @contextmanager
 def recording(options: Options, reports: Path) -> Iterator[Run]:
     """What goes wrong in the block becomes the run's failure. Its reports are written in any case."""
+    require_host()
     run = Run(str(options.source), reports, machine.process_start(), options.cores)
     run.finish("imports")
     reports.mkdir(parents=True, exist_ok=True)
@@ -70,7 +72,10 @@ def recording(options: Options, reports: Path) -> Iterator[Run]:
     except Exception as caught:
         run.failure = Failure.of(explained(caught), "start")
     run.finish("clean up")
-    write_reports(run, reports)
+    try:
+        write_reports(run, reports)
+    except OSError as caught:
+        run.failure = run.failure or Failure.of(explained(caught), "reports")
 
 
 def write_reports(run: Run, folder: Path) -> None:
@@ -90,7 +95,7 @@ def run_jobs(run: Run, agenda: Agenda, workshop: Workshop, delivery: Delivery) -
     shared = Collaborators(
         Sharing(jobs),
         delivery,
-        Reuse(store, workshop.provisioner.pins, workshop.snapshots, options.gpus) if reuses else None,
+        Reuse(store, workshop.provisioner.pins, workshop.snapshots, options.gpus, workshop.scratch) if reuses else None,
         Scenes(store, options.source),
         agenda.may_fail,
         "a release builds everything twice"
@@ -116,7 +121,10 @@ def run_jobs(run: Run, agenda: Agenda, workshop: Workshop, delivery: Delivery) -
             shared.scenes.forget(result.job)
         if result.outcome == "failed" and options.fail_fast:
             workshop.scope.cancel()
-        keep_result(result, shared)
+        try:
+            keep_result(result, shared)
+        except (OSError, MachineError) as error:
+            store.observer.note(f"the result of {result.job.name} was not stored: {explained(error).message}")
         store.observer.ended(result.job.name, result.reuse if result.cached else result.outcome)
 
     pending = []

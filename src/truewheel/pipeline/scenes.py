@@ -41,7 +41,7 @@ class Scenes:
             content = msgspec.json.encode(replace(scene, trees=tuple(trees)), enc_hook=str)
             (folder / "scene.json").write_bytes(content)
 
-        self._store.ensure("failed", entry.name, fill)
+        self._store.ensure("failed", entry.name, fill, check=lambda _entry: "")
         with self._store.lock("failed"):
             for old in sorted(entry.parent.iterdir(), key=lambda path: path.stat().st_mtime)[:-_MOST_KEPT]:
                 self._store.remove(old)
@@ -52,6 +52,7 @@ class Scenes:
                 self._store.remove(self._entry(job))
 
     def find(self, job: Job) -> Scene | None:
+        self._store.mark("failed", self._entry(job).name)
         try:
             content = (self._entry(job) / "scene.json").read_bytes()
             scene = msgspec.json.decode(content, type=Scene, dec_hook=lambda kind, text: kind(text))

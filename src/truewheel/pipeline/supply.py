@@ -117,4 +117,7 @@ class Supply:
             raise JobError(f"{pin.file} is needed to build itself: {' -> '.join((*self.chain, pin.file))}")
         names = map(target.part, (self.job.python.part, parts.NATIVE_COMPILER))
         toolchains = map(self.provisioner.pins.toolchain, names)
-        return next(self.provisioner.store.ensure("built", digest(pin, *toolchains), fill).glob("*.whl"))
+        # A project's lock chooses what builds the requirement, so that other projects must not get that wheel.
+        lock = self.provisioner.pins.lock
+        name = digest(pin, *toolchains, lock and (lock.resolutions, lock.toolchains))
+        return next(self.provisioner.store.ensure("built", name, fill).glob("*.whl"))

@@ -2,20 +2,21 @@
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from truewheel import __version__
-from truewheel.errors import Interrupted, explained
+from truewheel.errors import Interrupted, JobError, explained
+from truewheel.files import replacing
 from truewheel.locks.model import ProjectLock
 from truewheel.observer import Scope
 from truewheel.pipeline.options import Options
 from truewheel.pipeline.scenes import Scenes
 from truewheel.pipeline.supply import Supply
 from truewheel.plan.jobs import Job
-from truewheel.reports.diagnosis import diagnose
+from truewheel.reports.diagnosis import diagnose, full_disk
 from truewheel.results import JobResult
 from truewheel.sandbox.choose import open_sandbox
 from truewheel.sandbox.cores import Cores
@@ -37,6 +38,7 @@ class Workshop:
     cores: Cores
     # Cancelling it stops the jobs, but not the run.
     scope: Scope
+    scratch: Path
 
     def snapshot(self, job: Job) -> Snapshot:
         return self.snapshots[job.settings.include_ignored]
@@ -51,10 +53,12 @@ class Workshop:
     def attempt(self, result: JobResult, *, timed: bool = True, scenes: Scenes | None = None) -> Iterator[Supply]:
         """Work on a job. Whatever goes wrong in the block ends up in `result`, and does not reach other jobs."""
         job, store = result.job, self.provisioner.store
-        result.log.parent.mkdir(parents=True, exist_ok=True)
-        with store.scratch() as scratch, result.log.open("w+b", buffering=0) as log:
-            timeout = job.settings.timeout * timed
-            session = Session(job.name, self.sandbox, scratch, log, self.scope, timeout, self.options.gpus)
+        # A new file, since another run may be writing to the one of this name.
+        with replacing(result.log) as partial:
+            log = partial.open("w+b", buffering=0)
+        with log, store.scratch() as scratch:
+            timeout, memory = job.settings.timeout * timed, job.settings.memory_limit
+            session = Session(job.name, self.sandbox, scratch, log, self.scope, timeout, self.options.gpus, memory)
             try:
                 with self.cores.holding_one(self.scope):
                     self._introduce(session, result)
@@ -69,7 +73,8 @@ class Workshop:
                 scenes
                 and self.options.keeps_failures
                 and session.scene
-                and result.outcome in ("failed", "allowed failure")
+                and result.failure
+                and result.failure.exit_status == JobError.exit_status
             ):
                 scenes.keep(job, session.scene, scratch)
 
@@ -93,8 +98,10 @@ class Workshop:
         error = Interrupted() if self.scope.whole.cancelled else explained(caught)
         # An audit judges what the build did.
         output = session.output_of("build" if step == "audit" else step)
+        error = full_disk(error, step, output, self.provisioner.store.top) or error
         result.failure = diagnose(error, step, output, session.compiles, result.job, self.snapshot(result.job))
-        session.write(f"\nfailed in step '{step}': {error.message}")
+        with suppress(OSError):
+            session.write(f"\nfailed in step '{step}': {error.message}")
 
 
 def open_workshop(
@@ -126,4 +133,6 @@ def equip_workshop(
     pins = Pins(store, lock, locked=options.locked, offline=options.offline, refresh=options.refresh)
     pins.is_relocking = options.second_look
     provisioner = Provisioner(store, pins, offline=options.offline)
-    return Workshop(options, provisioner, snapshots, Cores(scratch / "cores", options.cores), Scope(store.observer))
+    return Workshop(
+        options, provisioner, snapshots, Cores(scratch / "cores", options.cores), Scope(store.observer), scratch
+    )

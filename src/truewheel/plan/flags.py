@@ -41,8 +41,6 @@ def wrapper_settings(job: Job) -> dict[str, Any]:
     last = [*[level] * for_debugger, *["-g"] * settings.debug_info, *["-UNDEBUG"] * settings.assertions]
     # Columns in debug information would be stale in the compiler cache after an edit of a header's spaces.
     first.append("-gno-column-info")
-    # Lines for the symbols that are split off. Unlike a full -g, they cost no measurable time.
-    first += ["-g1"] * settings.strip
     last += sanitizers.compiler_flags(job)
     # These come after the sysroot, so that no package replaces a header of the C library.
     last += [f"-idirafter{prefix}/include" for prefix in prefixes(job)]
@@ -63,6 +61,8 @@ def wrapper_settings(job: Job) -> dict[str, Any]:
         "drop": [*settings.drop_flags, *sanitizers.dropped_flags(job)],
         # Binaries are stripped afterwards, if at all, so that the audit can name their functions.
         "keep-symbols": True,
+        # For the symbols that are split off. Unlike a full -g, they cost no measurable time.
+        "line-tables": settings.strip,
         "time-trace": settings.time_trace,
         "mark": f"{paths.GUEST}/mark.h",
     }
@@ -71,6 +71,8 @@ def wrapper_settings(job: Job) -> dict[str, Any]:
 def ccache_settings(toolchain_digest: str) -> dict[str, Any]:
     variables = {
         "CCACHE_DIR": paths.COMPILER_CACHE,
+        # Or it would obey a ccache.conf among the sources.
+        "CCACHE_CONFIGPATH": "/dev/null",
         "CCACHE_TEMPDIR": "/tmp/ccache",
         # The compiler's date differs between sandboxes, and says nothing of its assembler.
         "CCACHE_COMPILERCHECK": f"string:{toolchain_digest}",

@@ -1,5 +1,6 @@
 """What git says of the source of a release: whether all is committed, and how it is tagged."""
 
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -15,6 +16,7 @@ from truewheel.source import git, stale
 from truewheel.source.project import Project
 
 _MOST_NAMED = 10
+_VERSION_FROM_GIT = re.compile(r"scm|vcs|versioneer|versioning|dunamai")
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ def clean_commit(project: Project, outputs: Collection[Path]) -> Commit:
         )
     flags = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=none")
     entries = filter(None, git.run(root, "--no-optional-locks", "status", *flags).split("\0"))
+    listing = git.list_files(root)
+    outputs = [it for it in map(Path.resolve, outputs) if not any(it in path.parents for path in listing.tracked)]
     changes = [it for it in entries if not (it.startswith("??") and _is_output(root / it[3:], root, outputs))]
     if changes:
         more = [f"... and {len(changes) - _MOST_NAMED} more"] * (len(changes) > _MOST_NAMED)
@@ -44,6 +48,7 @@ def clean_commit(project: Project, outputs: Collection[Path]) -> Commit:
             excerpt="\n".join([*changes[:_MOST_NAMED], *more]),
             hint="commit them, or have git ignore the files that are not sources",
         )
+    _refuse_unseen(listing, project.folder)
     commit, seconds = git.run(root, "log", "-1", "--no-show-signature", "--format=%H %ct").split()
     tags = (
         git.run(root, "for-each-ref", "--format=%(refname:strip=2)", *only, "refs/tags")
@@ -52,10 +57,35 @@ def clean_commit(project: Project, outputs: Collection[Path]) -> Commit:
     return Commit(commit, f"{datetime.fromtimestamp(int(seconds), UTC):%Y%m%d}", *map(str.split, tags))
 
 
+def _refuse_unseen(listing: git.Listing, folder: Path) -> None:
+    """`git status` calls a checkout clean although it lacks these, or has other content in them."""
+    if unwatched := sorted(str(path.relative_to(folder)) for path in listing.unwatched if folder in path.parents):
+        raise SettingsError(
+            "git has been told not to compare some files, so they may differ from the commit",
+            excerpt="\n".join(unwatched[:_MOST_NAMED]),
+            hint="release from a fresh clone, or undo the sparse checkout, --assume-unchanged or --skip-worktree",
+        )
+    for path in sorted(path for path in listing.submodules if folder in path.parents):
+        if git.find_root(path) != path:
+            raise SettingsError(
+                f"the submodule {path} is not checked out", hint="run: git submodule update --init --recursive"
+            )
+        _refuse_unseen(git.list_files(path), path)
+
+
 def _is_output(path: Path, root: Path, outputs: Collection[Path]) -> bool:
-    folders = [folder for folder in path.parents if root in folder.parents]
-    is_ours = any(folder == output.resolve() for folder in folders for output in outputs)
-    return is_ours or any(map(stale.is_output_folder, folders))
+    folders = (folder for folder in path.parents if root in folder.parents)
+    return any(it in outputs or stale.is_output_folder(it) or stale.is_staging_folder(it) for it in folders)
+
+
+def shallow_history(project: Project, requirements: Collection[str]) -> Iterator[Finding]:
+    """Tools that take the version from git then make one up, and only warn."""
+    if not any(_VERSION_FROM_GIT.search(name) for name in requirements):
+        return
+    is_shallow = git.run(project.folder, "rev-parse", "--is-shallow-repository") == "true"
+    if is_shallow and not git.run(project.folder, "describe", "--tags", check=False):
+        message = "the version comes from git, and this shallow clone reaches no tag"
+        yield Finding("tag", "", message, "run: git fetch --unshallow --tags")
 
 
 def matching_tag(commit: Commit, project: str, version: Version, policy: Policy) -> str:
@@ -66,7 +96,8 @@ def matching_tag(commit: Commit, project: str, version: Version, policy: Policy)
     if here:
         raise SettingsError(
             f"the tag {', '.join(here)} disagrees with the project's version, {version}",
-            hint="correct the version and tag that commit, or correct the tag",
+            hint="correct the version and tag that commit, or correct the tag; if it is no version of this project, "
+            "set 'tag-prefix' in the policy",
         )
     for tag in (tag for tag, stated in _versions(commit.all_tags, project, policy) if stated == version):
         raise SettingsError(
@@ -78,6 +109,7 @@ def matching_tag(commit: Commit, project: str, version: Version, policy: Policy)
 
 def no_tag(version: Version, policy: Policy) -> Finding:
     hint = f"run: git tag {'v' if policy.tag_prefix is None else policy.tag_prefix}{version}"
+    hint = "tag the commit, or make a --nightly" if version.local else hint
     return Finding("tag", "", f"the commit has no tag for version {version}", hint, warning=not policy.require_tag)
 
 
@@ -87,8 +119,15 @@ def _versions(tags: Collection[str], project: str, policy: Policy) -> Iterator[t
         if policy.tag_prefix is not None:
             rests = [tag.removeprefix(policy.tag_prefix)] if tag.startswith(policy.tag_prefix) else []
         else:
-            cuts = (at for at, letter in enumerate(tag) if letter in "-_/")
-            rests = [tag, *(tag[at + 1 :] for at in cuts if canonicalize_name(tag[:at]) in (project, "release", "rel"))]
+            cuts = (at for at, letter in enumerate(tag) if letter in "-_/@")
+            rests = [
+                tag,
+                *(
+                    tag[at + 1 :]
+                    for at in cuts
+                    if canonicalize_name(tag[:at]) in (project, "release", "rel", "version")
+                ),
+            ]
         for rest in rests:
             try:
                 yield tag, Version(rest)

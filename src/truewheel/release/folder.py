@@ -1,7 +1,6 @@
 """Writing a release's folder, all at once or not at all."""
 
 import os
-import shutil
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -41,11 +40,13 @@ def moved(run: Run, staged: Path, out: Path) -> Run:
     return replace(run, reports=out / REPORTS, jobs=jobs)
 
 
-def complete(staged: Path, manifest: Manifest, lock: ProjectLock, run: Run, logs: list[Path]) -> None:
+def complete(staged: Path, manifest: Manifest, lock: ProjectLock, run: Run, logs: list[Path], store: Path) -> None:
     """`staged` holds the sdist, the wheels and their symbols. No file that is added names a path of this machine."""
     (staged / REPORTS / "logs").mkdir(parents=True)
     for log in logs:
-        shutil.copy(log, staged / REPORTS / "logs")
+        (staged / REPORTS / "logs" / log.name).write_bytes(
+            log.read_bytes().replace(os.fsencode(store), b"$TRUEWHEEL_CACHE")
+        )
     write_reports(replace(moved(run, staged, Path()), source=manifest.sdist), staged / REPORTS)
     write_record(staged / project_lock.FILE, lock, "truewheel release")
     manifest = msgspec.structs.replace(manifest, files=_files(staged))

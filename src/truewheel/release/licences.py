@@ -10,8 +10,12 @@ from truewheel.audit.findings import Finding
 from truewheel.guest import protocol
 from truewheel.release import archives
 
-_LICENCE = re.compile(r"(^|[/._-])((un)?licen[cs]es?|copying|copyright)([/._-]|\d|$)", re.IGNORECASE)
-_CODE = (".py", ".pyi", ".pyc", ".so", ".c", ".h", ".cpp")
+# Within a folder for them, or named as one is: LICENSE, COPYING.LESSER, LICENSE-MIT.txt, MIT-LICENSE.
+_LICENCE = re.compile(
+    r"\.dist-info/licenses/|^[^/]+/licen[cs]es/|(^|/)([^/]+[-_.])?((un)?licen[cs]e|copying|copyright)([-.\d][^/]*)?$",
+    re.IGNORECASE,
+)
+_NOT_PROSE = (".py", ".pyi", ".pyc", ".so", ".c", ".h", ".cpp", ".html", ".js", ".json", ".png", ".svg")
 
 
 def check_licences(archive: Path) -> Iterator[Finding]:
@@ -33,7 +37,7 @@ def check_licences(archive: Path) -> Iterator[Finding]:
 
 
 def _is_licence(name: str) -> bool:
-    return bool(_LICENCE.search(name.partition("/")[2] or name)) and not name.endswith(_CODE)
+    return bool(_LICENCE.search(name)) and not name.endswith(_NOT_PROSE)
 
 
 def _of_libraries(wheel: Path, sbom: str, own: list[str]) -> Iterator[Finding]:

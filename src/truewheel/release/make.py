@@ -2,8 +2,11 @@
 
 import shutil
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+
+from packaging.version import InvalidVersion, Version
 
 from truewheel import __version__
 from truewheel.audit.findings import Finding, apply_waivers, as_data, errors
@@ -68,7 +71,14 @@ def check_source(request: Request, project: Project) -> checkout.Commit | None:
         raise SettingsError(f"--reports lies within {request.out}", hint="a release holds its reports without the flag")
     if project.archive and request.is_nightly:
         raise SettingsError("--nightly takes its date from a commit, and an sdist has none")
-    return None if project.archive else checkout.clean_commit(project, [request.out, request.reports or request.out])
+    if project.archive:
+        return None
+    commit = checkout.clean_commit(project, [request.out, request.reports or request.out])
+    if isinstance(stated := project.table("project", "version"), str) and not request.is_nightly:
+        # The backend refuses an invalid one.
+        with suppress(InvalidVersion):
+            checkout.matching_tag(commit, project.name, Version(stated), request.policy)
+    return commit
 
 
 def make_release(request: Request, observer: Observer) -> Release:
@@ -86,7 +96,7 @@ def make_release(request: Request, observer: Observer) -> Release:
         if run.exit_status:
             return release
         logs = [*(result.log for result in run.jobs), *[reports / f"logs/{_SDIST}.log"] * bool(commit)]
-        folder.complete(maker.staged, described, lock, run, logs)
+        folder.complete(maker.staged, described, lock, run, logs, store.top)
         with replacing(out) as partial:
             shutil.copytree(maker.staged, partial)
             observer.check()
@@ -111,6 +121,10 @@ class _Maker:
     def build_and_judge(self) -> tuple[manifest.Manifest, ProjectLock]:
         options, policy, release, run = self.request.options, self.request.policy, self.release, self.release.run
         release.judge(gates.foreign_cells(self.agenda.not_run), policy)
+        if not self.agenda.jobs:
+            raise SettingsError("the matrix has no cell that truewheel builds")
+        if self.commit:
+            release.judge(checkout.shallow_history(self.project, self.agenda.jobs[0].build_needs.requirements), policy)
         lock = find_lock(self.project, required=options.locked)
         first = self._build(run, self.agenda, options, lock, self.scratch / "first", None)
         sdist = first.files[_SDIST]
@@ -147,6 +161,7 @@ class _Maker:
             made = make_sdist(result, workshop, out, nightly.sdist_arguments(self.project, date) if date else {})
             if not (made and result.answers):
                 run.jobs.append(result)
+                self.store.observer.check()
                 raise JobError("there is no release without an sdist")
             done.files[_SDIST], done.answers[_SDIST] = made, result.answers
             run.finish("sdist")
@@ -161,6 +176,7 @@ class _Maker:
         }
         workshop = equip_workshop(options, lock, snapshots, self.store, scratch / "of-sdist")
         run_jobs(run, agenda, workshop, Delivery(out, out / SYMBOLS))
+        self.store.observer.check()
         if run.exit_status:
             raise JobError("there is no release unless every job passes")
         for result in run.jobs:

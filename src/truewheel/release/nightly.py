@@ -9,7 +9,7 @@ from truewheel.source.project import Project
 
 
 def sdist_arguments(project: Project, date: str) -> dict[str, str]:
-    """For the guest's `repack`. A project with no table that can hold a version is left to setup.cfg."""
+    """For the guest's `repack`. A project with no table that can hold a version gets it in setup.py."""
     document = copy.deepcopy(project.pyproject)
     tools = document.get("tool", {})
     if not (table := document.get("project") or tools.get("poetry")):

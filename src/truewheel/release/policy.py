@@ -1,17 +1,16 @@
 """Finding and reading a project's release policy."""
 
-import tempfile
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 from truewheel.errors import SettingsError
-from truewheel.files import read_toml
+from truewheel.files import read_toml, toml_files
 from truewheel.settings import kinds
 from truewheel.settings.layers import check_keys, check_version, parse_value
 from truewheel.settings.model import attribute
-from truewheel.source import git
-from truewheel.source.project import is_project, open_project
+from truewheel.source.project import is_project, settings_roots
 
 GATES = ("tag", "tests", "metadata", "license", "size", "cells", "reproducible")
 _VERSION = 1
@@ -46,11 +45,17 @@ def find_policy(source: Path, file: Path | None = None) -> Policy:
     if file:
         policy = _read(file, source, file.parent.parent if file.parent.name == "release" else file.parent)
         return policy if source == Path() else replace(policy, source=source)
-    if not source.is_dir():
-        with tempfile.TemporaryDirectory() as scratch:
-            return replace(find_policy(open_project(source, Path(scratch)).folder), source=source)
-    for root in filter(None, (source, git.find_root(source.resolve()))):
-        files = sorted(root.glob("release/[!.]*.toml"))
+    with settings_roots(source) as roots:
+        policy = _among(roots)
+    return policy if source.is_dir() else replace(policy, source=source)
+
+
+def _among(roots: list[Path]) -> Policy:
+    source = roots[0]
+    for root in roots:
+        # Other tools keep their settings in such a folder too.
+        files = toml_files(root / "release", roots[-1])
+        files = [it for it in files if it.stem == "policy" or _is_policy(read_toml(it))]
         policies = {path: _read(path, source, root) for path in [it for it in files if it.stem == "policy"] or files}
         # A policy that names its source is for no other, but it may send us there from the folder that holds it.
         own = {path: it for path, it in policies.items() if it.source.resolve() == source.resolve()}
@@ -61,6 +66,10 @@ def find_policy(source: Path, file: Path | None = None) -> Policy:
         if found:
             return next(iter(found.values()))
     return Policy(source)
+
+
+def _is_policy(table: dict[str, Any]) -> bool:
+    return any(get_close_matches(key, _KEYS, cutoff=0.8) for key in table)
 
 
 def _read(path: Path, source: Path, root: Path) -> Policy:

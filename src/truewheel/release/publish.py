@@ -46,6 +46,9 @@ def plan_shipments(
             what = f"+{min(labels)}" if labels else manifest.project_version
             hint = "choose another index with --repository-url, or write one with --index-dir"
             raise SettingsError(f"PyPI takes no local version such as {what}", hint=hint)
+        if not labels and len(files[""]) == 1:
+            hint = "release a portable wheel too, or publish these with --label or --index-dir"
+            raise SettingsError("every wheel of the release has a label, so only the sdist would be sent", hint=hint)
         chosen = [file for label in labels or [""] for file in files[label]]
         shipments.append(_shipment(repository, chosen, repository.compare(manifest.project, chosen)))
     if index_dir:

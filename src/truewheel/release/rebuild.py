@@ -26,7 +26,7 @@ from truewheel.store.disk import Store
 
 
 def rebuild(folder: Path, manifest: Manifest, only: Collection[str], options: Options, observer: Observer) -> Run:
-    """The run fails if any wheel or symbol file is not the same bytes."""
+    """The run fails if any wheel is not the same bytes."""
     builds = _chosen(manifest, only)
     try:
         jobs = [job_of(build, manifest.project) for build in builds]
@@ -46,14 +46,11 @@ def rebuild(folder: Path, manifest: Manifest, only: Collection[str], options: Op
             run_jobs(run, Agenda(jobs), workshop, Delivery(reports / "wheels", reports / "wheels" / SYMBOLS))
         made = {result.job.name: result.wheel.path for result in run.jobs if result.wheel}
         lines = [
-            line
-            for it in builds
-            if it.job in made
-            for line in _differences(it, folder, made[it.job], reports / "wheels")
+            line for it in builds if it.job in made for line in _differences(it.wheel, folder / it.wheel, made[it.job])
         ]
         if lines:
             hint = other_version(manifest) or f"the new wheels are in {reports / 'wheels'}"
-            raise JobError("the rebuilt files are not the same bytes", excerpt="\n".join(lines), hint=hint)
+            raise JobError("the rebuilt wheels are not the same bytes", excerpt="\n".join(lines), hint=hint)
         shutil.rmtree(reports / "wheels", ignore_errors=True)
     return run
 
@@ -75,10 +72,6 @@ def _chosen(manifest: Manifest, globs: Collection[str]) -> list[Build]:
     return [it for it in manifest.builds if not globs or any(fnmatchcase(it.job, glob) for glob in globs)]
 
 
-def _differences(build: Build, folder: Path, wheel: Path, out: Path) -> list[str]:
-    if sha256_of(wheel) != sha256_of(folder / build.wheel):
-        return [f"{build.wheel}:", *(f"  {line}" for line in differences(folder / build.wheel, wheel))]
-    same = [
-        name for name in build.symbols if (out / name).exists() and sha256_of(out / name) == sha256_of(folder / name)
-    ]
-    return [f"{name}: these symbols of {build.wheel} differ" for name in build.symbols if name not in same]
+def _differences(name: str, original: Path, wheel: Path) -> list[str]:
+    is_same = sha256_of(wheel) == sha256_of(original)
+    return [] if is_same else [f"{name}:", *(f"  {line}" for line in differences(original, wheel))]

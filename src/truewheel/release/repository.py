@@ -2,8 +2,10 @@
 
 import argparse
 import hashlib
+import html
 import io
 import logging
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
@@ -17,24 +19,29 @@ from twine.commands.upload import upload
 from twine.settings import Settings
 from unearth import collector
 
-from truewheel.errors import JobError, MachineError, SettingsError, TruewheelError
+from truewheel.errors import JobError, MachineError, SettingsError
 
 _PYPI_INDEXES = {utils.DEFAULT_REPOSITORY: repository.WAREHOUSE_WEB, utils.TEST_REPOSITORY: repository.TEST_WAREHOUSE}
 _HEADERS = {"Accept": "application/vnd.pypi.simple.v1+json, text/html;q=0.5", "Cache-Control": "max-age=0"}
+_HINTS = {
+    401: "give credentials as for twine: TWINE_USERNAME and TWINE_PASSWORD, .pypirc or the keyring",
+    403: "check the credentials, and that they may write this project",
+}
 _SECONDS = 60
 _MOST_REDIRECTS = 5
-
-# Its warnings repeat what becomes an error.
-logging.getLogger("twine").setLevel(logging.CRITICAL)
+_LONGEST_ANSWER = 600
 
 
 class Repository:
-    def __init__(self, arguments: Sequence[str], index_url: str) -> None:
+    def __init__(self, arguments: Sequence[str], index_url: str, *, is_new: bool) -> None:
         """`arguments` are those of `twine upload`, whose own parser adds what its variables and .pypirc say."""
         self._secrets = {urlsplit(it.partition("=")[2]).password for it in (*arguments, f"={index_url}") if "://" in it}
         Settings.register_argparse_arguments(parser := argparse.ArgumentParser())
         with self._errors("choose the repository"):
             self._settings = Settings.from_argparse(parser.parse_args([*arguments, "--disable-progress-bar"]))
+        # Its warnings repeat what becomes an error, or advise flags of its own.
+        logging.getLogger("twine").setLevel(logging.CRITICAL)
+        self._is_new = is_new
         self._url = str(self._settings.repository_config["repository"])
         self._secrets |= {self._settings.auth.input.password, self._settings.repository_config.get("password")}
         base = self._url.rstrip("/") + "/"
@@ -65,21 +72,35 @@ class Repository:
         return user or "", password or ""
 
     def _links(self, project: str) -> list[unearth.Link]:
-        url = f"{self._index}{project}/"
+        if (response := self._page(f"{self._index}{project}/")) is None:
+            # A mistyped address would look the same, and a file that is there might then be overwritten.
+            if not self._is_new and self._page(self._index) is None:
+                raise SettingsError(
+                    f"there is no index at {utils.sanitize_url(self._index)}, so nothing shows what the repository has",
+                    hint="give its --index-url; or --new-project, if that has no front page and lacks this project",
+                )
+            return []
+        kind = response.headers.get("Content-Type", "")
+        page = collector.IndexPage(unearth.Link(response.url), response.content, response.encoding, kind)
+        if "json" not in kind:
+            return list(collector.parse_html_page(page))
+        if not isinstance(document := response.json(), dict) or "files" not in document:
+            raise ValueError("its answer is not that of a simple index")
+        return list(collector.parse_json_response(page))
+
+    def _page(self, url: str) -> requests.Response | None:
         for _ in range(_MOST_REDIRECTS):
             response = self._get(url, allow_redirects=False)
+            if response.status_code == requests.codes.not_found:
+                return None
             if not response.is_redirect:
-                break
+                response.raise_for_status()
+                return response
             url = urljoin(url, response.headers["Location"])
             # pypiserver and others send whoever asks for an unknown project on to PyPI, whose files are not theirs.
             if urlsplit(url).hostname != urlsplit(self._index).hostname:
-                return []
-        if response.status_code == requests.codes.not_found:
-            return []
-        response.raise_for_status()
-        kind = response.headers.get("Content-Type", "")
-        page = collector.IndexPage(unearth.Link(url), response.content, response.encoding, kind)
-        return list((collector.parse_json_response if "json" in kind else collector.parse_html_page)(page))
+                return None
+        raise requests.TooManyRedirects("it redirects without end")
 
     def _get(self, url: str, *, allow_redirects: bool) -> requests.Response:
         def ask(credentials: tuple[str, str] | None) -> requests.Response:
@@ -105,28 +126,25 @@ class Repository:
 
     @contextmanager
     def _errors(self, action: str) -> Iterator[None]:
-        error: TruewheelError
         try:
             yield
-            return
         except requests.HTTPError as caught:
             response = cast(requests.Response, caught.response)
-            status = response.status_code
-            hints = {
-                401: "give credentials as for twine: TWINE_USERNAME and TWINE_PASSWORD, .pypirc or the keyring",
-                403: "check the credentials, and that they may write this project",
-                409: "it has the file already, which its index does not show; give the right --index-url",
-            }
-            message = f"cannot {action}: the server answers {status} {response.reason}"
-            error = (MachineError if status >= 500 else JobError)(message, hint=hints.get(status, ""))
+            message = f"cannot {action}: the server answers {response.status_code} {self._hidden(response.reason)}"
+            words = re.sub(r"(?s)<head.*</head>|<[^>]*>", " ", self._hidden(response.text)).split()
+            excerpt = html.unescape(" ".join(words))[:_LONGEST_ANSWER]
+            kind = MachineError if response.status_code >= 500 else JobError
+            raise kind(message, excerpt=excerpt, hint=_HINTS.get(response.status_code, "")) from None
         except requests.RequestException as caught:
-            error = MachineError(f"cannot {action}", excerpt=str(caught), hint="check the address and the network")
+            hint = "check the address and the network"
+            raise MachineError(f"cannot {action}", excerpt=self._hidden(str(caught)), hint=hint) from None
         except (exceptions.TwineException, ValueError) as caught:
-            error = SettingsError(f"cannot {action}: {caught}")
+            raise SettingsError(f"cannot {action}: {self._hidden(str(caught))}") from None
         except EOFError:
-            error = SettingsError(
-                f"cannot {action}: there are no credentials", hint="set TWINE_USERNAME and TWINE_PASSWORD"
-            )
+            raise SettingsError(f"cannot {action}: there are no credentials", hint=_HINTS[401]) from None
+
+    def _hidden(self, text: str) -> str:
+        """A server or a library may repeat a password."""
         for secret in (form for it in self._secrets if it for form in (it, unquote(it))):
-            error.message, error.excerpt = error.message.replace(secret, "***"), error.excerpt.replace(secret, "***")
-        raise error from None
+            text = re.sub(rf"(?<![A-Za-z]){re.escape(secret)}(?![A-Za-z])", "***", text)
+        return text

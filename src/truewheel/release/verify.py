@@ -56,7 +56,9 @@ def _problems(folder: Path, manifest: Manifest) -> Iterator[str]:
             yield f"{name}: it was changed, for it does not have its SHA-256"
         else:
             whole.add(name)
-    for name in sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if not path.is_dir()):
+    for name in sorted(
+        str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_symlink() or not path.is_dir()
+    ):
         if name not in (*hashes, SUMS) and not name.endswith(_TOLERATED):
             yield f"{name}: it is no part of the release"
 

@@ -1,11 +1,12 @@
 """Finding, in all that a failed step printed, the lines that matter and the setting that would help."""
 
 import re
+import shutil
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
-from truewheel.errors import JobError, TruewheelError
+from truewheel.errors import MAKE_ROOM, JobError, MachineError, TruewheelError
 from truewheel.guest.protocol import Compile
 from truewheel.plan.jobs import Job
 from truewheel.results import Failure
@@ -16,6 +17,11 @@ from truewheel.text import clean
 
 _MOST_LINES = 20
 _LONGEST_LINE = 400
+_LEAST_FREE = 1 << 20
+_NO_MEMORY = re.compile(
+    r"killed by signal 9|Killed signal terminated|\d Killed |exited with status 137|\bMemoryError\b|std::bad_alloc"
+    r"|out of memory allocating|virtual memory exhausted|Cannot allocate memory"
+)
 _COMPILER_ERROR = re.compile(r"\b(fatal )?error: |\bError: |undefined reference|cannot find|multiple definition")
 _COMPILER_CONTEXT = re.compile(r"In file included from|\s+from \S+:\d+|\S+: In |\S+: At |\s+inlined from")
 # Where a tool's own account of the cause begins, the most telling first.
@@ -42,6 +48,14 @@ _COMMAND_STEPS = {"repair": "repair-wheel-command", "test": "test-command"} | {
 }
 
 
+def full_disk(error: TruewheelError, step: str, output: str, store: Path) -> MachineError | None:
+    """Programs say so in many ways, or not at all. A test may say so on purpose."""
+    said = step != "test" and re.search("No space left on device|Disk quota exceeded", output)
+    if isinstance(error, JobError) and (said or shutil.disk_usage(store).free < _LEAST_FREE):
+        return MachineError(f"the disk that holds the store, {store}, is full: No space left on device", hint=MAKE_ROOM)
+    return None
+
+
 def diagnose(
     error: TruewheelError, step: str, output: str, compiles: Sequence[Compile], job: Job, snapshot: Snapshot
 ) -> Failure:
@@ -58,6 +72,8 @@ def diagnose(
     else:
         lines = _sanitizer_lines(output) or _test_lines(output) or _cause_lines(output) or _last_lines(output)
     excerpt = "\n".join(line[:_LONGEST_LINE] for line in lines[:_MOST_LINES])
+    if not error.hint and _NO_MEMORY.search(f"{error.message}\n{excerpt}"):
+        return replace(failure, excerpt=excerpt, hint="it seems to have run out of memory; try fewer --jobs")
     return replace(failure, excerpt=excerpt, hint=error.hint or _hint(step, output, excerpt, job, snapshot))
 
 

@@ -4,6 +4,7 @@ import subprocess
 from pathlib import Path
 
 from truewheel.errors import MachineError
+from truewheel.processes import run_process
 from truewheel.sandbox.interface import HOSTNAME, Call, Root, Tree
 from truewheel.sandbox.skeleton import TOP_LINKS
 
@@ -21,10 +22,12 @@ class Bubblewrap:
         done = subprocess.run(probe, env={}, capture_output=True, text=True)
         if done.returncode:
             raise MachineError(
-                f"bubblewrap cannot make a sandbox on this machine: {done.stderr.strip()}",
-                hint="start a Docker engine, or allow user namespaces "
-                "(on Ubuntu: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0)",
+                "bubblewrap cannot make a sandbox, most likely because user namespaces are forbidden here",
+                excerpt=done.stderr.strip(),
+                hint="start a Docker engine, or allow them: sudo sysctl user.max_user_namespaces=15000 or, on Ubuntu, "
+                "sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0",
             )
+        self.description = done.stdout.strip()
 
     def prepare(self, root: Root) -> None:
         pass
@@ -37,22 +40,4 @@ class Bubblewrap:
         for tree in (Tree(call.root.skeleton / "usr", "/usr"), *call.root.parts, *call.trees):
             command += ["--bind" if tree.writable else "--ro-bind", str(tree.path), tree.at]
         command += ["--remount-ro", "/", "--chdir", "/", *call.argv]
-
-        # In a session of its own, so that Ctrl-C reaches truewheel alone, which then ends it in good order.
-        with subprocess.Popen(
-            command,
-            env={},
-            stdin=subprocess.DEVNULL if call.stdin is None else call.stdin,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            bufsize=0,
-            start_new_session=True,
-        ) as process:
-            assert process.stdout
-            try:
-                with call.observer.stopping(process.kill):
-                    while chunk := process.stdout.read(1 << 16):
-                        call.output(chunk)
-                    return process.wait()
-            finally:
-                process.kill()
+        return run_process(command, call.observer, call.output, env={}, stdin=call.stdin)

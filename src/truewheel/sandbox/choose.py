@@ -1,8 +1,7 @@
 """Choosing a sandbox for this machine."""
 
-import platform
-
 from truewheel.errors import MachineError, SettingsError
+from truewheel.host import require_host
 from truewheel.locks import toolchains
 from truewheel.sandbox.bwrap import Bubblewrap
 from truewheel.sandbox.interface import Sandbox
@@ -12,8 +11,7 @@ from truewheel.targets import BUILD_MACHINE
 
 
 def open_sandbox(choice: str, store: Store, *, offline: bool, gpus: str = "") -> Sandbox:
-    if (platform.system(), platform.machine()) != ("Linux", BUILD_MACHINE.name):
-        raise MachineError(f"truewheel builds on x86-64 Linux, and this is {platform.machine()} {platform.system()}")
+    require_host(BUILD_MACHINE.name)
     if gpus and choice == "bwrap":
         raise SettingsError("--gpus needs the Docker sandbox")
     if choice != "bwrap":

@@ -5,24 +5,27 @@ import os
 import re
 import socket
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from itertools import takewhile
 from typing import Any
 
 import docker
 import requests
+import urllib3
 from docker.errors import APIError, DockerException, ImageNotFound
 from docker.types import DeviceRequest, LogConfig, Mount
 
 from truewheel.errors import MachineError
 from truewheel.sandbox import image
 from truewheel.sandbox.interface import HOSTNAME, Call, Root, Tree
-from truewheel.sandbox.volumes import carried
+from truewheel.sandbox.volumes import OWNER_LABEL, STORE_LABEL, carried, labels
 from truewheel.store.disk import Store
 
-_ENGINE_ERRORS = (DockerException, requests.RequestException)
+_ENGINE_ERRORS = (DockerException, requests.RequestException, urllib3.exceptions.HTTPError, ConnectionError)
 _LONGEST_WAIT = 1800
+# The engine would let a container run on after its client was killed. Its input ends then, and this ends the rest.
+_LIFELINE = '{ cat >/dev/null; kill -KILL -1; } <&0 >/dev/null 2>&1 & "$@" </dev/null; exit'
 
 
 class Docker:
@@ -36,6 +39,8 @@ class Docker:
             self._api = docker.from_env(timeout=10, max_pool_size=64).api
             info = self._api.info()
         except _ENGINE_ERRORS as error:
+            if "paramiko" in str(error):
+                raise MachineError("an ssh:// engine needs paramiko", hint="pip install 'docker[ssh]'") from None
             denied = "Permission denied" in str(error)
             raise MachineError(
                 "the Docker engine refuses this user" if denied else "no Docker engine answers",
@@ -48,6 +53,31 @@ class Docker:
         # A rootless engine's root is the calling user.
         rootless = "name=rootless" in (info.get("SecurityOptions") or [])
         self.user = (0, 0) if rootless else (os.getuid(), os.getgid())
+        self.description = f"Docker {info.get('ServerVersion')}{', rootless' * rootless}, on {info.get('Driver')}"
+        with _engine_errors():
+            self._remove_abandoned()
+
+    def _remove_abandoned(self) -> None:
+        """The containers of runs on this store that were killed."""
+        for container in self._api.containers(all=True, filters={"label": f"{STORE_LABEL}={self._store.top}"}):
+            if (owner := container["Labels"].get(OWNER_LABEL)) and not self._store.is_live(owner):
+                with suppress(APIError):
+                    self._api.remove_container(container["Id"], v=True, force=True)
+
+    def remove_images(self, entries: Collection[str], *, dry_run: bool) -> int:
+        """Those that hold any of these entries of the store, unless they were given a name. Returns how many."""
+        count = 0
+        with _engine_errors():
+            for found in self._api.images(filters={"label": image.LAYERS_LABEL}):
+                tags = found.get("RepoTags") or []
+                is_named = not all(re.fullmatch(r"truewheel:[0-9a-f]{24}|<none>:<none>", tag) for tag in tags)
+                if not is_named and any(name in entries for name in found["Labels"][image.LAYERS_LABEL].split()):
+                    # The engine refuses while a container uses it.
+                    with suppress(APIError):
+                        if not dry_run:
+                            self._api.remove_image(found["Id"])
+                        count += 1
+        return count
 
     def prepare(self, root: Root) -> None:
         name = image.image_name(root)
@@ -96,7 +126,7 @@ class Docker:
         with self._store.scratch() as scratch:
             try:
                 archive = image.archive(root, image.image_name(root), present, scratch, self._store.observer)
-                events = list(self._api.load_image(archive))
+                events = self._store.observer.wait_for(lambda: list(self._api.load_image(archive)))
             except APIError as error:
                 return str(error.explanation)
         return next((str(event["error"]) for event in events if "error" in event), "")
@@ -109,7 +139,7 @@ class Docker:
                     return self._run(call, _binds([*call.root.parts * self._mounts_parts, *call.trees]))
                 except APIError as error:
                     # Each call has folders with new, random names, so such an engine always lacks one.
-                    if "bind source path does not exist" not in str(error.explanation):
+                    if not re.search("bind source path does not exist|[Mm]ounts denied", str(error.explanation)):
                         raise
                 self.sees_our_files = False
                 self._store.observer.note("the Docker engine cannot see this machine's files, so they are copied")
@@ -117,17 +147,26 @@ class Docker:
                 return self._run(call, mounts)
 
     def _run(self, call: Call, mounts: list[Mount]) -> int:
-        container = self._create(call, mounts)
         try:
-            stream = self._api.attach(container, stream=True)
-            if call.stdin is not None:
-                connection = self._api.attach_socket(container, {"stdin": 1, "stream": 1})
-                threading.Thread(target=_feed, args=(call.stdin, connection), daemon=True).start()
-            self._api.start(container)
-            with call.observer.stopping(lambda: self._kill(container)):
-                for chunk in stream:
-                    call.output(chunk)
-                return int(self._api.wait(container)["StatusCode"])
+            container = self._create(call, mounts)
+        except ImageNotFound:
+            # Someone has pruned it since.
+            self._ready.discard(image.image_name(call.root))
+            self.prepare(call.root)
+            container = self._create(call, mounts)
+        try:
+            # The engine removes no container whose output waits to be read.
+            with (
+                closing(self._api.attach(container, stream=True)) as stream,
+                closing(self._api.attach_socket(container, {"stdin": 1, "stream": 1})) as connection,
+            ):
+                if call.stdin is not None:
+                    threading.Thread(target=_feed, args=(call.stdin, connection), daemon=True).start()
+                self._api.start(container)
+                with call.observer.stopping(lambda: self._kill(container)):
+                    for chunk in stream:
+                        call.output(chunk)
+                    return int(self._api.wait(container)["StatusCode"])
         finally:
             with suppress(*_ENGINE_ERRORS):
                 self._api.remove_container(container, force=True)
@@ -153,12 +192,12 @@ class Docker:
         )
         created = self._api.create_container(
             image.image_name(call.root),
-            list(call.argv),
+            [*(["/bin/sh", "-c", _LIFELINE, "sh"] if call.stdin is None else []), *call.argv],
             hostname=HOSTNAME,
             user=f"{self.user[0]}:{self.user[1]}",
-            stdin_open=call.stdin is not None,
+            stdin_open=True,
             host_config=host,
-            labels={"truewheel.store": str(self._store.top)},
+            labels=labels(self._store),
             use_config_proxy=False,
         )
         return str(created["Id"])
@@ -199,4 +238,5 @@ def _engine_errors() -> Iterator[None]:
         hint = "--gpus needs a GPU on the engine's machine, and its vendor's container toolkit" if no_gpu else ""
         raise MachineError(f"the Docker engine refused: {error.explanation}", hint=hint) from None
     except _ENGINE_ERRORS as error:
-        raise MachineError("the Docker engine stopped answering", excerpt=str(error)) from None
+        hint = "start it again, or use --sandbox bwrap"
+        raise MachineError("the Docker engine stopped answering", excerpt=str(error), hint=hint) from None

@@ -48,6 +48,7 @@ class Call:
 
 class Sandbox(Protocol):
     name: str
+    description: str
 
     @property
     def user(self) -> tuple[int, int]:

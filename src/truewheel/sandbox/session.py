@@ -15,6 +15,7 @@ import msgspec
 
 from truewheel.errors import Interrupted, JobError
 from truewheel.guest import paths, protocol
+from truewheel.limits import MOST_OUTPUT
 from truewheel.observer import Observer, Scope
 from truewheel.sandbox.interface import HOSTNAME, Call, Root, Sandbox, Tree
 
@@ -61,12 +62,14 @@ class Session:
         observer: Observer,
         timeout: int = 0,
         gpus: str = "",
+        memory_limit: int = 0,
     ) -> None:
         """`timeout` is for all its calls together, so that downloads do not count. `gpus` is for the tests."""
         self.scene: Scene | None = None
         self._timeout = timeout
         self._seconds_used = 0.0
         self._gpus = gpus
+        self._memory_limit = memory_limit
         self.name = name
         self.sandbox = sandbox
         self.observer = observer
@@ -121,22 +124,25 @@ class Session:
             lasting = tuple(tree for tree in trees if tree.at not in (paths.CALL, "/etc"))
             environment = (request.variables, request.assignments, request.library_folders)
             self.scene = Scene(place, lasting, request.project, *environment)
-        # The shell stays, as process 1, to reap orphans.
-        script = f"cd {paths.GUEST_PARENT} && {place.python} -Es -X utf8 -m guest {type(request).__name__}; status=$?"
+        limit = self._memory_limit if isinstance(request, protocol.Build | protocol.Test) else 0
+        guest = f"{place.python} -Es -X utf8 -m guest {type(request).__name__} {limit}"
+        script = f"cd {paths.GUEST_PARENT} && {guest}; status=$?"
         if self.sandbox.user[0] == 0:
             # Under a rootless engine, the caller could not delete what root has given away.
             written = " ".join(tree.at for tree in trees if tree.writable and tree.at != paths.COMPILER_CACHE)
             script += f"; find {written} ! -uid 0 -exec chown -h 0:0 {{}} +"
         gpus = self._gpus if isinstance(request, protocol.Test | protocol.Interact) else ""
         with self.on_the_clock() as observer:
+            # The shell stays, to reap orphans.
             argv, receive = ["/bin/sh", "-c", f"{script}; exit $status"], output or self.receive
             status = self.sandbox.run(Call(place.root, [*place.trees, *trees], argv, receive, observer, gpus, stdin))
 
         if status:
-            hint = "the machine may have run out of memory; try fewer --jobs" if status == 137 else ""
-            raise JobError(f"the sandbox ended with status {status}", hint=hint)
+            raise JobError(
+                f"the sandbox {'was killed by signal 9' if status == 137 else f'ended with status {status}'}"
+            )
         try:
-            content = output_path(private[paths.CALL], protocol.REPLY_FILE).read_bytes()
+            content = report_path(private[paths.CALL], protocol.REPLY_FILE).read_bytes()
             reply = msgspec.json.decode(content, type=protocol.Reply)
         except (FileNotFoundError, msgspec.DecodeError) as error:
             raise JobError(f"the sandbox left no readable reply: {error}") from None
@@ -167,6 +173,9 @@ class Session:
 
     def receive(self, chunk: bytes) -> None:
         self._log.write(chunk)
+        if self._log.tell() > MOST_OUTPUT:
+            message = f"it was stopped after printing {MOST_OUTPUT >> 20} MiB of output, which is the limit"
+            raise JobError(message, hint="something may be printing in a loop; the end of the log shows what")
         # A step's line may arrive in two pieces.
         text = self._last_line + chunk
         for match in _STEP.finditer(text):
@@ -183,6 +192,15 @@ def output_path(tree: Path, name: str) -> Path:
     path = tree / name
     if os.path.realpath(path) != str(path) or (path.exists() and not (path.is_file() or path.is_dir())):
         raise JobError(f"the sandbox left {name} as a link or a special file")
+    if path.exists() and path.stat().st_size > protocol.MOST_BYTES:
+        raise JobError(f"the sandbox left {name} larger than {protocol.MOST_BYTES >> 30} GiB, which is the limit")
+    return path
+
+
+def report_path(tree: Path, name: str) -> Path:
+    """The same, for a file that the host reads whole."""
+    if (path := output_path(tree, name)).exists() and path.stat().st_size > MOST_OUTPUT:
+        raise JobError(f"the sandbox left {name} larger than {MOST_OUTPUT >> 20} MiB, which is the limit")
     return path
 
 

@@ -16,6 +16,13 @@ from truewheel.guest import paths
 from truewheel.sandbox.interface import Tree
 from truewheel.store.disk import Store
 
+STORE_LABEL, OWNER_LABEL = "truewheel.store", "truewheel.run"
+
+
+def labels(store: Store) -> dict[str, str]:
+    """By these, a later run knows the containers of one that was killed."""
+    return {STORE_LABEL: str(store.top), OWNER_LABEL: store.owner}
+
 
 @contextmanager
 def carried(
@@ -23,9 +30,7 @@ def carried(
 ) -> Iterator[list[Mount]]:
     """Yields volumes that hold the trees. They belong to a container that never starts, and go when it goes."""
     places = {f"/carried/{number}": tree for number, tree in enumerate(trees)}
-    holder = api.create_container(
-        image, ["/bin/true"], volumes=list(places), labels={"truewheel.store": str(store.top)}
-    )
+    holder = api.create_container(image, ["/bin/true"], volumes=list(places), labels=labels(store))
     try:
         with store.scratch() as scratch:
             _pack(places, user, scratch / "in.tar")

@@ -148,11 +148,11 @@ def _label(value: str) -> tuple[str, ...]:
 
 
 def _seconds(value: str | int) -> int:
-    if not (match := re.fullmatch(r"(\d+(?:\.\d+)?) *([smh]?)", str(value).strip())):
+    if not (match := re.fullmatch(r"(\d+(?:\.\d+)?) *([smhd]?)", str(value).strip())):
         raise SettingsError(
             f"'{value}' is not a length of time", hint='give seconds, or the like of "90s", "20m", "2h"'
         )
-    return math.ceil(float(match[1]) * {"m": 60, "h": 3600}.get(match[2], 1))
+    return math.ceil(float(match[1]) * {"m": 60, "h": 3600, "d": 86400}.get(match[2], 1))
 
 
 def _among(value: _Words, valid: Iterable[str], name_of: Callable[[str], str] = str) -> tuple[str, ...]:

@@ -89,6 +89,7 @@ class Settings:
     after_test: str = _setting(kinds.COMMAND, "Runs after the tests, in their environment and in `{project}`.", "")
     nox_sessions: tuple[str, ...] = _setting(kinds.SESSIONS, "Run last, in that environment; they install nothing.")
     timeout: int = _setting(kinds.DURATION, "How long a job may spend in the sandbox. `0` is no limit.", 0)
+    memory_limit: int = _setting(kinds.SIZE, "How much memory a job's processes may hold together. `0` is no limit.", 0)
 
 
 KEYS: dict[str, Key] = {item.name.replace("_", "-"): item.metadata["key"] for item in fields(Settings)}

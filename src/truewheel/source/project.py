@@ -1,6 +1,9 @@
 """A project as the host sees it: a folder, and the data in its files."""
 
 import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -73,6 +76,28 @@ def open_project(source: Path, scratch: Path) -> Project:
         archive=archive,
         pyproject=pyproject,
     )
+
+
+@contextmanager
+def peek_at(source: Path) -> Iterator[Project]:
+    """For a command that needs no store. An sdist's files last as long as the block."""
+    with tempfile.TemporaryDirectory() as scratch:
+        yield open_project(source, Path(scratch))
+
+
+def peek_at_any(source: Path | None) -> AbstractContextManager[Project | None]:
+    """Without a `source`, the current folder if that is a project."""
+    return peek_at(source or Path()) if source or is_project(Path()) else nullcontext()
+
+
+@contextmanager
+def settings_roots(source: Path) -> Iterator[list[Path]]:
+    """The folders that may hold `ci/` and `release/`: the source, which need not be a project, then its git root."""
+    if source.is_dir():
+        yield [root for root in (source, git.find_root(source.resolve())) if root]
+    else:
+        with peek_at(source) as project:
+            yield [project.folder]
 
 
 def _inside(path: Path, tree: Path) -> Path | None:

@@ -5,9 +5,10 @@ import lzma
 import tarfile
 import zipfile
 import zlib
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from truewheel.errors import SettingsError
+from truewheel.limits import check_members
 
 _DAMAGE = (
     *(tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, lzma.LZMAError, zlib.error, EOFError),
@@ -34,8 +35,8 @@ def unpack(archive: Path, folder: Path) -> Path:
 
 def _unzip(archive: Path, folder: Path) -> None:
     with zipfile.ZipFile(archive) as zipped:
+        check_members(archive.name, ((member.filename, member.file_size) for member in zipped.infolist()))
         for member in zipped.infolist():
-            _check_name(archive, member.filename)
             path = Path(zipped.extract(member, folder))
             # zipfile drops modes, and builds run scripts such as `configure`.
             if member.external_attr >> 16 & 0o100:
@@ -44,19 +45,14 @@ def _unzip(archive: Path, folder: Path) -> None:
 
 def _untar(archive: Path, folder: Path) -> None:
     with tarfile.open(archive) as tar:
-        tar.extractall(folder, filter=lambda member, path: _filter(archive, member, path))
+        check_members(archive.name, ((member.name, member.size) for member in tar))
+        tar.extractall(folder, filter=_filter)
         # The checksum is at the very end, which tarfile stops short of.
         while tar.fileobj.read(1 << 20):
             pass
 
 
-def _check_name(archive: Path, name: str) -> None:
-    if name.startswith("/") or ".." in PurePosixPath(name).parts:
-        raise SettingsError(f"{archive.name} is refused: its member '{name}' would land outside its folder")
-
-
-def _filter(archive: Path, member: tarfile.TarInfo, folder: str) -> tarfile.TarInfo | None:
-    _check_name(archive, member.name)
+def _filter(member: tarfile.TarInfo, folder: str) -> tarfile.TarInfo | None:
     try:
         return tarfile.data_filter(member, folder)
     except (tarfile.AbsoluteLinkError, tarfile.LinkOutsideDestinationError):

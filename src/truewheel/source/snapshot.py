@@ -9,6 +9,7 @@ from pathlib import Path
 
 from truewheel.guest import paths
 from truewheel.guest.protocol import EPOCH
+from truewheel.limits import Tally
 from truewheel.observer import Observer
 from truewheel.source import git, stale
 from truewheel.source.project import Project
@@ -85,6 +86,7 @@ class _Selection:
         self._sources: set[Path] = set()
         self._ignored: set[Path] = set()
         self._submodules: set[Path] = set()
+        self._tally = Tally(str(project.archive or project.tree))
         self.paths: list[Path] = []
         self.left_out: dict[Path, str] = {}
         self.repositories: dict[Path, git.Listing] = {}
@@ -125,6 +127,7 @@ class _Selection:
                 self.left_out[path] = reason
                 continue
             self.paths.append(path)
+            self._tally.add(path.name, path.lstat().st_size)
             if is_folder:
                 if path in self._submodules and git.find_root(path) == path:
                     self._ask_git(path, is_repository=True)

@@ -24,7 +24,7 @@ from truewheel.store.prefixes import ensure_prefix
 from truewheel.targets import BUILD_GLIBC, Target
 
 # Raise it with any change to what the guest's `install` leaves.
-_ENVIRONMENT_REVISION = 3
+_ENVIRONMENT_REVISION = 4
 _SYSTEM = f"sysroot-{BUILD_GLIBC}"
 
 

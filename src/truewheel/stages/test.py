@@ -17,7 +17,7 @@ from truewheel.plan import commands, parts, sanitizers, tags
 from truewheel.plan.jobs import Job
 from truewheel.results import Check, TestCase
 from truewheel.sandbox.interface import Tree
-from truewheel.sandbox.session import Place, Session, output_path
+from truewheel.sandbox.session import Place, Session, output_path, report_path
 from truewheel.source.snapshot import Snapshot
 from truewheel.targets import BUILD_GLIBC, GLIBCS
 
@@ -85,7 +85,7 @@ def _read_cases(folder: Path) -> list[TestCase]:
     cases = []
     for name in sorted(path.name for path in folder.glob("*.xml")):
         try:
-            report = ElementTree.parse(output_path(folder, name))
+            report = ElementTree.parse(report_path(folder, name))
         except ElementTree.ParseError:
             # pytest crashed while writing it, which the command's status reports.
             continue
@@ -102,7 +102,7 @@ def _read_timings(folder: Path) -> list[tuple[str, str, float, float]]:
     timings = []
     for name in sorted(path.name for path in folder.glob("*.json")):
         with suppress(msgspec.DecodeError):
-            content = output_path(folder, name).read_bytes()
+            content = report_path(folder, name).read_bytes()
             timings += msgspec.json.decode(content, type=list[tuple[str, str, float, float]])
     return timings
 

@@ -1,21 +1,26 @@
 """Solving and installing conda-forge packages with py-rattler."""
 
 import asyncio
+import json
 import os
 import re
-from collections.abc import Coroutine
+import time
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Final, TypeVar
 
 import rattler
 from rattler import exceptions
 
-from truewheel.errors import Interrupted, LockError, MachineError, SettingsError, TruewheelError
+from truewheel.errors import MAKE_ROOM, Interrupted, LockError, MachineError, SettingsError, TruewheelError
+from truewheel.files import remove_tree, sha256_of
 from truewheel.locks.model import CondaPin, PartLock, Spec
 from truewheel.observer import Observer
+from truewheel.store import network
 from truewheel.store.disk import Store
 
-_CHANNEL = "conda-forge"
+_CHANNEL: Final = "conda-forge"
 _NETWORK_HINT = "check the network, or name a mirror in TRUEWHEEL_CONDA_MIRROR"
 _T = TypeVar("_T")
 
@@ -28,19 +33,20 @@ def solve(name: str, spec: Spec, store: Store) -> tuple[CondaPin, ...]:
     ]
     try:
         wanted = [rattler.MatchSpec(package) for package in spec.packages]
-        gateway = rattler.Gateway(store.folder("conda-index"), client=_client())
+        gateway = rattler.Gateway(index := store.folder("conda-index"), client=_client())
         platforms = [rattler.Subdir(spec.platform), rattler.Subdir("noarch")]
         # One at a time: the index of a mirror without shards takes hundreds of megabytes.
         with store.lock("conda"):
             solving = rattler.solve([_channel(_CHANNEL)], wanted, gateway, platforms, virtual_packages=virtual)
-            records = _wait(solving, store.observer)
+            # It reports no progress, and is silent while it thinks.
+            records = _wait(solving, store.observer, lambda: _bytes_below(index), 4 * network.seconds_of_silence())
     except exceptions.InvalidMatchSpecError as error:
         raise SettingsError(f"'{name}' holds something that is not a conda package: {error}") from None
     except exceptions.SolverError as error:
         hint = "conda-forge's names have no -dev or -devel, and often no lib: libyaml-devel is yaml"
         message = f"conda-forge cannot satisfy '{name}' for glibc {spec.glibc}: {', '.join(spec.packages)}"
         raise SettingsError(message, excerpt=str(error).strip(), hint=hint) from None
-    except (exceptions.GatewayError, exceptions.FetchRepoDataError) as error:
+    except (exceptions.GatewayError, exceptions.FetchRepoDataError, TimeoutError) as error:
         raise MachineError("cannot read conda-forge's index", excerpt=_redact(error), hint=_NETWORK_HINT) from None
 
     pins = []
@@ -54,13 +60,14 @@ def solve(name: str, spec: Spec, store: Store) -> tuple[CondaPin, ...]:
 
 def install(lock: PartLock, folder: Path, prefix: str, store: Store) -> None:
     """Into `folder`, with paths rewritten for `prefix`. No package's scripts run."""
-    progress = _Progress(lock, store.observer)  # type: ignore[abstract]  # the other events have defaults
-    try:
-        with store.lock("conda"):
+    with store.lock("conda"):
+        _clear_damaged(lock, cache := store.folder("conda-packages"))
+        for attempt in range(1, network.ATTEMPTS + 1):
+            progress = _Progress(lock, store.observer)  # type: ignore[abstract]  # the other events have defaults
             installing = rattler.install(
                 [_record(pin) for pin in lock.packages],
                 folder,
-                cache_dir=store.folder("conda-packages"),
+                cache_dir=cache,
                 platform=rattler.Subdir(lock.spec.platform),
                 execute_link_scripts=False,
                 client=_client(),
@@ -69,11 +76,44 @@ def install(lock: PartLock, folder: Path, prefix: str, store: Store) -> None:
                 reporter=progress,
                 alternative_target_prefix=prefix,
             )
-            _wait(installing, store.observer)
-    except exceptions.InstallerError as error:
-        raise _install_error(lock, _redact(error)) from None
-    finally:
-        progress.end()
+            try:
+                _wait(installing, store.observer, progress.sign_of_life, network.seconds_of_silence())
+                return
+            except (exceptions.InstallerError, TimeoutError) as error:
+                # rattler tries again itself until an answer has begun, but not after that, and never notices silence.
+                if attempt == network.ATTEMPTS or not re.search("timed out|response body", str(error)):
+                    raise _install_error(lock, _redact(error)) from None
+            finally:
+                progress.end()
+                for partial in filter(Path.is_dir, cache.glob(".*")):
+                    remove_tree(partial)
+
+
+def probe(observer: Observer) -> str:
+    import requests
+
+    address, timeout = f"{_channel(_CHANNEL).base_url}noarch/repodata.json", network.seconds_of_silence()
+    try:
+        observer.wait_for(lambda: requests.get(address, timeout=timeout, stream=True)).raise_for_status()
+    except requests.RequestException as error:
+        raise MachineError("conda-forge cannot be reached", excerpt=_redact(error), hint=_NETWORK_HINT) from None
+    return "it answers"
+
+
+def _clear_damaged(lock: PartLock, cache: Path) -> None:
+    """rattler trusts its cache, whose files are also those of installed parts."""
+    for package in (cache / "-".join(pin.name_version_build) for pin in lock.packages):
+        with suppress(OSError, ValueError, KeyError):
+            files = json.loads((package / "info/paths.json").read_bytes())["paths"]
+            if all(sha256_of(package / it["_path"]) == it["sha256"] for it in files if it["path_type"] == "hardlink"):
+                continue
+        remove_tree(package)
+
+
+def _bytes_below(folder: Path) -> int:
+    with suppress(FileNotFoundError):
+        return sum(path.stat().st_size for path in folder.rglob("*"))
+    return -1
 
 
 def _install_error(lock: PartLock, text: str) -> TruewheelError:
@@ -83,7 +123,8 @@ def _install_error(lock: PartLock, text: str) -> TruewheelError:
         return LockError(
             f"{file} does not have the SHA-256 that the lock of '{lock.name}' gives", excerpt=text, hint=hint
         )
-    return MachineError(f"cannot install {file} for '{lock.name}'", excerpt=text, hint=_NETWORK_HINT)
+    hint = MAKE_ROOM if re.search("No space left|quota exceeded", text) else _NETWORK_HINT
+    return MachineError(f"cannot install {file} for '{lock.name}'", excerpt=text, hint=hint)
 
 
 def _channel(name: str) -> rattler.Channel:
@@ -96,11 +137,11 @@ def _channel(name: str) -> rattler.Channel:
 
 
 def _client() -> rattler.Client:
-    return rattler.Client([rattler.networking.RetryMiddleware(3)], timeout=600)
+    return rattler.Client([rattler.networking.RetryMiddleware(network.ATTEMPTS - 1)])
 
 
 def _redact(error: Exception) -> str:
-    return re.sub(r"://[^/@\s]+@", "://***@", str(error)).strip()
+    return network.redact(str(error))
 
 
 def _record(pin: CondaPin) -> rattler.RepoDataRecord:
@@ -112,11 +153,19 @@ def _record(pin: CondaPin) -> rattler.RepoDataRecord:
     return rattler.RepoDataRecord(package, pin.file, f"{base}{pin.platform}/{pin.file}", base)
 
 
-def _wait(work: Coroutine[Any, Any, _T], observer: Observer) -> _T:
+def _wait(work: Coroutine[Any, Any, _T], observer: Observer, sign_of_life: Callable[[], object], patience: int) -> _T:
+    """rattler's own timeout is for a whole download, which would punish a slow line."""
+
     async def until_cancelled() -> _T:
         task, loop = asyncio.ensure_future(work), asyncio.get_running_loop()
         with observer.stopping(lambda: loop.call_soon_threadsafe(task.cancel)):
-            return await task
+            last, since = sign_of_life(), loop.time()
+            while (await asyncio.wait([task], timeout=0.5))[1]:
+                if last != (last := sign_of_life()):
+                    since = loop.time()
+                elif loop.time() - since > patience:
+                    raise TimeoutError(f"the server sent nothing for {patience} s, so the request timed out")
+            return task.result()
 
     try:
         return asyncio.run(until_cancelled())
@@ -133,11 +182,16 @@ class _Progress(rattler.InstallerReporter):
         self._names = [pin.name_version_build[0] for pin in lock.packages]
         self._sizes = [pin.size for pin in lock.packages]
         self._done = [0] * len(self._sizes)
+        self._fetching: set[int] = set()
+
+    def sign_of_life(self) -> object:
+        return (sum(self._done), len(self._fetching)) if self._fetching else time.monotonic()
 
     def on_populate_cache_start(self, operation: int, package_name: str) -> int:
         return self._names.index(package_name)
 
     def on_download_start(self, cache_entry: int) -> int:
+        self._fetching.add(cache_entry)
         return cache_entry
 
     def on_download_progress(self, download_idx: int, progress: int, total: int | None) -> None:
@@ -146,6 +200,7 @@ class _Progress(rattler.InstallerReporter):
         self._observer.transfer(self._label, min(sum(self._done), sum(self._sizes) - 1), sum(self._sizes))
 
     def on_populate_cache_complete(self, cache_entry: int) -> None:
+        self._fetching.discard(cache_entry)
         self.on_download_progress(cache_entry, self._sizes[cache_entry], None)
 
     def end(self) -> None:

@@ -1,58 +1,138 @@
-"""The store's folders. An entry is complete or absent, so that the store is always safe to delete or to share."""
+"""The store's folders. An entry is complete or absent, so that the store is always safe to delete or to share.
 
+A run holds a lock on its folder of `scratch`, whose name begins with the time, and marks each entry as it takes it.
+So a folder without a lock is a killed run's, and an entry whose mark is older than every run is not in use.
+"""
+
+import fcntl
 import os
 import tempfile
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
 
+from truewheel.errors import MachineError, explained
+from truewheel.files import remove_tree
 from truewheel.observer import Observer
+from truewheel.store import seals
 
 FORMAT = "v1"
+_DAY = 24 * 3600
 
 
 class Store:
     def __init__(self, observer: Observer, top: Path | None = None) -> None:
         self.observer = observer
-        self.top = top or Path(os.environ.get("TRUEWHEEL_CACHE") or platformdirs.user_cache_dir("truewheel"))
-        self.top = self.top.expanduser().resolve()
+        named = os.environ.get("TRUEWHEEL_CACHE") or platformdirs.user_cache_dir("truewheel")
+        self.top = top or Path(named).expanduser().resolve()
+        # The name of this run's outermost scratch folder.
+        self.owner = ""
+        self._whole: set[Path] = set()
 
     def path(self, kind: str, name: str = "") -> Path:
         return self.top / FORMAT / kind / name
 
     def folder(self, kind: str, name: str = "") -> Path:
-        path = self.path(kind, name)
-        path.mkdir(parents=True, exist_ok=True)
-        return path
+        """One that is filled piece by piece, such as a compiler cache."""
+        self.mark(kind, name)
+        return self._made(kind, name)
 
-    def ensure(self, kind: str, name: str, fill: Callable[[Path], None]) -> Path:
-        """The entry's folder. Whichever thread or process first misses it has `fill` write it, and others wait."""
-        entry = self.path(kind, name)
-        if not entry.exists():
+    def mark(self, kind: str, name: str = "") -> Path:
+        """Keeps `prune` from the entry for as long as this run lasts."""
+        with self.guard(fcntl.LOCK_SH):
+            (mark := self._made("used") / f"{kind}-{name}").touch()
+            os.utime(mark, ns=(now := time.time_ns(), now))
+        return self.path(kind, name)
+
+    def last_use(self, kind: str, name: str) -> int:
+        """In nanoseconds."""
+        mark = self.path("used", f"{kind}-{name}")
+        return (mark if mark.exists() else self.path(kind, name)).lstat().st_mtime_ns
+
+    def ensure(
+        self, kind: str, name: str, fill: Callable[[Path], None], check: Callable[[Path], str] | None = None
+    ) -> Path:
+        """The entry's folder. Whichever thread or process first misses it has `fill` write it, and others wait.
+
+        A damaged entry counts as missing. `check` says what is wrong with one; without it, the entry is sealed.
+        """
+        entry, seal = self.path(kind, name), self.path("seals", f"{kind}-{name}")
+        if entry in self._whole:
+            return entry
+        self.mark(kind, name)
+
+        def damage() -> str:
+            return "missing" if not entry.exists() else check(entry) if check else seals.find_damage(seal, entry)
+
+        if damage():
             with self.lock(f"{kind}-{name}"):
-                if not entry.exists():
+                if problem := damage():
+                    if entry.exists() and (check or seal.exists()):
+                        self.observer.note(f"{entry} is damaged ({problem}), so it is made again")
+                    self.remove(entry)
                     with self.scratch() as scratch:
                         (partial := scratch / "entry").mkdir()
                         fill(partial)
-                        partial.rename(self.folder(kind) / name)
+                        if not check:
+                            seals.write_seal(seal, partial)
+                        partial.rename(self._made(kind) / name)
+        self._whole.add(entry)
         return entry
 
     def remove(self, entry: Path) -> None:
-        with self.scratch() as scratch, suppress(FileNotFoundError):
-            entry.rename(scratch / "removed")
+        self._whole.discard(entry)
+        if entry.exists():
+            with self.scratch() as scratch, suppress(FileNotFoundError):
+                entry.rename(scratch / "removed")
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
-        with tempfile.TemporaryDirectory(dir=self.folder("scratch"), ignore_cleanup_errors=True) as folder:
-            yield Path(folder)
+        is_outermost = not self.owner
+        if is_outermost:
+            self.sweep()
+        with ExitStack() as stack:
+            with self.guard(fcntl.LOCK_SH):
+                folder = Path(tempfile.mkdtemp(prefix=f"{time.time_ns()}-", dir=self._made("scratch")))
+                stack.enter_context(_flock(folder, fcntl.LOCK_SH))
+            self.owner = self.owner or folder.name
+            try:
+                yield folder
+            finally:
+                self.owner = "" if is_outermost else self.owner
+                remove_tree(folder)
+
+    def is_live(self, owner: str) -> bool:
+        """Whether the run that made this scratch folder still runs."""
+        try:
+            with _flock(folder := self.path("scratch", owner), fcntl.LOCK_EX | fcntl.LOCK_NB):
+                # Older versions of truewheel take no lock.
+                return not start_of(owner) and time.time() - folder.stat().st_mtime < _DAY
+        except FileNotFoundError:
+            return False
+        except (BlockingIOError, PermissionError):
+            return True
+
+    def sweep(self) -> None:
+        """Clear away what killed runs have left."""
+        with self.guard(fcntl.LOCK_EX):
+            abandoned = [path for path in self._made("scratch").iterdir() if not self.is_live(path.name)]
+        for path in abandoned:
+            remove_tree(path)
+
+    @contextmanager
+    def guard(self, how: int) -> Iterator[None]:
+        """Shared while something is claimed, and exclusive while someone looks at the claims. It is held briefly."""
+        with _flock(self._made("locks"), how):
+            yield
 
     @contextmanager
     def lock(self, name: str) -> Iterator[None]:
         import filelock
 
-        lock = filelock.FileLock(self.folder("locks") / name)
+        lock = filelock.FileLock(self._made("locks") / name)
         while True:
             self.observer.check()
             try:
@@ -64,3 +144,27 @@ class Store:
             yield
         finally:
             lock.release()
+
+    def _made(self, kind: str, name: str = "") -> Path:
+        try:
+            (path := self.path(kind, name)).mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            hint = explained(error).hint or "name a folder that you can write to in TRUEWHEEL_CACHE"
+            raise MachineError(f"cannot write to the store, {self.top}: {error.strerror}", hint=hint) from None
+        return path
+
+
+def start_of(owner: str) -> int:
+    """In nanoseconds; 0 if its name does not say."""
+    return int(start) if (start := owner.partition("-")[0]).isdigit() else 0
+
+
+@contextmanager
+def _flock(folder: Path, how: int) -> Iterator[None]:
+    """filelock has no shared locks, and locks no folder."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, how)
+        yield
+    finally:
+        os.close(descriptor)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from truewheel.errors import LockError, MachineError
+from truewheel.files import sha256_of
 from truewheel.locks.model import PythonPin
 from truewheel.store.disk import Store
 
@@ -46,7 +47,11 @@ class Downloads:
                     hint="the lock was altered, or the index sent other bytes; nothing of them was installed",
                 )
 
-        return self._store.ensure("downloads", pin.sha256, fill) / "file"
+        def check(entry: Path) -> str:
+            is_whole = (entry / "file").is_file() and sha256_of(entry / "file") == pin.sha256
+            return "" if is_whole else f"it is not {pin.file}"
+
+        return self._store.ensure("downloads", pin.sha256, fill, check) / "file"
 
     def _find(self, pin: PythonPin) -> "unearth.Link":
         links = [package.link for package in self.index.files(pin.name) if package.link.filename == pin.file]

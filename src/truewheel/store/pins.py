@@ -7,7 +7,7 @@ from typing import NoReturn, TypeVar
 
 import msgspec
 
-from truewheel.errors import LockError, MachineError
+from truewheel.errors import LockError, MachineError, SettingsError
 from truewheel.files import digest
 from truewheel.locks import toolchains
 from truewheel.locks.model import (
@@ -44,7 +44,7 @@ class Pins:
     def __init__(self, store: Store, lock: ProjectLock | None, *, locked: bool, offline: bool, refresh: bool) -> None:
         self._store = store
         self.lock = lock
-        self.locked = locked
+        self._locked = locked
         self._offline = offline
         self._refresh = refresh
         # Then a gap in the lock is no news.
@@ -62,11 +62,11 @@ class Pins:
     def remembered(self, python: str) -> tuple[list[Resolution], list[PartLock]]:
         """All that the store would answer for this Python without resolving anything."""
         resolutions, packages = [], []
-        for path in [] if self._refresh or self.locked else self._store.folder("resolutions").glob("*.toml"):
-            if path.name.startswith("packages-"):
-                packages.append(read_record(path, PartLock))
-            elif path.name.startswith(f"{python}-"):
-                resolutions.append(read_record(path, Resolution))
+        for path in [] if self._refresh or self._locked else self._store.path("resolutions").glob("*.toml"):
+            if path.name.startswith("packages-") and (part := _recall(path, PartLock)):
+                packages.append(part)
+            elif path.name.startswith(f"{python}-") and (entry := _recall(path, Resolution)):
+                resolutions.append(entry)
         return resolutions, packages
 
     def remember(self, answers: Answers) -> None:
@@ -80,7 +80,7 @@ class Pins:
                 write_record(self._memory(python, record.key), record, "truewheel")
 
     def _memory(self, python: str, key: str) -> Path:
-        return self._store.folder("resolutions") / f"{python or 'packages'}-{key}.toml"
+        return self._store.mark("resolutions", f"{python or 'packages'}-{key}.toml")
 
     def what_changed(self, earlier: Answers) -> str:
         """What would be answered otherwise now, if anything. It resolves nothing."""
@@ -152,8 +152,8 @@ class Pins:
         with self._store.lock(f"resolutions-{key}"):
             if key in used:
                 return used[key]
-            if path.exists() and not self._refresh:
-                used[key] = read_record(path, kind)
+            if not self._refresh and (recalled := _recall(path, kind)):
+                used[key] = recalled
             elif self._offline:
                 raise MachineError(f"the store has never resolved {what}", hint="run once without --offline")
             else:
@@ -163,10 +163,19 @@ class Pins:
 
     def _missing(self, what: str) -> None:
         problem = f"truewheel.lock is stale: it does not pin {what}"
-        if self.locked:
+        if self._locked:
             raise LockError(problem, hint="run `truewheel lock`, with the same --config and --python")
         if self.lock and not self.is_relocking:
             self._store.observer.note(f"{problem}; run `truewheel lock`")
+
+
+def _recall(path: Path, kind: type[_R]) -> _R | None:
+    """Nothing, if it is missing or damaged. A file that was cut short may still be valid TOML."""
+    try:
+        record = read_record(path, kind)
+    except SettingsError:
+        return None
+    return record if record.key in path.name and (isinstance(record, Resolution) or record.packages) else None
 
 
 class _NotKnown(Exception):

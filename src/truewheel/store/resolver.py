@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import subprocess
 import sys
 import zipfile
 from collections.abc import Callable
@@ -17,13 +16,20 @@ from packaging.version import Version
 from truewheel.errors import JobError, MachineError
 from truewheel.locks.model import PythonPin, Wanted
 from truewheel.plan import tags
+from truewheel.processes import run_process
 from truewheel.pythons import parse_python
+from truewheel.store import network
 from truewheel.store.disk import Store
 from truewheel.store.downloads import Downloads
+from truewheel.store.index import HINT
 from truewheel.targets import GLIBCS
 
+_CHOSEN = "chosen.txt"
 _NEEDS_WHEELS = re.compile(r"Wheels are required for `([^`]+)`")
-_UNREACHABLE = re.compile(r"Failed to fetch|error sending request|could not be queried")
+_UNREACHABLE = re.compile(
+    r"Failed to fetch|error sending request|Failed to download|"
+    r"[Rr]equest failed|timed out|returned a 403|could not be queried"
+)
 
 
 class Resolver:
@@ -49,12 +55,11 @@ class Resolver:
     ) -> tuple[PythonPin, ...]:
         """uv can be told any version, but learns of a free-threaded ABI only from an `interpreter` that has it."""
         while True:
-            done = self._run_uv(python_version, interpreter)
-            if done.returncode:
-                if not [name for name in _NEEDS_WHEELS.findall(done.stderr) if self._offer_sdists(name)]:
-                    raise self._error(done.stderr)
+            if complaint := self._run_uv(python_version, interpreter):
+                if not [name for name in _NEEDS_WHEELS.findall(complaint) if self._offer_sdists(name)]:
+                    raise self._error(complaint)
                 continue
-            lines = (line.partition("==") for line in done.stdout.split())
+            lines = (line.partition("==") for line in (self._scratch / _CHOSEN).read_text().split())
             chosen = [(canonicalize_name(name), Version(version)) for name, _, version in lines]
             if not (unbuilt := [release for release in chosen if release in self._stand_ins]):
                 with ThreadPoolExecutor(4) as pool:
@@ -65,14 +70,18 @@ class Resolver:
                 self._built[release] = self._downloads.pin(release[0], link)
                 shutil.copy(build(self._built[release]), self._wheels)
 
-    def _run_uv(self, python_version: str, interpreter: Path | None) -> subprocess.CompletedProcess[str]:
+    def _run_uv(self, python_version: str, interpreter: Path | None) -> str:
+        """Returns its complaint, if it has one."""
         wanted, index = self._wanted, self._downloads.index
         inputs = {"requirements": wanted.requirements, "constraints": wanted.constraints, "excludes": [wanted.provided]}
+        # uv would prefer the versions in it.
+        (self._scratch / _CHOSEN).unlink(missing_ok=True)
         for name, lines in inputs.items():
             (self._scratch / f"{name}.txt").write_text("\n".join(lines))
         argv = [
             *(uv.find_uv_bin(), "pip", "compile", "requirements.txt", "--no-build", "--no-config"),
-            *("--constraints=constraints.txt", "--excludes=excludes.txt", f"--find-links={self._wheels}"),
+            *("--constraints=constraints.txt", "--excludes=excludes.txt", f"--find-links={self._wheels.name}"),
+            f"--output-file={_CHOSEN}",
             *("--no-header", "--no-annotate", "--no-progress", "--color=never", "--no-python-downloads"),
             f"--python={interpreter or sys.executable}",
             f"--python-version={python_version}",
@@ -82,26 +91,15 @@ class Resolver:
             *["--prerelease=allow"] * wanted.prereleases,
             *index.uv_arguments(),
         ]
-        with (
-            subprocess.Popen(
-                argv,
-                cwd=self._scratch,
-                env=index.uv_variables(),
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                text=True,
-            ) as process,
-            self._store.observer.stopping(process.kill),
-        ):
-            output, errors = process.communicate()
-        return subprocess.CompletedProcess(argv, process.returncode, output, errors)
+        said = bytearray()
+        status = run_process(argv, self._store.observer, said.extend, env=index.uv_variables(), cwd=self._scratch)
+        return (said.decode(errors="replace") or f"uv exited with status {status}") if status else ""
 
     def _error(self, output: str) -> Exception:
-        lines = [line for line in output.strip().splitlines() if not line.startswith("warning:")]
+        lines = [line for line in network.redact(output).splitlines() if not line.startswith("warning:")]
         message = f"cannot resolve {', '.join(self._wanted.requirements)} for Python {self._python}"
         if _UNREACHABLE.search(output):
-            hint = "check the network, and uv's or pip's index variables"
-            return MachineError(message, excerpt="\n".join(lines), hint=hint)
+            return MachineError(message, excerpt="\n".join(lines), hint=HINT)
         return JobError(message, excerpt="\n".join(lines))
 
     def _rank(self, file: str) -> tuple[int, ...]:

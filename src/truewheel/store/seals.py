@@ -1,0 +1,69 @@
+"""Telling whether an entry of the store still is what it was when it was made.
+
+A seal lists each file's content and its inode's time of change, which no program can set. Only a file whose time has
+moved is read again.
+"""
+
+import os
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from truewheel.files import replacing, sha256_of
+
+_VERSION = 1
+
+
+class _Seal(msgspec.Struct):
+    version: int
+    files: dict[bytes, tuple[int, int, bytes]]
+
+
+def write_seal(seal: Path, entry: Path) -> None:
+    _write(seal, {name: (it.st_ctime_ns, it.st_size, _content(entry, name, it)) for name, it in _walk(entry)})
+
+
+def find_damage(seal: Path, entry: Path) -> str:
+    """What is wrong with the entry, if anything."""
+    try:
+        sealed = msgspec.msgpack.decode(seal.read_bytes(), type=_Seal).files
+    except (FileNotFoundError, msgspec.DecodeError):
+        return "nothing says what it should hold"
+    found, touched = dict(_walk(entry)), False
+    for name in sorted(sealed.keys() ^ found.keys()):
+        return f"{os.fsdecode(name)} {'is missing' if name in sealed else 'was added'}"
+    for name, now in found.items():
+        time, size, content = sealed[name]
+        if (time, size) != (now.st_ctime_ns, now.st_size):
+            if content != _content(entry, name, now):
+                return f"{os.fsdecode(name)} was changed"
+            sealed[name], touched = (now.st_ctime_ns, now.st_size, content), True
+    if touched:
+        _write(seal, sealed)
+    return ""
+
+
+def _write(seal: Path, files: dict[bytes, tuple[int, int, bytes]]) -> None:
+    with replacing(seal) as partial:
+        partial.write_bytes(msgspec.msgpack.encode(_Seal(_VERSION, files)))
+
+
+def _walk(entry: Path) -> Iterator[tuple[bytes, os.stat_result]]:
+    top = os.fsencode(entry)
+    folders = [top]
+    while folders:
+        with os.scandir(folders.pop()) as items:
+            for item in items:
+                if item.is_dir(follow_symlinks=False):
+                    folders.append(item.path)
+                else:
+                    yield item.path[len(top) + 1 :], item.stat(follow_symlinks=False)
+
+
+def _content(entry: Path, name: bytes, status: os.stat_result) -> bytes:
+    path = entry / os.fsdecode(name)
+    if stat.S_ISLNK(status.st_mode):
+        return b"link " + os.fsencode(path.readlink())
+    return stat.filemode(status.st_mode)[:4].encode() + (bytes.fromhex(sha256_of(path)) if path.is_file() else b"")

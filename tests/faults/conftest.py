@@ -1,0 +1,126 @@
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import docker
+import pytest
+from filelock import FileLock
+
+from support import machine
+from support.command import TRUEWHEEL, Outcome
+from support.processes import is_running, wait_until
+from support.project import Project
+from support.servers import EngineProxy, Mirror, serving
+
+
+@pytest.fixture(scope="session")
+def _seed(tmp_path_factory, worker_id):
+    """A store that has built the sample once, for all workers to copy."""
+    top = tmp_path_factory.getbasetemp()
+    top = (top if worker_id == "master" else top.parent) / "seed"
+    with FileLock(f"{top}.lock"):
+        if not (top / "out").exists():
+            assert Project(top / "sample", top / "out").build(env={"TRUEWHEEL_CACHE": top / "store"}).wheel
+    return top / "store"
+
+
+class Site:
+    """A project with a store of its own, and what must hold after any fault."""
+
+    def __init__(self, project, store):
+        self.project, self.store, self.sandbox = project, store, machine.quickest_sandbox()
+        self.env = {"TRUEWHEEL_CACHE": store}
+        # An argument by which the test finds its own processes.
+        self.word = f"1000.{int.from_bytes(os.urandom(4))}"
+        self._started = []
+
+    def entries(self, pattern):
+        return sorted((self.store / "v1").glob(pattern))
+
+    def forget(self, *patterns):
+        for path in (path for pattern in patterns for path in self.entries(pattern)):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+    def start(self, *flags, env=None, prefix=(), **options):
+        argv = [*prefix, *TRUEWHEEL, *self.project.arguments(*flags, sandbox=self.sandbox, **options)]
+        variables = os.environ | {name: str(value) for name, value in (self.env | (env or {})).items()}
+        self._started.append(
+            subprocess.Popen(argv, env=variables, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+        )
+        return self._started[-1]
+
+    def finish(self, process):
+        output = process.communicate(timeout=300)[0]
+        return Outcome(process.returncode, output, self.project.out)
+
+    def build(self, *flags, **options):
+        return self.finish(self.start(*flags, **options))
+
+    def wait(self, process, condition):
+        wait_until(lambda: condition() or process.poll() is not None)
+        assert process.poll() is None, self.finish(process).output
+
+    def assert_recovers(self, env=None):
+        """Nothing runs and nothing is half written; the sample, without its settings, builds and leaves no litter."""
+        wait_until(lambda: not is_running(self.word), seconds=20)
+        assert not list(self.project.out.rglob("*.whl"))
+        self.project = Project(self.project.folder, self.project.out)
+        assert self.build(env=env).evaluate() == 7
+        assert not list(self.project.out.rglob("*.partial"))
+        assert not self.entries("scratch/*")
+        assert not [path for path in self.entries("conda-packages/.*") if path.is_dir()]
+        if self.sandbox == "docker":
+            assert not docker.from_env().containers.list(all=True, filters={"label": f"truewheel.store={self.store}"})
+
+    def close(self):
+        for process in self._started:
+            process.kill()
+            process.communicate()
+        shutil.rmtree(self.store, ignore_errors=True)
+
+
+@pytest.fixture
+def site(project, tmp_path, _seed):
+    """Its files are links to the seed's, so a test replaces one and never writes into it."""
+    (store := tmp_path / "store/v1").mkdir(parents=True)
+    kinds = [
+        _seed / "v1" / kind for kind in ("prefixes", "environments", "skeletons", "downloads", "resolutions", "seals")
+    ]
+    subprocess.run(["cp", "-al", *kinds, store], check=True)
+    yield (made := Site(project, store.parent))
+    made.close()
+
+
+@pytest.fixture
+def mirror(tmp_path):
+    (tmp_path / "served").mkdir()
+    with serving(Mirror(tmp_path / "served")) as server:
+        yield server
+        server.released.set()
+
+
+@pytest.fixture
+def engine():
+    machine.require_sandbox("docker")
+    # The name of a socket must be short.
+    with tempfile.TemporaryDirectory() as folder, serving(EngineProxy(Path(folder, "socket"))) as proxy:
+        yield proxy
+        proxy.gone.set()
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    """Mounts a file system of this size, and returns its folder."""
+    if os.geteuid():
+        machine.lacks("only root can mount a small disk")
+    (folder := tmp_path / "disk").mkdir()
+
+    def mount(size):
+        again = "remount," * folder.is_mount()
+        subprocess.run(["mount", "-t", "tmpfs", "-o", f"{again}size={size}", "none", folder], check=True)
+        return folder
+
+    yield mount
+    subprocess.run(["umount", "--lazy", folder])

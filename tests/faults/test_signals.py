@@ -1,0 +1,94 @@
+"""Each signal in each phase."""
+
+import os
+import shutil
+import signal
+
+import docker
+import pytest
+
+from support.command import PYTHON
+from support.index import Index
+from support.processes import is_running
+from support.project import module
+
+# SIGTERM takes the same path as SIGINT.
+pytestmark = pytest.mark.parametrize(
+    "number",
+    [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.slow), signal.SIGKILL],
+    ids=lambda number: number.name,
+)
+
+
+def _interrupt(site, process, number, when):
+    site.wait(process, when)
+    process.send_signal(number)
+    stopped = site.finish(process)
+    if number == signal.SIGKILL:
+        assert site.entries("scratch/*")
+    else:
+        assert stopped.status == stopped.run["exit-status"] == 130, stopped.output
+        assert "interrupted" in stopped.output
+        assert "Traceback" not in stopped.output
+        assert not site.entries("scratch/*")
+    site.assert_recovers()
+    return stopped
+
+
+def test_while_a_toolchain_downloads(site, mirror, number):
+    site.forget("prefixes/base-*")
+    mirror.fault, mirror.target = "stall", "coreutils"
+    _interrupt(site, site.start(env={"TRUEWHEEL_CONDA_MIRROR": mirror.url}), number, lambda: mirror.struck)
+
+
+@pytest.mark.slow
+def test_while_a_requirement_downloads(site, mirror, tmp_path, number):
+    index = Index(tmp_path / "index")
+    shutil.copy(index.wheel("helper_of_this_test", "1.0"), mirror.folder)
+    site.project.settings(build_requires=["helper_of_this_test"])
+    assert site.build(env=index.variables).wheel.unlink() is None
+    site.forget("environments/*", "downloads/*")
+    mirror.fault, mirror.target = "stall", ".whl"
+    _interrupt(site, site.start(env={"UV_FIND_LINKS": f"{mirror.url}/links/"}), number, lambda: mirror.struck)
+
+
+@pytest.mark.slow
+def test_while_a_toolchain_is_installed(site, number):
+    site.forget(f"prefixes/python-{PYTHON}-*")
+    _interrupt(site, site.start(), number, lambda: site.entries("scratch/*/entry/lib"))
+
+
+@pytest.mark.slow
+def test_while_an_image_loads(site, engine, number):
+    site.sandbox, engine.hold = (
+        "docker",
+        b"POST /v1.41/images/load".replace(b"1.41", docker.from_env().api.api_version.encode()),
+    )
+    site.project.settings(header_packages=[f"dlpack!=0.{int.from_bytes(os.urandom(3))}"])
+    _interrupt(site, site.start(env=engine.variables), number, engine.holding.is_set)
+
+
+def test_while_a_file_compiles(site, sandbox, number):
+    site.sandbox = sandbox
+    site.project.write("native.c", module(prelude='#include "/tmp/never"'))
+    site.project.settings(before_build="mkfifo /tmp/never", cflags=["-D", f"WORD={site.word}"])
+    site.word = f"WORD={site.word}"
+    _interrupt(site, site.start(), number, lambda: is_running(site.word))
+
+
+@pytest.mark.slow
+def test_while_tests_run_that_ignore_it(site, sandbox, number):
+    site.sandbox = sandbox
+    site.project.settings(test_command=f"trap '' INT TERM; setsid sleep {site.word} & sleep {site.word}")
+    _interrupt(site, site.start(), number, lambda: is_running(site.word))
+
+
+def test_a_job_that_has_not_begun_never_does(site, number):
+    site.project.settings(before_build=f"sleep {site.word}")
+    process = site.start("--jobs=1", f"--python={PYTHON},3.14")
+    site.wait(process, lambda: is_running(site.word))
+    process.send_signal(number)
+    stopped = site.finish(process)
+    assert not site.entries("prefixes/python-3.14-*") or PYTHON == "3.14"
+    if number != signal.SIGKILL:
+        assert [job["outcome"] for job in stopped.run["jobs"]] == ["interrupted", "interrupted"]
