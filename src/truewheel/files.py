@@ -3,10 +3,12 @@
 import fcntl
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 import time
 import tomllib
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from decimal import Decimal
@@ -32,13 +34,18 @@ def read_toml(path: Path, shown_as: str | None = None) -> dict[str, Any]:
         if path.stat().st_size > MOST_TOML:
             raise SettingsError(f"{shown_as or path} is larger than {MOST_TOML >> 20} MiB, which is the limit")
         # Decimal keeps the zero of `python = 3.10`.
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"), parse_float=Decimal)
+        return tomllib.loads(text := path.read_text(encoding="utf-8-sig"), parse_float=Decimal)
     except OSError as error:
         raise SettingsError(f"cannot read {shown_as or path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise SettingsError(f"{shown_as or path} is not UTF-8 text", hint="save it as UTF-8") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise SettingsError(f"{shown_as or path} is not valid TOML: {error}") from None
+        place = re.search(r"line (\d+), column (\d+)", str(error))
+        line, at = (text.split("\n")[int(place[1]) - 1], int(place[2]) - 1) if place else ("", 0)
+        # Such as the quotes and spaces that come with text copied from a web page.
+        odd = "" if line[at : at + 1].isascii() else unicodedata.name(line[at], "strange character").lower()
+        message = f"{shown_as or path} is not valid TOML: {error}"
+        raise SettingsError(message, excerpt=line[:200], hint=odd and f"there is a {odd} there") from None
 
 
 def toml_files(folder: Path, project: Path) -> list[Path]:

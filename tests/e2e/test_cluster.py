@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 from contextlib import ExitStack
+from glob import glob
 
 import pytest
 
@@ -79,7 +80,7 @@ def test_a_cluster_gives_the_local_bytes_stops_when_asked_and_survives_a_worker(
     wait_until(lambda: not is_running(duration), seconds=20)
 
     def busy():
-        return [worker for store, worker in workers.items() if any(store.glob("v1/scratch/*/*/started"))]
+        return [worker for store, worker in workers.items() if glob("v1/scratch/*/*/started", root_dir=store)]
 
     process = _start(project, address, *both)
     wait_until(lambda: busy() or process.poll() is not None)

@@ -72,7 +72,7 @@ def test_a_prebuilt_library_and_a_thin_archive_of_a_hooks_are_listed(project):
     (project.folder / "sample/libgiven.so").write_bytes(project.build().binary.replace(b"PyInit_", b"NoInit_"))
     project.write("native.c", module("helper()", prelude="int helper(void);"))
     project.setup("libraries=['helper']", more="package_data={'sample': ['*.so']}")
-    project.settings(before_build="gcc -c -fPIC helper.c && ar rcT /usr/local/lib/libhelper.a helper.o")
+    project.settings(before_build="cd /usr/local/lib && gcc -c -fPIC /project/helper.c && ar rcT libhelper.a helper.o")
     found = _components(project.build())
     assert (found["libhelper"]["origin"], found["libhelper"]["included"]) == (["hooks"], ["static"])
     assert found["libgiven"]["file"] == ["sample/libgiven.so"]

@@ -2,6 +2,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+from glob import glob
 from pathlib import Path
 
 import docker
@@ -37,7 +38,8 @@ class Site:
         self._started = []
 
     def entries(self, pattern):
-        return sorted((self.store / "v1").glob(pattern))
+        """Unlike pathlib's, this glob does not mind a folder that vanishes."""
+        return sorted(self.store / "v1" / name for name in glob(pattern, root_dir=self.store / "v1"))
 
     def forget(self, *patterns):
         for path in (path for pattern in patterns for path in self.entries(pattern)):

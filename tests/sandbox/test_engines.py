@@ -59,7 +59,7 @@ def _recording_engine(path, created):
                 self.wfile.write(json.dumps(document).encode())
 
         def do_GET(self):
-            self.answer(200, {"ApiVersion": "1.41"})
+            self.answer(200, [] if "/containers/" in self.path else {"ApiVersion": "1.41"})
 
         def do_POST(self):
             created.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))

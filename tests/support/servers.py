@@ -70,6 +70,10 @@ class _MirrorHandler(BaseHTTPRequestHandler):
         if fault == "stall":
             mirror.released.wait()
 
+    def do_HEAD(self):
+        self.send_response(200)
+        self.end_headers()
+
     def log_message(self, *_):
         pass
 

@@ -32,4 +32,4 @@ def test_links_lead_somewhere(page):
         assert (page.parent / file).exists()
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", (page.parent / file).read_text(encoding="utf-8"))
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]

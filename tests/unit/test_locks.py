@@ -126,3 +126,9 @@ def test_a_spec_cannot_delete_outside_its_prefix(glob):
     Path("spec.toml").write_text(f'omit = ["{glob}"]')
     with pytest.raises(LockError, match="omit"):
         model.read_record(Path("spec.toml"), model.Spec)
+
+
+def test_a_lock_that_an_editor_on_windows_has_saved_reads_the_same(project, lock_file):
+    expected = find_lock(project())
+    lock_file.write_bytes(b"\xef\xbb\xbf" + lock_file.read_bytes().replace(b"\n", b"\r\n"))
+    assert find_lock(project()) == expected

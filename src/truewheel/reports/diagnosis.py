@@ -22,7 +22,9 @@ _NO_MEMORY = re.compile(
     r"killed by signal 9|Killed signal terminated|\d Killed |exited with status 137|\bMemoryError\b|std::bad_alloc"
     r"|out of memory allocating|virtual memory exhausted|Cannot allocate memory"
 )
-_COMPILER_ERROR = re.compile(r"\b(fatal )?error: |\bError: |undefined reference|cannot find|multiple definition")
+_COMPILER_ERROR = re.compile(
+    r"\b(fatal )?error: |\bError: |: error |undefined reference|cannot find|multiple definition"
+)
 _COMPILER_CONTEXT = re.compile(r"In file included from|\s+from \S+:\d+|\S+: In |\S+: At |\s+inlined from")
 # Where a tool's own account of the cause begins, the most telling first.
 _CAUSES = [

@@ -167,3 +167,11 @@ def test_merging_environments_changes_nothing_that_a_shell_would_see(old, new):
     both = script(old + new) + script(merge_assignments(old, new))
     in_full, merged = subprocess.check_output(["/bin/sh", "-c", both], env={}).splitlines()
     assert merged == in_full
+
+
+@pytest.mark.parametrize(
+    ("line", "name"), [('cpu =\xa0"avx"', "no-break space"), ("cpu = \u201cavx\u201d", "quotation mark")]
+)
+def test_a_character_from_a_web_page_is_named(cli, line, name):
+    Path("pasted.toml").write_text(f"strip = true\n{line}\n", encoding="utf-8")
+    assert name in cli("configs", "pasted.toml").err
