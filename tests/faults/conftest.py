@@ -45,8 +45,8 @@ class Site:
         for path in (path for pattern in patterns for path in self.entries(pattern)):
             shutil.rmtree(path) if path.is_dir() else path.unlink()
 
-    def start(self, *flags, env=None, prefix=(), **options):
-        argv = [*prefix, *TRUEWHEEL, *self.project.arguments(*flags, sandbox=self.sandbox, **options)]
+    def start(self, *flags, env=None, prefix=(), command="build", **options):
+        argv = [*prefix, *TRUEWHEEL, command, *self.project.arguments(*flags, sandbox=self.sandbox, **options)[1:]]
         variables = os.environ | {name: str(value) for name, value in (self.env | (env or {})).items()}
         self._started.append(
             subprocess.Popen(argv, env=variables, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)

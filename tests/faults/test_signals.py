@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import time
 
 import docker
 import pytest
@@ -92,3 +93,14 @@ def test_a_job_that_has_not_begun_never_does(site, number):
     assert not site.entries("prefixes/python-3.14-*") or PYTHON == "3.14"
     if number != signal.SIGKILL:
         assert [job["outcome"] for job in stopped.run["jobs"]] == ["interrupted", "interrupted"]
+
+
+def test_a_release_that_is_stopped_in_its_second_build_leaves_no_folder(site, number):
+    site.project.settings(before_build=f"[ $(date +%s) -lt {int(time.time()) + 86400} ] || sleep {site.word}")
+    site.project.make_releasable()
+    process = site.start(f"--python={PYTHON}", command="release")
+    site.wait(process, lambda: is_running(site.word))
+    process.send_signal(number)
+    assert site.finish(process).status == (-number if number == signal.SIGKILL else 130)
+    assert not site.project.out.exists()
+    site.assert_recovers()

@@ -17,9 +17,11 @@ def _made(tmp_path_factory, worker_id):
             project = Project(top / "sample", top / "dist")
             project.write("ci/all.toml", f'configs = ["release", "release,avx2"]\npython = "{PYTHON}"')
             project.pyproject["project"]["requires-python"] = ">=3.10"
-            project.settings(test_command="python -c 'import sample; assert sample.answer() == 7'")
+            project.settings(
+                before_build="env", test_command="env; python -c 'import sample; assert sample.answer() == 7'"
+            )
             project.make_releasable()
-            made = project.release("--matrix", "all")
+            made = project.release("--matrix", "all", env={"TWINE_PASSWORD": "a password of the host"})
             assert made.status == 0, made.output
     return top / "dist"
 

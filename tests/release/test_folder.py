@@ -25,7 +25,7 @@ def test_sha256sum_checks_every_other_file(dist):
     assert sorted(["SHA256SUMS", *(line.removesuffix(": OK") for line in checked.splitlines())]) == _files(dist)
 
 
-def test_the_wheels_are_those_that_were_tested_and_the_reports_name_no_path_of_the_machine(dist):
+def test_the_wheels_are_those_that_were_tested_and_the_reports_name_no_path_or_password_of_the_machine(dist):
     jobs = json.loads((dist / ".reports/run.json").read_bytes())["jobs"]
     assert [job["wheel"]["path"].partition("-cp")[0] for job in jobs] == ["sample-2.0", "avx2/sample-2.0+avx2"]
     for job in jobs:
@@ -34,6 +34,7 @@ def test_the_wheels_are_those_that_were_tested_and_the_reports_name_no_path_of_t
         assert "assert sample.answer() == 7" in (dist / job["log"]).read_text()
     for name in _files(dist):
         assert b"one-release" not in (dist / name).read_bytes()
+        assert b"a password of the host" not in (dist / name).read_bytes()
         assert b"/scratch/" not in (dist / name).read_bytes()
 
 

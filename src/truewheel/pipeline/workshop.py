@@ -113,14 +113,19 @@ def open_workshop(
     scratch: Path,
     outputs: Sequence[Path] = (),
 ) -> Workshop:
+    return equip_workshop(options, lock, take_snapshots(project, jobs, store, scratch, outputs), store, scratch)
+
+
+def take_snapshots(
+    project: Project, jobs: Sequence[Job], store: Store, scratch: Path, outputs: Sequence[Path]
+) -> dict[tuple[str, ...], Snapshot]:
     never = [store.top, *outputs]
-    snapshots = {
+    return {
         include: take_snapshot(
             project, scratch / f"source{number}", never=never, include=include, observer=store.observer
         )
         for number, include in enumerate(dict.fromkeys(job.settings.include_ignored for job in jobs))
     }
-    return equip_workshop(options, lock, snapshots, store, scratch)
 
 
 def equip_workshop(

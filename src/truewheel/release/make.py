@@ -19,7 +19,7 @@ from truewheel.pipeline.lock import find_lock, merged_lock
 from truewheel.pipeline.options import Options
 from truewheel.pipeline.run import SYMBOLS, Agenda, recording, run_jobs
 from truewheel.pipeline.sdist import make_sdist, snapshot_of_sdist
-from truewheel.pipeline.workshop import equip_workshop, open_workshop
+from truewheel.pipeline.workshop import Workshop, equip_workshop, take_snapshots
 from truewheel.plan.jobs import Job
 from truewheel.release import checkout, folder, gates, manifest, nightly
 from truewheel.release.policy import Policy
@@ -126,14 +126,20 @@ class _Maker:
         if self.commit:
             release.judge(checkout.shallow_history(self.project, self.agenda.jobs[0].build_needs.requirements), policy)
         lock = find_lock(self.project, required=options.locked)
-        first = self._build(run, self.agenda, options, lock, self.scratch / "first", None)
+        # One copy serves both builds, since the checkout may be edited while they run.
+        outputs = [self.request.out, run.reports]
+        sources = take_snapshots(self.project, self.agenda.jobs, self.store, self.scratch, outputs)
+        workshop = equip_workshop(options, lock, sources, self.store, self.scratch / "first")
+        first = self._build(run, self.agenda, workshop, None)
         sdist = first.files[_SDIST]
         release.judge(gates.check_built(run, sdist, policy), policy)
         run.finish("gates")
 
         self.store.observer.note("building everything again, without caches and at a later date")
-        lock = merged_lock(ProjectLock(VERSION, self.project.name), self.project.name, first.answers)
-        second = self._build_again(lock, sdist)
+        empty = ProjectLock(VERSION, self.project.name)
+        pinned = merged_lock(empty, self.project.name, first.answers).before(lock or empty)
+        options = replace(options, cache=False, refresh=False, locked=False, second_look=True, keeps_failures=False)
+        second = self._build_again(equip_workshop(options, pinned, sources, self.store, self.scratch / "second"), sdist)
         run.finish("second build")
         for name, file in second.files.items():
             if sha256_of(file) != sha256_of(first.files[name]):
@@ -141,16 +147,11 @@ class _Maker:
         release.judge(gates.compare_builds(first.files, second.files), policy)
         for name, more in second.answers.items():
             first.answers[name].add(more)
-        return self._describe(sdist), merged_lock(lock, self.project.name, first.answers)
+        return self._describe(sdist), merged_lock(empty, self.project.name, first.answers)
 
-    def _build(
-        self, run: Run, agenda: Agenda, options: Options, lock: ProjectLock | None, scratch: Path, sdist: Path | None
-    ) -> _Pass:
+    def _build(self, run: Run, agenda: Agenda, workshop: Workshop, sdist: Path | None) -> _Pass:
         """An sdist, and the wheels: from `sdist` if that is given, else from the new one."""
-        done, jobs, out = _Pass(), agenda.jobs, scratch / "out"
-        scratch.mkdir()
-        outputs = [self.request.out, self.release.run.reports]
-        workshop = open_workshop(self.project, self.agenda.jobs, options, lock, self.store, scratch, outputs)
+        done, out = _Pass(), workshop.scratch / "out"
         if self.project.archive:
             out.mkdir()
             done.files[_SDIST] = Path(shutil.copyfile(self.project.archive, out / self.project.archive.name))
@@ -168,14 +169,10 @@ class _Maker:
         if not sdist:
             self.release.judge(self._tag(done.files[_SDIST])[1], self.request.policy)
 
-        source = snapshot_of_sdist(
-            sdist or done.files[_SDIST], jobs[0].package_path, scratch / "of-sdist", workshop.scope
-        )
-        snapshots = {
-            key: replace(source, checkout=it if self.commit else None) for key, it in workshop.snapshots.items()
-        }
-        workshop = equip_workshop(options, lock, snapshots, self.store, scratch / "of-sdist")
-        run_jobs(run, agenda, workshop, Delivery(out, out / SYMBOLS))
+        package = agenda.jobs[0].package_path
+        source = snapshot_of_sdist(sdist or done.files[_SDIST], package, workshop.scratch / "sdist", workshop.scope)
+        sources = {key: replace(source, checkout=it if self.commit else None) for key, it in workshop.snapshots.items()}
+        run_jobs(run, agenda, replace(workshop, snapshots=sources), Delivery(out, out / SYMBOLS))
         self.store.observer.check()
         if run.exit_status:
             raise JobError("there is no release unless every job passes")
@@ -184,15 +181,12 @@ class _Maker:
                 done.files[result.job.name], done.answers[result.job.name] = result.wheel.path, result.answers
         return done
 
-    def _build_again(self, lock: ProjectLock, sdist: Path) -> _Pass:
-        options, run = self.request.options, self.release.run
-        options = replace(options, cache=False, refresh=False, locked=False, second_look=True, keeps_failures=False)
+    def _build_again(self, workshop: Workshop, sdist: Path) -> _Pass:
+        run = self.release.run
         jobs = [replace(it.job, runs_tests=False, may_share_wheel=False, notes=()) for it in run.jobs if it.wheel]
         again = Run(run.source, run.reports / _SECOND)
-        if own := find_lock(self.project):
-            lock = lock.before(own)
         try:
-            return self._build(again, Agenda(jobs), options, lock, self.scratch / "second", sdist)
+            return self._build(again, Agenda(jobs), workshop, sdist)
         finally:
             run.jobs += [
                 replace(it, job=replace(it.job, name=f"{it.job.name}-again")) for it in again.jobs if it.failure
