@@ -98,6 +98,44 @@ def test_two_traces_are_compared_and_a_threshold_fails(built, tmp_path):
     assert "faster (50%)" in truewheel("profile", built.out, "--against", slower, "--fail-above", 0).output
 
 
+def _program_trace(path, *spans):
+    events = [
+        {"name": name, "cat": category, "ph": "X", "pid": 1, "tid": 1, "ts": start, "dur": length}
+        for category, name, start, length in spans
+    ]
+    path.write_text(json.dumps({"version": 1, "cores": 1, "traceEvents": events}))
+    return path
+
+
+def _words(output):
+    return [" ".join(line.split()) for line in output.splitlines() if line.strip("─ ")]
+
+
+def test_a_programs_own_trace_is_added_up_by_category_and_name(tmp_path):
+    spans = ("op", "add", 0, 0.5), ("op", "dot", 1, 3000), ("kernel", "dot", 2, 2900), ("op", "add", 3001, 1.5)
+    assert _words(truewheel("profile", _program_trace(tmp_path / "a.json", *spans)).output) == [
+        "3.00 ms. Spans: 4. Threads: 1.",
+        "Slowest kernel Calls Time Mean",
+        "dot 1 2.90 ms 2.90 ms",
+        "Slowest op Calls Time Mean",
+        "dot 1 3.00 ms 3.00 ms",
+        "add 2 2.00 µs 1.00 µs",
+    ]
+
+
+def test_programs_traces_are_compared_with_each_other_and_not_with_builds(built, tmp_path):
+    before = _program_trace(tmp_path / "a.json", ("op", "dot", 0, 100))
+    now = _program_trace(tmp_path / "b.json", ("op", "dot", 0, 150), ("pass", "fold", 0, 5))
+    compared = truewheel("profile", now, "--against", before, "--fail-above", 49)
+    assert compared.status == 1
+    assert {"dot 100.00 µs 150.00 µs 50.00 µs slower (50%)", "fold 0.00 µs 5.00 µs 5.00 µs slower"} <= set(
+        _words(compared.output)
+    )
+    mixed = truewheel("profile", now, "--against", built.out)
+    assert mixed.status == 2
+    assert "is the trace of a build" in mixed.output
+
+
 @pytest.mark.parametrize(
     ("content", "problem"),
     [

@@ -172,12 +172,14 @@ def test_files_and_pickles_work_with_other_libraries(script, portable):
     assert (done.stdout, done.stderr) == ("ok\n", "")
 
 
-def test_truewheel_reads_a_profile(portable, tmp_path):
+def test_truewheel_summarises_a_profile(portable, tmp_path):
     trace = tmp_path / "trace.json.gz"
-    program = f"import tapegrad as tg\nwith tg.profile({str(trace)!r}): tg.exp(tg.broadcast_to(1.0, (999, 999)))"
+    program = f"import tapegrad as tg\nwith tg.profile({str(trace)!r}): tg.exp(tg.exp(tg.broadcast_to(1.0, (99, 99))))"
     assert _python(portable, "-c", program).returncode == 0
-    shown = truewheel("profile", trace)
-    assert shown.status == 0, shown.output
+    shown = truewheel("profile", trace).output
+    for category in ("kernel", "op"):
+        table = shown.partition(f"Slowest {category}")[2].partition("\n\n")[0]
+        assert re.search(r"(?m)^exp +2 +[\d.]+ [µm]?s +[\d.]+ [µm]?s$", table), shown
 
 
 @pytest.mark.parametrize("cpu", _CPUS)

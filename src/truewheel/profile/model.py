@@ -44,6 +44,15 @@ class Trace(msgspec.Struct, rename="camel"):
     def spans(self, *categories: str) -> list[Event]:
         return [event for event in self.trace_events if event.ph == "X" and event.cat in categories]
 
+    @property
+    def seconds(self) -> float:
+        return max((event.end for event in self.trace_events), default=0) / MICROSECONDS
+
+    @property
+    def is_of_a_build(self) -> bool:
+        """Otherwise a program has traced itself, with categories of its own."""
+        return bool(self.spans("run"))
+
     def process_names(self) -> dict[int, str]:
         return {event.pid: str(event.args.get("name")) for event in self.trace_events if event.name == "process_name"}
 

@@ -46,6 +46,15 @@ class Summary:
         return _totals((file.name, file.seconds) for file in self.files)
 
 
+@dataclass(frozen=True)
+class Tally:
+    """The spans of one category, by name. A span's time includes that of any within it."""
+
+    calls: Counter[str]
+    # The longest first.
+    seconds: dict[str, float]
+
+
 def _totals(items: Iterable[tuple[str, float]]) -> dict[str, float]:
     totals: dict[str, float] = {}
     for name, seconds in items:
@@ -73,7 +82,7 @@ def summarise(trace: Trace) -> Summary:
     path: Counter[tuple[str, str]] = Counter()
     for event in trace.spans("critical"):
         path[event.name, event.args.get("job", "")] += round(event.dur or 0)
-    end = max((event.end for event in trace.trace_events), default=0)
+    end = trace.seconds * MICROSECONDS
     load = [
         (event.ts, event.args.get("cores", 0.0))
         for event in trace.trace_events
@@ -81,7 +90,7 @@ def summarise(trace: Trace) -> Summary:
     ]
     busy = sum((later - moment) * cores for (moment, cores), (later, _) in pairwise([*load, (end, 0.0)]))
     return Summary(
-        seconds=end / MICROSECONDS,
+        seconds=trace.seconds,
         cores=trace.cores,
         busy_cores=busy / (end - load[0][0]) if load and end > load[0][0] else 0.0,
         # The run's own step `jobs` is the sum of the others.
@@ -92,6 +101,15 @@ def summarise(trace: Trace) -> Summary:
         tests=totals(trace.spans("test")),
         files=sorted(files, key=lambda file: -file.seconds),
     )
+
+
+def tally(trace: Trace) -> dict[str, Tally]:
+    """For each category, whatever it means."""
+    categories = sorted({event.cat for event in trace.trace_events if event.ph == "X"})
+    return {
+        category: Tally(Counter(span.name for span in spans), _totals((span.name, span.seconds) for span in spans))
+        for category, spans in ((category, trace.spans(category)) for category in categories)
+    }
 
 
 def changes(now: Mapping[str, float], before: Mapping[str, float]) -> list[tuple[str, float, float]]:
