@@ -99,11 +99,12 @@ def benchmark_overheads(session: nox.Session) -> None:
 
 @nox.session(name="benchmark-runtime", venv_backend="micromamba|mamba|conda", python="3.12")
 def benchmark_runtime(session: nox.Session) -> None:
-    """Time tapegrad beside PyTorch and JAX."""
+    """Time tapegrad beside PyTorch and JAX, and on two devices beside one."""
     session.conda_install("pytorch-cpu", "jax", "numpy", "pip", channel="conda-forge")
     session.install("-e", ".")
     out = Path(session.create_tmp())
-    for stack in ("release", "release,avx2"):
+    for stack in ("release", "release,avx2", "release,avx2,benchmarks/runtime/without-profiler.toml"):
         session.run("truewheel", "build", _RUNTIME, "--config", stack, "--no-test", "--out", out)
-    wheels = [max(folder.glob("*.whl")) for folder in (out / "avx2", out)]
+    wheels = [max(folder.glob("*.whl")) for folder in (out / "avx2", out, out / "avx2.bare")]
+    session.run("python", "benchmarks/runtime/parallel.py", wheels[0])
     session.run("python", "benchmarks/runtime/run.py", *wheels, *session.posargs)

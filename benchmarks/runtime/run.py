@@ -26,6 +26,12 @@ work = workloads.matmul_tapegrad()
 print(min(timeit.repeat(work, number=1, repeat=4)))
 """
 
+TIME_CHAIN = """
+import timeit, workloads
+work = workloads.chain_tapegrad()
+print(min(timeit.repeat(work, number=50, repeat=50)) / 50)
+"""
+
 TRAIN = """
 import os, sys, workloads, tapegrad as tg
 
@@ -91,7 +97,13 @@ def speedup(work: str, seconds: dict[str, float], peer: str, target: float) -> R
     return Row(work, measured, f"{ratio:.2f}x {peer}", f"{target}x", ratio >= target)
 
 
-def speed(site: Path, release_site: Path) -> Iterator[Row]:
+def race_builds(program: str, **sites: Path) -> dict[str, float]:
+    """Two builds of one module cannot share a process, so each gets processes of its own, in turn."""
+    rounds = [{name: float(python(path, "-c", program)) for name, path in sites.items()} for _ in range(9)]
+    return {name: statistics.median(each[name] for each in rounds) for name in sites}
+
+
+def speed(site: Path, release_site: Path, bare_site: Path) -> Iterator[Row]:
     import jax
     import torch
     import workloads as w
@@ -112,10 +124,8 @@ def speed(site: Path, release_site: Path) -> Iterator[Row]:
     yield speedup("MLP gradient, 128 x 784-256-10", large, min(["torch", "jax"], key=large.__getitem__), 1)
     yield speedup("1024^3 matmul", race(tapegrad=w.matmul_tapegrad(), torch=w.matmul_torch()), "torch", 0.95)
 
-    # Two builds of one module cannot share a process.
-    sites = {"tapegrad": site, "release": release_site}
-    rounds = [{name: float(python(path, "-c", TIME_MATMUL)) for name, path in sites.items()} for _ in range(5)]
-    yield speedup("1024^3 matmul", {name: statistics.median(r[name] for r in rounds) for name in sites}, "release", 2)
+    yield speedup("1024^3 matmul", race_builds(TIME_MATMUL, tapegrad=site, release=release_site), "release", 2)
+    yield speedup("200 chained ops, profiler off", race_builds(TIME_CHAIN, tapegrad=site, bare=bare_site), "bare", 0.97)
 
 
 def footprint(site: Path, wheel: Path) -> Iterator[Row]:
@@ -152,6 +162,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("avx2_wheel", type=Path)
     parser.add_argument("release_wheel", type=Path)
+    parser.add_argument("bare_wheel", type=Path, help="the avx2 wheel, built with without-profiler.toml")
     parser.add_argument("--only", choices=["speed", "footprint", "memory"])
     options = parser.parse_args()
 
@@ -160,14 +171,14 @@ def main() -> int:
     os.environ.update(OMP_NUM_THREADS="1", MKL_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", JAX_PLATFORMS="cpu")
 
     with tempfile.TemporaryDirectory() as folder:
-        site, release_site = Path(folder, "avx2"), Path(folder, "release")
-        for wheel, path in [(options.avx2_wheel, site), (options.release_wheel, release_site)]:
+        site, release_site, bare_site = sites = [Path(folder, name) for name in ("avx2", "release", "bare")]
+        for wheel, path in zip([options.avx2_wheel, options.release_wheel, options.bare_wheel], sites, strict=True):
             with zipfile.ZipFile(wheel) as archive:
                 archive.extractall(path)
             print(python(path, "-c", "import tapegrad; print(tapegrad.build_info())"), end="")
         sys.path.insert(0, str(site))
         parts = {
-            "speed": speed(site, release_site),
+            "speed": speed(site, release_site, bare_site),
             "footprint": footprint(site, options.avx2_wheel),
             "memory": memory(site),
         }

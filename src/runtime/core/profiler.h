@@ -27,7 +27,12 @@ struct Profile {
 };
 
 inline constinit std::atomic<bool> profiling = false;
+#ifdef TAPEGRAD_WITHOUT_PROFILER
+// Only for measuring what the flag costs.
+constexpr bool is_profiling() { return false; }
+#else
 inline bool is_profiling() { return profiling.load(std::memory_order_relaxed); }
+#endif
 
 void start_profile();
 Profile stop_profile();
