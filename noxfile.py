@@ -49,8 +49,8 @@ def tests(session: nox.Session) -> None:
     session.run("pytest", "-n", "auto", "--dist", "loadscope", *session.posargs)
 
 
-@nox.session
-def faults(session: nox.Session) -> None:
+@nox.session(name="slow-tests")
+def slow_tests(session: nox.Session) -> None:
     """Run the tests that are too slow for every change."""
     _install(session, "test")
     session.run("pytest", "-n", "auto", "-m", "slow", *session.posargs)

@@ -36,9 +36,9 @@ def cluster(tmp_path_factory):
         start("scheduler", "--port=0")
         workers = {}
         for name in ("first", "second"):
-            # Installed toolchains are borrowed to save time. Nothing of a project is.
+            # Installed tools are borrowed to save time, with the seals that vouch for them. Nothing of a project is.
             (folder / name / "v1").mkdir(parents=True)
-            for kind in ("prefixes", "conda-packages", "locks"):
+            for kind in ("prefixes", "environments", "skeletons", "seals", "conda-packages", "locks"):
                 (folder / name / "v1" / kind).symlink_to(Store(Observer()).folder(kind))
             env = {"TRUEWHEEL_CACHE": str(folder / name)}
             workers[folder / name] = start("worker", "--nthreads=1", "--no-nanny", env=env)

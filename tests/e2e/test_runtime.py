@@ -58,6 +58,7 @@ def test_the_whole_matrix_passes_with_warnings_as_errors(portable):
     assert portable.job["settings"]["config-settings"]["cmake.define.TAPEGRAD_WARNINGS_AS_ERRORS"] == "ON"
 
 
+@pytest.mark.slow
 def test_a_sample_of_the_matrix_passes_on_aarch64_with_neon(tmp_path):
     (config := tmp_path / "sample.toml").write_text(
         """
