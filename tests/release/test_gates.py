@@ -70,6 +70,14 @@ def test_a_wheel_with_another_version_than_its_sdist(project):
     assert "has another name or version" in _tripped(project)
 
 
+def test_a_wheel_that_is_not_for_everybody_needs_a_label(project):
+    project.settings(sanitizers=["undefined"], cpu="avx")
+    project.make_releasable()
+    output = _tripped(project, "--no-test")
+    assert re.search(r"error +metadata .* needs a sanitizer's runtime", output)
+    assert re.search(r"warning +metadata .* needs a processor with avx", output)
+
+
 def test_a_vendored_library_needs_its_licence(project):
     project.write("other.c", "int other(void) { return 7; }")
     project.write("MANIFEST.in", "include other.c")

@@ -168,7 +168,8 @@ def test_labelled_wheels_go_only_to_the_index_chosen_for_them(dist, serve, tmp_p
 def test_a_mistyped_index_is_not_taken_for_an_empty_one_and_a_refusal_gives_the_servers_reason(dist, serve):
     server = serve()
     assert server.publish(dist).status == 0
-    assert "there is no index at" in server.publish(dist, "--index-url", f"{server.url}not/here").refusal(2)
+    for wrong in ("not/here", "simple/sample/", "packages/"):
+        assert "there is no index at" in server.publish(dist, "--index-url", f"{server.url}{wrong}").refusal(2)
     refusal = server.publish(dist, "--index-url", f"{server.url}not/here", "--new-project").refusal(1)
     assert "already exists" in refusal
     assert "run this again" not in refusal

@@ -37,6 +37,13 @@ def test_what_is_not_committed_is_refused(project):
     assert "uncommitted" in _refused(project, "--nightly", "--dry-run")
 
 
+def test_a_store_within_the_checkout_is_no_change(project):
+    project.make_releasable()
+    project.write(".cache/truewheel/v1/locks/any", "")
+    made = project.release("--dry-run", env={"TRUEWHEEL_CACHE": project.folder / ".cache/truewheel"})
+    assert made.status == 0, made.output
+
+
 def test_what_git_status_does_not_see_is_refused(project, tmp_path):
     project.make_releasable()
     project.git("update-index", "--assume-unchanged", "native.c")
@@ -81,16 +88,18 @@ def test_a_folder_that_holds_anything_stays_as_it_is(project, dist):
 
 
 def test_the_sdist_is_the_same_from_any_clone_and_holds_nothing_of_hooks_or_builds(project, tmp_path):
-    project.write("MANIFEST.in", "global-include *.txt")
+    project.write("MANIFEST.in", "global-include *.txt\ngraft wheelhouse")
     project.write(".gitignore", "ignored.txt")
     project.write("ignored.txt", "")
+    project.write("wheelhouse/.gitkeep", "")
     project.settings(before_build="touch hooked.txt")
     project.make_releasable()
     assert truewheel("build", "--sandbox", machine.quickest_sandbox(), cwd=project.folder).status == 0
     assert _manifest(project.release())["tag"] == "v2.0"
     first = (project.out / "sample-2.0.tar.gz").read_bytes()
     with tarfile.open(project.out / "sample-2.0.tar.gz") as sdist:
-        assert not [name for name in sdist.getnames() if "ignored" in name or "hooked" in name or "wheelhouse" in name]
+        assert not [name for name in sdist.getnames() if "ignored" in name or "hooked" in name]
+        assert [name for name in sdist.getnames() if "wheelhouse/" in name] == ["sample-2.0/wheelhouse/.gitkeep"]
         assert {(it.mtime, it.uid, it.uname) for it in sdist} == {(1577836800, 0, "")}
 
     project.git("clone", "-q", ".", tmp_path / "clone")
@@ -111,6 +120,14 @@ def test_a_given_sdist_is_released_as_it_is(project, dist):
     assert (manifest["commit"], manifest["tag"]) == ("", "")
     assert (project.out / manifest["sdist"]).read_bytes() == (dist / "sample-2.0.tar.gz").read_bytes()
     assert "has none" in _refused(project, "--nightly", source=dist / "sample-2.0.tar.gz")
+
+
+@pytest.mark.parametrize("name", ["sample-3.0.tar.gz", "other-2.0.tar.gz", "sample-2.0 (1).tar.gz"])
+def test_a_given_sdist_must_be_named_for_what_it_holds(project, dist, name):
+    renamed = (dist / "sample-2.0.tar.gz").rename(dist / name)
+    made = project.release(source=renamed)
+    assert "fails the gate metadata" in made.refusal(1)
+    assert "name it sample-2.0.tar.gz" in made.output
 
 
 def test_a_policy_at_the_top_names_a_package_below_whose_tests_are_not_in_its_sdist(project, tmp_path):

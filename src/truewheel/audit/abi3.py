@@ -12,7 +12,7 @@ from truewheel.audit.findings import Finding
 def check_stable_abi(wheel: Path, members: Collection[str]) -> Iterator[Finding]:
     # By a path that it cannot take for the name of a package to download.
     argv = [sys.executable, "-P", "-m", "abi3audit", "--report", str(wheel.absolute())]
-    done = subprocess.run(argv, capture_output=True, text=True)
+    done = subprocess.run(argv, capture_output=True, text=True, start_new_session=True)
     if not done.stdout:
         yield Finding("abi3", "", f"abi3audit cannot read the wheel: {' '.join(done.stderr.split())[-200:]}")
         return

@@ -1,6 +1,7 @@
 """The `truewheel` command. Only this package prints or exits."""
 
 import os
+import signal
 import sys
 from contextlib import suppress
 
@@ -72,6 +73,7 @@ def run() -> None:
     """The program. It skips the interpreter's teardown, during which py-rattler's idle threads can crash it."""
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         main()
     except SystemExit as stop:

@@ -26,6 +26,8 @@ class Commit:
     date: str
     tags: list[str]
     all_tags: list[str]
+    # What builds have left in the checkout: it is no part of the commit, so none of the release.
+    leftovers: set[Path]
 
 
 def clean_commit(project: Project, outputs: Collection[Path]) -> Commit:
@@ -37,7 +39,7 @@ def clean_commit(project: Project, outputs: Collection[Path]) -> Commit:
             hint="commit it, or give its sdist as SOURCE",
         )
     flags = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=none")
-    entries = filter(None, git.run(root, "--no-optional-locks", "status", *flags).split("\0"))
+    entries = list(filter(None, git.run(root, "--no-optional-locks", "status", *flags).split("\0")))
     listing = git.list_files(root)
     outputs = [it for it in map(Path.resolve, outputs) if not any(it in path.parents for path in listing.tracked)]
     changes = [it for it in entries if not (it.startswith("??") and _is_output(root / it[3:], root, outputs))]
@@ -54,7 +56,11 @@ def clean_commit(project: Project, outputs: Collection[Path]) -> Commit:
         git.run(root, "for-each-ref", "--format=%(refname:strip=2)", *only, "refs/tags")
         for only in (["--points-at=HEAD"], [])
     )
-    return Commit(commit, f"{datetime.fromtimestamp(int(seconds), UTC):%Y%m%d}", *map(str.split, tags))
+    here, everywhere = map(str.split, tags)
+    date = f"{datetime.fromtimestamp(int(seconds), UTC):%Y%m%d}"
+    committed = {folder for path in listing.tracked for folder in path.parents}
+    untracked = {each for it in entries for each in (root / it[3:], *(root / it[3:]).parents)}
+    return Commit(commit, date, here, everywhere, untracked - committed)
 
 
 def _refuse_unseen(listing: git.Listing, folder: Path) -> None:

@@ -2,18 +2,20 @@
 
 import os
 import re
-import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from packaging.metadata import parse_email
-from packaging.utils import canonicalize_name, parse_wheel_filename
+from packaging.utils import InvalidSdistFilename, canonicalize_name, parse_sdist_filename, parse_wheel_filename
 from packaging.version import InvalidVersion, Version
 
 from truewheel.audit.findings import Finding
 from truewheel.errors import JobError
 from truewheel.files import sha256_of
+from truewheel.observer import Observer
+from truewheel.processes import run_process
 from truewheel.release import archives
 from truewheel.release.difference import differences
 from truewheel.release.licences import check_licences
@@ -29,13 +31,23 @@ def name_and_version(sdist: Path) -> tuple[str, Version]:
         raise JobError(f"{sdist.name} has no PKG-INFO with a name and a valid version") from None
 
 
+def check_file_name(sdist: Path) -> Iterator[Finding]:
+    """Installers take an sdist's project and version from the name of its file."""
+    name, version = name_and_version(sdist)
+    with suppress(InvalidSdistFilename):
+        if parse_sdist_filename(sdist.name) == (name, version):
+            return
+    proper = f"{name.replace('-', '_')}-{version}{'.zip' if sdist.suffix == '.zip' else '.tar.gz'}"
+    yield Finding("metadata", sdist.name, f"it holds {name} {version}, and is not named so", f"name it {proper}")
+
+
 def foreign_cells(names: Sequence[str]) -> Iterator[Finding]:
     for name in names:
         hint = f"""to release without it, set waive = ["cells:{name}"] in the policy"""
         yield Finding("cells", "", f"the cell {name} would be missing: only plain cibuildwheel builds it", hint, name)
 
 
-def check_built(run: Run, sdist: Path, policy: Policy) -> Iterator[Finding]:
+def check_built(run: Run, sdist: Path, policy: Policy, observer: Observer) -> Iterator[Finding]:
     wheels = [result.wheel.path for result in run.jobs if result.wheel]
     for name, outcome in run.outcomes().items():
         if outcome not in ("passed", "not run"):
@@ -44,7 +56,8 @@ def check_built(run: Run, sdist: Path, policy: Policy) -> Iterator[Finding]:
         yield Finding("cells", "", "there is no wheel")
     yield from _untested(run, policy)
     yield from _versions(run, sdist)
-    yield from _twine_check([sdist, *wheels])
+    yield from _unlabelled(run)
+    yield from _twine_check([sdist, *wheels], observer)
     for file in (sdist, *wheels):
         yield from check_licences(file)
         if (size := file.stat().st_size) > policy.max_size:
@@ -75,14 +88,29 @@ def _versions(run: Run, sdist: Path) -> Iterator[Finding]:
             yield Finding("metadata", result.wheel.path.name, message, hint)
 
 
-def _twine_check(files: Sequence[Path]) -> Iterator[Finding]:
+def _unlabelled(run: Run) -> Iterator[Finding]:
+    """Without a label, a wheel is published as the one for everybody."""
+    for result in run.jobs:
+        settings, hint = result.job.settings, "give it a 'label'"
+        if not result.wheel or result.job.label:
+            continue
+        if settings.sanitizers:
+            message = "it needs a sanitizer's runtime to be imported, and is named like a portable wheel"
+            yield Finding("metadata", result.wheel.path.name, message, hint, result.job.name)
+        if settings.cpu != "baseline":
+            message = f"it needs a processor with {settings.cpu}, and is named like a portable wheel"
+            yield Finding("metadata", result.wheel.path.name, message, hint, result.job.name, warning=True)
+
+
+def _twine_check(files: Sequence[Path], observer: Observer) -> Iterator[Finding]:
     """twine stops at a file that it cannot read, so the rest are given to it again."""
     while files:
         argv = [sys.executable, "-P", "-m", "twine", "--no-color", "check", *map(str, files)]
-        done = subprocess.run(
-            argv, env=os.environ | {"COLUMNS": "1000"}, capture_output=True, text=True, errors="replace"
-        )
-        verdicts = re.split(r"(?m)^Checking ", done.stdout)[1:] or [done.stdout + done.stderr]
+        output = bytearray()
+        run_process(argv, observer, output.extend, env=os.environ | {"COLUMNS": "1000"})
+        observer.check()
+        text = output.decode(errors="replace")
+        verdicts = re.split(r"(?m)^Checking ", text)[1:] or [text]
         # It takes the wheels first.
         files = sorted(files, key=lambda file: file.suffix != ".whl")
         for file, verdict in zip(files, verdicts, strict=False):

@@ -73,7 +73,7 @@ def check_source(request: Request, project: Project) -> checkout.Commit | None:
         raise SettingsError("--nightly takes its date from a commit, and an sdist has none")
     if project.archive:
         return None
-    commit = checkout.clean_commit(project, [request.out, request.reports or request.out])
+    commit = checkout.clean_commit(project, [request.out, request.reports or request.out, Store(Observer()).top])
     if isinstance(stated := project.table("project", "version"), str) and not request.is_nightly:
         # The backend refuses an invalid one.
         with suppress(InvalidVersion):
@@ -83,12 +83,13 @@ def check_source(request: Request, project: Project) -> checkout.Commit | None:
 
 def make_release(request: Request, observer: Observer) -> Release:
     store, out = Store(observer), request.out.resolve()
-    with store.scratch() as scratch:
+    name = f"release-{digest(ascii(out))}"
+    with store.lock(name, f"waiting for another release to {request.out}"), store.scratch() as scratch:
         project = open_project(request.options.source, scratch / "sdist")
         commit, agenda = check_source(request, project), request.plan(project)
         out.parent.mkdir(parents=True, exist_ok=True)
         if not request.reports:
-            store.remove(store.path("logs", name := f"release-{digest(ascii(out))}"))
+            store.remove(store.path("logs", name))
         reports = request.reports or store.folder("logs", name)
         with recording(request.options, reports) as run:
             maker = _Maker(request, project, agenda, commit, store, scratch, release := Release(run))
@@ -127,12 +128,12 @@ class _Maker:
             release.judge(checkout.shallow_history(self.project, self.agenda.jobs[0].build_needs.requirements), policy)
         lock = find_lock(self.project, required=options.locked)
         # One copy serves both builds, since the checkout may be edited while they run.
-        outputs = [self.request.out, run.reports]
+        outputs = [self.request.out, run.reports, *(self.commit.leftovers if self.commit else ())]
         sources = take_snapshots(self.project, self.agenda.jobs, self.store, self.scratch, outputs)
         workshop = equip_workshop(options, lock, sources, self.store, self.scratch / "first")
         first = self._build(run, self.agenda, workshop, None)
         sdist = first.files[_SDIST]
-        release.judge(gates.check_built(run, sdist, policy), policy)
+        release.judge(gates.check_built(run, sdist, policy, self.store.observer), policy)
         run.finish("gates")
 
         self.store.observer.note("building everything again, without caches and at a later date")
@@ -167,7 +168,8 @@ class _Maker:
             done.files[_SDIST], done.answers[_SDIST] = made, result.answers
             run.finish("sdist")
         if not sdist:
-            self.release.judge(self._tag(done.files[_SDIST])[1], self.request.policy)
+            found = [*self._tag(done.files[_SDIST])[1], *gates.check_file_name(done.files[_SDIST])]
+            self.release.judge(found, self.request.policy)
 
         package = agenda.jobs[0].package_path
         source = snapshot_of_sdist(sdist or done.files[_SDIST], package, workshop.scratch / "sdist", workshop.scope)

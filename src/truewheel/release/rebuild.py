@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Collection
+from contextlib import ExitStack
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -34,9 +35,12 @@ def rebuild(folder: Path, manifest: Manifest, only: Collection[str], options: Op
         raise JobError(f"{folder / MANIFEST} is damaged: {error}", hint=other_version(manifest)) from None
     lock = read_record(folder / project_lock.FILE, ProjectLock)
     options = replace(options, tests=False, cache=False, locked=True, keeps_failures=False, driver=manifest.driver)
-    store = Store(observer)
-    store.remove(store.path("logs", name := f"rebuild-{digest(ascii(folder.resolve()))}"))
-    with store.scratch() as scratch, recording(options, reports := store.folder("logs", name)) as run:
+    store, name = Store(observer), f"rebuild-{digest(ascii(folder.resolve()))}"
+    with ExitStack() as stack:
+        stack.enter_context(store.lock(name, f"waiting for another rebuild of {folder}"))
+        store.remove(store.path("logs", name))
+        scratch, reports = stack.enter_context(store.scratch()), store.folder("logs", name)
+        run = stack.enter_context(recording(options, reports))
         empty = Store(observer, scratch / "store")
         with empty.scratch() as inner:
             source = snapshot_of_sdist(folder / manifest.sdist, jobs[0].package_path, inner, observer)

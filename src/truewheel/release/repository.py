@@ -27,9 +27,23 @@ _HINTS = {
     401: "give credentials as for twine: TWINE_USERNAME and TWINE_PASSWORD, .pypirc or the keyring",
     403: "check the credentials, and that they may write this project",
 }
+_ARCHIVES = (".whl", ".tar.gz")
 _SECONDS = 60
 _MOST_REDIRECTS = 5
 _LONGEST_ANSWER = 600
+
+
+def _is_json(response: requests.Response) -> bool:
+    return "json" in response.headers.get("Content-Type", "")
+
+
+def _lists_files(response: requests.Response) -> bool:
+    return isinstance(document := response.json(), dict) and "files" in document
+
+
+def _as_page(response: requests.Response) -> collector.IndexPage:
+    kind = response.headers.get("Content-Type", "")
+    return collector.IndexPage(unearth.Link(response.url), response.content, response.encoding, kind)
 
 
 class Repository:
@@ -74,19 +88,24 @@ class Repository:
     def _links(self, project: str) -> list[unearth.Link]:
         if (response := self._page(f"{self._index}{project}/")) is None:
             # A mistyped address would look the same, and a file that is there might then be overwritten.
-            if not self._is_new and self._page(self._index) is None:
+            if not self._is_new and not self._has_front_page():
                 raise SettingsError(
                     f"there is no index at {utils.sanitize_url(self._index)}, so nothing shows what the repository has",
                     hint="give its --index-url; or --new-project, if that has no front page and lacks this project",
                 )
             return []
-        kind = response.headers.get("Content-Type", "")
-        page = collector.IndexPage(unearth.Link(response.url), response.content, response.encoding, kind)
-        if "json" not in kind:
-            return list(collector.parse_html_page(page))
-        if not isinstance(document := response.json(), dict) or "files" not in document:
+        if _is_json(response) and not _lists_files(response):
             raise ValueError("its answer is not that of a simple index")
-        return list(collector.parse_json_response(page))
+        page = _as_page(response)
+        return list(collector.parse_json_response(page) if _is_json(response) else collector.parse_html_page(page))
+
+    def _has_front_page(self) -> bool:
+        """That lists projects. A page that lists files is a project's own, or a folder of downloads."""
+        if (response := self._page(self._index)) is None:
+            return False
+        if _is_json(response):
+            return not _lists_files(response)
+        return not any(link.filename.endswith(_ARCHIVES) for link in collector.parse_html_page(_as_page(response)))
 
     def _page(self, url: str) -> requests.Response | None:
         for _ in range(_MOST_REDIRECTS):

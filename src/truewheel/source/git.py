@@ -2,7 +2,10 @@
 
 import os
 import re
+import shutil
 import subprocess
+import tempfile
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +13,7 @@ from pathlib import Path
 from truewheel.errors import MachineError, SettingsError
 
 _GITLINK = "160000"
+_DAY = 24 * 3600
 # What decides whether a file counts as modified, and nothing else: a checkout's config may hold credentials.
 _COPIED_CONFIG = r"^core\.(autocrlf|eol|filemode|symlinks)$"
 
@@ -24,10 +28,13 @@ def command(*args: str) -> list[str]:
     return ["git", "-c", "core.fsmonitor=false", "-c", "safe.directory=*", "-c", "core.hooksPath=/dev/null", *args]
 
 
-def run(folder: Path, *args: str, text_in: str = "", check: bool = True) -> str:
-    argv, env = command(*args), environment()
+def run(folder: Path, *args: str, text_in: str = "", check: bool = True, index: Path | None = None) -> str:
+    argv, env = command(*args), environment() | ({"GIT_INDEX_FILE": str(index)} if index else {})
     try:
-        done = subprocess.run(argv, cwd=folder, env=env, input=os.fsencode(text_in), capture_output=True)
+        # In a session of its own, or Ctrl-C would look like a failure of git's.
+        done = subprocess.run(
+            argv, cwd=folder, env=env, input=os.fsencode(text_in), capture_output=True, start_new_session=True
+        )
     except FileNotFoundError:
         raise MachineError(f"{folder} is in a git checkout, and git is not installed", hint="install git") from None
     if done.returncode and check:
@@ -84,13 +91,26 @@ def object_folders(root: Path) -> list[Path]:
     return [path.resolve() for path in (own, *borrowed)]
 
 
+def _untouched_behind_filters(root: Path) -> set[Path]:
+    """Files that a filter such as Git LFS has converted, and whose size and times are those that git recorded."""
+    only_filtered = ("-z", "--", ".", ":(exclude,attr:!filter)")
+    if not (filtered := run(root, "ls-files", *only_filtered)):
+        return set()
+    with tempfile.TemporaryDirectory() as folder:
+        index = Path(shutil.copy(root / run(root, "rev-parse", "--git-path", "index"), folder))
+        # Git would run the filter on any file that is as new as the index.
+        os.utime(index, (later := time.time() + _DAY, later))
+        touched = run(root, "diff-files", "--name-only", "--ignore-submodules", *only_filtered, index=index)
+    return {root / name for name in set(filtered.split("\0")) - set(touched.split("\0")) if name}
+
+
 def copy_repository(root: Path, copy: Path, index: str, objects: Iterable[str], dropped: Iterable[Path]) -> None:
     """Give `copy` the HEAD, branches, tags and index of `root`, with its objects borrowed from paths in the sandbox."""
     object_format = run(root, "rev-parse", "--show-object-format")
     run(copy, "-c", "init.defaultRefFormat=files", "init", "-q", "--template=", f"--object-format={object_format}")
     run(copy, "update-index", "-z", "--index-info", text_in=index)
-    # Tracked files that the copy lacks on purpose must not make its version a dirty one.
-    names = "".join(f"{path.relative_to(root)}\0" for path in dropped)
+    # Tracked files that the copy lacks on purpose, or has no filter to compare, must not make its version a dirty one.
+    names = "".join(f"{path.relative_to(root)}\0" for path in _untouched_behind_filters(root).union(dropped))
     run(copy, "update-index", "--skip-worktree", "-z", "--stdin", text_in=names)
 
     branch = run(root, "symbolic-ref", "-q", "HEAD", check=False)

@@ -129,7 +129,8 @@ class Store:
             yield
 
     @contextmanager
-    def lock(self, name: str) -> Iterator[None]:
+    def lock(self, name: str, waiting: str = "") -> Iterator[None]:
+        """`waiting` is said once, if another process holds it."""
         import filelock
 
         lock = filelock.FileLock(self._made("locks") / name)
@@ -139,7 +140,9 @@ class Store:
                 lock.acquire(timeout=0.2, poll_interval=0.02)
                 break
             except filelock.Timeout:
-                continue
+                if waiting:
+                    self.observer.note(waiting)
+                waiting = ""
         try:
             yield
         finally:

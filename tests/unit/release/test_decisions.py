@@ -67,7 +67,7 @@ def test_a_policy_that_names_its_source_is_for_no_other(write, commit):
 )
 def test_which_tags_state_the_version(tags, prefix, expected):
     policy = Policy(Path(), tag_prefix=prefix)
-    assert matching_tag(Commit("", "", tags, tags), "my-demo", Version("1.0"), policy) == expected
+    assert matching_tag(Commit("", "", tags, tags, set()), "my-demo", Version("1.0"), policy) == expected
 
 
 def _wheel(folder, members):

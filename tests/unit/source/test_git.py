@@ -78,6 +78,21 @@ def test_a_checkout_with_windows_line_ends_is_clean(checkout, describe, git, tmp
     assert describe(tmp_path / "windows") == "v1.2.3"
 
 
+@pytest.mark.parametrize(("edit", "version"), [("", "v2"), ("other data\n", "v2-dirty")])
+def test_a_filtered_file_is_clean_unless_edited_and_no_filter_runs(checkout, describe, git, tmp_path, edit, version):
+    git(checkout, "config", "filter.upper.clean", f"touch {tmp_path}/ran; tr a-z A-Z")
+    (checkout / ".gitattributes").write_text("*.dat filter=upper\n")
+    (checkout / "table.dat").write_text("data\n")
+    git(checkout, "add", ".")
+    git(checkout, "commit", "-qm", "Add data")
+    git(checkout, "tag", "-am", "Two", "v2")
+    (tmp_path / "ran").unlink()
+    if edit:
+        (checkout / "table.dat").write_text(edit)
+    assert describe(checkout) == version
+    assert not (tmp_path / "ran").exists()
+
+
 def test_awkward_names_are_clean(write, commit, describe):
     names = ["a b.c", "\u00e9t\u00e9.c", "tab\there", "line\nbreak", '"quoted"', "-n", "*", os.fsdecode(b"caf\xe9")]
     assert describe(commit(write(FILES | dict.fromkeys(names, ""), "d'\u00e9t\u00e9 [2]"), tag="v1")) == "v1"
