@@ -21,6 +21,7 @@ from truewheel.errors import SettingsError
 from truewheel.limits import MOST_TOML
 
 _PARTIAL = ".partial"
+PARTIAL_GLOB = f".{'[0-9a-f]' * 12}{_PARTIAL}"
 
 
 def bundled(name: str) -> Path:
@@ -67,7 +68,7 @@ def replacing(path: Path) -> Iterator[Path]:
         # Each writer shares a lock on the folder. While none does, a partial file there is that of a killed one.
         with suppress(OSError):
             fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            for abandoned in path.parent.glob(f".{'[0-9a-f]' * 12}{_PARTIAL}"):
+            for abandoned in path.parent.glob(PARTIAL_GLOB):
                 remove_tree(abandoned)
         _share(folder)
         yield partial

@@ -185,3 +185,10 @@ def test_pip_installs_each_label_from_its_static_index(dist, tmp_path):
     assert 'data-requires-python="&gt;=3.10"' in (index / "avx2/sample/index.html").read_text()
     (index / "no-label/sample/sample-2.0.tar.gz").write_bytes(b"another")
     assert "other bytes" in truewheel("publish", dist, "--index-dir", index).refusal(1)
+
+
+def test_a_label_may_be_repeated_and_a_damaged_file_of_a_static_index_is_named(dist, tmp_path):
+    flags = ("--index-dir", tmp_path / "site", "--label", "avx2,avx2")
+    assert truewheel("publish", dist, *flags).output.count("written") == 1
+    (tmp_path / "site/avx2/sample/sample-1.0-py3-none-any.whl").write_bytes(b"PK")
+    assert "sample-1.0-py3-none-any.whl is damaged" in truewheel("publish", dist, *flags).refusal(2)

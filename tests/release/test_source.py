@@ -84,7 +84,9 @@ def test_a_folder_that_holds_anything_stays_as_it_is(project, dist):
     project.make_releasable()
     before = (dist / "SHA256SUMS").read_bytes()
     assert "holds a release already" in truewheel("release", project.folder, "--out", dist).refusal(2)
+    assert "holds a release" in truewheel("build", project.folder, "--out", dist).output
     assert (dist / "SHA256SUMS").read_bytes() == before
+    assert truewheel("verify", dist).status == 0
 
 
 def test_the_sdist_is_the_same_from_any_clone_and_holds_nothing_of_hooks_or_builds(project, tmp_path):

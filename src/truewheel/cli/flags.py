@@ -12,6 +12,7 @@ import click
 from truewheel.cli import completion
 from truewheel.host import usable_cores
 from truewheel.pipeline.options import Options
+from truewheel.release.manifest import MANIFEST, SUMS
 from truewheel.settings.kinds import split_names
 
 
@@ -21,6 +22,12 @@ def joined(_context: click.Context, parameter: click.Parameter, values: tuple[st
     if values and not names:
         raise click.BadParameter("it is empty", param=parameter)
     return names
+
+
+def _not_a_release(_context: click.Context, parameter: click.Parameter, folder: Path) -> Path:
+    if (folder / MANIFEST).exists() and (folder / SUMS).exists():
+        raise click.BadParameter(f"{folder} holds a release, which any change would spoil", param=parameter)
+    return folder
 
 
 source = click.argument("source", type=click.Path(path_type=Path), default=".")
@@ -71,7 +78,14 @@ offline = click.option("--offline", is_flag=True, help="Use only what the store 
 refresh = click.option("--refresh", is_flag=True, help="Resolve requirements and packages afresh.")
 locked = click.option("--locked", is_flag=True, help="Refuse anything that truewheel.lock does not pin.")
 FOLDER = click.Path(file_okay=False, path_type=Path)
-out = click.option("--out", metavar="DIR", type=FOLDER, default="wheelhouse", help="For wheels. Default: wheelhouse")
+out = click.option(
+    "--out",
+    metavar="DIR",
+    type=FOLDER,
+    default="wheelhouse",
+    callback=_not_a_release,
+    help="For wheels. Default: wheelhouse",
+)
 reports = click.option("--reports", metavar="DIR", type=FOLDER, help="For reports and logs. Default: OUT/.reports")
 no_test = click.option("--no-test", is_flag=True, help="Skip the project's tests. Its modules are still loaded.")
 timeout = click.option("--timeout", metavar="TIME", default="", help="For each job, in seconds or the like of 20m.")

@@ -11,6 +11,7 @@ from packaging.version import InvalidVersion, Version
 
 from truewheel.audit.findings import Finding
 from truewheel.errors import SettingsError
+from truewheel.files import PARTIAL_GLOB
 from truewheel.release.policy import Policy
 from truewheel.source import git, stale
 from truewheel.source.project import Project
@@ -81,7 +82,10 @@ def _refuse_unseen(listing: git.Listing, folder: Path) -> None:
 
 def _is_output(path: Path, root: Path, outputs: Collection[Path]) -> bool:
     folders = (folder for folder in path.parents if root in folder.parents)
-    return any(it in outputs or stale.is_output_folder(it) or stale.is_staging_folder(it) for it in folders)
+    return path.suffix == ".whl" or any(
+        it in outputs or it.match(PARTIAL_GLOB) or stale.is_output_folder(it) or stale.is_staging_folder(it)
+        for it in folders
+    )
 
 
 def shallow_history(project: Project, requirements: Collection[str]) -> Iterator[Finding]:

@@ -23,6 +23,7 @@ from truewheel.pipeline.workshop import Workshop, equip_workshop, take_snapshots
 from truewheel.plan.jobs import Job
 from truewheel.release import checkout, folder, gates, manifest, nightly
 from truewheel.release.policy import Policy
+from truewheel.release.sources import check_sources
 from truewheel.results import JobResult, Run
 from truewheel.source.project import Project, open_project
 from truewheel.store.disk import Store
@@ -133,6 +134,9 @@ class _Maker:
         workshop = equip_workshop(options, lock, sources, self.store, self.scratch / "first")
         first = self._build(run, self.agenda, workshop, None)
         sdist = first.files[_SDIST]
+        if self.commit:
+            job = _sdist_job(self.agenda)
+            release.judge(check_sources(sdist, workshop.snapshot(job), job), policy)
         release.judge(gates.check_built(run, sdist, policy, self.store.observer), policy)
         run.finish("gates")
 

@@ -12,7 +12,7 @@ from truewheel.settings.layers import check_keys, check_version, parse_value
 from truewheel.settings.model import attribute
 from truewheel.source.project import is_project, settings_roots
 
-GATES = ("tag", "tests", "metadata", "license", "size", "cells", "reproducible")
+GATES = ("tag", "sources", "tests", "metadata", "license", "size", "cells", "reproducible")
 _VERSION = 1
 _KEYS = {
     "description": kinds.TEXT,
@@ -24,6 +24,8 @@ _KEYS = {
     "max-size": kinds.SIZE,
     "waive": kinds.waivers(GATES),
 }
+# Those that no other tool's table is likely to have.
+_OWN_KEYS = ("require-tag", "require-tests", "max-size", "waive")
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,13 @@ def _among(roots: list[Path]) -> Policy:
 
 
 def _is_policy(table: dict[str, Any]) -> bool:
-    return any(get_close_matches(key, _KEYS, cutoff=0.8) for key in table)
+    """One whose keys stand under a header counts too, so that it is refused and not passed over."""
+    return any(get_close_matches(key, _KEYS, cutoff=0.8) for key in table) or _has_own_key(table)
+
+
+def _has_own_key(table: dict[str, Any]) -> bool:
+    below = (value for value in table.values() if isinstance(value, dict))
+    return any(key.replace("_", "-") in _OWN_KEYS for key in table) or any(map(_has_own_key, below))
 
 
 def _read(path: Path, source: Path, root: Path) -> Policy:

@@ -49,12 +49,12 @@ def plan_shipments(
         if not labels and len(files[""]) == 1:
             hint = "release a portable wheel too, or publish these with --label or --index-dir"
             raise SettingsError("every wheel of the release has a label, so only the sdist would be sent", hint=hint)
-        chosen = [file for label in labels or [""] for file in files[label]]
+        chosen = [file for label in dict.fromkeys(labels or [""]) for file in files[label]]
         shipments.append(_shipment(repository, chosen, repository.compare(manifest.project, chosen)))
     if index_dir:
         if index_dir.resolve().is_relative_to(folder.resolve()):
             raise SettingsError(f"--index-dir lies within {folder}, which would then be a release no longer")
-        for label in labels or files:
+        for label in dict.fromkeys(labels or files):
             index = index_dir / (label or _NO_LABEL)
             shipments.append(
                 _shipment(index, files[label], static_index.compare(index, manifest.project, files[label]))

@@ -1,6 +1,9 @@
 """A simple index (PEP 503) as plain files, for any web server or for a file: address."""
 
 import shutil
+import tarfile
+import zipfile
+import zlib
 from collections.abc import Iterable
 from html import escape
 from pathlib import Path
@@ -8,6 +11,7 @@ from urllib.parse import quote
 
 from packaging.metadata import parse_email
 
+from truewheel.errors import SettingsError
 from truewheel.files import replacing, sha256_of
 from truewheel.release import archives
 
@@ -28,7 +32,10 @@ def add(index: Path, project: str, files: Iterable[Path]) -> None:
             shutil.copyfile(file, partial)
     links = []
     for file in sorted(path for path in folder.glob("[!.]*") if path.name.endswith((".whl", ".tar.gz", ".zip"))):
-        requires = parse_email(archives.metadata(file))[0].get("requires_python")
+        try:
+            requires = parse_email(archives.metadata(file))[0].get("requires_python")
+        except (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError) as error:
+            raise SettingsError(f"{file} is damaged: {error}", hint="restore or remove it, and publish again") from None
         attribute = f' data-requires-python="{escape(requires)}"' if requires else ""
         links.append(f'<a href="{quote(file.name)}#sha256={sha256_of(file)}"{attribute}>{escape(file.name)}</a>')
     _write_page(folder, links)

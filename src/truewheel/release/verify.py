@@ -81,13 +81,14 @@ def _subjects(path: Path) -> object:
 
 
 def _record_problems(wheel: Path) -> list[str]:
+    from installer.records import parse_record_file
     from installer.sources import WheelFile
 
     try:
         with WheelFile.open(wheel) as source:
             source.validate_record()
             held = set(zipfile.ZipFile(wheel).namelist())
-            listed = (line.rsplit(",", 2)[0].strip('"') for line in source.read_dist_info("RECORD").splitlines())
+            listed = (name for name, _, _ in parse_record_file(source.read_dist_info("RECORD").splitlines()))
             return [f"its RECORD names {name}, which it lacks" for name in listed if name not in held]
     except WheelFile.validation_error as error:
         return [issue.replace(f"In {wheel}, ", "") for issue in error.issues]

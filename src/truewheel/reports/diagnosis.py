@@ -166,6 +166,8 @@ def _hint(step: str, output: str, excerpt: str, job: Job, snapshot: Snapshot) ->
         )
     if not in_tests and (lacking := _only_in_checkout(excerpt, snapshot)):
         return f"{lacking} is in the checkout but missing from the sdist; tell the backend to include it"
+    if snapshot.checkout and "not a git repository" in output:
+        return "a release builds its wheels from the sdist, which has no .git; run git only where that exists"
     libraries = [
         f"lib{name}{suffix}" for name in re.findall(r"cannot find -l([\w+.-]+)", excerpt) for suffix in (".so", ".a")
     ]

@@ -14,6 +14,8 @@ from truewheel.observer import Observer
 from truewheel.source import git, stale
 from truewheel.source.project import Project
 
+_MOST_NAMED = 5
+
 
 @dataclass(frozen=True)
 class Snapshot:
@@ -35,6 +37,12 @@ def take_snapshot(
     for path in selection.paths:
         observer.check()
         _copy(path, folder / path.relative_to(project.tree), project.tree)
+    links = [path for path in selection.paths if path.is_symlink()]
+    if leaving := [it for it in links if not Path(os.path.realpath(it)).is_relative_to(project.tree)]:
+        names = ", ".join(os.path.relpath(path, project.folder) for path in leaving[:_MOST_NAMED])
+        more = ", ..." * (len(leaving) > _MOST_NAMED)
+        observer.note(f"links that leave the project are not followed, so the build lacks their files: {names}{more}")
+    rewritten = {path for path in links if path.readlink().is_relative_to(project.tree)}
 
     git_objects: dict[str, Path] = {}
     for root, listing in selection.repositories.items():
@@ -42,7 +50,8 @@ def take_snapshot(
         places = {f"{paths.GIT_OBJECTS}/{len(git_objects) + n}": path for n, path in enumerate(found)}
         lacking = listing.tracked.difference(selection.paths)
         dropped = listing.unwatched.union(
-            path for path in lacking if not selection.left_out.keys().isdisjoint([path, *path.parents])
+            (path for path in lacking if not selection.left_out.keys().isdisjoint([path, *path.parents])),
+            rewritten & listing.tracked,
         )
         git.copy_repository(root, folder / root.relative_to(project.tree), listing.index, places, dropped)
         git_objects |= places

@@ -27,7 +27,7 @@ class Store:
     def __init__(self, observer: Observer, top: Path | None = None) -> None:
         self.observer = observer
         named = os.environ.get("TRUEWHEEL_CACHE") or platformdirs.user_cache_dir("truewheel")
-        self.top = top or Path(named).expanduser().resolve()
+        self.top = top or Path(os.path.expanduser(named)).resolve()
         # The name of this run's outermost scratch folder.
         self.owner = ""
         self._whole: set[Path] = set()

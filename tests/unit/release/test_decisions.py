@@ -3,7 +3,7 @@
 import io
 import tarfile
 import zipfile
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import msgspec
 import pytest
@@ -14,6 +14,7 @@ from truewheel.release.checkout import Commit, matching_tag
 from truewheel.release.difference import differences
 from truewheel.release.manifest import Manifest, job_of
 from truewheel.release.policy import Policy, find_policy
+from truewheel.release.sources import forgotten
 
 
 def test_a_manifest_of_format_1_gives_its_job_back():
@@ -36,6 +37,7 @@ def test_a_policy_as_windows_saves_it(write, line, size):
     [
         ("tag_prefix = 'v'", "did you mean 'tag-prefix'"),
         ("waive = ['licence']", "did you mean 'license'"),
+        ("[tool.release]\nrequire_tests = true", "tool"),
         ("max-size = 'big'", "is not a size"),
         ("source = 'nowhere'", "is not a Python project"),
         ("version = 2\nmatrix = 'x'", "format version 2"),
@@ -96,3 +98,11 @@ def test_two_sdists_that_differ_in_a_mode():
         with tarfile.open(Path(folder, "a.tar.gz"), "w:gz") as archive:
             archive.addfile(tarfile.TarInfo("a/run").replace(mode=mode), io.BytesIO())
     assert differences(Path("one/a.tar.gz"), Path("two/a.tar.gz")) == ["a/run: its mode is 0o644, then 0o755"]
+
+
+def test_which_files_an_sdist_has_forgotten():
+    shipped = ["setup.py", "pkg/__init__.py", "src/core.c", "tests/test_a.py"]
+    forgot = ["pkg/extra.py", "pkg/sub/__init__.py", "src/fast.h"]
+    needless = ["noxfile.py", "pkg/notes.txt", "pkg/scripts/run.py", "tests/conftest.py", "examples/main.c"]
+    found = forgotten(list(map(PurePosixPath, shipped + forgot + needless)), set(map(PurePosixPath, shipped)))
+    assert list(map(str, found)) == forgot

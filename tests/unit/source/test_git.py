@@ -93,6 +93,11 @@ def test_a_filtered_file_is_clean_unless_edited_and_no_filter_runs(checkout, des
     assert not (tmp_path / "ran").exists()
 
 
+def test_an_absolute_link_into_the_checkout_is_clean(write, commit, describe):
+    ((folder := write(FILES)) / "link.c").symlink_to(folder / "core.c")
+    assert describe(commit(folder, tag="v1")) == "v1"
+
+
 def test_awkward_names_are_clean(write, commit, describe):
     names = ["a b.c", "\u00e9t\u00e9.c", "tab\there", "line\nbreak", '"quoted"', "-n", "*", os.fsdecode(b"caf\xe9")]
     assert describe(commit(write(FILES | dict.fromkeys(names, ""), "d'\u00e9t\u00e9 [2]"), tag="v1")) == "v1"

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from truewheel.guest.protocol import EPOCH
+from truewheel.observer import Observer
 
 SOURCES = {"setup.py": "", "src/core.c": "", "pkg/__init__.py": ""}
 
@@ -85,7 +86,8 @@ def test_a_project_that_is_its_own_output_folder_loses_only_the_wheels(write, sn
     assert snapshot(folder, never=[folder]).files == {*SOURCES, "vendor/b-1-py3-none-any.whl"}
 
 
-def test_links_stay_links_and_are_never_followed(write, snapshot):
+def test_links_stay_links_and_are_never_followed(write, snapshot, monkeypatch):
+    monkeypatch.setattr(Observer, "note", (notes := []).append)
     folder, outside = write(SOURCES), write({"secret": ""}, "outside")
     links = {"dangling.so": "nowhere", "loop.a": "loop.a", "up": ".", "host": str(outside), "alias.c": "src/core.c"}
     for name, target in links.items():
@@ -94,6 +96,7 @@ def test_links_stay_links_and_are_never_followed(write, snapshot):
     copy = snapshot(folder).folder
     assert {name: os.readlink(copy / name) for name in links} == links
     assert os.readlink(copy / "pkg/absolute.c") == "../src/core.c"
+    assert [note.rpartition(": ")[2] for note in notes] == ["host"]
 
 
 def test_a_pipe_is_left_out_rather_than_read(write, snapshot):
