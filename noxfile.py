@@ -99,12 +99,21 @@ def benchmark_overheads(session: nox.Session) -> None:
 
 @nox.session(name="benchmark-runtime", venv_backend="micromamba|mamba|conda", python="3.12")
 def benchmark_runtime(session: nox.Session) -> None:
-    """Time tapegrad beside PyTorch and JAX, and on two devices beside one."""
+    """Time tapegrad beside PyTorch and JAX."""
     session.conda_install("pytorch-cpu", "jax", "numpy", "pip", channel="conda-forge")
     session.install("-e", ".")
     out = Path(session.create_tmp())
     for stack in ("release", "release,avx2", "release,avx2,benchmarks/runtime/without-profiler.toml"):
         session.run("truewheel", "build", _RUNTIME, "--config", stack, "--no-test", "--out", out)
     wheels = [max(folder.glob("*.whl")) for folder in (out / "avx2", out, out / "avx2.bare")]
-    session.run("python", "benchmarks/runtime/parallel.py", wheels[0])
     session.run("python", "benchmarks/runtime/run.py", *wheels, *session.posargs)
+
+
+@nox.session(name="benchmark-devices")
+def benchmark_devices(session: nox.Session) -> None:
+    """Time tapegrad on two devices beside one."""
+    _install(session)
+    session.install("numpy")
+    out = Path(session.create_tmp())
+    session.run("truewheel", "build", _RUNTIME, "--config", "release,avx2", "--no-test", "--out", out)
+    session.run("python", "benchmarks/runtime/parallel.py", max(out.glob("avx2/*.whl")))
