@@ -159,7 +159,25 @@ def test_misuse(f, error, message, mode):
         mode(f)(DEVICE.pack([2.0, 1.0]))
 
 
+def _can_start_threads_after_fork():
+    source = """
+        import os, threading, time, warnings
+
+        warnings.simplefilter("ignore")
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+        threading.Thread(target=time.sleep, args=[60], daemon=True).start()
+        if os.fork() == 0:
+            os.dup2(2, 1)
+            threading.Thread(target=int).start()
+            os._exit(0)
+        print(os.wait()[1])
+    """
+    return run_python(source) == "0"
+
+
 def test_a_forked_child_starts_devices_of_its_own():
+    if not _can_start_threads_after_fork():
+        pytest.skip("here, as under QEMU, no forked child of a process with threads can start one")
     source = """
         import os, warnings
         import tapegrad as tg
