@@ -53,7 +53,7 @@ def tests(session: nox.Session) -> None:
 def slow_tests(session: nox.Session) -> None:
     """Run the tests that are too slow for every change."""
     _install(session, "test")
-    session.run("pytest", "-n", "auto", "-m", "slow", *session.posargs)
+    session.run("pytest", "-n", "auto", "--dist", "loadscope", "-m", "slow", *session.posargs)
 
 
 @nox.session

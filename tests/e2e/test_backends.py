@@ -37,6 +37,7 @@ def test_other_backends(project, name):
     assert any("libyaml" in member for member in built.members) == (name == "meson")
 
 
+@pytest.mark.slow
 def test_every_python(project):
     project.write("native.c", module("PY_MINOR_VERSION"))
     project.settings(test_command="python -c 'import sample, sys; assert sample.answer() == sys.version_info.minor'")

@@ -56,6 +56,7 @@ def _finish(project, process):
     return Outcome(process.returncode, output, project.out)
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_local_bytes_stops_when_asked_and_survives_a_worker(project, cluster):
     address, workers = cluster
     both = ("--python", f"{PYTHON},{OTHER_PYTHON}")

@@ -99,6 +99,7 @@ def test_exceptions_and_streams_cross_modules_on_the_oldest_tag(project):
     assert built.evaluate("__import__('other').answer()") == ".txt1.5"
 
 
+@pytest.mark.slow
 def test_the_entry_point_may_live_in_an_archive_that_make_builds_for_each_python(project):
     project.write("native.c", module("PY_MINOR_VERSION"))
     project.write("empty.c", "")

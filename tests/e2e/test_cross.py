@@ -6,6 +6,7 @@ import pytest
 
 from support.command import PYTHON, abi
 from support.index import Index
+from support.marks import slow
 from support.project import module
 
 _CROSS = ("--config", "release,cross-compile")
@@ -87,7 +88,7 @@ def test_tests_run_emulated_with_workers_and_subprocesses_and_both_sandboxes_agr
     assert project.build(*_CROSS, sandbox="bwrap").wheel.read_bytes() == expected
 
 
-@pytest.mark.parametrize("name", ["cmake", "meson", "cython"])
+@pytest.mark.parametrize("name", ["meson", *slow("cmake", "cython")])
 def test_other_backends_and_their_probes(project, name):
     project.replace_with(name)
     built = project.build(*_CROSS)
@@ -96,6 +97,7 @@ def test_other_backends_and_their_probes(project, name):
     assert any("libyaml" in member for member in built.members) == (name == "meson")
 
 
+@pytest.mark.slow
 def test_the_free_threaded_python(project):
     project.settings(
         test_command="python -c 'import sample, sys; assert sample.answer() == 7 and \"t\" in sys.abiflags'"

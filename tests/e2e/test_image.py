@@ -50,6 +50,7 @@ def test_cibuildwheel_builds_in_the_image_with_the_configs_flags(project, tag, t
     assert built.evaluate() == 4
 
 
+@pytest.mark.slow
 def test_the_image_can_be_written_to_a_file(tag, tmp_path):
     made = truewheel("toolchain", "image", "--python", PYTHON, "--tag", tag, "--output", "image.tar", cwd=tmp_path)
     assert made.status == 0, made.output

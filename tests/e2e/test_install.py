@@ -32,6 +32,7 @@ def test_the_wheel_holds_the_package_its_configs_and_its_locks_alone(wheel):
     assert shipped == {name for name in expected if "__pycache__" not in name}
 
 
+@pytest.mark.slow
 def test_pip_installs_a_working_command_from_the_wheel_and_from_git(wheel, project, tmp_path):
     if not (TOP / ".git").exists():
         machine.lacks("this is not a git checkout")

@@ -86,6 +86,7 @@ def test_settings_and_the_choice_to_test_are_inputs(project, tmp_path):
         assert "step 'test'" in project.build("--config", config, cache=True).refusal()
 
 
+@pytest.mark.slow
 def test_a_requirement_that_another_project_refreshed_is_a_change(project, tmp_path):
     index, name = Index(tmp_path / "index"), f"truewheel_test_{os.urandom(6).hex()}"
     index.wheel(name, "1.0")

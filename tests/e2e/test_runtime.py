@@ -13,6 +13,7 @@ from elftools.elf.elffile import ELFFile
 
 from support import machine
 from support.command import TOP, truewheel
+from support.marks import slow
 
 _RUNTIME = TOP / "src/runtime"
 _SCRIPTS = TOP / "tests/runtime"
@@ -148,6 +149,7 @@ def test_the_example_plugin_passes_the_checker_from_a_wheel_of_its_own(portable,
     assert [name for name in built.members if name.endswith(".so")] == ["tapegrad_softplus/libsoftplus.so"]
 
 
+@pytest.mark.slow
 def test_the_free_threaded_wheel_keeps_the_gil_off_under_stress(tmp_path):
     (config := tmp_path / "stress.toml").write_text(
         """
@@ -167,7 +169,7 @@ def test_training_on_two_dask_workers_equals_training_here(portable):
     assert (workers, from_truth < 1e-6, from_local < 1e-12) == (2, True, True)
 
 
-@pytest.mark.parametrize("script", ["use_other_libraries.py", "large_file.py"])
+@pytest.mark.parametrize("script", ["use_other_libraries.py", *slow("large_file.py")])
 def test_files_and_pickles_work_with_other_libraries(script, portable):
     done = _python(portable, _SCRIPTS / script)
     assert (done.stdout, done.stderr) == ("ok\n", "")
@@ -184,14 +186,14 @@ def test_truewheel_summarises_a_profile(portable, tmp_path):
 
 
 @pytest.mark.parametrize("cpu", _CPUS)
-def test_a_wheel_runs_or_says_what_the_cpu_lacks(portable, avx2, cpu):
+@pytest.mark.parametrize("wheel", ["portable", *slow("avx2")])
+def test_a_wheel_runs_or_says_what_the_cpu_lacks(wheel, cpu, request):
     if not (qemu := shutil.which("qemu-x86_64")):
         machine.lacks("qemu-x86_64 is not installed (Debian: qemu-user)")
-    for built, runs in ((portable, True), (avx2, _CPUS[cpu])):
-        done = _python(built, "-c", _PROGRAM, under=[qemu, "-cpu", cpu])
-        if runs:
-            assert (done.returncode, done.stdout) == (0, "2.5\n"), done.stderr
-        else:
-            assert done.returncode == 1
-            assert "ImportError: this build of tapegrad (avx2" in done.stderr
-            assert "install the portable wheel" in done.stderr
+    done = _python(request.getfixturevalue(wheel), "-c", _PROGRAM, under=[qemu, "-cpu", cpu])
+    if wheel == "portable" or _CPUS[cpu]:
+        assert (done.returncode, done.stdout) == (0, "2.5\n"), done.stderr
+    else:
+        assert done.returncode == 1
+        assert "ImportError: this build of tapegrad (avx2" in done.stderr
+        assert "install the portable wheel" in done.stderr

@@ -2,6 +2,7 @@
 
 import pytest
 
+from support.marks import slow
 from support.project import module
 
 _FAULTS = {
@@ -37,7 +38,7 @@ def test_a_planted_fault_fails_under_the_sanitizers(project, stack, report):
     assert "native.c:3" in refusal
 
 
-@pytest.mark.parametrize("stack", ["asan", "clang,asan"])
+@pytest.mark.parametrize("stack", ["asan", *slow("clang,asan")])
 def test_sound_code_passes_under_them(project, stack):
     project.replace_with("cmake")
     built = project.build("--config", stack)

@@ -12,6 +12,7 @@ import pytest
 
 from support import machine
 from support.command import TOP, TRUEWHEEL, Outcome
+from support.marks import slow_in_docker
 from support.processes import is_running
 from support.project import Project
 
@@ -135,6 +136,7 @@ def test_a_store_that_cannot_be_written(site, tmp_path):
     assert "TRUEWHEEL_CACHE" in _doctor(site, env={"TRUEWHEEL_CACHE": tmp_path / "file/store"}).output
 
 
+@slow_in_docker
 def test_a_user_who_is_not_root_with_a_read_only_source_and_awkward_paths(site, sandbox, open_folder):
     expected = site.build().wheel.read_bytes()
     project = site.project = Project(open_folder / "the sourcé: 1,2", open_folder / "out: é 2")

@@ -7,14 +7,14 @@ import pytest
 
 from support.command import PYTHON, truewheel
 from support.index import Index
+from support.marks import slow
 from truewheel.files import sha256_of
 
 _CAUSES = {"stall": "timed out", "drop": "", 404: "404", 503: "503"}
-_STALL = pytest.param("stall", marks=pytest.mark.slow)
 _IMPATIENT = {"TRUEWHEEL_HTTP_TIMEOUT": "1"}
 
 
-@pytest.mark.parametrize("fault", [_STALL, "drop", 404, 503])
+@pytest.mark.parametrize("fault", ["drop", *slow("stall", 404, 503)])
 def test_a_conda_mirror(site, mirror, fault):
     site.forget("prefixes/base-*")
     mirror.fault, mirror.target = fault, "/which-"
@@ -39,7 +39,7 @@ def test_a_conda_mirror_that_sends_other_bytes(site, mirror):
     site.assert_recovers()
 
 
-@pytest.mark.parametrize("fault", [_STALL, 503])
+@pytest.mark.parametrize("fault", [503, *slow("stall")])
 def test_conda_forges_index(site, mirror, fault):
     site.project.settings(header_packages=["dlpack"])
     mirror.fault, env = fault, {"TRUEWHEEL_CONDA_MIRROR": mirror.url, **_IMPATIENT}
@@ -48,7 +48,7 @@ def test_conda_forges_index(site, mirror, fault):
     assert "conda-forge cannot be reached" in truewheel("doctor", env=site.env | env).output
 
 
-@pytest.mark.parametrize("fault", [_STALL, "drop", *(pytest.param(it, marks=pytest.mark.slow) for it in (404, 503))])
+@pytest.mark.parametrize("fault", [404, *slow("stall", "drop", 503)])
 def test_a_package_index(site, mirror, tmp_path, fault):
     index = Index(tmp_path / "index")
     wheel = shutil.copy(index.wheel("helper_of_this_test", "1.0"), mirror.folder)
@@ -77,7 +77,8 @@ def test_an_index_that_redirects_and_a_users_own_settings_for_uv(site, mirror, t
     assert site.build(env=env | {"UV_INSECURE_HOST": mirror.url}).evaluate() == 7
 
 
-@pytest.mark.parametrize("fault", [_STALL, 503])
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", ["stall", 503])
 def test_a_package_index_while_resolving(site, mirror, fault):
     site.project.settings(build_requires=["helper_of_this_test"])
     mirror.fault = fault

@@ -10,13 +10,14 @@ import pytest
 
 from support.command import PYTHON
 from support.index import Index
+from support.marks import slow
 from support.processes import is_running
 from support.project import module
 
 # SIGTERM takes the same path as SIGINT.
 pytestmark = pytest.mark.parametrize(
     "number",
-    [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.slow), signal.SIGKILL],
+    [signal.SIGINT, *slow(signal.SIGTERM), signal.SIGKILL],
     ids=lambda number: number.name,
 )
 

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from support.command import PYTHON, truewheel
+from support.marks import slow_in_docker
 from support.processes import is_running
 from support.project import Project, module
 
@@ -18,6 +19,7 @@ def _replace(path, content):
     subprocess.run(["touch", "-d", f"@{times[1] / 1e9:.9f}", path], check=True)
 
 
+@slow_in_docker
 def test_two_runs_at_once_fill_one_store_and_one_output_folder(site, sandbox, tmp_path):
     site.sandbox = sandbox
     site.forget("prefixes/base-*", "environments/*", "downloads/*", "skeletons/*")
@@ -33,6 +35,7 @@ def test_two_runs_at_once_fill_one_store_and_one_output_folder(site, sandbox, tm
     assert not site.entries("scratch/*")
 
 
+@slow_in_docker
 def test_prune_during_a_run_leaves_it_what_it_uses_and_takes_the_rest(site, sandbox):
     site.sandbox = sandbox
     site.project.settings(
@@ -54,6 +57,7 @@ def test_prune_during_a_run_leaves_it_what_it_uses_and_takes_the_rest(site, sand
     assert "holds 0 bytes" in truewheel("cache", "info", env=site.env).output
 
 
+@slow_in_docker
 def test_what_is_truncated_or_altered_is_named_and_made_again(site, sandbox):
     site.sandbox = sandbox
     expected = site.build(cache=True).wheel.read_bytes()
@@ -91,6 +95,7 @@ def test_a_stored_results_verdict_cannot_change_unseen(site):
     assert "the stored result is damaged" in site.build(cache=True).output
 
 
+@slow_in_docker
 def test_a_disk_that_fills_during_a_build(site, sandbox, small_disk):
     site.sandbox, disk = sandbox, small_disk("1500m")
     subprocess.run(["cp", "-a", site.store, disk], check=True)

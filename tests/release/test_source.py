@@ -10,6 +10,7 @@ import pytest
 from support import machine
 from support.command import PYTHON, truewheel
 from support.index import Index
+from support.marks import slow
 from support.project import Project, module
 
 
@@ -180,7 +181,9 @@ def _from_git(project):
     project.commit("v2.0.dev0")
 
 
-@pytest.mark.parametrize("versioned", [_static, _from_an_attribute, _from_setup_py, _from_git, _from_git_by_setup_py])
+@pytest.mark.parametrize(
+    "versioned", [_static, _from_git, *slow(_from_an_attribute, _from_setup_py, _from_git_by_setup_py)]
+)
 def test_a_nightly_takes_the_commits_date_in_utc(project, versioned, monkeypatch):
     versioned(project)
     monkeypatch.setenv("GIT_COMMITTER_DATE", "2024-03-04T23:30:00-02:00")
@@ -191,6 +194,7 @@ def test_a_nightly_takes_the_commits_date_in_utc(project, versioned, monkeypatch
     assert project.git("status", "--porcelain") == ""
 
 
+@pytest.mark.slow
 def test_the_projects_lock_decides_and_the_release_pins_what_builds_an_sdist_requirement(project, tmp_path):
     index, name = Index(tmp_path / "index"), f"truewheel_test_{os.urandom(6).hex()}"
     index.wheel(f"{name}_tool", "1.0")
