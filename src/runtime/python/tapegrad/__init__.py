@@ -8,59 +8,59 @@ from tapegrad._control import cond, while_loop
 from tapegrad._core import Tensor, build_info
 from tapegrad._core import version as _version
 from tapegrad._counters import Counter, Counts, counters
-from tapegrad._graph import Cost, Graph
-from tapegrad._ops import (
+from tapegrad._elementwise import (
     abs,
     add,
+    div_no_nan,
+    divide,
+    equal,
+    exp,
+    greater,
+    greater_equal,
+    less,
+    less_equal,
+    log,
+    log1p,
+    maximum,
+    minimum,
+    multiply,
+    negative,
+    not_equal,
+    pow,
+    relu,
+    sigmoid,
+    sqrt,
+    subtract,
+    tanh,
+    where,
+)
+from tapegrad._graph import Cost, Graph
+from tapegrad._ops import (
     bias_add,
     broadcast_to,
     cast,
     check_numerics,
     concat,
-    div_no_nan,
-    divide,
-    equal,
-    exp,
     expand_dims,
     gather,
-    greater,
-    greater_equal,
     identity,
     identity_n,
-    less,
-    less_equal,
-    log,
-    log1p,
     log_softmax,
     matmul,
-    max,
-    maximum,
-    mean,
-    minimum,
-    multiply,
-    negative,
-    not_equal,
     ones_like,
-    pow,
-    relu,
     reshape,
     shape,
-    sigmoid,
     softmax,
     sparse_softmax_cross_entropy,
-    sqrt,
     stop_gradient,
-    subtract,
-    sum,
-    tanh,
     transpose,
-    where,
     zeros_like,
 )
 from tapegrad._parallel import ParallelDevice
 from tapegrad._passes import EditorNode, GraphEditor, pass_names, register_pass
 from tapegrad._plugins import get_include, load_plugin
 from tapegrad._profile import profile
+from tapegrad._reductions import max, mean, sum
 from tapegrad._registry import apply_op, op_schemas, register_gradient, register_op
 from tapegrad._saving import FileFormatError, load, load_function, load_metadata, restore, save, save_function
 from tapegrad._tensor import TensorSpec, from_dlpack, tensor
