@@ -32,9 +32,12 @@ def _reason(project, *flags, **options):
 
 
 def test_an_unchanged_job_needs_no_sandbox(project, tmp_path):
+    project.commit()
     first = project.build(cache=True)
     expected, checks = first.wheel.read_bytes(), first.job["checks"]
-    elsewhere = shutil.copytree(project.folder, tmp_path / "elsewhere", copy_function=shutil.copy)
+    project.git("clone", "-q", project.folder, elsewhere := tmp_path / "elsewhere")
+    project.git("-C", elsewhere, "remote", "remove", "origin")
+    project.git("-C", elsewhere, "remote", "add", "origin", project.folder)
     again = project.build(cache=True, source=elsewhere, sandbox="docker", env={"DOCKER_HOST": f"unix://{tmp_path}/no"})
     assert again.wheel.read_bytes() == expected
     assert (again.job["cached"], again.job["checks"], again.run["sandbox"]) == (True, checks, None)

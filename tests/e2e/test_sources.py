@@ -1,7 +1,6 @@
 """What gets into a job's copy of the source, and that its place and age do not matter."""
 
 import os
-import shutil
 import tarfile
 
 import pytest
@@ -68,11 +67,12 @@ def test_the_bytes_depend_on_no_sandbox_folder_clock_umask_or_cache(project, tmp
     project.pyproject["project"]["name"] = f"sample-{os.urandom(4).hex()}"
     project.settings(debug_info=True, strip=False)
     project.write("native.c", module(text='__DATE__ " " __TIME__ " " __TIMESTAMP__ " " __FILE__'))
+    project.commit()
     cold = project.build(sandbox="docker", cache=True)
     expected = cold.wheel.read_bytes()
     assert cold.evaluate() == "Jan  1 2020 00:00:00 Wed Jan  1 00:00:00 2020 native.c"
 
-    elsewhere = shutil.copytree(project.folder, tmp_path / "deep/down/copy", copy_function=shutil.copy)
+    project.git("clone", "-q", project.folder, elsewhere := tmp_path / "deep/down/copy")
     (elsewhere / "sample/__init__.py").chmod(0o600)
     assert project.build(sandbox="bwrap", source=elsewhere, env={"TZ": "Asia/Tokyo"}).wheel.read_bytes() == expected
     (elsewhere / "NOTES").write_text("Not in the wheel.")

@@ -31,6 +31,7 @@ _RECORD = "result.json"
 _MOST_NAMED = 3
 # These choose the jobs, and have no effect on one that passes.
 _CHOOSING = ("python", "build", "skip", "timeout", "memory_limit")
+_NOT_THE_PLAN = ("name", "configs", "notes", "runs_tests", "identity")
 
 
 class Inputs(msgspec.Struct):
@@ -67,7 +68,7 @@ def _describe_job(job: Job) -> dict[str, str]:
     settings = {
         name.replace("_", "-"): value for name, value in values.pop("settings").items() if name not in _CHOOSING
     }
-    rest = {name: value for name, value in values.items() if name not in ("name", "configs", "notes", "runs_tests")}
+    rest = {name: value for name, value in values.items() if name not in _NOT_THE_PLAN}
     described = {f"the setting '{name}'": digest(value) for name, value in settings.items()}
     return described | {"whether tests run": digest(job.runs_tests), "the plan of the job": digest(rest)}
 
@@ -112,7 +113,7 @@ class Reuse:
         )
 
     def _history(self, job: Job) -> Path:
-        return self._store.mark("history", f"{digest(job.project, job.name)}.json")
+        return self._store.mark("history", f"{digest(job.identity, job.name)}.json")
 
     def find(self, job: Job) -> tuple[Stored, Path] | str:
         """The result and the folder that holds its wheel and its log; or else why there is none."""

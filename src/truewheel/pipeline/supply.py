@@ -43,7 +43,7 @@ class Supply:
         place = self.provisioner.build_place(session, job)
         if self.later_clock:
             place = self.provisioner.with_later_clock(session, job, place)
-        compiler_cache = store.folder("compiler-cache", digest(job.project)) if self.cache else None
+        compiler_cache = store.folder("compiler-cache", job.identity) if self.cache and job.identity else None
         return Build(job, snapshot, place, session, cores=self.cores, compiler_cache=compiler_cache)
 
     def run_backend(self, build: Build, goal: str, sdist: Mapping[str, str] | None = None) -> Reply:

@@ -42,6 +42,8 @@ class Job:
     # Its wheel may turn out to serve later Pythons too. Only the backend knows.
     may_share_wheel: bool
     notes: tuple[str, ...]
+    # Its project's. A job without one has no compiler cache.
+    identity: str = ""
 
     @property
     def target(self) -> Target:
@@ -105,6 +107,7 @@ def plan_job(
         runs_tests=runs_tests,
         may_share_wheel=not python.free_threaded and _mentions_stable_abi(project, settings),
         notes=(*notes, *needs.notes, *_offline_notes(resolved, runs_tests), *_label_notes(resolved)),
+        identity=project.identity,
     )
 
 

@@ -16,6 +16,7 @@ _GITLINK = "160000"
 _DAY = 24 * 3600
 # What decides whether a file counts as modified, and nothing else: a checkout's config may hold credentials.
 _COPIED_CONFIG = r"^core\.(autocrlf|eol|filemode|symlinks)$"
+_SETTINGS = ("core.fsmonitor=false", "core.hooksPath=/dev/null", "safe.directory=*", "safe.bareRepository=explicit")
 
 
 def environment() -> dict[str, str]:
@@ -25,7 +26,7 @@ def environment() -> dict[str, str]:
 
 def command(*args: str) -> list[str]:
     """A checkout's config could name a program for core.fsmonitor; without that, these commands run none."""
-    return ["git", "-c", "core.fsmonitor=false", "-c", "safe.directory=*", "-c", "core.hooksPath=/dev/null", *args]
+    return ["git", *(word for setting in _SETTINGS for word in ("-c", setting)), *args]
 
 
 def run(folder: Path, *args: str, text_in: str = "", check: bool = True, index: Path | None = None) -> str:
@@ -47,6 +48,12 @@ def find_root(folder: Path) -> Path | None:
         return None
     top = run(folder, "rev-parse", "--show-toplevel", check=False)
     return Path(top) if top and folder.is_relative_to(top) else None
+
+
+def origin(root: Path) -> str:
+    """Where a checkout was cloned from, without the credentials that CI services change for each job; else nothing."""
+    address = run(root, "config", "--local", "remote.origin.url", check=False)
+    return re.sub(r"(?<=://)[^/]*@|/?\.git/?$", "", address)
 
 
 def is_tracked(path: Path) -> bool:

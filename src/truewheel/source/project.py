@@ -11,7 +11,7 @@ from typing import Any
 from packaging.utils import canonicalize_name
 
 from truewheel.errors import SettingsError
-from truewheel.files import read_toml
+from truewheel.files import digest, read_toml, sha256_of
 from truewheel.source import git, sdist
 
 _MARKS = ("pyproject.toml", "setup.py")
@@ -20,6 +20,8 @@ _MARKS = ("pyproject.toml", "setup.py")
 @dataclass(frozen=True)
 class Project:
     name: str
+    # What the store keeps its compiler cache and its resolutions under.
+    identity: str
     folder: Path
     # What a job gets a copy of: the whole checkout when git tracks the folder, since builds reach for `../`.
     tree: Path
@@ -67,8 +69,10 @@ def open_project(source: Path, scratch: Path) -> Project:
             raise SettingsError(f"{path} is a link that leaves the project, and those are never followed")
     shown = f"{source.name}/pyproject.toml" if archive else str(source / "pyproject.toml")
     pyproject = read_toml(marks[0], shown) if marks[0].suffix == ".toml" else {}
+    name = _name(folder, pyproject)
     return Project(
-        name=_name(folder, pyproject),
+        name=name,
+        identity=digest(name, sha256_of(archive) if archive else ascii(_home(folder, tree, git_root))),
         folder=folder,
         tree=tree,
         git_root=git_root,
@@ -100,12 +104,18 @@ def settings_roots(source: Path) -> Iterator[list[Path]]:
             yield [project.folder]
 
 
+def _home(folder: Path, tree: Path, git_root: Path | None) -> str:
+    """Anyone can take a name or fork a history, but a project cannot choose where it is or where it was cloned from."""
+    origin = git.origin(tree) if tree == git_root else ""
+    return str(Path(origin, folder.relative_to(tree)) if origin else folder)
+
+
 def _inside(path: Path, tree: Path) -> Path | None:
     return path if path.exists() and path.resolve().is_relative_to(tree) else None
 
 
 def _name(folder: Path, pyproject: dict[str, Any]) -> str:
-    """The best guess without running anything. It names the project's compiler cache and its lock."""
+    """The best guess without running anything. It names the project's lock."""
     table = pyproject.get("project")
     if isinstance(table, dict) and isinstance(table.get("name"), str):
         return canonicalize_name(table["name"])
