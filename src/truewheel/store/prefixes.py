@@ -11,9 +11,10 @@ from truewheel.guest import paths
 from truewheel.locks.model import PartLock
 from truewheel.store.disk import Store
 from truewheel.store.inventory import write_inventory
+from truewheel.store.locales import extract_locale
 
 # Raise it with any change to what `_install` leaves.
-_REVISION = 4
+_REVISION = 5
 _NEVER_NEEDED = ("conda-meta", "man", "doc", "share/man", "share/doc", "share/info", "share/locale", "compiler_compat")
 _UNCHECKED_HASH = (1).to_bytes(4, "little")
 
@@ -36,6 +37,7 @@ def _install(lock: PartLock, folder: Path, store: Store) -> None:
 
     conda.install(lock, folder, paths.part(lock.name), store)
     write_inventory(lock, folder)
+    extract_locale(folder)
     for path in [path for pattern in (*_NEVER_NEEDED, *lock.spec.omit) for path in folder.glob(pattern)]:
         if path.is_dir() and not path.is_symlink():
             shutil.rmtree(path)
