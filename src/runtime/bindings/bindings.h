@@ -1,6 +1,7 @@
 // What the binding files share: conversions between Python objects and the core's types.
 #pragma once
 
+#include <pybind11/complex.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 

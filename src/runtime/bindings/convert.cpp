@@ -23,6 +23,8 @@ std::optional<DType> dtype_of_format(std::string_view format, Py_ssize_t item) {
   if (format == "?") return DType::boolean;
   if (format == "f") return DType::float32;
   if (format == "d") return DType::float64;
+  if (format == "Zf") return DType::complex64;
+  if (format == "Zd") return DType::complex128;
   if (format == "i" || format == "l" || format == "q") return item == 4 ? DType::int32 : DType::int64;
   return {};
 }
@@ -84,6 +86,8 @@ Tensor to_tensor(py::handle object) {
   if (PyFloat_CheckExact(object.ptr())) return Tensor::literal(PyFloat_AS_DOUBLE(object.ptr()), DType::float64);
   if (PyLong_CheckExact(object.ptr())) return integer_literal(object);
   if (PyBool_Check(object.ptr())) return Tensor::literal(object.ptr() == Py_True, DType::boolean);
+  if (PyComplex_CheckExact(object.ptr()))
+    return Tensor::literal(object.cast<std::complex<double>>(), DType::complex128);
   if (Variable* variable = as_variable(object)) return variable->read();
   if (!holds_tensor(object)) return copy_array(object, py::none());
   // NumPy would read the values and lose their gradients.
@@ -112,7 +116,7 @@ py::list wrap_all(TensorSpan tensors) {
 
 bool is_operand(py::handle object) {
   return as_tensor(object) || PyFloat_Check(object.ptr()) || PyLong_Check(object.ptr()) || is_list(object) ||
-         py::hasattr(object, "__array__");
+         PyComplex_Check(object.ptr()) || py::hasattr(object, "__array__");
 }
 
 DType to_dtype(py::handle object) {

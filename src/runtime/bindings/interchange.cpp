@@ -76,7 +76,7 @@ py::object to_dlpack(const Tensor& tensor, py::handle stream, std::optional<Pair
 
 const char* buffer_format(DType dtype) {
   // NumPy reads "q" as longlong, which is not its int64 where a long has 64 bits.
-  constexpr const char* kFormats[] = {"?", "i", sizeof(long) == 8 ? "l" : "q", "f", "d"};
+  constexpr const char* kFormats[] = {"?", "i", sizeof(long) == 8 ? "l" : "q", "f", "d", "Zf", "Zd"};
   return kFormats[static_cast<size_t>(dtype)];
 }
 

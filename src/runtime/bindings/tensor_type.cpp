@@ -89,7 +89,7 @@ py::object item(const Tensor& tensor) {
   }
   return visit_dtype(tensor.dtype(), [dense = tensor.dense()]<class T>(T) {
     const T value = *static_cast<const T*>(dense.data());
-    return std::is_same_v<T, Bool> ? py::cast(value != 0) : py::cast(value);
+    return std::is_same_v<T, Bool> ? py::cast(value != T{}) : py::cast(value);
   });
 }
 

@@ -37,7 +37,10 @@ struct Callbacks {
 
   Specs shape(Args in, const Attrs& attrs) const {
     tg_call call = begin(tg_call::shape, attrs);
-    for (const Arg& arg : in) call.inputs.emplace_back(Tensor::placeholder(*arg.spec));
+    for (const Arg& arg : in) {
+      if (!(def.flags & TG_OP_COMPLEX)) require_kinds(arg, kOrdered);
+      call.inputs.emplace_back(Tensor::placeholder(*arg.spec));
+    }
     call.specs.resize(def.num_outputs);
     call_out([&](tg_status* status) { def.shape(&call, status); });
     const bool known = std::ranges::all_of(in, [](const Arg& arg) { return arg.shape().is_static(); });
@@ -87,7 +90,7 @@ Op schema_of(const tg_op_def& def) {
     fail(Fault::value, op.name, ": an op needs at least one input, and 1 to ", kMostOutputs, " outputs");
   }
   if (!def.shape || !def.kernel) fail(Fault::value, op.name, ": an op needs a shape function and a kernel");
-  if (def.flags & ~uint64_t{TG_OP_VARIADIC | TG_OP_CHECKS_VALUES | TG_OP_IMPURE}) {
+  if (def.flags & ~uint64_t{TG_OP_VARIADIC | TG_OP_CHECKS_VALUES | TG_OP_IMPURE | TG_OP_COMPLEX}) {
     fail(Fault::value, op.name, ": API version ", TG_API_VERSION, " lacks one of the flags ", def.flags);
   }
   for (size_t i = 0; i < def.num_inputs; ++i) {

@@ -7,11 +7,12 @@ namespace tapegrad::capi {
 
 static_assert(static_cast<int>(DType::boolean) == TG_BOOL && static_cast<int>(DType::int32) == TG_INT32 &&
               static_cast<int>(DType::int64) == TG_INT64 && static_cast<int>(DType::float32) == TG_FLOAT32 &&
-              static_cast<int>(DType::float64) == TG_FLOAT64);
+              static_cast<int>(DType::float64) == TG_FLOAT64 && static_cast<int>(DType::complex64) == TG_COMPLEX64 &&
+              static_cast<int>(DType::complex128) == TG_COMPLEX128);
 static_assert(kUnknown == TG_UNKNOWN && kMaxRank == TG_MAX_RANK);
 
 DType to_dtype(int dtype) {
-  if (dtype < TG_BOOL || dtype > TG_FLOAT64) fail(Fault::type, "there is no dtype ", dtype);
+  if (dtype < TG_BOOL || dtype > TG_COMPLEX128) fail(Fault::type, "there is no dtype ", dtype);
   return static_cast<DType>(dtype);
 }
 

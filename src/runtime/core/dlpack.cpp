@@ -13,10 +13,13 @@ constexpr uint8_t kBoolCode = 6;
 constexpr uint64_t kReadOnly = 1, kCopied = 2;
 
 // In elements, along one axis: the sum over all axes, in bytes, then cannot overflow.
-constexpr double kMostSpanned = 0x1p54;
+constexpr double kMostSpanned = 0x1p53;
 
 DLDataType dlpack_type(DType dtype) {
-  const uint8_t code = is_float(dtype) ? uint8_t{kDLFloat} : is_integer(dtype) ? uint8_t{kDLInt} : kBoolCode;
+  const uint8_t code = is_complex(dtype)   ? uint8_t{kDLComplex}
+                       : is_float(dtype)   ? uint8_t{kDLFloat}
+                       : is_integer(dtype) ? uint8_t{kDLInt}
+                                           : kBoolCode;
   return {code, static_cast<uint8_t>(8 * item_size(dtype)), 1};
 }
 

@@ -17,7 +17,7 @@ void check_arity(const Op& op, size_t count) {
 
 void run_blocks(Loop loop, Args in, const Arg& out) {
   const int64_t size = out.size();
-  alignas(64) std::byte scratch[kMaxLoopInputs][kBlock * sizeof(double)];
+  alignas(64) std::byte scratch[kMaxLoopInputs][kBlock * kLargestItem];
   std::optional<BroadcastReader> readers[kMaxLoopInputs];
   for (size_t i = 0; i < in.size(); ++i) {
     if (in[i].size() != size) readers[i].emplace(*in[i].spec, out.shape());

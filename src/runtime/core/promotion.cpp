@@ -5,16 +5,20 @@
 namespace tapegrad {
 namespace {
 
-int kind(DType dtype) { return is_float(dtype) ? 2 : is_integer(dtype) ? 1 : 0; }
-
 DType common(DType a, DType b) {
+  if (is_complex(a) || is_complex(b)) return complex_dtype(common(real_dtype(a), real_dtype(b)));
   // float32 cannot hold every int32.
-  if (kind(a) + kind(b) == 3) return DType::float64;
+  if ((kind_of(a) | kind_of(b)) == kNumbers) return DType::float64;
   return std::max(a, b);
 }
 
+DType with_scalar(DType strong, DType weak) {
+  if (kind_of(weak) <= kind_of(strong)) return strong;
+  return is_float(strong) ? complex_dtype(strong) : weak;
+}
+
 DType adjust(Promotion promotion, DType dtype) {
-  if (is_float(dtype)) return dtype;
+  if (is_inexact(dtype)) return dtype;
   return promotion == Promotion::floating ? DType::float64 : promotion == Promotion::widening ? DType::int64 : dtype;
 }
 
@@ -31,7 +35,7 @@ Tensor convert_literal(const Tensor& literal, DType dtype) {
 }  // namespace
 
 Tensor adopt_dtype(const Tensor& tensor, DType dtype) {
-  if (!tensor.is_weak() || tensor.dtype() == dtype || kind(tensor.dtype()) > kind(dtype)) return tensor;
+  if (!tensor.is_weak() || tensor.dtype() == dtype || kind_of(tensor.dtype()) > kind_of(dtype)) return tensor;
   const bool needs_op = tensor.is_traced() || Context::current().is_recording(tensor);
   return needs_op ? cast(tensor, dtype) : convert_literal(tensor, dtype);
 }
@@ -48,7 +52,7 @@ Tensors promote(const Op& op, TensorSpan inputs) {
     DType& side = input.is_weak() ? weak : strong;
     side = common(side, input.dtype());
   }
-  const DType dtype = adjust(op.promotion, kind(weak) > kind(strong) ? weak : strong);
+  const DType dtype = adjust(op.promotion, with_scalar(strong, weak));
 
   Tensors promoted;
   for (const Tensor& input : inputs) {

@@ -5,7 +5,7 @@
 
 namespace tapegrad {
 
-// Gives a weak tensor the dtype, unless that would turn a float into an integer or a number into a boolean.
+// Gives a weak tensor the dtype, unless that is of a lower kind, as an integer is beside a float.
 Tensor adopt_dtype(const Tensor& tensor, DType dtype);
 
 bool needs_promotion(const Op& op, TensorSpan inputs);

@@ -18,6 +18,9 @@ std::string format_item(T item) {
     return item ? "True" : "False";
   } else if constexpr (std::is_integral_v<T>) {
     return text(item);
+  } else if constexpr (Complex<T>) {
+    const std::string imaginary = format_item(item.imag());
+    return text(format_item(item.real()), imaginary.starts_with('-') ? "" : "+", imaginary, "j");
   } else {
     if (std::isnan(item)) return "nan";
     char digits[32];
@@ -38,7 +41,7 @@ struct Printer {
     if (axis == shape.rank()) {
       --items_left;
       out += visit_dtype(tensor.dtype(), [&](auto item) {
-        std::memcpy(&item, data, sizeof item);
+        std::memcpy(static_cast<void*>(&item), data, sizeof item);
         return format_item(item);
       });
       return;

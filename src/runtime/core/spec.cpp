@@ -79,8 +79,21 @@ uint64_t axis_mask(const Dims& axes, size_t rank) {
   return mask;
 }
 
+void refuse_dtype(DType dtype, Kinds wanted) {
+  if ((wanted & kNumbers) == kNumbers) {
+    if (dtype == DType::boolean) fail(Fault::type, "needs numbers, not bool; cast first");
+    fail(Fault::type, "needs real numbers, not ", dtype, "; take real(), imag() or abs() first");
+  }
+  std::string names;
+  for (DType each : kDTypes) {
+    if (kind_of(each) & wanted) names += text(names.empty() ? "" : ", ", each);
+  }
+  if (const size_t last = names.rfind(','); last != std::string::npos) names.replace(last, 1, " or");
+  fail(Fault::type, "needs ", names, ", not ", dtype);
+}
+
 const char* dtype_name(DType dtype) {
-  constexpr const char* kNames[] = {"bool", "int32", "int64", "float32", "float64"};
+  constexpr const char* kNames[] = {"bool", "int32", "int64", "float32", "float64", "complex64", "complex128"};
   return kNames[static_cast<size_t>(dtype)];
 }
 

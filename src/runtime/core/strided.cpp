@@ -1,5 +1,6 @@
 #include "core/strided.h"
 
+#include <array>
 #include <cstring>
 
 namespace tapegrad {
@@ -8,6 +9,7 @@ namespace {
 constexpr int64_t kTile = 32;
 
 void visit_width(int64_t item, auto&& visitor) {
+  if (item == 16) return visitor(std::array<uint64_t, 2>{});
   item == 1 ? visitor(uint8_t{}) : item == 4 ? visitor(uint32_t{}) : visitor(uint64_t{});
 }
 

@@ -17,7 +17,7 @@ namespace tapegrad {
 class Tape::Log {
  public:
   void watch(const Tensor& tensor) {
-    if (!is_float(tensor.dtype()) || slot_of(tensor) != kUntracked) return;
+    if (!is_inexact(tensor.dtype()) || slot_of(tensor) != kUntracked) return;
     watched_.push_back(tensor);
     track(tensor, kUntracked);
   }
@@ -30,7 +30,7 @@ class Tape::Log {
       slots.push_back(slot_of(input));
     }
     if (std::ranges::all_of(slots, [](int slot) { return slot == kUntracked; })) return;
-    if (std::ranges::none_of(outputs, is_float, &Tensor::dtype)) return;
+    if (std::ranges::none_of(outputs, is_inexact, &Tensor::dtype)) return;
     entries_.emplace_back(call, inputs, outputs, std::move(slots), static_cast<int>(producers_.size()));
     for (const Tensor& output : outputs) track(output, static_cast<int>(entries_.size()) - 1);
   }
@@ -100,7 +100,7 @@ class Tape::Log {
 
   void track(const Tensor& tensor, int producer) {
     producers_.push_back(producer);
-    if (is_float(tensor.dtype())) slots_.emplace(tensor.id(), static_cast<int>(producers_.size()) - 1);
+    if (is_inexact(tensor.dtype())) slots_.emplace(tensor.id(), static_cast<int>(producers_.size()) - 1);
   }
 
   void mark_paths(Pass& pass) const {

@@ -63,7 +63,7 @@ Tensor Tensor::scratch(int64_t bytes) {
 Tensor Tensor::borrow(const Spec& spec, void* data, const Dims& strides, Loan loan) {
   const int64_t item = item_size(spec.dtype);
   const Dims row_major = dense_strides(spec.shape, item);
-  bool dense = reinterpret_cast<uintptr_t>(data) % item == 0;
+  bool dense = reinterpret_cast<uintptr_t>(data) % item_size(real_dtype(spec.dtype)) == 0;
   for (size_t axis = 0; axis < strides.size(); ++axis) {
     dense &= spec.shape[axis] == 1 || strides[axis] == row_major[axis];
   }

@@ -52,7 +52,7 @@ class Tensor {
   template <class T>
   static Tensor literal(T value, DType dtype) {
     Tensor result = allocate({dtype, {}});
-    visit_dtype(dtype, [&]<class U>(U) { *static_cast<U*>(result.data()) = static_cast<U>(value); });
+    visit_dtype(dtype, [&]<class U>(U) { *static_cast<U*>(result.data()) = convert_item<U>(value); });
     result.mark_weak();
     return result;
   }

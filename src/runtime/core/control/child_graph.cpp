@@ -12,7 +12,7 @@ Tensors apply_rule(const Graph& owner, const Node& node, TensorSpan cotangents, 
   SmallVector<bool, 4> needs;
   for (int value : node.inputs) {
     inputs.push_back(owner.tensor(value));
-    needs.push_back(is_float(inputs.back().dtype()));
+    needs.push_back(is_inexact(inputs.back().dtype()));
   }
   for (int value : node.outputs) outputs.push_back(owner.tensor(value));
   const Tensors parts = node.op->gradient({inputs, outputs, cotangents, node.attrs, needs, node.name});

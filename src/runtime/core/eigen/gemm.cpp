@@ -201,4 +201,26 @@ void multiply_matrices(const MatrixProduct& product, const double* a, const doub
   multiply(product, a, b, result);
 }
 
+// A row of complex numbers is a real row of twice the length, and multiplying by x + iy is the matrix (x y; -y x).
+template <Complex T>
+void multiply_matrices(const MatrixProduct& p, const T* a, const T* b, T* result) {
+  using Real = typename T::value_type;
+  const Tensor scratch = Tensor::scratch((2 * p.columns + (p.transpose_a ? p.rows : 0)) * p.depth * sizeof(T));
+  T *const right = static_cast<T*>(scratch.data()), *const left = right + 2 * p.columns * p.depth;
+  for (int64_t k = 0; k < p.depth; ++k) {
+    for (int64_t j = 0; j < p.columns; ++j) {
+      const T z = b[p.transpose_b ? j * p.depth + k : k * p.columns + j];
+      right[2 * k * p.columns + j] = z;
+      right[(2 * k + 1) * p.columns + j] = {-z.imag(), z.real()};
+    }
+    for (int64_t i = 0; p.transpose_a && i < p.rows; ++i) left[i * p.depth + k] = a[k * p.rows + i];
+  }
+  multiply({p.rows, 2 * p.depth, 2 * p.columns, false, false}, reinterpret_cast<const Real*>(p.transpose_a ? left : a),
+           reinterpret_cast<const Real*>(right), reinterpret_cast<Real*>(result));
+}
+template void multiply_matrices(const MatrixProduct&, const std::complex<float>*, const std::complex<float>*,
+                                std::complex<float>*);
+template void multiply_matrices(const MatrixProduct&, const std::complex<double>*, const std::complex<double>*,
+                                std::complex<double>*);
+
 }  // namespace tapegrad

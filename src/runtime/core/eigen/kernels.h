@@ -18,5 +18,7 @@ struct MatrixProduct {
 // On dense row-major matrices, none of them empty.
 void multiply_matrices(const MatrixProduct& product, const float* a, const float* b, float* result);
 void multiply_matrices(const MatrixProduct& product, const double* a, const double* b, double* result);
+template <Complex T>
+void multiply_matrices(const MatrixProduct& product, const T* a, const T* b, T* result);
 
 }  // namespace tapegrad

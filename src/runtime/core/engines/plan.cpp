@@ -38,11 +38,13 @@ class Planner {
       is_result_[root] = true;
     }
     int registers = 0;
+    int64_t item = 1;
+    for (const Spec& spec : plan_.specs) item = std::max(item, item_size(spec.dtype));
     for (Step& step : plan_.steps) {
       if (!step.fusion) continue;
       compile(step.nodes, *step.fusion);
       registers = std::max(registers, step.fusion->registers);
-      plan_.register_bytes = std::max(plan_.register_bytes, aligned(std::min(step.fusion->size, kBlock) * 8));
+      plan_.register_bytes = std::max(plan_.register_bytes, aligned(std::min(step.fusion->size, kBlock) * item));
     }
     plan_.arena_bytes = registers * plan_.register_bytes;
     place_values();

@@ -27,7 +27,7 @@ struct DivNoNan {
   template <class T>
   T operator()(T x, T y) const {
     const T quotient = x / y;
-    return y == 0 ? 0 : quotient;
+    return y == T{} ? T{} : quotient;
   }
 };
 
@@ -39,11 +39,12 @@ Tensors div_no_nan_gradient(const Backward& b) {
 Tensors negative_gradient(const Backward& b) { return {-b.grad()}; }
 
 struct Abs {
-  auto operator()(std::floating_point auto x) const { return std::abs(x); }
+  auto operator()(auto x) const { return std::abs(x); }
   auto operator()(std::integral auto x) const { return x < 0 ? -x : x; }
 };
 
 Tensors abs_gradient(const Backward& b) {
+  if (is_complex(b.x().dtype())) return {b.grad() * op<"div_no_nan">({b.x(), b.result()})};
   const Tensor zero = scalar_like(0, b.x());
   return {where(op<"less">({b.x(), zero}), -b.grad(), where(equal(b.x(), zero), zero, b.grad()))};
 }
@@ -100,7 +101,7 @@ Op pow_op() {
   const auto loop = [](Args in, const Attrs&) {
     return visit_number(in[0].dtype(), []<class T>(T) -> Loop { return pow_loop<T>; });
   };
-  Op op = elementwise("pow", 2, Promotion::common, loop, pow_gradient);
+  Op op = elementwise("pow", 2, kNumbers, Promotion::common, loop, pow_gradient);
   op.checks_values = true;
   op.may_reject = [](Args in, const Attrs&) { return is_integer(in[0].dtype()); };
   return op;
@@ -111,15 +112,15 @@ Op pow_op() {
 std::vector<Op> arithmetic_ops() {
   using enum Promotion;
   return {
-      elementwise("add", 2, common, binary_number_loop<std::plus<>>, add_gradient),
-      elementwise("subtract", 2, common, binary_number_loop<std::minus<>>, subtract_gradient),
-      elementwise("multiply", 2, common, binary_number_loop<std::multiplies<>>, multiply_gradient),
-      elementwise("divide", 2, floating, binary_float_loop<std::divides<>>, divide_gradient),
-      elementwise("div_no_nan", 2, floating, binary_float_loop<DivNoNan>, div_no_nan_gradient),
-      elementwise("negative", 1, common, unary_number_loop<std::negate<>>, negative_gradient),
-      elementwise("abs", 1, common, unary_number_loop<Abs>, abs_gradient),
-      elementwise("maximum", 2, common, binary_number_loop<Maximum>, extremum_gradient),
-      elementwise("minimum", 2, common, binary_number_loop<Minimum>, extremum_gradient),
+      binary_op<std::plus<>, kArithmetic>("add", common, add_gradient),
+      binary_op<std::minus<>, kArithmetic>("subtract", common, subtract_gradient),
+      binary_op<Multiply, kArithmetic>("multiply", common, holomorphic<multiply_gradient>),
+      binary_op<std::divides<>, kInexact>("divide", floating, holomorphic<divide_gradient>),
+      binary_op<DivNoNan, kInexact>("div_no_nan", floating, holomorphic<div_no_nan_gradient>),
+      unary_op<std::negate<>, kArithmetic>("negative", common, negative_gradient),
+      unary_op<Abs, kArithmetic>("abs", common, abs_gradient),
+      binary_op<Maximum, kNumbers>("maximum", common, extremum_gradient),
+      binary_op<Minimum, kNumbers>("minimum", common, extremum_gradient),
       pow_op(),
   };
 }

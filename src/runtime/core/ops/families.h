@@ -6,6 +6,7 @@ namespace tapegrad {
 
 std::vector<Op> arithmetic_ops();
 std::vector<Op> math_ops();
+std::vector<Op> complex_ops();
 std::vector<Op> logic_ops();
 std::vector<Op> reduction_ops();
 std::vector<Op> matmul_ops();
@@ -15,8 +16,20 @@ std::vector<Op> layout_ops();
 std::vector<Op> slicing_ops();
 std::vector<Op> gather_ops();
 
-inline constexpr std::vector<Op> (*kFamilies[])() = {arithmetic_ops, math_ops,  logic_ops,    reduction_ops,
-                                                     matmul_ops,     nn_ops,    identity_ops, layout_ops,
-                                                     slicing_ops,    gather_ops};
+// clang-format off
+inline constexpr std::vector<Op> (*kFamilies[])() = {
+    arithmetic_ops,
+    complex_ops,
+    math_ops,
+    logic_ops,
+    reduction_ops,
+    matmul_ops,
+    nn_ops,
+    identity_ops,
+    layout_ops,
+    slicing_ops,
+    gather_ops,
+};
+// clang-format on
 
 }  // namespace tapegrad

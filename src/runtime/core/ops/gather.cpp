@@ -65,16 +65,16 @@ Op scatter_add_like_op() {
       .attrs = {{"axis", AttrType::integer, int64_t{0}}},
       .shape =
           [](Args in, const Attrs& attrs) {
-            require_float(in[0]);
+            require_kinds(in[0], kInexact);
             require_shape(in[0], gathered(in[2], in[1], attrs), "x");
             return one_spec(in[0].dtype(), in[2].shape());
           },
       .kernel =
           [](Args in, Args out, const Attrs& attrs) {
-            visit_float(in[0].dtype(), [&]<class T>(T) {
+            visit_inexact(in[0].dtype(), [&]<class T>(T) {
               const T* x = in[0].as<T>();
               T* result = out[0].as<T>();
-              std::fill_n(result, out[0].size(), 0);
+              std::fill_n(result, out[0].size(), T{});
               for_each_row(out[0], in[1], attrs, [&](int64_t whole, int64_t selected, int64_t length) {
                 for (int64_t i = 0; i < length; ++i) result[whole + i] += x[selected + i];
               });

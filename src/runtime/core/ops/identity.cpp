@@ -20,7 +20,7 @@ template <int value>
 Op fill_op(const char* name) {
   const auto loop = [](Args in, const Attrs&) {
     return visit_dtype(in[0].dtype(), []<class T>(T) -> Loop {
-      return [](int64_t count, const void* const*, void* out) { std::fill_n(static_cast<T*>(out), count, T{value}); };
+      return [](int64_t count, const void* const*, void* out) { std::fill_n(static_cast<T*>(out), count, T(value)); };
     });
   };
   return {
@@ -33,13 +33,13 @@ struct Convert {
   To operator()(From x) const {
     using Limits = std::numeric_limits<To>;
     if constexpr (std::is_same_v<To, Bool> || std::is_same_v<From, Bool>) {
-      return x != 0;
+      return convert_item<To>(x != From{});
     } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
       // C++ leaves these undefined, and CPUs disagree.
       constexpr From kEnd = -static_cast<From>(Limits::min());
       return x >= kEnd ? Limits::max() : x <= -kEnd ? Limits::min() : x != x ? 0 : static_cast<To>(x);
     } else {
-      return static_cast<To>(x);
+      return convert_item<To>(x);
     }
   }
 };
@@ -56,20 +56,28 @@ Op cast_op() {
       .name = "cast",
       .inputs = {"x"},
       .attrs = {{"dtype", AttrType::dtype}},
-      .shape = [](Args in, const Attrs& attrs) { return one_spec(attrs.get<DType>("dtype"), in[0].shape()); },
+      .shape =
+          [](Args in, const Attrs& attrs) {
+            const DType dtype = attrs.get<DType>("dtype");
+            if (kind_of(dtype) & kNumbers) require_kinds(in[0], kOrdered);
+            return one_spec(dtype, in[0].shape());
+          },
       .loop = cast_loop,
-      .gradient = [](const Backward& b) -> Tensors { return {cast(b.grad(), b.x().dtype())}; },
+      .gradient = [](const Backward& b) -> Tensors {
+        return {cast(is_complex(b.x().dtype()) ? b.grad() : real(b.grad()), b.x().dtype())};
+      },
   };
 }
 
 void check_numerics_kernel(Args in, Args out, const Attrs& attrs) {
-  visit_float(in[0].dtype(), [&]<class T>(T) {
-    const std::span x(in[0].as<const T>(), in[0].size());
+  const int64_t parts = is_complex(in[0].dtype()) ? 2 : 1;
+  visit_float(real_dtype(in[0].dtype()), [&]<class T>(T) {
+    const std::span x(in[0].as<const T>(), in[0].size() * parts);
     const auto bad = std::ranges::find_if_not(x, [](T item) { return std::isfinite(item); });
     if (bad != x.end()) {
       const std::string& message = attrs.get<std::string>("message");
       fail(Fault::numerics, message, message.empty() ? "" : ": ", "found ", format_number(*bad), " at position ",
-           bad - x.begin());
+           (bad - x.begin()) / parts);
     }
     std::ranges::copy(x, out[0].as<T>());
   });
@@ -82,7 +90,7 @@ Op check_numerics_op() {
       .attrs = {{"message", AttrType::string, std::string()}},
       .shape =
           [](Args in, const Attrs& attrs) {
-            require_float(in[0]);
+            require_kinds(in[0], kInexact);
             return same_specs(in, attrs);
           },
       .kernel = check_numerics_kernel,

@@ -4,43 +4,16 @@
 namespace tapegrad {
 namespace {
 
-Specs comparison_shape(Args in, const Attrs&) { return one_spec(DType::boolean, broadcast_all(in)); }
-
-template <class Compare>
+// Any byte but zero is true.
+template <class F>
 struct OnTruth {
-  bool operator()(Bool x, Bool y) const { return Compare{}(x != 0, y != 0); }
+  bool operator()(auto x, auto y) const { return F{}(x, y); }
+  bool operator()(Bool x, Bool y) const { return F{}(x != 0, y != 0); }
 };
 
-template <class Compare>
-Loop comparison_loop(Args in, const Attrs&) {
-  if (in[0].dtype() == DType::boolean) return binary_loop<OnTruth<Compare>, Bool>;
-  return visit_number(in[0].dtype(), []<class T>(T) -> Loop { return binary_loop<Compare, T, Bool>; });
-}
-
-template <class Compare>
+template <class Compare, Kinds kinds = kOrdered>
 Op comparison(const char* name) {
-  return {.name = name,
-          .inputs = {"x", "y"},
-          .promotion = Promotion::common,
-          .shape = comparison_shape,
-          .loop = comparison_loop<Compare>,
-          .differentiable = false};
-}
-
-Specs logical_shape(Args in, const Attrs& attrs) {
-  for (const Arg& arg : in) {
-    if (arg.dtype() != DType::boolean) fail(Fault::type, "needs bool, not ", arg.dtype());
-  }
-  return comparison_shape(in, attrs);
-}
-
-template <Loop loop>
-Op logical(const char* name, std::vector<std::string> inputs) {
-  return {.name = name,
-          .inputs = std::move(inputs),
-          .shape = logical_shape,
-          .loop = [](Args, const Attrs&) { return loop; },
-          .differentiable = false};
+  return binary_op<OnTruth<Compare>, kinds>(name, Promotion::common);
 }
 
 template <class T>
@@ -81,15 +54,15 @@ Op where_op() {
 
 std::vector<Op> logic_ops() {
   return {
-      comparison<std::equal_to<>>("equal"),
-      comparison<std::not_equal_to<>>("not_equal"),
+      comparison<std::equal_to<>, kAllKinds>("equal"),
+      comparison<std::not_equal_to<>, kAllKinds>("not_equal"),
       comparison<std::less<>>("less"),
       comparison<std::less_equal<>>("less_equal"),
       comparison<std::greater<>>("greater"),
       comparison<std::greater_equal<>>("greater_equal"),
-      logical<binary_loop<OnTruth<std::bit_and<>>, Bool>>("logical_and", {"x", "y"}),
-      logical<binary_loop<OnTruth<std::bit_or<>>, Bool>>("logical_or", {"x", "y"}),
-      logical<unary_loop<std::logical_not<>, Bool>>("logical_not", {"x"}),
+      binary_op<OnTruth<std::bit_and<>>, kBooleans>("logical_and", Promotion::none),
+      binary_op<OnTruth<std::bit_or<>>, kBooleans>("logical_or", Promotion::none),
+      unary_op<std::logical_not<>, kBooleans>("logical_not", Promotion::none),
       where_op(),
   };
 }

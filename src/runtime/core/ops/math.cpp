@@ -8,7 +8,7 @@ namespace {
 template <MathFunction function>
 Op math_op(const char* name, PlainRule gradient) {
   const auto loop = [](Args in, const Attrs&) { return math_loop(function, in[0].dtype()); };
-  return elementwise(name, 1, Promotion::floating, loop, gradient);
+  return elementwise(name, 1, kFloats, Promotion::floating, loop, gradient);
 }
 
 Tensor one(const Backward& b) { return scalar_like(1, b.x()); }
@@ -50,8 +50,8 @@ std::vector<Op> math_ops() {
       math_op<MathFunction::sqrt>("sqrt", sqrt_gradient),
       math_op<MathFunction::tanh>("tanh", tanh_gradient),
       math_op<MathFunction::sigmoid>("sigmoid", sigmoid_gradient),
-      backward_op<TanhBackward>("tanh_backward", tanh_backward_gradient),
-      backward_op<SigmoidBackward>("sigmoid_backward", sigmoid_backward_gradient),
+      binary_op<TanhBackward, kFloats>("tanh_backward", Promotion::floating, tanh_backward_gradient),
+      binary_op<SigmoidBackward, kFloats>("sigmoid_backward", Promotion::floating, sigmoid_backward_gradient),
   };
 }
 

@@ -31,7 +31,7 @@ struct Operand {
 };
 
 Specs matmul_shape(Args in, const Attrs& attrs) {
-  require_number(in[0]);
+  require_kinds(in[0], kArithmetic);
   require_rank_at_least(in[0], 1, "a");
   require_rank_at_least(in[1], 1, "b");
   if (!in[0].shape().ranked || !in[1].shape().ranked) return one_spec(in[0].dtype(), Shape::unranked());
@@ -69,7 +69,7 @@ void matmul_kernel(Args in, Args out, const Attrs& attrs) {
   // A batch times one matrix is one tall product.
   if (b.batch.size() == 1 && !transpose_a) product.rows *= std::exchange(batch, {}).size();
 
-  visit_number(out[0].dtype(), [&]<class T>(T) {
+  visit_kinds<kArithmetic>(out[0].dtype(), [&]<class T>(T) {
     for (int64_t i = 0; i < batch.size(); ++i) {
       const T *left = in[0].as<T>(), *right = in[1].as<T>();
       int64_t rest = i;
@@ -152,7 +152,7 @@ std::vector<Op> matmul_ops() {
        .kernel = matmul_kernel,
        .work = matmul_work,
        .flops = matmul_flops,
-       .gradient = matmul_gradient},
+       .gradient = holomorphic<matmul_gradient>},
       expand_if_vector_op(),
   };
 }

@@ -33,7 +33,7 @@ bool channels_last(const Attrs& attrs) { return attrs.get<std::string>("data_for
 size_t channel_axis(const Shape& shape, const Attrs& attrs) { return channels_last(attrs) ? shape.rank() - 1 : 1; }
 
 int64_t channels(const Arg& x, const Attrs& attrs) {
-  require_number(x);
+  require_kinds(x, kArithmetic);
   require_rank_at_least(x, channels_last(attrs) ? 1 : 2, "x");
   return x.shape().ranked ? x.shape()[channel_axis(x.shape(), attrs)] : kUnknown;
 }
@@ -58,11 +58,11 @@ Op bias_add_op() {
           [](Args in, Args out, const Attrs& attrs) {
             Spec column = *in[1].spec;
             while (column.shape.rank() + 1 < in[0].shape().rank()) column.shape.dims.push_back(1);
-            run_loop(binary_number_loop<std::plus<>>(in, attrs), ArgList{in[0], {&column, in[1].data}}, out[0]);
+            run_loop(loop_of<std::plus<>, kArithmetic, 2>(in, attrs), ArgList{in[0], {&column, in[1].data}}, out[0]);
           },
       .loop =
           [](Args in, const Attrs& attrs) {
-            return channels_last(attrs) ? binary_number_loop<std::plus<>>(in, attrs) : nullptr;
+            return channels_last(attrs) ? loop_of<std::plus<>, kArithmetic, 2>(in, attrs) : nullptr;
           },
       .gradient = [](const Backward& b) -> Tensors {
         return {b.grad(), b.needs[1] ? op<"sum_to_channels">({b.grad()}, b.attrs) : Tensor()};
@@ -160,6 +160,7 @@ Op softmax_op(const char* name, Kernel kernel, PlainRule gradient) {
           .promotion = Promotion::floating,
           .shape =
               [](Args in, const Attrs& attrs) {
+                require_float(in[0]);
                 if (in[0].shape().ranked) resolve_axis(attrs.get<int64_t>("axis"), in[0].shape().rank());
                 return Specs{*in[0].spec};
               },
@@ -246,8 +247,8 @@ Op one_hot_like_op() {
 
 std::vector<Op> nn_ops() {
   return {
-      elementwise("relu", 1, Promotion::common, unary_number_loop<Relu>, relu_gradient),
-      backward_op<ReluBackward>("relu_backward", relu_backward_gradient),
+      unary_op<Relu, kNumbers>("relu", Promotion::common, relu_gradient),
+      binary_op<ReluBackward, kFloats>("relu_backward", Promotion::floating, relu_backward_gradient),
       bias_add_op(),
       sum_to_channels_op(),
       softmax_op("softmax", softmax_kernel<false>, softmax_gradient),

@@ -28,6 +28,9 @@ Tensor cast(const Tensor& x, DType dtype) {
   return x.dtype() == dtype && !x.is_weak() ? x : op<"cast">({x}, {{"dtype", dtype}});
 }
 
+Tensor conj(const Tensor& x) { return is_complex(x.dtype()) ? op<"conj">({x}) : x; }
+Tensor real(const Tensor& x) { return is_complex(x.dtype()) ? op<"real">({x}) : x; }
+
 Tensor sum_like(const Tensor& x, const Tensor& like) {
   return same_static_shape(x, like) ? x : op<"sum_like">({x, like});
 }
@@ -65,12 +68,13 @@ Tensors cotangents_or_zeros(const Backward& b) {
   return cotangents;
 }
 
-void require_number(const Arg& x) {
-  if (x.dtype() == DType::boolean) fail(Fault::type, "needs numbers, not bool; cast first");
-}
-
-void require_float(const Arg& x) {
-  if (!is_float(x.dtype())) fail(Fault::type, "needs float32 or float64, not ", x.dtype());
+Tensors between_conjugations(PlainRule rule, const Backward& b) {
+  const auto conjugated = [](TensorSpan tensors) {
+    Tensors results;
+    for (const Tensor& tensor : tensors) results.push_back(tensor ? conj(tensor) : tensor);
+    return results;
+  };
+  return conjugated(rule({b.inputs, b.outputs, conjugated(b.cotangents), b.attrs, b.needs, b.name}));
 }
 
 void require_rank_at_least(const Arg& x, size_t rank, std::string_view role) {

@@ -37,6 +37,8 @@ inline Tensor scalar_like(double value, const Tensor& like) { return Tensor::lit
 
 // These add no op where the specs show that it would change nothing.
 Tensor cast(const Tensor& x, DType dtype);
+Tensor conj(const Tensor& x);
+Tensor real(const Tensor& x);
 Tensor sum_like(const Tensor& x, const Tensor& like);
 Tensor broadcast_like(const Tensor& x, const Tensor& like);
 Tensor reshape_like(const Tensor& x, const Tensor& like);
@@ -53,9 +55,23 @@ Tensor partial(const Backward& b, size_t i, auto&& compute) {
   return b.needs[i] ? sum_like(compute(), b.inputs[i]) : Tensor();
 }
 
+using PlainRule = Tensors (*)(const Backward&);
+
+// As in PyTorch, the gradient of a real loss at x + iy is dL/dx + i dL/dy. An op that has a complex derivative
+// multiplies the cotangent by that derivative's conjugate, so its rule for real numbers serves between two
+// conjugations.
+Tensors between_conjugations(PlainRule rule, const Backward& b);
+template <PlainRule rule>
+Tensors holomorphic(const Backward& b) {
+  return is_complex(b.result().dtype()) ? between_conjugations(rule, b) : rule(b);
+}
+
 // Checks for shape rules.
-void require_number(const Arg& x);
-void require_float(const Arg& x);
+inline void require_kinds(const Arg& x, Kinds kinds) {
+  if (!(kind_of(x.dtype()) & kinds)) refuse_dtype(x.dtype(), kinds);
+}
+inline void require_number(const Arg& x) { require_kinds(x, kNumbers); }
+inline void require_float(const Arg& x) { require_kinds(x, kFloats); }
 void require_rank_at_least(const Arg& x, size_t rank, std::string_view role);
 void require_indices(const Arg& x, std::string_view role);
 void require_shape(const Arg& x, const Shape& expected, std::string_view role);

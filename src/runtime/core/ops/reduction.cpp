@@ -80,9 +80,9 @@ Tensors sum_gradient(const Backward& b) { return {broadcast_like(restore_axes(b.
 
 void mean_kernel(Args in, Args out, const Attrs& attrs) {
   sum_kernel(in, out, attrs);
-  visit_float(out[0].dtype(), [&]<class T>(T) {
+  visit_float(real_dtype(out[0].dtype()), [&]<class T>(T) {
     const auto count = static_cast<T>(reduced_count(in[0].shape(), attrs));
-    for (T& total : std::span(out[0].as<T>(), out[0].size())) total /= count;
+    for (T& total : std::span(out[0].as<T>(), out[0].spec->bytes() / sizeof(T))) total /= count;
   });
 }
 
@@ -94,13 +94,14 @@ Tensors mean_gradient(const Backward& b) {
 }
 
 Specs max_shape(Args in, const Attrs& attrs) {
+  require_kinds(in[0], kOrdered);
   if (reduced_count(in[0].shape(), attrs) == 0) fail(Fault::value, "an empty axis has no maximum");
   return reduction_shape(in, attrs);
 }
 
 void max_kernel(Args in, Args out, const Attrs& attrs) {
   const Shape& shape = in[0].shape();
-  visit_dtype(in[0].dtype(), [&]<class T>(T) {
+  visit_kinds<kOrdered>(in[0].dtype(), [&]<class T>(T) {
     reduce_axes<Maximum>(in[0].as<T>(), shape, reduced_axes(shape, attrs), out[0].as<T>(), out[0].size());
   });
 }
@@ -120,7 +121,7 @@ Op sum_like_op() {
       .first_shape_only = 1,
       .shape =
           [](Args in, const Attrs&) {
-            require_number(in[0]);
+            require_kinds(in[0], kArithmetic);
             check_broadcasts_to(in[1].shape(), in[0].shape());
             return one_spec(in[0].dtype(), in[1].shape());
           },
@@ -142,8 +143,10 @@ Op sum_like_op() {
 
 void sum_axes(const Arg& x, uint64_t mask, const Arg& result) {
   if (x.size() == 0) return static_cast<void>(std::memset(result.data, 0, result.spec->bytes()));
-  visit_number(x.dtype(), [&]<class T>(T) {
-    reduce_axes<std::plus<>>(x.as<T>(), x.shape(), mask, result.as<T>(), result.size());
+  Shape shape = x.shape();
+  if (is_complex(x.dtype())) shape.dims.push_back(2);
+  visit_number(real_dtype(x.dtype()), [&]<class T>(T) {
+    reduce_axes<std::plus<>>(x.as<T>(), shape, mask, result.as<T>(), result.spec->bytes() / sizeof(T));
   });
 }
 

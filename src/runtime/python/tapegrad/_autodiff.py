@@ -86,7 +86,7 @@ def _as_source(leaf: Any, name: str) -> Tensor:
         )
     # A tensor of its own, so that another use of the same one, in a closure or as an argument, is not mistaken for it.
     source = _ops.identity(leaf)
-    if source.dtype.kind != "f":
+    if source.dtype.kind not in "fc":
         raise TypeError(f"cannot differentiate {name} with respect to {source.dtype}; pass floats")
     return source
 

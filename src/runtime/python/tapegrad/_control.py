@@ -96,7 +96,7 @@ def _adopted(values: Sequence[Tensor], others: Sequence[Tensor]) -> list[Tensor]
 def _next_item(old: Tensor, new: Tensor, position: int, label: str) -> Tensor:
     """An item of the state stays a Python scalar only for as long as the body keeps it one."""
     new = _core.adopt(new, old.dtype)
-    widens = _core.is_weak(old) and "bif".index(old.dtype.kind) <= "bif".index(new.dtype.kind)
+    widens = _core.is_weak(old) and "bifc".index(old.dtype.kind) <= "bifc".index(new.dtype.kind)
     fits = old.shape is None or new.shape is None or old.shape == new.shape
     if not fits and old.ndim == new.ndim:
         fits = all(None in pair or pair[0] == pair[1] for pair in zip(old.shape, new.shape, strict=True))

@@ -128,3 +128,28 @@ def greater_equal(x: TensorLike, y: TensorLike, *, name: str | None = None) -> T
 def where(condition: TensorLike, x: TensorLike, y: TensorLike, *, name: str | None = None) -> Tensor:
     """`x` where the boolean `condition` holds, and `y` elsewhere."""
     return apply("where", (condition, x, y), None, name)
+
+
+def real(x: TensorLike, *, name: str | None = None) -> Tensor:
+    """The real part."""
+    return apply("real", (x,), None, name)
+
+
+def imag(x: TensorLike, *, name: str | None = None) -> Tensor:
+    """The imaginary part, which is zero for a real `x`."""
+    return apply("imag", (x,), None, name)
+
+
+def conj(x: TensorLike, *, name: str | None = None) -> Tensor:
+    """The complex conjugate."""
+    return apply("conj", (x,), None, name)
+
+
+def angle(x: TensorLike, *, name: str | None = None) -> Tensor:
+    """The argument of a complex number, from -pi to pi. Its gradient at zero is zero."""
+    return apply("angle", (x,), None, name)
+
+
+def make_complex(x: TensorLike, y: TensorLike, *, name: str | None = None) -> Tensor:
+    """`x + 1j * y`, even where `y` is infinite."""
+    return apply("make_complex", (x, y), None, name)

@@ -15,8 +15,10 @@ from tapegrad import _core, _files
 from tapegrad._core import Tensor
 
 _CODES = {"float64": "F64", "int64": "I64", "float32": "F32", "int32": "I32", "bool": "BOOL"}
+# The format itself stops at C64, so other readers refuse a file with C128.
+_CODES |= {"complex64": "C64", "complex128": "C128"}
 _DTYPES = {code: name for name, code in _CODES.items()}
-_SIZES = {"F64": 8, "I64": 8, "F32": 4, "I32": 4, "BOOL": 1}
+_SIZES = {"F64": 8, "I64": 8, "F32": 4, "I32": 4, "BOOL": 1, "C64": 8, "C128": 16}
 _METADATA = "__metadata__"
 # The format has no checksum. Other readers ignore this key, whose name is its version.
 _CHECKSUM = "tapegrad.crc32"

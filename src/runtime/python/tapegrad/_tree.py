@@ -15,7 +15,9 @@ Structure: TypeAlias = "tuple[Any, ...] | None"
 
 
 def is_array(value: object) -> bool:
-    return isinstance(value, (Tensor, float)) or (hasattr(type(value), "__array__") and not isinstance(value, str))
+    return isinstance(value, (Tensor, float, complex)) or (
+        hasattr(type(value), "__array__") and not isinstance(value, str)
+    )
 
 
 def is_input(value: object) -> bool:

@@ -95,7 +95,7 @@ class Variable(_core.VariableHandle):
     def _convert(self, value: TensorLike) -> Tensor:
         tensor = _core.operand(value)
         # Like the Python scalars in it, a list has no dtype of its own.
-        if isinstance(value, (list, tuple)) and "bif".index(tensor.dtype.kind) <= "bif".index(self.dtype.kind):
+        if isinstance(value, (list, tuple)) and "bifc".index(tensor.dtype.kind) <= "bifc".index(self.dtype.kind):
             return _core.tensor(value, self.dtype)
         return tensor
 

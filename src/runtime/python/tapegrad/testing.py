@@ -45,6 +45,7 @@ def check_gradients(
 
     Arguments and results may be nested in tuples, lists and dicts; those that are not floats are left alone. `f` must
     be smooth within `step` of `args`, and is called twice for each of their elements, so keep them small.
+    A complex number counts as two floats.
     """
     if not isinstance(args, (tuple, list)):
         raise TypeError("args must be a list or tuple with an entry for each argument of f")
@@ -92,14 +93,24 @@ def _over_floats(f: Callable[..., Any], args: Sequence[Any]) -> tuple[_Flat, lis
     leaves, structure = _tree.flatten(tuple(args))
     # A tape could not tell two uses of one tensor apart.
     tensors = [tg.identity(leaf) for leaf in leaves]
-    floats = [i for i, x in enumerate(tensors) if x.dtype.kind == "f"]
+    parts = [_real_parts(x) for x in tensors]
 
     def flat(*values: tg.Tensor) -> list[tg.Tensor]:
-        changed = dict(zip(floats, values, strict=True))
-        result = f(*_tree.unflatten(structure, [changed.get(i, x) for i, x in enumerate(tensors)]))
-        return [y for y in map(tg.tensor, _tree.flatten(result)[0]) if y.dtype.kind == "f"]
+        rest = iter(values)
+        changed = [
+            x if not own else next(rest) if len(own) == 1 else tg.make_complex(next(rest), next(rest))
+            for x, own in zip(tensors, parts, strict=True)
+        ]
+        results = _tree.flatten(f(*_tree.unflatten(structure, changed)))[0]
+        return [part for y in results for part in _real_parts(tg.tensor(y))]
 
-    return flat, [tensors[i] for i in floats], [f"input {i}" for i in floats]
+    titles = {0: [], 1: ["input"], 2: ["the real part of input", "the imaginary part of input"]}
+    labels = [f"{title} {i}" for i, own in enumerate(parts) for title in titles[len(own)]]
+    return flat, [part for own in parts for part in own], labels
+
+
+def _real_parts(x: tg.Tensor) -> list[tg.Tensor]:
+    return [tg.real(x), tg.imag(x)] if x.dtype.kind == "c" else [x] if x.dtype.kind == "f" else []
 
 
 def _pullback(f: _Flat, arity: int) -> _Flat:

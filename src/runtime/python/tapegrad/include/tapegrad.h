@@ -28,7 +28,7 @@ extern "C" {
 #define TG_EXPORT __attribute__((visibility("default")))
 
 /* Of this header, and of the runtime that is loaded. */
-#define TG_API_VERSION 1
+#define TG_API_VERSION 2
 TG_EXPORT int tg_api_version(void);
 
 /* ---- Status ---- */
@@ -62,8 +62,16 @@ TG_EXPORT void tg_plugin_init(tg_status* status);
 
 /* ---- Tensors ---- */
 
-/* A TG_BOOL is one byte, and any value but 0 is true. */
-typedef enum tg_dtype { TG_BOOL = 0, TG_INT32 = 1, TG_INT64 = 2, TG_FLOAT32 = 3, TG_FLOAT64 = 4 } tg_dtype;
+/* A TG_BOOL is one byte, and any value but 0 is true. A complex number is its real part, then its imaginary part. */
+typedef enum tg_dtype {
+  TG_BOOL = 0,
+  TG_INT32 = 1,
+  TG_INT64 = 2,
+  TG_FLOAT32 = 3,
+  TG_FLOAT64 = 4,
+  TG_COMPLEX64 = 5,
+  TG_COMPLEX128 = 6
+} tg_dtype;
 
 /* A rank, a dimension, a size or a cost that is not known while tracing. */
 #define TG_UNKNOWN (-1)
@@ -209,6 +217,8 @@ typedef struct tg_attr_def {
 #define TG_OP_CHECKS_VALUES 2u
 /* The kernel has side effects, or is random: passes never fold, merge or prune it. */
 #define TG_OP_IMPURE 4u
+/* The op may be given complex inputs. Without this they are a TypeError, and no callback sees them. */
+#define TG_OP_COMPLEX 8u
 
 typedef struct tg_op_def {
   size_t struct_size;

@@ -10,7 +10,8 @@ import numpy as np
 
 import tapegrad as tg
 
-DTYPES = ("bool", "int32", "int64", "float32", "float64")
+COMPLEX_DTYPES = ("complex64", "complex128")
+DTYPES = ("bool", "int32", "int64", "float32", "float64", *COMPLEX_DTYPES)
 ENGINES = ("graph", "fused")
 MODES = ("eager", *ENGINES)
 

@@ -44,6 +44,8 @@ class Record:
     positive: bool = False
     differentiable: bool = True
     checker_options: dict = field(default_factory=dict)
+    # The bounds of the random floats, where the op needs narrower ones than `positive` gives.
+    domain: tuple[float, float] | None = None
 
     def call(self, *inputs, **attrs):
         if self.op not in tg.__all__:
@@ -54,7 +56,11 @@ class Record:
         rng = np.random.default_rng(zlib.crc32(self.op.encode()))
 
         def draw(shape):
-            return np.asarray(rng.uniform(0.3, 2, shape) * (1 if self.positive else rng.choice([-1, 1], shape)), dtype)
+            low, high = self.domain or (0.3, 2)
+            values = rng.uniform(low, high, shape) * (1 if self.positive or self.domain else rng.choice([-1, 1], shape))
+            if np.dtype(dtype).kind == "c":
+                values = values + 1j * rng.uniform(0.3, 1, shape) * rng.choice([-1, 1], shape)
+            return np.asarray(values, dtype)
 
         return [draw(each) if isinstance(each, tuple) else np.asarray(each) for each in sample.inputs]
 

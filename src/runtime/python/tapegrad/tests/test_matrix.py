@@ -1,13 +1,18 @@
 """Every op, in every mode, dtype, order and kind of shape."""
 
+import re
+
 import numpy as np
 import pytest
 
 import tapegrad as tg
 from tapegrad.testing import check_gradients
 from tapegrad.tests.modes import MODES, Mode, taped
-from tapegrad.tests.record import KINDS
+from tapegrad.tests.record import KINDS, scattered
 from tapegrad.tests.records import RECORDS
+
+TAKE_COMPLEX = {"add", "subtract", "multiply", "divide", "negative", "abs", "real", "imag", "conj", "angle", "equal"}
+TAKE_COMPLEX |= {"where", "sum", "mean", "matmul", "transpose", "concat", "slice", "gather", "scatter_add_like"}
 
 each_record = pytest.mark.parametrize("record", RECORDS, ids=lambda record: record.op)
 each_kind = pytest.mark.parametrize("kind", KINDS)
@@ -20,7 +25,7 @@ def assert_results(got, expected):
             continue
         array = np.asarray(array)
         assert (tensor.shape, tensor.dtype) == (array.shape, array.dtype)
-        tolerance = 32 * np.finfo(array.dtype).eps if array.dtype.kind == "f" else 0
+        tolerance = 32 * np.finfo(array.dtype).eps if array.dtype.kind in "fc" else 0
         np.testing.assert_allclose(tensor.numpy(), array, rtol=tolerance, atol=tolerance)
 
 
@@ -41,17 +46,41 @@ def test_record_is_complete(record):
         assert any(sample.attrs.get(name, attr.default) != attr.default for sample in samples), name
 
 
-@pytest.mark.parametrize("order", [1, 2], ids=["first", "second"])
+def check_derivatives(record, f, args, mode):
+    if record.differentiable and any(arg.dtype.kind in "fc" for arg in args):
+        check_gradients(f, args, order=2, engine=mode.engine, **record.checker_options)
+    else:
+        for gradients in (*mode.gradients(f, *args), *mode.gradients(taped(f), *args)):
+            assert all(gradient is None for gradient in gradients)
+
+
 @each_kind
 @each_record
-def test_cell(record, kind, mode, dtype, order):
-    for f, args, expected in record.cases(kind, dtype):
-        assert_results(mode(f)(*args), expected)
-        if record.differentiable and any(arg.dtype.kind == "f" for arg in args):
-            check_gradients(f, args, order=order, engine=mode.engine, **record.checker_options)
+def test_cell(record, kind, mode):
+    for dtype in (np.float64, np.float32):
+        for f, args, expected in record.cases(kind, dtype):
+            assert_results(mode(f)(*args), expected)
+            # Given float32, the checker covers both precisions.
+            if dtype is np.float32:
+                check_derivatives(record, f, args, mode)
+
+
+@each_record
+def test_complex_input_is_right_or_refused(record, mode):
+    for sample in (*record.plain, *record.scalar, *record.empty, *record.broadcast[:2]):
+        for dtype in (np.complex128, np.complex64):
+            f, arrays = record.bound(sample), record.arrays(sample, dtype)
+            args = [scattered(array) for array in arrays]
+            try:
+                results = mode(f)(*args)
+            except TypeError as error:
+                refusal = str(error)
+                assert re.match(rf"{record.op}: .*not {np.dtype(dtype)}", refusal)
+                assert record.op not in TAKE_COMPLEX
+                break
+            assert_results(results, record.expected(arrays, sample))
         else:
-            for gradients in mode.gradients(f if order == 1 else taped(f), *args):
-                assert all(gradient is None for gradient in gradients)
+            check_derivatives(record, f, args, mode)
 
 
 @each_record

@@ -62,7 +62,7 @@ def test_tensor_is_a_copy_and_cannot_change():
         x.shape = (1, 3)
 
 
-@pytest.mark.parametrize("name", ["float16", "uint8", "int16", "uint64", "complex64", "datetime64[s]"])
+@pytest.mark.parametrize("name", ["float16", "uint8", "int16", "uint64", "bytes", "datetime64[s]"])
 def test_unsupported_dtype_lists_the_supported(name):
     with pytest.raises(TypeError, match="is not supported; convert to one of bool, int32, int64, float32, float64"):
         tg.tensor(np.zeros(2, name))
@@ -110,6 +110,8 @@ OPERATORS = ["add", "sub", "mul", "truediv", "pow", "lt", "le", "eq", "ne", "gt"
 def test_operators_promote_as_numpy_does(name, mode):
     f = getattr(operator, name)
     for array, other in itertools.product(OPERANDS[1:5], OPERANDS):
+        if np.iscomplexobj(other) and name in ("pow", "lt", "le", "gt", "ge"):
+            continue
         for got, expected in [
             (mode(f)(tg.tensor(array), other), f(array, other)),
             (mode(f)(other, tg.tensor(array)), f(other, array)),

@@ -1,0 +1,27 @@
+#include "core/ops/elementwise.h"
+
+namespace tapegrad {
+
+Op elementwise(const char* name, size_t arity, Kinds kinds, const ResultDTypes& results, Promotion promotion,
+               decltype(Op::loop) loop, PlainRule gradient) {
+  Op op{.name = name,
+        .inputs = {"x", "y"},
+        .promotion = promotion,
+        .shape =
+            [kinds, results](Args in, const Attrs&) {
+              for (const Arg& arg : in) require_kinds(arg, kinds);
+              return one_spec(results[static_cast<size_t>(in[0].dtype())], broadcast_all(in));
+            },
+        .loop = loop,
+        .differentiable = gradient != nullptr,
+        .gradient = gradient};
+  op.inputs.resize(arity);
+  return op;
+}
+
+Op elementwise(const char* name, size_t arity, Kinds kinds, Promotion promotion, decltype(Op::loop) loop,
+               PlainRule gradient) {
+  return elementwise(name, arity, kinds, std::to_array(kDTypes), promotion, loop, gradient);
+}
+
+}  // namespace tapegrad
