@@ -168,7 +168,8 @@ RECORDS = [
     ]),
     # Rounding to float32 swamps a small step, and a linear op does not mind a large one.
     unary("cast", lambda x, dtype: x.astype(dtype), [Bad(S((2,), dtype="float16"), TypeError, "float16 is not supp")],
-          attrs=[{"dtype": "float64"}, {"dtype": "float32"}, {"dtype": "complex64"}], checker_options={"step": 0.25, "atol": 1e-5}),
+          attrs=[{"dtype": "float64"}, {"dtype": "float32"}, {"dtype": "complex64"}],
+          checker_options={"step": 0.25, "atol": 1e-5}),
     Record("where", np.where, [S(mask(2, 3), (2, 3), (2, 3))], [S(True, (), ()), S(False, (), ())],
            [S(mask(0, 2), (2,), ())], lambda n: S(mask(n), (n,), (n,)),
            [Bad(S((2,), (2,), (2,)), TypeError, "the condition must be bool"),
