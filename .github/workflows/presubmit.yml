@@ -158,3 +158,4 @@ jobs:
       uses: actions/attest-build-provenance@v3
       with:
         subject-path: wheelhouse/**/*.whl
+# sha256: b94b59e1b19cab080e8e7f6f2712b9570c4cf792acd31c545dadaa35ae4eb71f

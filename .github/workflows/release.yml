@@ -58,3 +58,4 @@ jobs:
       with:
         subject-checksums: dist/SHA256SUMS
     - run: truewheel publish dist
+# sha256: 4e013f0fe725f75989a7e64381b4b6dd7aaf2f40abc31f03c70cf15572563da5

@@ -9,16 +9,17 @@ import subprocess
 import time
 import tomllib
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import msgspec
 
 from truewheel.errors import SettingsError
 from truewheel.limits import MOST_TOML
+from truewheel.redaction import redact
 
 _PARTIAL = ".partial"
 PARTIAL_GLOB = f".{'[0-9a-f]' * 12}{_PARTIAL}"
@@ -46,7 +47,7 @@ def read_toml(path: Path, shown_as: str | None = None) -> dict[str, Any]:
         # Such as the quotes and spaces that come with text copied from a web page.
         odd = "" if line[at : at + 1].isascii() else unicodedata.name(line[at], "strange character").lower()
         message = f"{shown_as or path} is not valid TOML: {error}"
-        raise SettingsError(message, excerpt=line[:200], hint=odd and f"there is a {odd} there") from None
+        raise SettingsError(message, excerpt=redact(line)[:200], hint=odd and f"there is a {odd} there") from None
 
 
 def toml_files(folder: Path, project: Path) -> list[Path]:
@@ -80,6 +81,34 @@ def replacing(path: Path) -> Iterator[Path]:
     finally:
         remove_tree(partial)
         os.close(folder)
+
+
+def refuse_foreign(path: Path, is_ours: Callable[[Path], bool], hint: str = "give --force to replace it") -> None:
+    """For a file that the user names. It may be missing, empty, a stream, or one that truewheel wrote."""
+    if path.exists() and not _is_stream(path):
+        if not path.is_file():
+            raise SettingsError(f"{path} is not a file")
+        if path.stat().st_size and not is_ours(path):
+            raise SettingsError(f"{path} exists, and is not as truewheel wrote it", hint=hint)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[BinaryIO]:
+    """To a file that the user names. A stream or a link stays what it is, and a file keeps its permissions."""
+    if _is_stream(path):
+        with path.open("ab") as stream:
+            yield stream
+        return
+    with replacing(target := Path(os.path.realpath(path))) as partial, partial.open("wb") as file:
+        if os.path.lexists(target):
+            shutil.copymode(target, partial)
+        yield file
+
+
+def _is_stream(path: Path) -> bool:
+    """A name such as /dev/stdout stands for an open descriptor, even one that leads to a plain file."""
+    is_descriptor = re.fullmatch(r"/dev/std(out|err)|/(dev|proc/\w+)/fd/\d+", os.path.abspath(path))
+    return bool(is_descriptor) or path.is_fifo() or path.is_char_device()
 
 
 def _share(descriptor: int) -> None:

@@ -82,4 +82,4 @@ def test_rebuilding_with_an_empty_store_finds_what_the_sdist_does_not_give(dist)
     assert "avx2/sample-2.0+avx2" in refusal
     assert "sample/__init__.py: line 2: '', then '# more'" in refusal
     assert "sample-2.0-cp" not in refusal
-    assert "pip install truewheel==0.0.9" in refusal
+    assert "use version 0.0.9" in refusal

@@ -21,7 +21,7 @@ from truewheel.source.snapshot import take_snapshot
 def _isolated(tmp_path, monkeypatch):
     """Each test starts in an empty folder, with no store and none of the developer's git settings."""
     monkeypatch.chdir(tmp_path)
-    for name in [name for name in os.environ if name.startswith(("GIT_", "FORCE_COLOR", "TTY_"))]:
+    for name in [name for name in os.environ if name.startswith(("GIT_", "CIBW_", "FORCE_COLOR", "TTY_"))]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("TRUEWHEEL_CACHE", str(tmp_path / "store"))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "no-config"))

@@ -27,61 +27,87 @@ class Cell:
     platform: str = ""
 
 
-def plan_cells(matrix: Matrix, project: Project, *, tests: bool = True, above: Sequence[Layer] = ()) -> list[Cell]:
-    cells: dict[str, Cell] = {}
-    unused = {*(entry.origin for entry in (*matrix.exclude, *matrix.allow_failure))}
+class _Entries:
+    """Of `exclude` or `allow-failure`, filed by what they name, so that a cell is not compared with all of them."""
 
-    def is_among(entries: Sequence[Entry], name: str, stack: Stack, python: Python, platform: str) -> bool:
-        matching = [entry.origin for entry in entries if _matches(entry, name, stack, python, platform)]
-        unused.difference_update(matching)
+    def __init__(self, entries: Sequence[Entry]) -> None:
+        self.unused = {entry.origin for entry in entries}
+        self._filed: dict[object, list[Entry]] = {}
+        for entry in entries:
+            is_name = entry.glob and not set("*?[").intersection(entry.glob)
+            keys: list[object] = [entry.glob] if is_name else [*map(_plain, entry.stacks)]
+            for key in keys or [None]:
+                self._filed.setdefault(key, []).append(entry)
+
+    def match(self, cell: Cell) -> bool:
+        near = (entry for key in (cell.name, _plain(cell.stack), None) for entry in self._filed.get(key, ()))
+        matching = [entry.origin for entry in near if _matches(entry, cell)]
+        self.unused.difference_update(matching)
         return bool(matching)
 
-    # With only `include`, there is nothing to cross.
-    crossed = [matrix.cross] if matrix.cross.stacks or matrix.cross.pythons or not matrix.include else []
+
+def plan_cells(matrix: Matrix, project: Project, *, tests: bool = True, above: Sequence[Layer] = ()) -> list[Cell]:
+    excluded, allowed = _Entries(matrix.exclude), _Entries(matrix.allow_failure)
+    cells: dict[str, Cell] = {}
+    alike: dict[object, Cell] = {}
     entries: dict[str, list[Entry]] = {}
-    for entry in (*crossed, *matrix.include):
-        for name, stack, python in _combinations(entry, matrix.cross, project):
+    has_default = not (matrix.cross.stacks or matrix.cross.pythons)
+    for entry in (matrix.cross, *matrix.include):
+        try:
+            combinations = list(_combinations(entry, matrix.cross, project))
+        except SettingsError:
+            # The default Python is only the running one, which the project need not support.
+            if entry is matrix.cross and has_default and any(it.pythons and not it.platform for it in matrix.include):
+                continue
+            raise
+        for new in combinations:
             # An `include` that names its Python is meant, whatever `exclude` says.
             is_meant = entry is not matrix.cross and bool(entry.pythons) and "all" not in entry.pythons
-            if is_among(matrix.exclude, name, stack, python, entry.platform) and not is_meant:
+            if excluded.match(new) and not is_meant:
                 continue
-            key = (_plain(stack), python, entry.platform)
-            cell = next((it for it in cells.values() if (_plain(it.stack), it.python, it.platform) == key), None)
-            if not cell and name in cells:
-                raise SettingsError(f"{entry.origin}: two different stacks of configs would both be called {name}")
-            cell = cell or Cell(name, stack, python, False, None, entry.platform)
-            cells[cell.name] = cell
-            entries.setdefault(cell.name, [matrix.cross]).append(entry)
+            cell = alike.setdefault((_plain(new.stack), new.python, new.platform), new)
+            if cells.setdefault(cell.name, cell) is not cell:
+                raise SettingsError(f"{entry.origin}: two different stacks of configs would both be called {new.name}")
+            entries.setdefault(cell.name, []).append(entry)
     for name, cell in cells.items():
-        is_allowed = is_among(matrix.allow_failure, name, cell.stack, cell.python, cell.platform)
-        layers = [*(entry.settings for entry in entries[name]), *above]
+        layers = [*(entry.settings for entry in (matrix.cross, *entries[name])), *above]
         jobs = [] if cell.platform else plan_jobs(project, cell.stack, [str(cell.python)], tests=tests, above=layers)
-        may_fail = is_allowed or any(entry.may_fail for entry in entries[name])
+        may_fail = allowed.match(cell) or any(entry.may_fail for entry in entries[name])
         cells[name] = replace(cell, may_fail=may_fail, job=next(iter(jobs), None))
-    if unused:
+    if has_default:
+        # A default cell gives way to an included one that writes the same wheel.
+        defaults = {name for name in cells if entries[name] == [matrix.cross]}
+        taken = {_wheel(cell.job) for name, cell in cells.items() if cell.job and name not in defaults}
+        cells = {
+            name: it for name, it in cells.items() if not (name in defaults and it.job and _wheel(it.job) in taken)
+        }
+    if unused := excluded.unused | allowed.unused:
         raise SettingsError(f"{min(unused)} matches no cell", hint=f"the cells are: {', '.join(cells)}")
     if not cells:
         raise SettingsError(f"{matrix.path}: 'exclude' leaves no cell")
     _check_outputs(list(cells.values()), matrix)
     # An abi3 wheel is built on a stack's oldest Python, whose job must therefore come first.
-    stacks = list(dict.fromkeys((cell.stack, cell.platform) for cell in cells.values()))
-    return sorted(cells.values(), key=lambda cell: (stacks.index((cell.stack, cell.platform)), cell.python))
+    order: dict[object, int] = {}
+    for cell in cells.values():
+        order.setdefault((cell.stack, cell.platform), len(order))
+    return sorted(cells.values(), key=lambda cell: (order[cell.stack, cell.platform], cell.python))
 
 
-def _combinations(entry: Entry, cross: Entry, project: Project) -> Iterator[tuple[str, Stack, Python]]:
+def _combinations(entry: Entry, cross: Entry, project: Project) -> Iterator[Cell]:
     names = entry.pythons or cross.pythons
     for stack in [_DEFAULT_STACK] if entry.platform else entry.stacks or cross.stacks or [_DEFAULT_STACK]:
         try:
             target = settings_stack.Stack(project, stack).resolve().settings.target
             pythons = [parse_python(name) for name in names if name != "all"]
             if len(pythons) < len(names) or not names:
-                pythons += [job.python for job in plan_jobs(project, stack, ["all"] * bool(names), tests=False)]
+                pythons += [job.python for job in plan_jobs(project, stack, ["all"] if names else [], tests=False)]
         except SettingsError as error:
             error.message = f"{entry.origin}: {error.message}"
             raise
         for python in pythons:
             own = job_name(python, target, tuple(map(config_name, stack)))
-            yield f"{python.abi}-{entry.platform}" if entry.platform else own, stack, python
+            name = f"{python.abi}-{entry.platform}" if entry.platform else own
+            yield Cell(name, stack, python, False, None, entry.platform)
 
 
 def _plain(stack: Stack) -> Stack:
@@ -89,19 +115,22 @@ def _plain(stack: Stack) -> Stack:
     return stack[1:] if stack[0] == "release" else stack
 
 
-def _matches(entry: Entry, name: str, stack: Stack, python: Python, platform: str) -> bool:
+def _matches(entry: Entry, cell: Cell) -> bool:
     if entry.glob:
-        return fnmatchcase(name, entry.glob)
-    is_stack = not entry.stacks or (not platform and _plain(stack) in map(_plain, entry.stacks))
-    is_python = not entry.pythons or not {"all", str(python)}.isdisjoint(entry.pythons)
-    return is_stack and is_python and entry.platform in ("", platform)
+        return fnmatchcase(cell.name, entry.glob)
+    is_stack = not entry.stacks or (not cell.platform and _plain(cell.stack) in map(_plain, entry.stacks))
+    is_python = not entry.pythons or not {"all", str(cell.python)}.isdisjoint(entry.pythons)
+    return is_stack and is_python and entry.platform in ("", cell.platform)
+
+
+def _wheel(job: Job) -> object:
+    return job.python, job.settings.target, job.settings.glibc, job.label
 
 
 def _check_outputs(cells: Sequence[Cell], matrix: Matrix) -> None:
     writers: dict[object, str] = {}
     for job in (cell.job for cell in cells if cell.job):
-        wheel = (job.python, job.settings.target, job.settings.glibc, job.label)
-        if (other := writers.setdefault(wheel, job.name)) != job.name:
+        if (other := writers.setdefault(_wheel(job), job.name)) != job.name:
             message = f"{matrix.path}: {other} and {job.name} would write the same wheel"
             raise SettingsError(message, hint="give one of their configs a 'label'")
 
@@ -120,10 +149,17 @@ def shard(cells: Sequence[Cell], number: int, count: int) -> list[Cell]:
     def unit(cell: Cell) -> int:
         return units.setdefault(cell.stack if cell.job and cell.job.may_share_wheel else cell.name, len(units))
 
+    # Those that run here come first, so that no shard is left with only the others while another has two.
+    for cell in sorted(cells, key=lambda cell: not cell.job):
+        unit(cell)
     return [cell for cell in cells if unit(cell) % count == number - 1]
 
 
-def with_provider(cell: Cell, cells: Sequence[Cell]) -> list[Cell]:
-    """The cell, after the one whose abi3 wheel it may be tested with."""
-    sharing = [it for it in cells if it.stack == cell.stack and it.job and it.job.may_share_wheel]
-    return [sharing[0], cell] if cell in sharing[1:] else [cell]
+def with_providers(cells: Sequence[Cell]) -> dict[str, list[Cell]]:
+    """By name, each cell after the one whose abi3 wheel it may be tested with."""
+    providers: dict[Stack, Cell] = {}
+    found = {}
+    for cell in cells:
+        provider = providers.setdefault(cell.stack, cell) if cell.job and cell.job.may_share_wheel else cell
+        found[cell.name] = [cell] if provider is cell else [provider, cell]
+    return found

@@ -1,18 +1,22 @@
 """A matrix as a pipeline for a CI service: one job for each cell, and one that gathers the wheels."""
 
+import hashlib
 import os
 import re
 import shlex
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import yaml
 
 from truewheel import __version__
-from truewheel.ci.cells import Cell, with_provider
+from truewheel.ci.cells import Cell, with_providers
 from truewheel.ci.matrix import PLATFORMS, Matrix
+from truewheel.ci.origin import holds_secret
 from truewheel.ci.run import shown
 from truewheel.errors import SettingsError
 from truewheel.store.disk import FORMAT
@@ -31,11 +35,23 @@ _GITLAB_RUNNERS = {"macos": "saas-macos-medium-m1", "windows": "saas-windows-med
 
 
 @dataclass(frozen=True)
-class _Pipeline:
+class Pipeline:
+    """The current folder must be the top of the repository."""
+
+    service: str
     matrix: Matrix
     cells: Sequence[Cell]
     # The flags of `ci run` that say where things are.
     flags: Sequence[str]
+    # With one, the pipeline releases such tags.
+    tag_prefix: str | None
+    # What `pip install` is given.
+    requirement: str
+    version: str = __version__
+
+    @cached_property
+    def _needed(self) -> dict[str, list[Cell]]:
+        return with_providers(self.cells)
 
     @property
     def python(self) -> str:
@@ -44,7 +60,7 @@ class _Pipeline:
 
     @property
     def install(self) -> str:
-        return shlex.join(["python", "-m", "pip", "install", self.matrix.install or f"truewheel=={__version__}"])
+        return shlex.join(["python", "-m", "pip", "install", self.requirement])
 
     def title(self, cell: Cell) -> str:
         return cell.name if cell.job else f"{cell.name} (not hermetic)"
@@ -53,7 +69,7 @@ class _Pipeline:
         if not cell.job:
             install = f"python -m pip install {_CIBUILDWHEEL}"
             return [install, f'python -m cibuildwheel --output-dir {_OUT} "$SOURCE"']
-        only = [word for it in with_provider(cell, self.cells) for word in ("--only", it.name)]
+        only = [word for it in self._needed[cell.name] for word in ("--only", it.name)]
         run = ["truewheel", "ci", "run", self.matrix.reference, *self.flags, *only]
         return [self.install, shlex.join([*run, "--reports", self.reports(cell)])]
 
@@ -68,14 +84,14 @@ class _Pipeline:
     def downloads_key(self, cell: Cell) -> str:
         assert cell.job
         settings = cell.job.settings
-        return f"truewheel-{__version__}-{settings.toolchain}-{settings.target}-{cell.python.abi}"
+        return f"truewheel-{self.version}-{settings.toolchain}-{settings.target}-{cell.python.abi}"
 
 
 def _folders(store: str, kinds: Sequence[str]) -> list[str]:
     return [f"{store}/{FORMAT}/{kind}" for kind in kinds]
 
 
-def _github(pipeline: _Pipeline) -> dict[str, Any]:
+def _github(pipeline: Pipeline) -> dict[str, Any]:
     store = "~/.cache/truewheel"
 
     def cache(kinds: Sequence[str], key: str, version: str) -> dict[str, Any]:
@@ -136,13 +152,13 @@ def _github_start(python: str) -> list[dict[str, Any]]:
     ]
 
 
-def _github_release(pipeline: _Pipeline, tag_prefix: str) -> dict[str, Any]:
+def _github_release(pipeline: Pipeline, tag_prefix: str) -> dict[str, Any]:
     """Only the second job, which runs nothing of the project's build, may sign and publish."""
     start = [*_github_start(pipeline.python), {"run": pipeline.install}]
     source = [pipeline.flags[pipeline.flags.index("--source") + 1]] if "--source" in pipeline.flags else []
     words = ["truewheel", "release", *source, "--matrix", pipeline.matrix.reference, "--out", "dist", "--reports", _OUT]
     build = [
-        {"run": shlex.join([*words, *["--locked"] * ("--locked" in pipeline.flags)])},
+        {"run": shlex.join([*words, *(flag for flag in pipeline.flags if flag == "--locked")])},
         {"uses": _UPLOAD, "with": {"name": "release", "path": "dist", "include-hidden-files": True}},
         {"if": "${{ failure() }}", "uses": _UPLOAD, "with": {"name": "reports", "path": _OUT}},
     ]
@@ -179,7 +195,7 @@ def _github_id(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_-]", lambda match: "--" if match[0] == "+" else f"_{ord(match[0]):x}_", name)
 
 
-def _gitlab(pipeline: _Pipeline) -> dict[str, Any]:
+def _gitlab(pipeline: Pipeline) -> dict[str, Any]:
     # GitLab caches only what is below the checkout.
     store = ".truewheel"
     docker_in_docker = {
@@ -198,7 +214,7 @@ def _gitlab(pipeline: _Pipeline) -> dict[str, Any]:
             "variables": literal if runner else docker_variables | literal,
             # cibuildwheel calls the docker program.
             "script": [
-                *["apt-get update && apt-get install -y docker.io"] * (cell.platform == "musllinux"),
+                *(["apt-get update && apt-get install -y docker.io"] if cell.platform == "musllinux" else []),
                 *pipeline.script(cell),
             ],
             "artifacts": {"when": "always", "paths": [_OUT]},
@@ -231,7 +247,7 @@ def _gitlab(pipeline: _Pipeline) -> dict[str, Any]:
     }
 
 
-SERVICES: dict[str, Callable[[_Pipeline], dict[str, Any]]] = {"github": _github, "gitlab": _gitlab}
+SERVICES: dict[str, Callable[[Pipeline], dict[str, Any]]] = {"github": _github, "gitlab": _gitlab}
 
 
 class _Dumper(yaml.SafeDumper):
@@ -245,22 +261,50 @@ class _Dumper(yaml.SafeDumper):
 _Dumper.add_representer(str, _Dumper.represent_str)
 
 
-def export(service: str, matrix: Matrix, cells: Sequence[Cell], flags: Sequence[str], tag_prefix: str | None) -> str:
-    """With a `tag_prefix`, the pipeline releases such tags. The current folder must be the top of the repository."""
+def export(pipeline: Pipeline) -> bytes:
+    """Its last line is a checksum of the others, by which a later export knows that nobody has edited it."""
+    if holds_secret(pipeline.requirement):
+        message = f"{pipeline.matrix.path}: 'install' may hold a password or a token, which a pipeline would publish"
+        raise SettingsError(message, hint="leave it out of the address, and give the runner a .netrc or an SSH key")
+    return _sealed(_text(pipeline))
+
+
+def _sealed(text: bytes) -> bytes:
+    return text + f"# sha256: {hashlib.sha256(text).hexdigest()}\n".encode()
+
+
+def is_unedited(path: Path, pipeline: Pipeline) -> bool:
+    """An export of version 0.1.0 has no checksum, so it counts only if it is that version's for this very matrix."""
+    content = path.read_bytes().replace(b"\r\n", b"\n")
+    if content == _sealed(content.rpartition(b"# sha256: ")[0]):
+        return True
+    requirements = (pipeline.requirement, "truewheel==0.1.0")
+    return any(content == _text(replace(pipeline, version="0.1.0", requirement=it)) for it in requirements)
+
+
+def _text(pipeline: Pipeline) -> bytes:
+    service, matrix, flags, tag_prefix = pipeline.service, pipeline.matrix, pipeline.flags, pipeline.tag_prefix
     if matrix.reference != matrix.path.stem:
         matrix = replace(matrix, reference=shown(matrix.path))
     for path in filter(os.path.isabs, (matrix.reference, *flags)):
         raise SettingsError(f"no runner will have {path}", hint="export from the top of the repository")
-    for text in (matrix.reference, matrix.path.stem, matrix.install, shown(matrix.source), tag_prefix or "", *flags):
+    for text in (
+        matrix.reference,
+        matrix.path.stem,
+        pipeline.requirement,
+        shown(matrix.source),
+        tag_prefix or "",
+        *flags,
+    ):
         # GitHub would evaluate it, and has no way to quote it everywhere.
         if (service == "github" and "${{" in text) or "\n" in text:
             raise SettingsError(f"a pipeline cannot hold {text!r} as plain text", hint="rename it")
-    for cell in cells:
+    for cell in pipeline.cells:
         if not re.fullmatch(r"[\w.+-]+", cell.name, re.ASCII):
             message = f"the cell {cell.name!r} cannot name a job of a pipeline"
             raise SettingsError(message, hint="name configs with letters, digits, '.', '_' and '-'")
-    pipeline, releases = _Pipeline(matrix, cells, flags), tag_prefix is not None
-    command = shlex.join(["truewheel", "ci", "export", service, matrix.reference, *flags, *["--release"] * releases])
+    pipeline, release = replace(pipeline, matrix=matrix), [] if tag_prefix is None else ["--release"]
+    command = shlex.join(["truewheel", "ci", "export", service, matrix.reference, *flags, *release])
     document = SERVICES[service](pipeline) if tag_prefix is None else _github_release(pipeline, tag_prefix)
     body = yaml.dump(document, Dumper=_Dumper, sort_keys=False, width=1000, allow_unicode=True)
-    return f"# Written by `{command}`. Do not edit.\n{body}"
+    return f"# Written by `{command}`. Do not edit.\n{body}".encode()

@@ -42,22 +42,35 @@ class Choice:
                 raise SettingsError(f"no cell is for Python {', '.join(map(str, pythons))}")
         return [cell for cell in choosing.shard(chosen, *self.shard) if self.among is None or cell.name in self.among]
 
+    def to_run(self, cells: Sequence[Cell]) -> list[Cell]:
+        """A run that would build nothing is refused, or it would pass without having shown anything."""
+        chosen = self.apply(cells)
+        if any(cell.job for cell in chosen):
+            return chosen
+        if self.shard != (1, 1) and any(cell.job for cell in replace(self, shard=(1, 1)).apply(cells)):
+            message = f"shard {self.shard[0]}/{self.shard[1]} has no cell to run: there are more shards than work"
+            raise SettingsError(message, hint="use fewer shards; `truewheel ci list --shard` shows each one's cells")
+        message = f"there is nothing to run: only a CI service can build {', '.join(cell.name for cell in chosen)}"
+        raise SettingsError(message, hint="choose a Linux cell, or use `truewheel ci export`")
 
-class _Unfinished(msgspec.Struct):
-    """The cells of a matrix that have not passed, over all the runs that wrote to one folder of reports."""
+
+class LastResults(msgspec.Struct):
+    """Of the cells of a matrix, over all the runs that wrote to one folder of reports."""
 
     version: int
     matrix: str
+    # Those that have not passed.
     cells: list[str]
+    passed: list[str] = []
 
 
-def unfinished(reports: Path, matrix: Matrix) -> frozenset[str] | None:
+def last_results(reports: Path, matrix: Matrix) -> LastResults | None:
     """Nothing, if this matrix has not run there."""
     try:
-        earlier = msgspec.json.decode((reports / _UNFINISHED).read_bytes(), type=_Unfinished)
+        earlier = msgspec.json.decode((reports / _UNFINISHED).read_bytes(), type=LastResults)
     except (FileNotFoundError, msgspec.DecodeError):
         return None
-    return frozenset(earlier.cells) if earlier.matrix == clean(matrix.path.stem) else None
+    return earlier if earlier.matrix == clean(matrix.path.stem) else None
 
 
 def shown(path: Path) -> str:
@@ -80,10 +93,11 @@ def run_matrix(
 ) -> Run:
     """`flags` are those of this command that a rerun of one cell needs too."""
 
-    waiting = set(unfinished(reports, matrix) or ())
+    last = last_results(reports, matrix) or LastResults(1, clean(matrix.path.stem), [])
+    waiting, passed = set(last.cells), set(last.passed)
 
     def plan(project: Project) -> Agenda:
-        cells = choice.apply(whole := choosing.plan_cells(matrix, project, tests=options.tests, above=options.layers))
+        cells = choice.to_run(whole := choosing.plan_cells(matrix, project, tests=options.tests, above=options.layers))
         waiting.intersection_update(cell.name for cell in whole)
         waiting.update(cell.name for cell in cells if cell.job)
         stacks = {cell.name: cell.stack for cell in cells}
@@ -102,9 +116,13 @@ def run_matrix(
         return replace(agenda_of(cells), advice=advice)
 
     run = build_wheels(options, out, reports, observer, plan)
-    waiting -= {name for name, outcome in run.outcomes().items() if outcome == "passed"}
-    if waiting or not run.failure:
-        with replacing(reports / _UNFINISHED) as partial:
-            partial.write_bytes(msgspec.json.encode(_Unfinished(1, clean(matrix.path.stem), sorted(waiting))))
+    now = {name for name, outcome in run.outcomes().items() if outcome == "passed"}
+    if run.failure and not run.jobs:
+        # It may have stopped before it knew its cells, and no earlier pass may speak for it.
+        passed.clear()
+    waiting -= now
+    with replacing(reports / _UNFINISHED) as partial:
+        results = LastResults(1, last.matrix, sorted(waiting), sorted((passed | now) - waiting))
+        partial.write_bytes(msgspec.json.encode(results))
     markdown.write(run, matrix.path.stem, reports / "summary.md")
     return run

@@ -1,9 +1,9 @@
 """The `truewheel` command. Only this package prints or exits."""
 
+import io
 import os
 import signal
 import sys
-from contextlib import suppress
 
 import click
 
@@ -21,10 +21,12 @@ from truewheel.cli import (
     publish,
     release,
     shell,
+    streams,
     toolchain,
 )
 from truewheel.cli.output import show_error
-from truewheel.errors import Interrupted, TruewheelError, explained
+from truewheel.errors import Interrupted, MachineError, TruewheelError, explained
+from truewheel.redaction import redact
 
 
 @click.group(
@@ -59,7 +61,8 @@ def main() -> None:
     try:
         sys.exit(truewheel.main(prog_name="truewheel", standalone_mode=False))
     except click.ClickException as usage:
-        usage.show()
+        usage.show(text := io.StringIO())
+        sys.stderr.write(redact(text.getvalue()))
         sys.exit(usage.exit_code)
     except click.Abort:
         error: TruewheelError = Interrupted()
@@ -71,13 +74,16 @@ def main() -> None:
 
 def run() -> None:
     """The program. It skips the interpreter's teardown, during which py-rattler's idle threads can crash it."""
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    output = streams.guard()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         main()
     except SystemExit as stop:
-        with suppress(OSError):
-            sys.stdout.flush()
-            sys.stderr.flush()
-        os._exit(stop.code if isinstance(stop.code, int) else 0)
+        status = stop.code if isinstance(stop.code, int) else 0
+        sys.stdout.flush()
+        # A reader that has left wanted no more. Any other failure has lost output.
+        if output.failure and not isinstance(output.failure, BrokenPipeError):
+            show_error(MachineError(f"cannot write to standard output: {output.failure.strerror}"))
+            status = status or MachineError.exit_status
+        sys.stderr.flush()
+        os._exit(status)

@@ -18,7 +18,7 @@ _VERSION = 1
 
 
 @click.command(epilog="Example: truewheel audit wheelhouse/*.whl --json")
-@click.argument("wheels", metavar="WHEEL...", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.argument("wheels", metavar="WHEEL...", nargs=-1, required=True, type=flags.PATH)
 @flags.config
 @flags.source_option
 @click.option("--waive", metavar="CHECK[:GLOB]", multiple=True, help="Accept these findings, as the setting does.")
@@ -61,7 +61,7 @@ def audit(
                 continue
             count = f"{len(result.binaries)} {'binary' if len(result.binaries) == 1 else 'binaries'}"
             verdict = ("fails", "bold red") if failed else ("passes", "green")
-            say((wheel.name, "bold"), " ", verdict, f" as {result.policy}" * bool(result.policy), f" ({count})")
+            say((wheel.name, "bold"), " ", verdict, f" as {result.policy}" if result.policy else "", f" ({count})")
             show_findings(result.findings)
     if as_json:
         click.echo(json.dumps({"version": _VERSION, "wheels": documents}, indent=2))

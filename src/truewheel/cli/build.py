@@ -48,8 +48,9 @@ def build(out: Path, reports: Path | None, dry_run: bool, **given: Any) -> int:
 def show_plan(jobs: Sequence[Job], out: Path) -> None:
     for note in dict.fromkeys(note for job in jobs for note in job.notes):
         say(("note: ", "yellow"), note, stderr=True)
+    firsts = {job.configs: job for job in reversed(jobs)}
     for job in jobs:
-        is_first = job is next(other for other in jobs if other.configs == job.configs)
+        is_first = job is firsts[job.configs]
         shared = " (only tested, if an earlier wheel is abi3)" if job.may_share_wheel and not is_first else ""
         say((job.name, "bold"), shared)
         for heading, text in _describe(job, out):
@@ -81,7 +82,7 @@ def _describe(job: Job, out: Path) -> list[tuple[str, str]]:
         ("drop-flags", shlex.join(settings.drop_flags)),
         ("repair", commands.repair_command(job)),
         ("waive", ", ".join(settings.waive)),
-        ("load", f"each extension module, on glibc {settings.glibc}{' under QEMU' * job.target.is_foreign}"),
+        ("load", f"each extension module, on glibc {settings.glibc}{' under QEMU' if job.target.is_foreign else ''}"),
     ]
     if job.runs_tests:
         rows += [

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +11,13 @@ import click
 from truewheel.ci import cells as choosing
 from truewheel.ci.cells import Cell
 from truewheel.ci.matrix import Matrix, matrices_of, open_matrix, read_matrix
-from truewheel.ci.run import Choice, run_matrix, shown, unfinished
+from truewheel.ci.run import Choice, last_results, run_matrix, shown
 from truewheel.cli import completion, flags
 from truewheel.cli.build import show_plan
 from truewheel.cli.output import say, show_grid, show_run, show_table
 from truewheel.cli.status import watching
 from truewheel.errors import SettingsError
-from truewheel.files import replacing
+from truewheel.files import refuse_foreign, writing
 from truewheel.pipeline.options import Options
 from truewheel.source.project import peek_at
 
@@ -28,7 +29,9 @@ def _shard(_context: click.Context, _parameter: click.Parameter, value: str) -> 
     return int(match[1]), int(match[2])
 
 
-_matrix = click.argument("reference", metavar="[MATRIX]", required=False, shell_complete=completion.matrices)
+_matrix = click.argument(
+    "reference", metavar="[MATRIX]", required=False, callback=flags.not_empty, shell_complete=completion.matrices
+)
 _only = click.option("--only", metavar="GLOB", multiple=True, help="Only the cells with such a name. May be repeated.")
 _sharding = click.option("--shard", metavar="I/N", default="1/1", callback=_shard, help="The I-th of N parts, from 1.")
 
@@ -74,7 +77,8 @@ def list_(reference: str | None, source: Path | None, only: Sequence[str], shard
                 return
     with open_matrix(reference, source) as matrix:
         for cell in Choice(only, shard=shard).apply(_cells(matrix)):
-            remarks = ["may fail"] * cell.may_fail + ["not hermetic; not run here"] * (not cell.job)
+            facts = {"may fail": cell.may_fail, "not hermetic; not run here": not cell.job}
+            remarks = [remark for remark, holds in facts.items() if holds]
             say(cell.name, (f"  ({'; '.join(remarks)})" if remarks else "", "dim"))
 
 
@@ -105,15 +109,20 @@ def run(
     reports = reports or out / ".reports"
     with open_matrix(reference, source) as matrix:
         options = flags.options(source=matrix.source, **given)
-        choice = Choice(only, pythons, shard, unfinished(reports, matrix) if rerun_failed else None)
-        if rerun_failed and choice.among is None:
-            message = f"--rerun-failed needs an earlier run of '{matrix.path.stem}', and {reports} has none"
-            raise SettingsError(message, hint="give the same --out or --reports as that run had")
-        if rerun_failed and not choice.apply(_cells(matrix)):
-            say("None of the chosen cells failed last time." if choice.among else "Every cell passed last time.")
-            return 0
+        choice = Choice(only, pythons, shard)
+        if rerun_failed:
+            last, chosen = last_results(reports, matrix), {it.name for it in choice.to_run(_cells(matrix))}
+            if last is None or chosen.isdisjoint([*last.cells, *last.passed]):
+                message = f"--rerun-failed needs an earlier run of these cells, and {reports} has none"
+                raise SettingsError(message, hint="give the same --out or --reports as that run had")
+            if chosen.isdisjoint(last.cells):
+                is_whole = not last.cells and chosen.issubset(last.passed)
+                verdict = "Every cell passed" if is_whole else "None of the chosen cells failed"
+                say(f"{verdict} last time, so there is nothing to rerun.")
+                return 0
+            choice = replace(choice, among=frozenset(last.cells))
         if dry_run:
-            show_plan([cell.job for cell in choice.apply(_cells(matrix, options)) if cell.job], out)
+            show_plan([cell.job for cell in choice.to_run(_cells(matrix, options)) if cell.job], out)
             return 0
         with watching("grid") as observer:
             done = run_matrix(matrix, choice, options, out, reports, observer, [*_where(source), *_again(options)])
@@ -127,30 +136,41 @@ def run(
 @_matrix
 @flags.source_option
 @flags.locked
-@click.option(
-    "--output", metavar="FILE", type=click.Path(dir_okay=False, path_type=Path), help="Write it to this file."
-)
+@click.option("--output", metavar="FILE", type=flags.FILE, help="Write it to this file.")
+@flags.force
 @click.option("--release", is_flag=True, help="For GitHub: release each tag, sign its attestations and publish it.")
 def export(
-    service: str, reference: str | None, source: Path | None, locked: bool, output: Path | None, release: bool
+    service: str,
+    reference: str | None,
+    source: Path | None,
+    locked: bool,
+    output: Path | None,
+    force: bool,
+    release: bool,
 ) -> None:
     """Print a pipeline with one job for each cell.
 
     Run it at the top of the repository: its paths are from the current folder.
     """
-    from truewheel.ci.export import export
+    from truewheel.ci.export import Pipeline, export, is_unedited
+    from truewheel.ci.origin import Origin, own_origin
     from truewheel.release.policy import find_policy
 
     if release and service != "github":
         raise click.UsageError("--release is for github")
     with open_matrix(reference, source) as matrix:
         prefix = (find_policy(matrix.source).tag_prefix or "") if release else None
-        text = export(service, matrix, _cells(matrix), [*_where(source), *["--locked"] * locked], prefix)
-    if not output:
-        click.echo(text.encode(), nl=False)
-        return
-    with replacing(output) as partial:
-        partial.write_text(text, encoding="utf-8")
+        origin = Origin(matrix.install) if matrix.install else own_origin()
+        passed_on = [*_where(source), *(["--locked"] if locked else [])]
+        text = export(pipeline := Pipeline(service, matrix, _cells(matrix), passed_on, prefix, origin.requirement))
+        if output:
+            refuse_foreign(output, lambda file: force or is_unedited(file, pipeline))
+            with writing(output) as file:
+                file.write(text)
+        else:
+            click.echo(text, nl=False)
+    if origin.note:
+        say(("# note: ", "yellow"), origin.note, stderr=True)
 
 
 @ci.command(epilog="Example: truewheel ci bisect presubmit --only cp312-x86_64-release --good v1.0")
@@ -174,7 +194,7 @@ def bisect(reference: str | None, source: Path | None, only: Sequence[str], good
         cells = _cells(matrix)
         chosen = [cell for cell in choosing.matching(cells, only) if cell.job]
         names = [cell.name for cell in chosen]
-        if not chosen or chosen not in ([chosen[-1]], choosing.with_provider(chosen[-1], cells)):
+        if not chosen or chosen not in ([chosen[-1]], choosing.with_providers(cells)[chosen[-1].name]):
             raise SettingsError("a search is for one cell", hint=f"choose it with --only: {', '.join(names)}")
         with watching("lines") as observer:
             commit = bisect(matrix, names, good, bad, _again(flags.options(source=matrix.source, **given)), observer)

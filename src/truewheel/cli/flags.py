@@ -13,7 +13,34 @@ from truewheel.cli import completion
 from truewheel.host import usable_cores
 from truewheel.pipeline.options import Options
 from truewheel.release.manifest import MANIFEST, SUMS
+from truewheel.reports.ownership import foreign_files
 from truewheel.settings.kinds import split_names
+
+
+class _Path(click.Path):
+    """An empty text, such as an unset variable gives, would otherwise mean the current folder."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if value == "":
+            self.fail("the path is empty", param, ctx)
+        return super().convert(value, param, ctx)
+
+
+PATH = _Path(path_type=Path)
+FILE = _Path(dir_okay=False, readable=False, path_type=Path)
+FOLDER = _Path(file_okay=False, path_type=Path)
+
+
+def not_empty(_context: click.Context, parameter: click.Parameter, value: str | None) -> str | None:
+    if value == "":
+        raise click.BadParameter("it is empty", param=parameter)
+    return value
+
+
+def only_reports(_context: click.Context, parameter: click.Parameter, folder: Path | None) -> Path | None:
+    for path in foreign_files(folder) if folder else ():
+        raise click.BadParameter(f"a report would replace {path}, which truewheel did not write", param=parameter)
+    return folder
 
 
 def joined(_context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
@@ -30,10 +57,8 @@ def _not_a_release(_context: click.Context, parameter: click.Parameter, folder: 
     return folder
 
 
-source = click.argument("source", type=click.Path(path_type=Path), default=".")
-source_option = click.option(
-    "--source", type=click.Path(path_type=Path), help="The project's folder or sdist. Default: this folder."
-)
+source = click.argument("source", type=PATH, default=".")
+source_option = click.option("--source", type=PATH, help="The project's folder or sdist. Default: this folder.")
 config = click.option(
     "--config",
     "configs",
@@ -56,6 +81,7 @@ matrix = click.option(
     "--matrix",
     "reference",
     metavar="MATRIX",
+    callback=not_empty,
     shell_complete=completion.matrices,
     help="Its cells, in place of --config.",
 )
@@ -77,7 +103,6 @@ jobs = click.option(
 offline = click.option("--offline", is_flag=True, help="Use only what the store holds.")
 refresh = click.option("--refresh", is_flag=True, help="Resolve requirements and packages afresh.")
 locked = click.option("--locked", is_flag=True, help="Refuse anything that truewheel.lock does not pin.")
-FOLDER = click.Path(file_okay=False, path_type=Path)
 out = click.option(
     "--out",
     metavar="DIR",
@@ -86,7 +111,10 @@ out = click.option(
     callback=_not_a_release,
     help="For wheels. Default: wheelhouse",
 )
-reports = click.option("--reports", metavar="DIR", type=FOLDER, help="For reports and logs. Default: OUT/.reports")
+reports = click.option(
+    "--reports", metavar="DIR", type=FOLDER, callback=only_reports, help="For reports and logs. Default: OUT/.reports"
+)
+force = click.option("--force", is_flag=True, help="Replace a file that truewheel did not write, or that was edited.")
 no_test = click.option("--no-test", is_flag=True, help="Skip the project's tests. Its modules are still loaded.")
 timeout = click.option("--timeout", metavar="TIME", default="", help="For each job, in seconds or the like of 20m.")
 gpus = click.option("--gpus", metavar="all|N|device=IDS", default="", help="Give GPUs to the tests, in Docker.")

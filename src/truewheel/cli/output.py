@@ -12,7 +12,7 @@ from rich.text import Text
 from truewheel.audit.findings import Finding
 from truewheel.errors import TruewheelError
 from truewheel.results import Check, Failure, JobResult, Run
-from truewheel.text import clean
+from truewheel.text import clean, first_of
 
 _MOST_DETAILS = 8
 STYLES = {"passed": "green", "failed": "red", "allowed failure": "yellow", "waiting": "dim", "not run": "dim"}
@@ -74,8 +74,7 @@ def show_grid(states: Mapping[str, str]) -> None:
 
 def show_findings(findings: Sequence[Finding]) -> None:
     def describe(finding: Finding) -> str:
-        more = [f"... and {len(finding.details) - _MOST_DETAILS} more"] * (len(finding.details) > _MOST_DETAILS)
-        return "\n  ".join([finding.message, *(line[:400] for line in finding.details[:_MOST_DETAILS]), *more])
+        return "\n  ".join([finding.message, *(clean(line)[:400] for line in first_of(finding.details, _MOST_DETAILS))])
 
     if findings:
         rows = [[it.severity, it.check, it.file, describe(it)] for it in findings]
@@ -108,7 +107,9 @@ def show_failures(results: Iterable[JobResult]) -> None:
         python = f" on Python {checks[-1].python}" if len(checks) > 1 and not checks[-1].ok else ""
         show_failure(failure, f"{', '.join(r.job.name for r in group)} failed in step '{failure.step}'{python}: ")
         for result in group:
-            say(("  log: ", "bold"), str(result.log), " (it is allowed to fail)" * result.may_fail, stderr=True)
+            say(
+                ("  log: ", "bold"), str(result.log), " (it is allowed to fail)" if result.may_fail else "", stderr=True
+            )
             for heading, command in zip(("rerun", "inspect"), result.advice, strict=False):
                 say((f"  {heading}: ", "bold"), command, stderr=True)
 
@@ -137,9 +138,9 @@ def show_run(run: Run) -> None:
     show_wheels(run)
     show_failures(run.jobs)
     if not run.failure:
-        outcomes = [result.outcome for result in run.jobs] + ["not run"] * len(run.not_run)
+        outcomes = [result.outcome for result in run.jobs] + ["not run" for _ in run.not_run]
         built = sum(1 for result in run.jobs if result.wheel)
-        counts = [f"{built} wheel{'s' * (built != 1)} built"]
+        counts = [f"{built} {'wheel' if built == 1 else 'wheels'} built"]
         counts += [f"{outcomes.count(kind)} {kind}" for kind in dict.fromkeys(outcomes) if kind != "passed"]
         say("")
         say(
@@ -149,7 +150,7 @@ def show_run(run: Run) -> None:
 
 
 def _tests(checks: Sequence[Check]) -> str:
-    return "\n".join(f"{check.python}: " * (len(checks) > 1) + check.describe() for check in checks)
+    return "\n".join(f"{check.python}: {check.describe()}" if len(checks) > 1 else check.describe() for check in checks)
 
 
 def _time(result: JobResult) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 from rich.filesize import decimal
 
+from truewheel.cli import flags
 from truewheel.cli.output import say, show_table
 from truewheel.profile.model import Trace, read_trace
 from truewheel.profile.summary import Summary, changes, summarise, tally
@@ -16,8 +17,8 @@ _SMALLEST_CHANGE = 0.005
 
 
 @click.command(epilog="Example: truewheel profile wheelhouse/.reports/profile.json.gz --against before.json.gz")
-@click.argument("trace", type=click.Path(path_type=Path))
-@click.option("--against", metavar="TRACE", type=click.Path(path_type=Path), help="An earlier trace to compare with.")
+@click.argument("trace", type=flags.PATH)
+@click.option("--against", metavar="TRACE", type=flags.PATH, help="An earlier trace to compare with.")
 @click.option(
     "--fail-above",
     metavar="PERCENT",

@@ -13,8 +13,12 @@ from truewheel.errors import MachineError
 
 @click.command(epilog="Example: truewheel publish dist --repository testpypi --dry-run")
 @click.argument("folder", metavar="DIR", type=flags.FOLDER)
-@click.option("--repository", "-r", metavar="NAME", help="A section of .pypirc. Default: pypi")
-@click.option("--repository-url", metavar="URL", help="Where to upload, in place of --repository.")
+@click.option(
+    "--repository", "-r", metavar="NAME", callback=flags.not_empty, help="A section of .pypirc. Default: pypi"
+)
+@click.option(
+    "--repository-url", metavar="URL", callback=flags.not_empty, help="Where to upload, in place of --repository."
+)
 @click.option("--index-url", metavar="URL", default="", help="Shows what is there. Default: PyPI's, or URL/simple/.")
 @click.option(
     "--label", "labels", metavar="LABEL", multiple=True, callback=flags.joined, help="Only the wheels with this label."
@@ -25,12 +29,13 @@ from truewheel.errors import MachineError
     type=flags.FOLDER,
     help="Write a static index for each label. Nothing is then uploaded unless a flag names a repository.",
 )
+@flags.force
 @click.option("--new-project", is_flag=True, help="Take an index that answers 404 to everything for an empty one.")
 @click.option("--username", "-u", metavar="NAME", help="As for twine, which also reads TWINE_USERNAME.")
 @click.option("--password", "-p", metavar="TEXT", help="As for twine, which also reads TWINE_PASSWORD.")
-@click.option("--config-file", metavar="FILE", help="In place of ~/.pypirc.")
-@click.option("--cert", metavar="FILE", help="A bundle of certificate authorities.")
-@click.option("--client-cert", metavar="FILE", help="A client's certificate and key.")
+@click.option("--config-file", metavar="FILE", type=flags.FILE, help="In place of ~/.pypirc.")
+@click.option("--cert", metavar="FILE", type=flags.PATH, help="A bundle of certificate authorities.")
+@click.option("--client-cert", metavar="FILE", type=flags.FILE, help="A client's certificate and key.")
 @click.option("--non-interactive", is_flag=True, help="Never ask for credentials.")
 @click.option("--dry-run", is_flag=True, help="Say what would be sent, and send nothing.")
 def publish(
@@ -38,6 +43,7 @@ def publish(
     index_url: str,
     labels: tuple[str, ...],
     index_dir: Path | None,
+    force: bool,
     new_project: bool,
     dry_run: bool,
     **for_twine: Any,
@@ -62,7 +68,7 @@ def publish(
     given = {f"--{key.replace('_', '-')}": value for key, value in for_twine.items() if value}
     arguments = [flag if value is True else f"{flag}={value}" for flag, value in given.items()]
     repository = Repository(arguments, index_url, is_new=new_project) if is_named or not index_dir else None
-    for shipment in plan_shipments(folder, manifest, repository, labels, index_dir):
+    for shipment in plan_shipments(folder, manifest, repository, labels, index_dir, force=force):
         say((str(shipment.to), "bold"))
         for file in shipment.present:
             say(("  already there  ", "dim"), file.name)

@@ -30,8 +30,14 @@ from truewheel.source.project import Project, peek_at
 @flags.python
 @flags.matrix
 @click.option("--out", metavar="DIR", type=flags.FOLDER, default="dist", help="A new or empty folder. Default: dist")
-@click.option("--reports", metavar="DIR", type=flags.FOLDER, help="For the reports, also of a release that fails.")
-@click.option("--policy", "file", type=click.Path(dir_okay=False, path_type=Path), help="Default: the one in release/.")
+@click.option(
+    "--reports",
+    metavar="DIR",
+    type=flags.FOLDER,
+    callback=flags.only_reports,
+    help="For the reports, also of a release that fails.",
+)
+@click.option("--policy", "file", type=flags.FILE, help="Default: the one in release/.")
 @click.option("--nightly", is_flag=True, help="Add .devYYYYMMDD, the commit's date, to the version. It needs no tag.")
 @flags.building
 @flags.driver
@@ -82,7 +88,7 @@ def release(
     say("")
     say(
         (f"Released {name}", "bold"),
-        f" to {out}: an sdist and {count} wheel{'s' * (count != 1)}, each built twice alike.",
+        f" to {out}: an sdist and {count} {'wheel' if count == 1 else 'wheels'}, each built twice alike.",
     )
     return 0
 

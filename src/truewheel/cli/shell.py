@@ -57,8 +57,9 @@ def shell(words: tuple[str, ...], command: str | None, fresh: bool, **given: Any
 
 
 def _write(chunk: bytes) -> None:
-    sys.stdout.buffer.write(chunk)
-    sys.stdout.buffer.flush()
+    """Past `sys.stdout`, so that the command stops when its reader has left."""
+    with open(sys.stdout.fileno(), "wb", closefd=False) as output:
+        output.write(chunk)
 
 
 @contextmanager

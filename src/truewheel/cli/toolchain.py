@@ -10,6 +10,7 @@ from truewheel.cli import completion, flags
 from truewheel.cli.output import say, show_table
 from truewheel.cli.status import watching
 from truewheel.errors import LockError
+from truewheel.files import refuse_foreign
 from truewheel.locks import toolchains
 from truewheel.locks.model import PartLock
 from truewheel.observer import Observer
@@ -63,7 +64,8 @@ def lock(names: tuple[str, ...]) -> None:
 @flags.python
 @flags.offline
 @click.option("--tag", metavar="NAME:TAG", default="", help="Default: truewheel:PLATFORM, with the config's label.")
-@click.option("--output", type=click.Path(dir_okay=False, path_type=Path), help="Write a file for `docker load`.")
+@click.option("--output", type=flags.FILE, help="Write a file for `docker load`.")
+@flags.force
 def image(
     source: Path | None,
     configs: tuple[str, ...],
@@ -71,15 +73,18 @@ def image(
     offline: bool,
     tag: str,
     output: Path | None,
+    force: bool,
 ) -> None:
     """Load an image of the locked toolchain into Docker, for cibuildwheel to build in.
 
     It holds the `python` setting or else all Pythons, with the config's compiler flags and packages.
     """
-    from truewheel.pipeline.image import make_image
+    from truewheel.pipeline.image import is_own_image, make_image
 
     if tag and not re.fullmatch(r"[a-z0-9][a-z0-9._/:-]*:\w[\w.-]*", tag):
         raise click.BadParameter("it must be NAME:TAG, with the name in lower case", param_hint="--tag")
+    if output:
+        refuse_foreign(output, lambda file: force or is_own_image(file))
     with watching() as observer:
         tag, jobs = make_image(Options(source or Path(), configs, pythons, offline=offline), tag, output, observer)
     pythons_held = ", ".join(str(job.python) for job in jobs)

@@ -8,12 +8,18 @@ import os
 import re
 import subprocess
 import tarfile
+from email.parser import BytesHeaderParser
 from pathlib import Path
 
-from packaging.version import Version
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
 
 from . import paths, protocol
 from .shell import StepFailed, check_member
+
+_VERSION_FILES = ("version", "_version", "__version__", "__about__", "_about")
+_OTHERS_CODE = re.compile(r"(^|/)_*(vendor(ed)?|extern(al)?|third_?party|tests?)/")
+_ASSIGNMENT = rb"""(?m)^([ \t]*(?:\w+(?: *: *[\w.\[\]]+)? *= *)+["'])([^"'\n]+)(?=["'])"""
 
 
 def repack(sdist: Path, seconds: int, date: str = "", pyproject: str = "") -> None:
@@ -36,17 +42,24 @@ def repack(sdist: Path, seconds: int, date: str = "", pyproject: str = "") -> No
             return file.read() if file else b""
 
         names = {name.partition("/")[2] for name, member in members.items() if not member.isdir()}
-        new_top, changed = top, {}
+        project, version = _name_and_version(read("PKG-INFO"))
+        changed = {}
         if date:
-            version = _nightly_version(read("PKG-INFO"), date)
-            new_top = f"{top.rpartition('-')[0]}-{version}"
+            stated, version = version, f"{Version(version).public.partition('.dev')[0]}.dev{date}"
+            for name in (name for name in names if name.endswith((".py", ".pyx")) and not _OTHERS_CODE.search(name)):
+                is_file = members[f"{top}/{name}"].isfile()
+                if is_file and (code := restate_version(name, read(name), stated, version)) != read(name):
+                    changed[name] = code
             for name in (name for name in names if re.fullmatch(r"(.*\.egg-info/)?PKG-INFO", name)):
                 changed[name] = re.sub(rb"(?m)^Version: .*", f"Version: {version}".encode(), read(name), count=1)
             if pyproject:
                 changed["pyproject.toml"] = pyproject.replace(protocol.VERSION_MARK, version).encode()
             else:
-                changed["setup.py"] = _with_version(read("setup.py") or b"__import__('setuptools').setup()\n", version)
+                script = changed.get("setup.py") or read("setup.py") or b"__import__('setuptools').setup()\n"
+                changed["setup.py"] = _with_version(script, version)
 
+        # PEP 625, which older backends do not follow.
+        new_top = f"{project}-{version}"
         os.makedirs(paths.SDIST)
         with (
             open(f"{paths.SDIST}/{new_top}.tar.gz", "wb") as file,
@@ -66,10 +79,31 @@ def repack(sdist: Path, seconds: int, date: str = "", pyproject: str = "") -> No
                     output.addfile(new, io.BytesIO(content))
 
 
-def _nightly_version(metadata: bytes, date: str) -> str:
-    if not (stated := re.search(rb"(?m)^Version: *(\S+)", metadata)):
-        raise StepFailed("the sdist's PKG-INFO states no version")
-    return f"{Version(stated[1].decode()).public.partition('.dev')[0]}.dev{date}"
+def _name_and_version(metadata: bytes) -> tuple[str, str]:
+    stated = BytesHeaderParser().parsebytes(metadata)
+    try:
+        name = canonicalize_name(str(stated.get("Name", "")).strip(), validate=True)
+        return name.replace("-", "_"), str(Version(str(stated.get("Version", ""))))
+    except ValueError:
+        raise StepFailed("the sdist's PKG-INFO must state a valid name and a valid version") from None
+
+
+def restate_version(name: str, code: bytes, old: str, new: str) -> bytes:
+    """Where a module states the project's version: as `__version__`, or by any such name in a module made for it."""
+    names = rb"(?i)\b_*version_*\b" if Path(name).stem in _VERSION_FILES else rb"\b__version__\b"
+
+    def restated(match: re.Match[bytes]) -> bytes:
+        try:
+            is_own = re.search(names, match[1]) and Version(match[2].decode("latin-1")) == Version(old)
+        except InvalidVersion:
+            return match[0]
+        return match[1] + new.encode() if is_own else match[0]
+
+    if (result := re.sub(_ASSIGNMENT, restated, code)) == code:
+        return code
+    # setuptools-scm and hatch-vcs write this beside it.
+    parts = repr(tuple(int(part) if part.isdigit() else part for part in new.split("."))).encode()
+    return re.sub(rb"(?m)^(__version_tuple__ = (?:version_tuple = )?)\(.*\)", lambda it: it[1] + parts, result)
 
 
 def _with_version(script: bytes, version: str) -> bytes:

@@ -33,7 +33,7 @@ from truewheel.store.disk import Store
 try:
     import distributed
 except ModuleNotFoundError:
-    raise MachineError("--scheduler needs Dask", hint="pip install 'truewheel[dask]'") from None
+    raise MachineError("--scheduler needs Dask", hint="install the package 'distributed' beside truewheel") from None
 
 _SECONDS_TO_CONNECT = 10
 

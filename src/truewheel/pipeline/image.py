@@ -1,13 +1,14 @@
 """An image of the locked toolchain that cibuildwheel accepts in place of a manylinux image."""
 
 import marshal
+import tarfile
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from truewheel.errors import SettingsError
-from truewheel.files import digest, replacing
+from truewheel.files import digest, writing
 from truewheel.guest import paths, protocol
 from truewheel.observer import Observer
 from truewheel.pipeline.lock import find_lock
@@ -42,6 +43,8 @@ def make_image(
         jobs = plan_jobs(project, options.configs, options.pythons, tests=False, default_all=True)
         if jobs[0].settings.sanitizers:
             raise SettingsError("an image cannot have 'sanitizers', since cibuildwheel's tests would not load them")
+        if len({job.settings.glibc for job in jobs}) > 1:
+            raise SettingsError("an image has one glibc, and these Pythons have several", hint="choose with --python")
         pins = Pins(store, find_lock(project), locked=False, offline=options.offline, refresh=False)
         sandbox = open_sandbox(options.sandbox if file else "docker", store, offline=options.offline)
         session = Session("image", sandbox, scratch, log, observer)
@@ -49,7 +52,7 @@ def make_image(
         platform = jobs[0].target.platform_tag(jobs[0].settings.glibc)
         tag = tag or f"truewheel:{platform}-{jobs[0].label}".removesuffix("-")
         if file:
-            with replacing(file) as partial, partial.open("wb") as output:
+            with writing(file) as output:
                 output.writelines(image.archive(root, tag, [], session.folder(), observer))
         else:
             from truewheel.sandbox.docker import Docker
@@ -57,6 +60,15 @@ def make_image(
             assert isinstance(sandbox, Docker)
             sandbox.name_image(root, tag)
     return tag, jobs
+
+
+def is_own_image(file: Path) -> bool:
+    try:
+        with tarfile.open(file, "r:") as tar:
+            config = tar.extractfile("config.json")
+            return bool(config and image.LAYERS_LABEL.encode() in config.read(1 << 20))
+    except (tarfile.TarError, KeyError):
+        return False
 
 
 def image_root(jobs: Sequence[Job], provisioner: Provisioner, session: Session) -> Root:
@@ -68,7 +80,7 @@ def image_root(jobs: Sequence[Job], provisioner: Provisioner, session: Session) 
     ]
     parts = dict.fromkeys(part for place in places for part in place.root.parts)
     variables = commands.toolchain_variables(job) | {"HOME": "/root", "LANG": "C.UTF-8"}
-    variables["TRUEWHEEL_STRIP"] = "1" * job.settings.strip
+    variables["TRUEWHEEL_STRIP"] = "1" if job.settings.strip else ""
     layers = (*parts, *first.trees, *environments, _system_files(job, first, provisioner.store, session))
     return replace(first.root, parts=layers, variables=tuple(variables.items()), architecture=job.target.docker_name)
 

@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from truewheel.errors import SettingsError
-from truewheel.files import read_toml, toml_files
+from truewheel.files import read_toml
 from truewheel.locks import toolchains
 from truewheel.pythons import Python
 from truewheel.settings import cibuildwheel
@@ -24,9 +24,7 @@ def find_configs(project: Project | None) -> Configs:
     if project is None:
         return Configs({Path("build_configs"): "build_configs"})
     folders = [root / "build_configs" for root in (project.folder, project.git_root) if root]
-    for folder in folders:
-        toml_files(folder, project.git_root or project.folder)
-    return Configs({folder: project.shown(folder) for folder in folders})
+    return Configs({folder: project.shown(folder) for folder in folders}, project.git_root or project.folder)
 
 
 def default_settings(target: str) -> Resolved:

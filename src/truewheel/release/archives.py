@@ -1,5 +1,6 @@
 """Reading wheels and sdists alike."""
 
+import gzip
 import hashlib
 import tarfile
 import zipfile
@@ -8,6 +9,9 @@ from dataclasses import dataclass
 from io import BufferedIOBase
 from pathlib import Path
 from typing import cast
+
+from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,30 @@ def members(archive: Path) -> Iterator[tuple[Member, BufferedIOBase | None]]:
         for entry in tar:
             content = cast(BufferedIOBase, tar.extractfile(entry)) if entry.isfile() else None
             yield Member(entry.name, oct(entry.mode), str(entry.mtime), entry.linkname), content
+
+
+def sdist_name(project: str, version: Version) -> str:
+    """As PEP 625 demands."""
+    return f"{canonicalize_name(project).replace('-', '_')}-{version}.tar.gz"
+
+
+def rename_sdist(sdist: Path, new: Path) -> None:
+    """A copy whose folder is named like its file. Nothing else in it changes."""
+
+    def moved(name: str) -> str:
+        return f"{new.name.removesuffix('.tar.gz')}/{name.removeprefix('./').partition('/')[2]}".rstrip("/")
+
+    with (
+        tarfile.open(sdist) as old,
+        new.open("wb") as file,
+        gzip.GzipFile("", "wb", fileobj=file, mtime=0) as compressed,
+        tarfile.open(fileobj=compressed, mode="w", format=tarfile.PAX_FORMAT) as output,
+    ):
+        for member in old:
+            link = moved(member.linkname) if member.islnk() else member.linkname
+            copy = member.replace(name=moved(member.name), linkname=link)
+            copy.pax_headers = {}
+            output.addfile(copy, old.extractfile(member) if member.isfile() else None)
 
 
 def digests(archive: Path) -> dict[Member, str]:

@@ -15,6 +15,7 @@ from truewheel.files import PARTIAL_GLOB
 from truewheel.release.policy import Policy
 from truewheel.source import git, stale
 from truewheel.source.project import Project
+from truewheel.text import first_of
 
 _MOST_NAMED = 10
 _VERSION_FROM_GIT = re.compile(r"scm|vcs|versioneer|versioning|dunamai")
@@ -45,10 +46,9 @@ def clean_commit(project: Project, outputs: Collection[Path]) -> Commit:
     outputs = [it for it in map(Path.resolve, outputs) if not any(it in path.parents for path in listing.tracked)]
     changes = [it for it in entries if not (it.startswith("??") and _is_output(root / it[3:], root, outputs))]
     if changes:
-        more = [f"... and {len(changes) - _MOST_NAMED} more"] * (len(changes) > _MOST_NAMED)
         raise SettingsError(
             f"{root} has uncommitted changes",
-            excerpt="\n".join([*changes[:_MOST_NAMED], *more]),
+            excerpt="\n".join(first_of(changes, _MOST_NAMED)),
             hint="commit them, or have git ignore the files that are not sources",
         )
     _refuse_unseen(listing, project.folder)

@@ -35,7 +35,8 @@ def differences(first: Path, second: Path) -> list[str]:
         else:
             keys = [key for key in ("mode", "time", "link") if getattr(before, key) != getattr(after, key)]
             lines += [f"{name}: its {key} is {getattr(before, key)}, then {getattr(after, key)}" for key in keys]
-    lines += [f"... and {len(changed) - _MOST_NAMED} more members"] * (len(changed) > _MOST_NAMED)
+    if len(changed) > _MOST_NAMED:
+        lines.append(f"... and {len(changed) - _MOST_NAMED} more members")
     return lines or ["the members are the same, but their order or their compression is not"]
 
 
@@ -47,7 +48,7 @@ def _within(first: bytes, second: bytes) -> str:
     if changed := [name for name in changed if name != _DERIVED_SECTION]:
         # Text that has grown moves all that follows it, so the cause is most often among the constants.
         name = next((it for it in (".rodata", ".data", ".dynstr", ".comment") if it in changed), changed[0])
-        others = f" (and {', '.join(it for it in changed if it != name)})" * (len(changed) > 1)
+        others = f" (and {', '.join(it for it in changed if it != name)})" if len(changed) > 1 else ""
         return f"the section {name}{others}, {_first_difference(old.get(name, b''), new.get(name, b''))}"
     return _first_difference(first, second)
 

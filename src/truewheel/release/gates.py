@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -31,14 +32,23 @@ def name_and_version(sdist: Path) -> tuple[str, Version]:
         raise JobError(f"{sdist.name} has no PKG-INFO with a name and a valid version") from None
 
 
+def copy_sdist(sdist: Path, folder: Path) -> Path:
+    """Older backends spell the project's name in ways that indexes now refuse, which the copy mends."""
+    name, version = name_and_version(sdist)
+    proper = folder / archives.sdist_name(name, version)
+    with suppress(InvalidSdistFilename):
+        if sdist.name != proper.name and sdist.suffix == ".gz" and parse_sdist_filename(sdist.name) == (name, version):
+            archives.rename_sdist(sdist, proper)
+            return proper
+    return Path(shutil.copyfile(sdist, folder / sdist.name))
+
+
 def check_file_name(sdist: Path) -> Iterator[Finding]:
     """Installers take an sdist's project and version from the name of its file."""
     name, version = name_and_version(sdist)
-    with suppress(InvalidSdistFilename):
-        if parse_sdist_filename(sdist.name) == (name, version):
-            return
-    proper = f"{name.replace('-', '_')}-{version}{'.zip' if sdist.suffix == '.zip' else '.tar.gz'}"
-    yield Finding("metadata", sdist.name, f"it holds {name} {version}, and is not named so", f"name it {proper}")
+    if sdist.name != (proper := archives.sdist_name(name, version)):
+        hint = f"{'name it' if sdist.suffix == '.gz' else 'pack it as'} {proper}"
+        yield Finding("metadata", sdist.name, f"it holds {name} {version}, and is not named as PEP 625 demands", hint)
 
 
 def foreign_cells(names: Sequence[str]) -> Iterator[Finding]:

@@ -54,7 +54,7 @@ class Release:
     def judge(self, findings: Iterable[Finding], policy: Policy) -> None:
         self.findings += apply_waivers(findings, policy.waive)
         if failed := dict.fromkeys(finding.check for finding in errors(self.findings)):
-            raise JobError(f"the release fails the gate{'s' * (len(failed) > 1)} {', '.join(failed)}")
+            raise JobError(f"the release fails the {'gates' if len(failed) > 1 else 'gate'} {', '.join(failed)}")
 
 
 @dataclass
@@ -97,7 +97,7 @@ def make_release(request: Request, observer: Observer) -> Release:
             described, lock = maker.build_and_judge()
         if run.exit_status:
             return release
-        logs = [*(result.log for result in run.jobs), *[reports / f"logs/{_SDIST}.log"] * bool(commit)]
+        logs = [*(result.log for result in run.jobs), *([reports / f"logs/{_SDIST}.log"] if commit else [])]
         folder.complete(maker.staged, described, lock, run, logs, store.top)
         with replacing(out) as partial:
             shutil.copytree(maker.staged, partial)
@@ -159,7 +159,7 @@ class _Maker:
         done, out = _Pass(), workshop.scratch / "out"
         if self.project.archive:
             out.mkdir()
-            done.files[_SDIST] = Path(shutil.copyfile(self.project.archive, out / self.project.archive.name))
+            done.files[_SDIST] = gates.copy_sdist(self.project.archive, out)
         else:
             run.sandbox = workshop.sandbox.name
             result = JobResult(_sdist_job(self.agenda), run.reports / f"logs/{_SDIST}.log")

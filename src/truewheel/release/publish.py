@@ -8,6 +8,7 @@ from packaging.version import Version
 
 from truewheel.errors import JobError, SettingsError, suggest
 from truewheel.release import static_index
+from truewheel.release.archives import sdist_name
 from truewheel.release.manifest import Manifest
 from truewheel.release.repository import Repository
 
@@ -32,7 +33,13 @@ def by_label(folder: Path, manifest: Manifest) -> dict[str, list[Path]]:
 
 
 def plan_shipments(
-    folder: Path, manifest: Manifest, repository: Repository | None, labels: Collection[str], index_dir: Path | None
+    folder: Path,
+    manifest: Manifest,
+    repository: Repository | None,
+    labels: Collection[str],
+    index_dir: Path | None,
+    *,
+    force: bool = False,
 ) -> list[Shipment]:
     """With `labels`, only those labels' wheels. Without, the repository gets the others, and `index_dir` all."""
     files = by_label(folder, manifest)
@@ -50,12 +57,18 @@ def plan_shipments(
             hint = "release a portable wheel too, or publish these with --label or --index-dir"
             raise SettingsError("every wheel of the release has a label, so only the sdist would be sent", hint=hint)
         chosen = [file for label in dict.fromkeys(labels or [""]) for file in files[label]]
+        proper = sdist_name(manifest.project, Version(manifest.project_version))
+        if not labels and manifest.sdist != proper:
+            message = f"an index would refuse {manifest.sdist} after taking the wheels: PEP 625 demands {proper}"
+            raise SettingsError(message, hint="make the release again; nothing was sent")
         shipments.append(_shipment(repository, chosen, repository.compare(manifest.project, chosen)))
     if index_dir:
         if index_dir.resolve().is_relative_to(folder.resolve()):
             raise SettingsError(f"--index-dir lies within {folder}, which would then be a release no longer")
         for label in dict.fromkeys(labels or files):
             index = index_dir / (label or _NO_LABEL)
+            if not force:
+                static_index.refuse_foreign_pages(index, manifest.project)
             shipments.append(
                 _shipment(index, files[label], static_index.compare(index, manifest.project, files[label]))
             )

@@ -64,7 +64,7 @@ def other_version(manifest: Manifest) -> str:
         return ""
     return (
         f"truewheel {manifest.truewheel} made this release, and {__version__} may build other bytes; "
-        f"use that one: pip install truewheel=={manifest.truewheel}"
+        f"use version {manifest.truewheel}, from where you got this one"
     )
 
 

@@ -1,5 +1,6 @@
 """A simple index (PEP 503) as plain files, for any web server or for a file: address."""
 
+import re
 import shutil
 import tarfile
 import zipfile
@@ -12,10 +13,19 @@ from urllib.parse import quote
 from packaging.metadata import parse_email
 
 from truewheel.errors import SettingsError
-from truewheel.files import replacing, sha256_of
+from truewheel.files import refuse_foreign, sha256_of, writing
 from truewheel.release import archives
 
 _PAGE = "index.html"
+_OWN_PAGE = re.compile(
+    rb'<!DOCTYPE html>\n<html><head><meta charset="utf-8"><meta name="pypi:repository-version" content="1\.0">'
+    rb'<title>[^<]*</title></head><body>\n(<a href="[^"/]+(/|#sha256=\w+)"[^>]*>[^<]*</a><br>\n)*</body></html>\n'
+)
+
+
+def refuse_foreign_pages(index: Path, project: str) -> None:
+    for page in (index / _PAGE, index / project / _PAGE):
+        refuse_foreign(page, lambda path: bool(_OWN_PAGE.fullmatch(path.read_bytes().replace(b"\r\n", b"\n"))))
 
 
 def compare(index: Path, project: str, files: Iterable[Path]) -> dict[Path, bool]:
@@ -28,8 +38,8 @@ def add(index: Path, project: str, files: Iterable[Path]) -> None:
     """The pages come last, and list the files of earlier releases too."""
     folder = index / project
     for file in files:
-        with replacing(folder / file.name) as partial:
-            shutil.copyfile(file, partial)
+        with file.open("rb") as original, writing(folder / file.name) as copy:
+            shutil.copyfileobj(original, copy)
     links = []
     for file in sorted(path for path in folder.glob("[!.]*") if path.name.endswith((".whl", ".tar.gz", ".zip"))):
         try:
@@ -48,7 +58,5 @@ def _write_page(folder: Path, links: Iterable[str]) -> None:
         f'<meta charset="utf-8"><meta name="pypi:repository-version" content="1.0"><title>{escape(folder.name)}</title>'
     )
     body = "".join(f"{link}<br>\n" for link in links)
-    with replacing(folder / _PAGE) as partial:
-        partial.write_text(
-            f"<!DOCTYPE html>\n<html><head>{head}</head><body>\n{body}</body></html>\n", encoding="utf-8"
-        )
+    with writing(folder / _PAGE) as page:
+        page.write(f"<!DOCTYPE html>\n<html><head>{head}</head><body>\n{body}</body></html>\n".encode())

@@ -16,9 +16,11 @@ def config_name(reference: str) -> str:
 
 
 class Configs:
-    def __init__(self, folders: Mapping[Path, str]) -> None:
+    def __init__(self, folders: Mapping[Path, str], project: Path | None = None) -> None:
         """`folders` are a project's own, the first sought first, each with the name that messages give it."""
         self._folders = {folder.resolve(): shown for folder, shown in folders.items()}
+        self._project = project
+        self._own = set(self._folders)
         self._folders[bundled("build_configs")] = "built-in build_configs"
 
     def available(self) -> dict[str, Layer]:
@@ -52,6 +54,9 @@ class Configs:
         found = [path for folder in self._folders if (path := folder / f"{reference}.toml").is_file()]
         if not found:
             raise SettingsError(f"there is no config '{reference}'", hint=suggest(reference, self._names()))
+        for path in (path for path in found if path.parent in self._own):
+            if self._project and not path.resolve().is_relative_to(self._project.resolve()):
+                raise SettingsError(f"{path} is a link that leaves the project, and those are never followed")
         # A project's `release` that extends "release" means the one that it hides.
         hidden = [later for path, later in pairwise(found) if path in asking]
         return (hidden or found)[0]
