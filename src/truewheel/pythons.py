@@ -25,6 +25,8 @@ class Python:
 
 
 PYTHONS = (Python(10), Python(11), Python(12), Python(13), Python(14), Python(14, True), Python(15))
+# Those that other tools build manylinux wheels for.
+UNLOCKED = (Python(6), Python(7), Python(8), Python(9), Python(13, True), Python(15, True))
 
 
 def parse_python(text: str) -> Python:

@@ -75,12 +75,19 @@ class Check:
     # The xdist worker, name, start and end of each test that pytest ran.
     timings: list[tuple[str, str, float, float]] = field(default_factory=list)
 
+    @property
+    def ran_tests(self) -> bool:
+        """A command that is neither pytest nor unittest is itself the test."""
+        return bool(self.tested_glibc) and set(self.counts) != {"skipped"}
+
     def describe(self) -> str:
         if not self.tested_glibc and self.not_loaded:
             return f"no tests; {len(self.not_loaded)} of {len(self.not_loaded) + len(self.modules)} modules not loaded"
         if not self.tested_glibc:
             return f"no tests; {'loaded' if self.ok else 'not loaded'} on glibc {self.loaded_glibc}"
-        kinds = [kind for kind in ("passed", "failed", "skipped") if kind in self.counts]
+        if self.ok and not self.ran_tests:
+            return f"no test ran; {self.counts['skipped']} skipped on glibc {self.tested_glibc}"
+        kinds = [kind for kind in ("passed", "failed", "skipped") if self.counts.get(kind)]
         counts = ", ".join(f"{self.counts[kind]} {kind}" for kind in kinds) or ("passed" if self.ok else "failed")
         return f"{counts} on glibc {self.tested_glibc}"
 
@@ -119,6 +126,13 @@ class JobResult:
         if self.cached:
             return "cached: nothing changed since it passed"
         return self.rebuilt_because and f"built because {self.rebuilt_because}"
+
+    @property
+    def verdict(self) -> str:
+        """Its outcome, for people."""
+        if self.outcome == "passed" and any(check.tested_glibc and not check.ran_tests for check in self.checks):
+            return "built, but no test ran"
+        return self.reuse if self.cached else self.outcome
 
     @property
     def seconds(self) -> float:

@@ -1,6 +1,13 @@
 """Running a project's own tests and hooks."""
 
+import subprocess
 from xml.etree import ElementTree
+
+import pytest
+
+from support.command import TRUEWHEEL
+from support.marks import slow
+from support.project import module
 
 _TESTS = """
     import pytest, sample
@@ -91,3 +98,51 @@ def test_tests_move_to_a_newer_glibc_when_their_requirements_need_it(project):
     assert built.status == 0, built.output
     (check,) = built.job["checks"]
     assert (check["loaded"]["glibc"], check["tests"]["glibc"]) == ("2.17", "2.28")
+
+
+def test_a_failed_test_fails_the_job_whatever_the_commands_status(project):
+    _with_tests(project, 8)
+    project.settings(test_command="pytest {project}/tests > /dev/null | cat\npython -c 'import sample'")
+    assert "FAILED tests/test_sample.py::test_answer - assert 7 == 8" in project.build().refusal()
+
+
+def test_a_crash_names_its_test(project):
+    project.write("native.c", module("*(volatile long *)0"))
+    _with_tests(project, 7)
+    assert "during tests/test_sample.py::test_answer" in project.build().refusal()
+
+
+def test_skipped_tests_alone_are_no_pass_and_no_release(project):
+    project.write("check.py", "import unittest\nclass Case(unittest.TestCase):\n def test(self): self.skipTest('')")
+    project.write("release/policy.toml", "require-tests = true")
+    project.settings(test_sources=["check.py"], test_command="python -m unittest check")
+    project.make_releasable()
+    refused = project.release()
+    assert (refused.status, refused.wheels) == (1, [])
+    assert "built, but no test ran" in refused.output
+    assert "no tests ran on Python" in refused.output
+
+
+@pytest.mark.parametrize("config", ["release", *slow("manylinux_2_28", "cross-compile")])
+def test_what_tests_may_expect_of_their_root(project, config):
+    project.write(
+        "check.py",
+        """
+        import locale, os, pathlib, signal, sys
+        sys.path.insert(0, "/project")
+        import sample.token
+
+        assert "import answer" in pathlib.Path("/project/sample/__init__.py").read_text()
+        assert "site-packages" in sample.__file__ and sample.token.TOKEN == os.environ["TOKEN"]
+        locale.setlocale(locale.LC_ALL, "en_US.UTF-8")
+        assert (f"{1000:n}", sorted("bAaB", key=locale.strxfrm)) == ("1,000", list("aAbB"))
+        assert signal.SIG_IGN not in map(signal.getsignal, (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT))
+        """,
+    )
+    project.setup(before="import os; open('sample/token.py', 'w').write(f'TOKEN = {os.environ[\"TOKEN\"]!r}')")
+    project.settings(
+        environment={"TOKEN": "it's $(git --version) $(date +%N)"}, test_command="python {project}/check.py"
+    )
+    ignoring = ["bash", "-c", 'trap "" HUP INT QUIT CHLD; exec "$@"', "bash", *TRUEWHEEL]
+    done = subprocess.run([*ignoring, *map(str, project.arguments("--config", config))], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

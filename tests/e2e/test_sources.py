@@ -5,6 +5,7 @@ import tarfile
 
 import pytest
 
+from support.command import truewheel
 from support.project import Project, module
 
 
@@ -92,3 +93,19 @@ def test_after_an_edit_only_that_file_is_compiled(project):
     built = project.build(cache=True)
     assert built.evaluate() == 2
     assert {call["sources"][0]: call["cached"] for call in built.job["compiles"]} == {"native.c": True, "part.c": False}
+
+
+def test_make_remakes_what_an_edit_feeds_and_the_old_wheel_is_cleared_away(project):
+    project.write("Makefile", "value.h: value.txt\n\tsed 's/^/#define VALUE /' $< > $@\n")
+    project.write("native.c", module("VALUE", prelude='#include "value.h"'))
+    project.write("value.txt", "1\n")
+    project.write("value.h", "#define VALUE 1\n")
+    project.settings(before_build="make")
+    project.commit()
+    project.write("value.txt", "2\n")
+    wheel = (built := project.build()).wheel
+    assert built.evaluate() == 2
+
+    project.write("value.txt", "no number\n")
+    assert truewheel(*project.arguments()).status == 1
+    assert list(project.out.rglob("*.whl")) == [project.out / ".reports/superseded" / wheel.name]

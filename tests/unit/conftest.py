@@ -103,9 +103,11 @@ def commit(git):
 def snapshot(tmp_path):
     """Copies a source as a run would. `files` names every file and link of the copy, outside git's own folders."""
 
-    def snapshot(source, never=(), include=()):
+    def snapshot(source, never=(), outputs=(), include=()):
         opened = open_project(source, tmp_path / "unpacked")
-        taken = take_snapshot(opened, tmp_path / "copy", never=never, include=include, observer=Observer())
+        taken = take_snapshot(
+            opened, tmp_path / "copy", never=never, outputs=outputs, include=include, observer=Observer()
+        )
         found = [path for path in taken.folder.rglob("*") if path.is_symlink() or path.is_file()]
         names = {path.relative_to(taken.folder) for path in found}
         return SimpleNamespace(**vars(taken), files={str(name) for name in names if ".git" not in name.parts})

@@ -3,6 +3,7 @@
 import importlib
 import json
 import os
+import signal
 import sys
 from dataclasses import asdict
 from pathlib import Path
@@ -17,6 +18,11 @@ def main(task: str, memory_limit: int) -> int:
     os.environ.clear()
     os.environ["PATH"] = "/usr/bin"
     os.umask(0o022)
+    # What the caller ignores or blocks, as nohup and a shell's `&` do, would reach every program of the build.
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    for number in signal.valid_signals() - {signal.SIGPIPE}:
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, signal.SIG_DFL)
     request = getattr(protocol, task)(**json.loads(Path(paths.CALL, protocol.REQUEST_FILE).read_bytes()))
     reply = protocol.Reply()
 

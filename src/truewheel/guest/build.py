@@ -57,6 +57,8 @@ def _run(request: protocol.Build, reply: protocol.Reply) -> None:
         # A `$(...)` may ask a program that the hooks have just installed.
         env = evaluate(request.variables, request.assignments, request.project)
 
+    reply.values = {name: os.fsencode(env[name]).decode(errors="replace") for name, _ in request.assignments}
+
     def call_hook(cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None) -> None:
         argv = [cmd[0], str(Path(__file__).with_name("backend.py")), *cmd[1:]]
         subprocess.run(argv, cwd=cwd, env={**env, **(extra_environ or {})}, check=True)

@@ -4,6 +4,7 @@ import fcntl
 import os
 import pty
 import select
+import signal
 import struct
 import subprocess
 import termios
@@ -32,6 +33,7 @@ def _in_terminal(argv: list[str], env: Mapping[str, str], size: Sequence[int]) -
     child, terminal = pty.fork()
     if not child:
         fcntl.ioctl(0, termios.TIOCSWINSZ, struct.pack("4H", *size, 0, 0))
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         os.execve(argv[0], argv, env)
     sources = {0: terminal, terminal: 1}
     while True:

@@ -122,6 +122,28 @@ class Interact:
 
 
 @dataclass(frozen=True)
+class TestEvent:
+    """A line of a file in `paths.TEST_REPORTS`. Each run of a test runner writes one file."""
+
+    # Of a test: "started", "passed", "failed", "skipped" or "finished". Of a file: "collecting". Of the run:
+    # "collected" or "ended".
+    kind: str
+    # As the runner shows it.
+    name: str
+    # A hash of the variables and options that the run began with.
+    conditions: int
+    time: float
+    # The same in every run, whatever its root folder.
+    key: str = ""
+    # Its names in JUnit's terms.
+    group: str = ""
+    case: str = ""
+    message: str = ""
+    details: str = ""
+    worker: str = ""
+
+
+@dataclass(frozen=True)
 class Compile:
     """One call of the compiler or the linker."""
 
@@ -153,6 +175,8 @@ class Reply:
     metadata: str = ""
     sdist_requires: list[str] = field(default_factory=list)
     compiles: list[Compile] = field(default_factory=list)
+    # What the variables of `environment` were for the backend.
+    values: dict[str, str] = field(default_factory=dict)
     loaded: list[str] = field(default_factory=list)
     not_loaded: list[str] = field(default_factory=list)
     change_float_mode: list[str] = field(default_factory=list)

@@ -1,50 +1,53 @@
-"""Removing from the tests' copy of a project whatever Python could import in place of the wheel.
+"""Finding, in the tests' copy of a project, whatever Python could import in place of the wheel.
 
-Running the tests from another folder is not enough: pytest puts the project's folder on `sys.path`. A folder
-without its `__init__.py` loses to the installed package, so data files and tests that live inside a package can stay.
+Running the tests from another folder is not enough: pytest puts the project's folder on `sys.path`. These files stay
+where they are, for tests that read them, and `startup_tests` hides them from imports.
 """
 
 import os
 import re
 import shutil
 import zipfile
+from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 _IMPORTABLE = (".py", ".pyc", ".so")
 _TEST_CODE = re.compile(r"(^|/)(tests?/|conftest\.py$|tests?\.py$|test_[^/]*\.py$|[^/]*_test\.py$)")
 
 
-def remove_shadows(project: Path, wheel: zipfile.ZipFile) -> None:
+def find_shadows(project: Path, wheel: zipfile.ZipFile) -> Iterator[Path]:
     members = {re.sub(r"^[^/]+\.data/(purelib|platlib)/", "", name): name for name in wheel.namelist()}
     modules = [PurePosixPath(name) for name in members if name.endswith(_IMPORTABLE)]
     packages = {module.parts[0] for module in modules if len(module.parts) > 1}
     lone_modules = {_source_name(module).name for module in modules if len(module.parts) == 1}
-    own_names = {_normalized(name.partition("-")[0]) for name in members if re.match(r"[^/]+\.dist-info/", name)}
     lacking = _imported(wheel) - packages - {name.removesuffix(".py") for name in lone_modules}
 
     for parent, folders, files in os.walk(project):
+        if ".git" in folders:
+            folders.remove(".git")
         # Users will not have these, so the tests must not find them either.
         if Path(parent).name == "src" or {"pyproject.toml", "setup.py"}.intersection(files):
             for name in lacking.intersection(folders):
-                _remove_modules(Path(parent, name))
+                yield from _modules(Path(parent, name))
             for name in {f"{name}.py" for name in lacking}.intersection(files):
                 if not _TEST_CODE.search(name):
-                    Path(parent, name).unlink()
-                    files.remove(name)
-        if ".git" in folders:
-            folders.remove(".git")
-        for name in list(folders):
-            folder = Path(parent, name)
-            is_metadata = name.endswith(".egg-info") and _normalized(folder.stem.partition("-")[0]) in own_names
-            if is_metadata and not folder.is_symlink():
-                shutil.rmtree(folder)
-            elif name in packages and _is_source_of(folder, project, modules):
-                _remove_modules(folder)
+                    yield Path(parent, name)
+        for name in packages.intersection(folders):
+            if _is_source_of(Path(parent, name), project, modules):
+                yield from _modules(Path(parent, name))
         for name in lone_modules.intersection(files):
             path = Path(parent, name)
             is_same = name in members and path.is_file() and path.read_bytes() == wheel.read(members[name])
             if (is_same or path.parent in (project, project / "src")) and not _TEST_CODE.search(name):
-                path.unlink()
+                yield path
+
+
+def remove_metadata(project: Path, wheel: zipfile.ZipFile) -> None:
+    """Or `importlib.metadata` would describe the source."""
+    own = {_normalized(name.partition("-")[0]) for name in wheel.namelist() if re.match(r"[^/]+\.dist-info/", name)}
+    for folder in list(project.rglob("*.egg-info")):
+        if _normalized(folder.stem.partition("-")[0]) in own and folder.is_dir() and not folder.is_symlink():
+            shutil.rmtree(folder)
 
 
 def _imported(wheel: zipfile.ZipFile) -> set[str]:
@@ -69,8 +72,8 @@ def _is_source_of(folder: Path, project: Path, modules: list[PurePosixPath]) -> 
     return bool(local & shipped) and not (in_tests and local - shipped)
 
 
-def _remove_modules(package: Path) -> None:
-    for path in list(package.rglob("*")):
+def _modules(package: Path) -> Iterator[Path]:
+    for path in package.rglob("*"):
         name = str(path.relative_to(package.parent))
         if name.endswith(_IMPORTABLE) and not path.is_dir() and not _TEST_CODE.search(name):
-            path.unlink()
+            yield path.parent.resolve() / path.name

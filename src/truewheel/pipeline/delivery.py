@@ -5,35 +5,29 @@ import shutil
 from collections.abc import Collection
 from pathlib import Path
 
-from packaging.utils import canonicalize_name
-
 from truewheel.errors import JobError
 from truewheel.files import replacing, sha256_of
+from truewheel.pipeline.receipts import Receipts
 from truewheel.plan.jobs import Job
 from truewheel.results import Wheel
 from truewheel.sandbox.session import output_path
 
 
 class Delivery:
-    def __init__(self, out: Path, symbols: Path) -> None:
+    def __init__(self, out: Path, symbols: Path, receipts: Receipts | None = None) -> None:
+        """A folder that is new for this run needs no `receipts`."""
         self._out = out
         self._symbols = symbols
+        self.receipts = receipts
         self._writers: dict[Path, str] = {}
-
-    def earlier_wheels(self, job: Job) -> list[Path]:
-        """Those in the output folder that this job would have replaced."""
-        found = (self._out / job.label).glob(f"*-{job.python.abi}-manylinux*_{job.target.name}.whl")
-        return [
-            path
-            for path in found
-            if canonicalize_name(path.name.partition("-")[0]) == job.project and path not in self._writers
-        ]
 
     def deliver(self, job: Job, wheel: Path, symbols: Path) -> Wheel:
         """`symbols` is a folder of files that are named by build id. It need not exist."""
-        path = self._out / job.label / wheel.name
+        path, sha256 = self._out / job.label / wheel.name, sha256_of(wheel)
         if (writer := self._writers.setdefault(path, job.name)) != job.name:
             raise JobError(f"{writer} has written {path} already", hint="two jobs must not give a wheel the same name")
+        if self.receipts:
+            self.receipts.check_free(path)
         names = sorted(file.name for file in symbols.glob("*") if re.fullmatch(r"[0-9a-f]{4,}\.debug", file.name))
         # The layout that debuggers search.
         copies = {self._symbols / ".build-id" / name[:2] / name[2:]: output_path(symbols, name) for name in names}
@@ -41,10 +35,12 @@ class Delivery:
         for copy, original in {**copies, path: wheel}.items():
             with replacing(copy) as partial:
                 shutil.copyfile(original, partial)
+        if self.receipts:
+            self.receipts.write(job, path, sha256)
         python, abi, platforms = wheel.stem.split("-")[-3:]
         # The other platforms of a compressed tag are older spellings of this one.
         platform = max(platforms.split("."), key=lambda name: name.startswith("manylinux_"))
-        return Wheel(path, f"{python}-{abi}-{platform}", wheel.stat().st_size, sha256_of(wheel), tuple(copies))
+        return Wheel(path, f"{python}-{abi}-{platform}", wheel.stat().st_size, sha256, tuple(copies))
 
     def _forget_symbols(self, wheel: str, new: Collection[Path]) -> None:
         """Those that only the wheel's last build had. A list for each wheel says which are whose."""

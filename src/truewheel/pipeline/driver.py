@@ -26,13 +26,15 @@ from truewheel.plan.jobs import Job
 from truewheel.plan.requirements import add_requirements
 from truewheel.processes import run_process
 from truewheel.sandbox.image import image_name
+from truewheel.sandbox.session import report_path
 from truewheel.source.snapshot import Snapshot
 
 _REPAIR = "repair.json"
+_VARIABLES = "variables"
 
 
-def build_with_cibuildwheel(supply: Supply, snapshot: Snapshot, symbols: Path) -> Path:
-    """Returns the wheel. Its debug symbols are left in the folder `symbols`."""
+def build_with_cibuildwheel(supply: Supply, snapshot: Snapshot, symbols: Path) -> tuple[Path, dict[str, str]]:
+    """Returns the wheel, and the variables that it was built with. Its debug symbols are left in `symbols`."""
     job, session = supply.job, supply.session
     if not shutil.which("docker"):
         raise MachineError("cibuildwheel needs the docker program, which is not installed")
@@ -59,7 +61,8 @@ def build_with_cibuildwheel(supply: Supply, snapshot: Snapshot, symbols: Path) -
         status = run_process(argv, observer, session.receive, env=env, cwd=snapshot.folder, stop_with=signal.SIGINT)
     if status:
         raise JobError(f"cibuildwheel exited with status {status}")
-    return next(out.glob("*.whl"))
+    entries = report_path(symbols, _VARIABLES).read_text(errors="replace").split("\0")
+    return next(out.glob("*.whl")), {name: value for name, _, value in (it.partition("=") for it in entries)}
 
 
 def _mount(path: Path, at: str, *options: str) -> str:
@@ -86,6 +89,6 @@ def _config(job: Job, image: str, mounts: dict[str, Path], symbols: Path) -> dic
         "environment": " ".join(f"{name}={word}" for name, word in assignments),
         "before-build": [install, *hooks],
         "config-settings": commands.config_settings(job, cross_files=False),
-        "repair-wheel-command": f"{repair} {{wheel}} {{dest_dir}}",
+        "repair-wheel-command": f"env -0 > {paths.DEBUG_SYMBOLS}/{_VARIABLES} && {repair} {{wheel}} {{dest_dir}}",
         "audit-command": "",
     }

@@ -14,6 +14,7 @@ from truewheel.pipeline.scenes import Scenes
 from truewheel.pipeline.sharing import Sharing, is_for_one_python
 from truewheel.pipeline.supply import Supply
 from truewheel.pipeline.workshop import Workshop
+from truewheel.plan.commands import Evaluated
 from truewheel.plan.requirements import add_wheel_requirements
 from truewheel.results import Check, Contents, JobResult
 from truewheel.sandbox.session import Session
@@ -27,6 +28,7 @@ class _Built:
     contents: Contents
     symbols: Path
     source_for_tests: Snapshot
+    environment: Evaluated
 
 
 @dataclass(frozen=True)
@@ -113,7 +115,7 @@ def _build(supply: Supply, snapshot: Snapshot, result: JobResult) -> _Built:
     job, session = supply.job, supply.session
     build = supply.new_build(snapshot)
     try:
-        supply.run_backend(build, "wheel")
+        reply = supply.run_backend(build, "wheel")
     except JobError:
         if session.steps[-1][0] == "repair" and (wheel := build.unrepaired_wheel()):
             findings = audit.audit(wheel, job, session.compiles, build.function_names, repaired=False)
@@ -122,14 +124,15 @@ def _build(supply: Supply, snapshot: Snapshot, result: JobResult) -> _Built:
     finally:
         result.compiles = session.compiles
     contents = _audit(build.wheel(), build.function_names, session, result)
-    return _Built(build.wheel(), contents, build.symbols(), build.source_for_tests())
+    return _Built(build.wheel(), contents, build.symbols(), build.source_for_tests(), Evaluated(job, reply.values))
 
 
 def _build_with_cibuildwheel(supply: Supply, snapshot: Snapshot, result: JobResult) -> _Built:
     from truewheel.pipeline.driver import build_with_cibuildwheel
 
-    wheel = build_with_cibuildwheel(supply, snapshot, symbols := supply.session.folder())
-    return _Built(wheel, _audit(wheel, lambda _member: {}, supply.session, result), symbols, snapshot)
+    wheel, values = build_with_cibuildwheel(supply, snapshot, symbols := supply.session.folder())
+    contents = _audit(wheel, lambda _member: {}, supply.session, result)
+    return _Built(wheel, contents, symbols, snapshot, Evaluated(supply.job, values))
 
 
 def _audit(wheel: Path, names: Callable[[str], Mapping[int, str]], session: Session, result: JobResult) -> Contents:
@@ -165,5 +168,15 @@ def _check(supply: Supply, built: _Built, result: JobResult) -> None:
         environment = supply.environment(place.root, needs)
         session.step("test")
         session.write(f"on Python {job.python} and glibc {check.tested_glibc}")
-        test.run_tests(job, wheel, built.source_for_tests, environment, place, session, check, supply.cores.share())
+        test.run_tests(
+            job,
+            wheel,
+            built.source_for_tests,
+            built.environment,
+            environment,
+            place,
+            session,
+            check,
+            supply.cores.share(),
+        )
     check.ok = True

@@ -13,6 +13,7 @@ from truewheel.pipeline.delivery import Delivery
 from truewheel.pipeline.job import Collaborators, keep_result, restore_job, run_job
 from truewheel.pipeline.lock import find_lock
 from truewheel.pipeline.options import Options
+from truewheel.pipeline.receipts import Receipts
 from truewheel.pipeline.reuse import Reuse
 from truewheel.pipeline.scenes import Scenes
 from truewheel.pipeline.sharing import Sharing
@@ -22,6 +23,7 @@ from truewheel.profile import machine, model
 from truewheel.profile.record import record
 from truewheel.reports import html, junit, summary
 from truewheel.results import Failure, JobResult, Run
+from truewheel.source.outputs import REPORTS
 from truewheel.source.project import Project, open_project
 from truewheel.store.disk import Store
 
@@ -54,8 +56,10 @@ def build_wheels(
             )
         lock = find_lock(project, required=options.locked)
         run.finish("plan")
-        workshop = open_workshop(project, agenda.jobs, options, lock, store, scratch, outputs=[out, reports])
-        run_jobs(run, agenda, workshop, Delivery(out, reports / SYMBOLS))
+        workshop = open_workshop(
+            project, agenda.jobs, options, lock, store, scratch, outputs=[out, out / REPORTS, reports]
+        )
+        run_jobs(run, agenda, workshop, Delivery(out, reports / SYMBOLS, Receipts(out, reports)))
     return run
 
 
@@ -115,8 +119,6 @@ def run_jobs(run: Run, agenda: Agenda, workshop: Workshop, delivery: Delivery) -
         run.jobs.append(result)
         if result.failure:
             result.advice = agenda.advice(result)
-            for wheel in shared.delivery.earlier_wheels(result.job):
-                store.observer.note(f"{wheel} is from an earlier run")
         elif result.wheel and shared.scenes:
             shared.scenes.forget(result.job)
         if result.outcome == "failed" and options.fail_fast:
@@ -125,7 +127,7 @@ def run_jobs(run: Run, agenda: Agenda, workshop: Workshop, delivery: Delivery) -
             keep_result(result, shared)
         except (OSError, MachineError) as error:
             store.observer.note(f"the result of {result.job.name} was not stored: {explained(error).message}")
-        store.observer.ended(result.job.name, result.reuse if result.cached else result.outcome)
+        store.observer.ended(result.job.name, result.verdict)
 
     pending = []
     for result in results:
@@ -147,4 +149,6 @@ def run_jobs(run: Run, agenda: Agenda, workshop: Workshop, delivery: Delivery) -
             list(pool.map(lambda result: ended(result, is_needed=run_job(result, workshop, shared)), pending))
     order = {job.name: number for number, job in enumerate(jobs)}
     run.jobs.sort(key=lambda result: order[result.job.name])
+    for note in delivery.receipts.supersede(run.jobs, jobs) if delivery.receipts else ():
+        store.observer.note(note)
     run.finish("jobs")

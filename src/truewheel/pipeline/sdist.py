@@ -42,9 +42,7 @@ def snapshot_of_sdist(sdist: Path, package_path: str, scratch: Path, observer: O
     top = scratch / "source"
     package = top / PurePosixPath(package_path).relative_to(paths.PROJECT)
     package.parent.mkdir(parents=True, exist_ok=True)
-    snapshot = take_snapshot(
-        open_project(sdist, scratch / "unpacked"), package, never=(), include=(), observer=observer
-    )
+    snapshot = take_snapshot(open_project(sdist, scratch / "unpacked"), package, observer=observer)
     for folder in (parent for parent in package.parents if parent.is_relative_to(top)):
         folder.chmod(0o755)
         os.utime(folder, (EPOCH, EPOCH))

@@ -117,12 +117,21 @@ def open_workshop(
 
 
 def take_snapshots(
-    project: Project, jobs: Sequence[Job], store: Store, scratch: Path, outputs: Sequence[Path]
+    project: Project,
+    jobs: Sequence[Job],
+    store: Store,
+    scratch: Path,
+    outputs: Sequence[Path],
+    never: Sequence[Path] = (),
 ) -> dict[tuple[str, ...], Snapshot]:
-    never = [store.top, *outputs]
     return {
         include: take_snapshot(
-            project, scratch / f"source{number}", never=never, include=include, observer=store.observer
+            project,
+            scratch / f"source{number}",
+            never=[store.top, *never],
+            outputs=outputs,
+            include=include,
+            observer=store.observer,
         )
         for number, include in enumerate(dict.fromkeys(job.settings.include_ignored for job in jobs))
     }

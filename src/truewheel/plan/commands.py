@@ -1,6 +1,9 @@
 """The commands and variables of a job, as the sandbox will get them."""
 
+import re
 import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from truewheel.compilers import COMPILERS
@@ -107,6 +110,28 @@ def test_variables(job: Job, glibc: str, cores: int) -> dict[str, str]:
         **cross.library_variables(job, test_library_folders(job)),
         "PYTEST_XDIST_AUTO_NUM_WORKERS": str(cores),
     }
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    """The variables that a job's `environment` gave its backend."""
+
+    job: Job
+    values: Mapping[str, str]
+
+
+def settled_environment(job: Job, built: Evaluated, variables: Mapping[str, str]) -> list[tuple[str, str]]:
+    """`environment` with the values that the build had. A later Python of an abi3 wheel may assign others."""
+    own, settled = build_variables(built.job, 1), []
+    for name, word in job.settings.environment:
+        if name in built.values and (name, word) in built.job.settings.environment:
+            value = built.values[name]
+            if own.get(name) and name in variables and re.search(rf"\$\{{?{name}\b", word):
+                # It adds to one of truewheel's own values, and the tests have another.
+                value = value.replace(own[name], variables[name])
+            word = shlex.quote(value)
+        settled.append((name, word))
+    return settled
 
 
 def runtime_library_folders(job: Job) -> list[str]:

@@ -14,7 +14,7 @@ from truewheel.locks import toolchains
 from truewheel.locks.model import Wanted
 from truewheel.plan.requirements import CONSTRAINT_VARIABLES, plan_needs
 from truewheel.plan.stack import Stack, check_combination, identifier
-from truewheel.pythons import PYTHONS, Python, parse_python
+from truewheel.pythons import PYTHONS, UNLOCKED, Python, parse_python
 from truewheel.settings import cibuildwheel, offline
 from truewheel.settings.configs import config_name
 from truewheel.settings.layers import Layer, Resolved
@@ -74,8 +74,9 @@ def plan_jobs(
     """One job for each Python, the oldest first. `above` wins over the configs."""
     stack = Stack(project, configs, pythons, above)
     names = tuple(map(config_name, configs)) or ("release",)
-    chosen = _choose_pythons(project, stack.resolve().settings, default_all)
-    return [plan_job(project, names, python, stack.resolve(python), stack.notes, tests=tests) for python in chosen]
+    chosen, left_out = _choose_pythons(project, stack.resolve().settings, default_all)
+    notes = [*stack.notes, *left_out]
+    return [plan_job(project, names, python, stack.resolve(python), notes, tests=tests) for python in chosen]
 
 
 def plan_job(
@@ -111,7 +112,8 @@ def plan_job(
     )
 
 
-def _choose_pythons(project: Project, settings: Settings, default_all: bool) -> list[Python]:
+def _choose_pythons(project: Project, settings: Settings, default_all: bool) -> tuple[list[Python], list[str]]:
+    """Also returns notes on those that `all` leaves out."""
     requires = cibuildwheel.requires_python(project.folder, project.pyproject)
     allowed = [python for python in PYTHONS if supports(requires, python)]
     names = settings.python or ("all" if default_all else f"3.{sys.version_info.minor}",)
@@ -127,17 +129,29 @@ def _choose_pythons(project: Project, settings: Settings, default_all: bool) -> 
             f"there is no locked Python {', '.join(map(str, refused))} for {settings.target}",
             hint=f"choose with --python from: {', '.join(map(str, locked))}",
         )
+    notes = []
     if "all" in names:
-        for python in set(allowed).intersection(locked):
-            build = identifier(python, settings.target)
-            if cibuildwheel.selects(settings.build, build) and not cibuildwheel.selects(settings.skip, build):
-                chosen.add(python)
+        others = [
+            python for python in sorted((*PYTHONS, *UNLOCKED)) if supports(requires, python) and python not in chosen
+        ]
+        selected = [python for python in others if _is_selected(python, settings)]
+        chosen |= set(selected).intersection(locked)
+        left_out = {
+            f"truewheel has no such interpreter for {settings.target}": [it for it in selected if it not in locked],
+            "'build' and 'skip' say so": [it for it in others if it not in selected and it in locked],
+        }
+        notes = [f"'all' leaves out Python {', '.join(map(str, it))}: {why}" for why, it in left_out.items() if it]
     if not chosen:
         raise SettingsError(
             "Requires-Python, 'build' and 'skip' together leave no Python to build for",
             hint="a version that --python names overrides 'build' and 'skip'",
         )
-    return sorted(chosen)
+    return sorted(chosen), notes
+
+
+def _is_selected(python: Python, settings: Settings) -> bool:
+    build = identifier(python, settings.target)
+    return cibuildwheel.selects(settings.build, build) and not cibuildwheel.selects(settings.skip, build)
 
 
 def supports(requires_python: str, python: Python) -> bool:

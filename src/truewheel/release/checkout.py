@@ -11,9 +11,9 @@ from packaging.version import InvalidVersion, Version
 
 from truewheel.audit.findings import Finding
 from truewheel.errors import SettingsError
-from truewheel.files import PARTIAL_GLOB
 from truewheel.release.policy import Policy
 from truewheel.source import git, stale
+from truewheel.source.outputs import is_output
 from truewheel.source.project import Project
 from truewheel.text import first_of
 
@@ -32,7 +32,7 @@ class Commit:
     leftovers: set[Path]
 
 
-def clean_commit(project: Project, outputs: Collection[Path]) -> Commit:
+def clean_commit(project: Project, reports: Path | None, store: Path) -> Commit:
     """It must be all that the checkout holds, apart from what git ignores and what builds have left."""
     root = project.git_root
     if not root or not project.follows_git or not git.run(root, "rev-parse", "-q", "--verify", "HEAD", check=False):
@@ -43,8 +43,8 @@ def clean_commit(project: Project, outputs: Collection[Path]) -> Commit:
     flags = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=none")
     entries = list(filter(None, git.run(root, "--no-optional-locks", "status", *flags).split("\0")))
     listing = git.list_files(root)
-    outputs = [it for it in map(Path.resolve, outputs) if not any(it in path.parents for path in listing.tracked)]
-    changes = [it for it in entries if not (it.startswith("??") and _is_output(root / it[3:], root, outputs))]
+    outputs = [reports.resolve()] if reports else []
+    changes = [it for it in entries if not (it.startswith("??") and _is_output(root / it[3:], root, outputs, store))]
     if changes:
         raise SettingsError(
             f"{root} has uncommitted changes",
@@ -80,11 +80,15 @@ def _refuse_unseen(listing: git.Listing, folder: Path) -> None:
         _refuse_unseen(git.list_files(path), path)
 
 
-def _is_output(path: Path, root: Path, outputs: Collection[Path]) -> bool:
+def _is_output(path: Path, root: Path, outputs: Collection[Path], store: Path) -> bool:
     folders = (folder for folder in path.parents if root in folder.parents)
-    return path.suffix == ".whl" or any(
-        it in outputs or it.match(PARTIAL_GLOB) or stale.is_output_folder(it) or stale.is_staging_folder(it)
-        for it in folders
+    return (
+        path.suffix == ".whl"
+        or is_output(path, outputs)
+        or any(
+            is_output(it, outputs) or it == store or stale.is_output_folder(it) or stale.is_staging_folder(it)
+            for it in folders
+        )
     )
 
 

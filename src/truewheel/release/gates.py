@@ -77,9 +77,10 @@ def check_built(run: Run, sdist: Path, policy: Policy, observer: Observer) -> It
 
 def _untested(run: Run, policy: Policy) -> Iterator[Finding]:
     for result in run.jobs:
-        if result.wheel and (pythons := [check.python for check in result.checks if not check.tested_glibc]):
+        if result.wheel and (pythons := [check.python for check in result.checks if not check.ran_tests]):
             message = f"no tests ran on Python {', '.join(pythons)}"
-            hint = "" if result.job.settings.test_command else "set 'test-command'"
+            hint = "all were skipped" if any(check.counts for check in result.checks) else "set 'test-command'"
+            hint = "" if result.job.settings.test_command and not result.job.runs_tests else hint
             yield Finding(
                 "tests", result.wheel.path.name, message, hint, result.job.name, warning=not policy.require_tests
             )

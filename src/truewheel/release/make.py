@@ -74,7 +74,7 @@ def check_source(request: Request, project: Project) -> checkout.Commit | None:
         raise SettingsError("--nightly takes its date from a commit, and an sdist has none")
     if project.archive:
         return None
-    commit = checkout.clean_commit(project, [request.out, request.reports or request.out, Store(Observer()).top])
+    commit = checkout.clean_commit(project, request.reports, Store(Observer()).top)
     if isinstance(stated := project.table("project", "version"), str) and not request.is_nightly:
         # The backend refuses an invalid one.
         with suppress(InvalidVersion):
@@ -129,8 +129,10 @@ class _Maker:
             release.judge(checkout.shallow_history(self.project, self.agenda.jobs[0].build_needs.requirements), policy)
         lock = find_lock(self.project, required=options.locked)
         # One copy serves both builds, since the checkout may be edited while they run.
-        outputs = [self.request.out, run.reports, *(self.commit.leftovers if self.commit else ())]
-        sources = take_snapshots(self.project, self.agenda.jobs, self.store, self.scratch, outputs)
+        leftovers = list(self.commit.leftovers) if self.commit else []
+        sources = take_snapshots(
+            self.project, self.agenda.jobs, self.store, self.scratch, [self.request.out, run.reports], leftovers
+        )
         workshop = equip_workshop(options, lock, sources, self.store, self.scratch / "first")
         first = self._build(run, self.agenda, workshop, None)
         sdist = first.files[_SDIST]

@@ -12,7 +12,7 @@ from truewheel.plan.jobs import Job
 from truewheel.results import Failure
 from truewheel.settings import offline
 from truewheel.settings.model import attribute
-from truewheel.source.snapshot import Snapshot
+from truewheel.source.snapshot import NOT_CHECKED_OUT, Snapshot
 from truewheel.text import clean
 
 _MOST_LINES = 20
@@ -62,8 +62,10 @@ def diagnose(
     error: TruewheelError, step: str, output: str, compiles: Sequence[Compile], job: Job, snapshot: Snapshot
 ) -> Failure:
     failure = Failure.of(error, step)
-    if not isinstance(error, JobError) or error.excerpt:
+    if not isinstance(error, JobError):
         return failure
+    if error.excerpt:
+        return replace(failure, hint=_with_submodules(error.hint, error.excerpt, snapshot))
     output = clean(output)
     if step == "audit":
         lines = _compiler_lines(compiles)
@@ -76,7 +78,18 @@ def diagnose(
     excerpt = "\n".join(line[:_LONGEST_LINE] for line in lines[:_MOST_LINES])
     if not error.hint and _NO_MEMORY.search(f"{error.message}\n{excerpt}"):
         return replace(failure, excerpt=excerpt, hint="it seems to have run out of memory; try fewer --jobs")
-    return replace(failure, excerpt=excerpt, hint=error.hint or _hint(step, output, excerpt, job, snapshot))
+    hint = error.hint or _hint(step, output, excerpt, job, snapshot)
+    return replace(failure, excerpt=excerpt, hint=_with_submodules(hint, f"{error.message}\n{excerpt}", snapshot))
+
+
+def _with_submodules(hint: str, said: str, snapshot: Snapshot) -> str:
+    """A missing one is the likeliest cause of any failure, although few tools name its folder."""
+    if not (missing := [path for path, reason in snapshot.left_out.items() if reason == NOT_CHECKED_OUT]):
+        return hint
+    named = [path for path in missing if re.search(rf"\b{re.escape(PurePosixPath(path).name)}\b", said)]
+    names = ", ".join(named or missing)
+    cause = f"the submodule {names} is not checked out; run: git submodule update --init --recursive"
+    return cause if named or not hint else f"{cause}. If that is not the cause: {hint}"
 
 
 def _build_lines(output: str, compiles: Sequence[Compile]) -> list[str]:
@@ -142,7 +155,7 @@ def _test_lines(output: str) -> list[str]:
     if not failed:
         return []
     reason = re.search(r"(^>.*\n(?:.*\n){0,3}?)?(^E .*\n)+|^\w[\w.]*(Error|Exception)\b.*", output, re.MULTILINE)
-    more = [f"... and {len(failed) - 10} more"] * (len(failed) > 10)
+    more = [f"... and {len(failed) - 10} more"] if len(failed) > 10 else []
     return [*(reason[0].splitlines()[:8] if reason else []), *failed[:10], *more]
 
 

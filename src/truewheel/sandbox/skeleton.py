@@ -76,7 +76,7 @@ def _system_links(glibc: Tree) -> dict[str, str]:
     places = {
         "*/sysroot/lib64/*.so*": "/usr/lib64",
         "*/sysroot/usr/lib64/gconv": "/usr/lib64",
-        "*/sysroot/usr/lib64/locale": "/usr/lib",
+        "*/sysroot/usr/lib64/locale/*": "/usr/lib/locale",
         "*/sysroot/usr/bin/*": "/usr/bin",
         "*/sysroot/sbin/ldconfig": "/usr/bin",
         "share/zoneinfo": "/usr/share",
@@ -91,6 +91,9 @@ def _foreign_links(glibc: Tree, *, builds: bool) -> dict[str, str]:
         links |= _links(glibc, pattern, paths.FOREIGN_LIBRARIES)
     for folder in ("/usr/lib", "/usr/lib64"):
         links |= _links(glibc, "*/sysroot/lib64/ld*.so.*", folder)
+    # An older glibc passes over the build machine's files for en_US, which it cannot read, and then tries this name.
+    for locale in _links(glibc, "*/sysroot/usr/lib64/locale/en_US.utf8", "").values():
+        links["/usr/lib/locale/en.utf8"] = locale
     if builds:
         wrapped = (f"/usr/bin/{BUILD_MACHINE.triplet}-{name}" for name in ("gcc", "g++"))
         return links | dict.fromkeys(wrapped, f"{paths.GUEST}/compiler.py")

@@ -111,6 +111,13 @@ def _untouched_behind_filters(root: Path) -> set[Path]:
     return {root / name for name in set(filtered.split("\0")) - set(touched.split("\0")) if name}
 
 
+def edited_files(root: Path) -> set[Path]:
+    """Those that differ from the commit, or are new. Any that a filter converts are left out, so that none runs."""
+    flags = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=all")
+    entries = run(root, "--no-optional-locks", "status", *flags, "--", ":(attr:!filter)").split("\0")
+    return {root / entry[3:] for entry in entries if entry}
+
+
 def copy_repository(root: Path, copy: Path, index: str, objects: Iterable[str], dropped: Iterable[Path]) -> None:
     """Give `copy` the HEAD, branches, tags and index of `root`, with its objects borrowed from paths in the sandbox."""
     object_format = run(root, "rev-parse", "--show-object-format")

@@ -8,13 +8,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from truewheel.guest import paths
-from truewheel.guest.protocol import EPOCH
 from truewheel.limits import Tally
 from truewheel.observer import Observer
 from truewheel.source import git, stale
+from truewheel.source.outputs import is_output
 from truewheel.source.project import Project
+from truewheel.source.times import modification_time
 
 _MOST_NAMED = 5
+_OURS = "written by truewheel"
+NOT_CHECKED_OUT = "a submodule that is not checked out"
 
 
 @dataclass(frozen=True)
@@ -29,10 +32,19 @@ class Snapshot:
 
 
 def take_snapshot(
-    project: Project, folder: Path, *, never: Collection[Path], include: Iterable[str], observer: Observer
+    project: Project,
+    folder: Path,
+    *,
+    never: Collection[Path] = (),
+    outputs: Collection[Path] = (),
+    include: Iterable[str] = (),
+    observer: Observer,
 ) -> Snapshot:
-    """`never` is truewheel's own folders; `include` is globs that override git and the signs of build output."""
-    selection = _Selection(project, never, include)
+    """`never` is left out whole, and of the folders in `outputs` only what truewheel writes there.
+
+    `include` is globs that override git and the signs of build output.
+    """
+    selection = _Selection(project, never, outputs, include)
     folder.mkdir()
     for path in selection.paths:
         observer.check()
@@ -45,6 +57,7 @@ def take_snapshot(
     rewritten = {path for path in links if path.readlink().is_relative_to(project.tree)}
 
     git_objects: dict[str, Path] = {}
+    edited: set[Path] = set()
     for root, listing in selection.repositories.items():
         found = git.object_folders(root)
         places = {f"{paths.GIT_OBJECTS}/{len(git_objects) + n}": path for n, path in enumerate(found)}
@@ -55,10 +68,15 @@ def take_snapshot(
         )
         git.copy_repository(root, folder / root.relative_to(project.tree), listing.index, places, dropped)
         git_objects |= places
+        edited |= git.edited_files(root)
     for path in (project.tree, *selection.paths):
-        os.utime(folder / path.relative_to(project.tree), (EPOCH, EPOCH), follow_symlinks=False)
+        time = modification_time(path, is_edited=path in edited)
+        os.utime(folder / path.relative_to(project.tree), (time, time), follow_symlinks=False)
     folder.chmod(0o755)
-    left_out = {os.path.relpath(path, project.folder): why for path, why in sorted(selection.left_out.items())}
+    reasons = selection.left_out | dict.fromkeys(selection.missing_submodules(), NOT_CHECKED_OUT)
+    left_out = {os.path.relpath(path, project.folder): why for path, why in sorted(reasons.items())}
+    if missing := [name for name, why in left_out.items() if why == NOT_CHECKED_OUT]:
+        observer.note(f"these submodules are not checked out, so the build lacks their files: {', '.join(missing)}")
     return Snapshot(folder, git_objects, left_out)
 
 
@@ -89,9 +107,12 @@ def _matches(folder: Path, pattern: str) -> Iterator[Path]:
 class _Selection:
     """Decides which paths are sources. Folders come before their contents."""
 
-    def __init__(self, project: Project, never: Collection[Path], include: Iterable[str]) -> None:
+    def __init__(
+        self, project: Project, never: Collection[Path], outputs: Collection[Path], include: Iterable[str]
+    ) -> None:
         self._project = project
         self._never = {path.resolve() for path in never}
+        self._outputs = {path.resolve() for path in outputs}
         self._sources: set[Path] = set()
         self._ignored: set[Path] = set()
         self._submodules: set[Path] = set()
@@ -109,6 +130,9 @@ class _Selection:
             objects = stale.compiled_here(self.paths) - self._sources
             self.left_out |= dict.fromkeys(objects, "build output")
             self.paths = [path for path in self.paths if path not in objects]
+
+    def missing_submodules(self) -> list[Path]:
+        return [path for path in self._submodules if not (path.is_dir() and any(path.iterdir()))]
 
     def _add_sources(self, found: Iterable[Path]) -> None:
         for path in found:
@@ -130,7 +154,7 @@ class _Selection:
             is_folder = not path.is_symlink() and path.is_dir()
             if is_ignored:
                 self._ignored.add(path)
-            if path.name == ".git" or not (path in self._sources or path.is_relative_to(self._project.folder)):
+            if path.name == ".git":
                 continue
             if reason := self._reason_to_leave_out(path, is_folder):
                 self.left_out[path] = reason
@@ -141,18 +165,18 @@ class _Selection:
                 if path in self._submodules and git.find_root(path) == path:
                     self._ask_git(path, is_repository=True)
                 self._walk(path)
+                if self.paths[-1] == path and path not in self._sources and self._is_only_for_output(path):
+                    self.left_out[self.paths.pop()] = _OURS
 
-    def _is_delivered_wheel(self, path: Path) -> bool:
-        if path.suffix != ".whl":
-            return False
-        is_in_label_folder = f"{path.parent.name}-" in path.name.partition("+")[2]
-        return path.parent in self._never or (is_in_label_folder and path.parent.parent in self._never)
+    def _is_only_for_output(self, folder: Path) -> bool:
+        """Of one that gave the copy nothing. Whether it exists must not make the second build differ from the first."""
+        is_named = any(output.is_relative_to(folder) for output in self._outputs)
+        return is_named or any(self.left_out.get(path) == _OURS for path in folder.iterdir())
 
     def _reason_to_leave_out(self, path: Path, is_folder: bool) -> str:
-        # An output folder may also be one of the project's, as with `--out .`; then only the wheels stay out.
         holds_sources = path in self._sources or self._project.folder.is_relative_to(path)
-        if (path in self._never and not holds_sources) or self._is_delivered_wheel(path):
-            return "written by truewheel"
+        if not holds_sources and (path in self._never or is_output(path, self._outputs)):
+            return _OURS
         # Elsewhere than in `build`, a folder that someone chose to ship may be a vendor's, named for its platform.
         is_chosen = path in self._sources or self._project.archive is not None
         if stale.is_staging_folder(path) and (path.parent.name == "build" or not is_chosen):
@@ -166,5 +190,5 @@ class _Selection:
         if self._project.archive:
             # Its author chose these files. Only CMake's cache can never be right, as it names their machine.
             return "build output" if path.name == "CMakeCache.txt" else ""
-        is_output = stale.is_output_folder(path) if is_folder else stale.is_output_file(path)
-        return "build output" if is_output else ""
+        is_stale = stale.is_output_folder(path) if is_folder else stale.is_output_file(path)
+        return "build output" if is_stale else ""

@@ -1,27 +1,23 @@
 """Loading and testing a wheel in fresh roots."""
 
 import os
-import re
 from collections import Counter
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
-from xml.etree import ElementTree
 
-import msgspec
-
+from truewheel.cases import Attempt, counted_attempts, read_runs
 from truewheel.errors import JobError
 from truewheel.guest import paths, protocol
 from truewheel.locks.model import PythonPin
 from truewheel.plan import commands, parts, sanitizers, tags
 from truewheel.plan.jobs import Job
-from truewheel.results import Check, TestCase
+from truewheel.results import Check
 from truewheel.sandbox.interface import Tree
-from truewheel.sandbox.session import Place, Session, output_path, report_path
+from truewheel.sandbox.session import Place, Session, output_path
 from truewheel.source.snapshot import Snapshot
 from truewheel.targets import BUILD_GLIBC, GLIBCS
 
-_UNITTEST_SUMMARY = re.compile(r"^Ran (\d+) tests? in \S+\n\n(?:OK|FAILED|NO TESTS RAN)(?: \((.*)\))?$", re.MULTILINE)
+_MOST_NAMED = 10
 
 
 def promised_glibc(job: Job, wheel: Path) -> str:
@@ -42,7 +38,15 @@ def load(job: Job, wheel: Path, place: Place, session: Session) -> protocol.Repl
 
 
 def run_tests(
-    job: Job, wheel: Path, source: Snapshot, environment: Path, place: Place, session: Session, check: Check, cores: int
+    job: Job,
+    wheel: Path,
+    source: Snapshot,
+    built: commands.Evaluated,
+    environment: Path,
+    place: Place,
+    session: Session,
+    check: Check,
+    cores: int,
 ) -> None:
     """Counts the tests in `check`, also when it raises."""
     folders = {at: session.folder() for at in (paths.PROJECT, paths.JOB, paths.LOCAL, paths.VENV)}
@@ -54,23 +58,42 @@ def run_tests(
         *(Tree(path, at) for at, path in (source.checkout or source).git_objects.items()),
         *(Tree(path, at, writable=True) for at, path in folders.items()),
     ]
+    variables = commands.test_variables(job, check.tested_glibc, cores)
     request = protocol.Test(
         project=job.project_path,
-        variables=commands.test_variables(job, check.tested_glibc, cores),
-        assignments=(*job.settings.environment, *job.settings.test_environment),
+        variables=variables,
+        assignments=(*commands.settled_environment(job, built, variables), *job.settings.test_environment),
         library_folders=commands.test_library_folders(job),
         before_test=commands.fill(job, job.settings.before_test),
         sources=job.settings.test_sources,
         command=commands.test_command(job, wheel.name),
         afterwards=commands.after_tests(job, wheel.name),
     )
+    reports = PurePosixPath(paths.TEST_REPORTS).name
     try:
         session.call(place, request, trees)
-    finally:
-        reports = output_path(folders[paths.JOB], PurePosixPath(paths.TEST_REPORTS).name)
-        check.cases, check.timings = _read_cases(reports), _read_timings(reports)
-        check.counts = dict(Counter(case.outcome for case in check.cases)) or unittest_counts(session.output_of("test"))
-    # Before Python 3.12, unittest calls that a success.
+    except JobError as error:
+        attempts = _count(output_path(folders[paths.JOB], reports), check)
+        if stopped := [it.name for it in attempts if it.crashed][:_MOST_NAMED]:
+            error.message += f", during {', '.join(stopped)}"
+        raise
+    refuse_failures(_count(output_path(folders[paths.JOB], reports), check), check)
+
+
+def _count(reports: Path, check: Check) -> list[Attempt]:
+    attempts = counted_attempts(runs := read_runs(reports))
+    check.cases = [it.case for it in attempts]
+    check.timings = [(it.worker, it.name, it.start, it.end) for it in attempts]
+    check.counts = dict(Counter(case.outcome for case in check.cases)) or ({"passed": 0} if runs else {})
+    return attempts
+
+
+def refuse_failures(attempts: Sequence[Attempt], check: Check) -> None:
+    """After a command that succeeded, as one does whose last line or pipe hides the runner's status."""
+    if failed := [it for it in attempts if it.case.outcome == "failed"]:
+        lines = [f"FAILED {it.name} - {it.case.message}".partition("\n")[0][:400] for it in failed[:_MOST_NAMED]]
+        tests = "1 test" if len(failed) == 1 else f"{len(failed)} tests"
+        raise JobError(f"{tests} failed, although the command exited with status 0", excerpt="\n".join(lines))
     if check.counts and not any(check.counts.values()):
         raise JobError("the test command found no tests")
 
@@ -79,39 +102,3 @@ def _wheel_tree(wheel: Path, session: Session) -> Tree:
     folder = session.folder()
     os.link(wheel, folder / wheel.name)
     return Tree(folder, paths.WHEELS)
-
-
-def _read_cases(folder: Path) -> list[TestCase]:
-    cases = []
-    for name in sorted(path.name for path in folder.glob("*.xml")):
-        try:
-            report = ElementTree.parse(report_path(folder, name))
-        except ElementTree.ParseError:
-            # pytest crashed while writing it, which the command's status reports.
-            continue
-        for element in report.iter("testcase"):
-            verdicts = [child for tag in ("failure", "error", "skipped") for child in element.findall(tag)]
-            outcome = "passed" if not verdicts else "skipped" if verdicts[0].tag == "skipped" else "failed"
-            message, details = (verdicts[0].get("message", ""), verdicts[0].text or "") if verdicts else ("", "")
-            group, seconds = element.get("classname", ""), float(element.get("time", 0))
-            cases.append(TestCase(group, element.get("name", ""), outcome, seconds, message, details))
-    return cases
-
-
-def _read_timings(folder: Path) -> list[tuple[str, str, float, float]]:
-    timings = []
-    for name in sorted(path.name for path in folder.glob("*.json")):
-        with suppress(msgspec.DecodeError):
-            content = report_path(folder, name).read_bytes()
-            timings += msgspec.json.decode(content, type=list[tuple[str, str, float, float]])
-    return timings
-
-
-def unittest_counts(output: str) -> dict[str, int]:
-    counts: Counter[str] = Counter()
-    for ran, details in _UNITTEST_SUMMARY.findall(output):
-        numbers = Counter({name: int(number) for name, number in re.findall(r"(\w[\w ]*)=(\d+)", details)})
-        failed = numbers["failures"] + numbers["errors"] + numbers["unexpected successes"]
-        skipped = numbers["skipped"] + numbers["expected failures"]
-        counts.update(passed=max(int(ran) - failed - skipped, 0), failed=failed, skipped=skipped)
-    return {outcome: count for outcome, count in counts.items() if count or outcome == "passed"}

@@ -1,13 +1,11 @@
-"""After `remove_shadows`, the tests cannot import the source in place of the wheel."""
+"""Which files of the project the tests must not import in place of the wheel."""
 
 import io
-import subprocess
-import sys
 import zipfile
 
 import pytest
 
-from truewheel.guest.shadows import remove_shadows
+from truewheel.guest.shadows import find_shadows, remove_metadata
 
 SUFFIX = ".cpython-312-x86_64-linux-gnu.so"
 PACKAGE = {"pkg/__init__.py": "", "pkg/util.py": "", f"pkg/_core{SUFFIX}": ""}
@@ -20,17 +18,11 @@ def removed(write):
         with zipfile.ZipFile(io.BytesIO(), "w") as wheel:
             for name, content in {**shipped, "my_pkg-1.0.dist-info/METADATA": ""}.items():
                 wheel.writestr(name, content)
-            remove_shadows(project, wheel)
-        return {name for name in source if not (project / name).exists()}
+            remove_metadata(project, wheel)
+            hidden = set(find_shadows(project, wheel))
+        return {name for name in source if project / name in hidden or not (project / name).exists()}
 
     return removed
-
-
-def test_python_then_prefers_the_installed_package(removed, write):
-    removed({"pkg/__init__.py": "ORIGIN = 'source'", "pkg/data.csv": ""}, PACKAGE)
-    write({"pkg/__init__.py": "ORIGIN = 'wheel'"}, "site")
-    script = "import sys; sys.path[:0] = ['project', 'site']; import pkg; print(pkg.ORIGIN)"
-    assert subprocess.check_output([sys.executable, "-IS", "-c", script], text=True) == "wheel\n"
 
 
 @pytest.mark.parametrize("within", ["", "src/", "bindings/python/"])

@@ -7,7 +7,7 @@ import pytest
 from truewheel.errors import JobError, MachineError
 from truewheel.guest.protocol import Compile
 from truewheel.reports.diagnosis import diagnose
-from truewheel.source.snapshot import Snapshot
+from truewheel.source.snapshot import NOT_CHECKED_OUT, Snapshot
 
 NOISE = "copying a.py -> build/lib/a.py\n" * 200
 GCC_FAILED = NOISE + "error: command '/usr/bin/gcc' failed with exit code 1\n"
@@ -30,8 +30,8 @@ def failed(messages, start=0.0, end=1.0, probe=False):
 
 @pytest.fixture
 def explain(plan):
-    def explain(step, output, compiles=(), pyproject="", error=None):
-        snapshot = Snapshot(Path(), {}, {"generated": "ignored by git"})
+    def explain(step, output, compiles=(), pyproject="", error=None, left_out=None):
+        snapshot = Snapshot(Path(), {}, left_out or {"generated": "ignored by git"})
         return diagnose(error or JobError("it failed"), step, output, compiles, plan(pyproject), snapshot)
 
     return explain
@@ -135,3 +135,12 @@ def test_a_hint_names_the_setting_that_helps(explain, step, output, hint):
 def test_an_error_that_explains_itself_is_left_alone(explain):
     failure = explain("build", GCC_FAILED, [failed(TWO_ERRORS)], error=MachineError("disk full", hint="make room"))
     assert (failure.excerpt, failure.hint, failure.exit_status) == ("", "make room", 3)
+
+
+@pytest.mark.parametrize(
+    ("header", "named"), [("zstd/zstd.h", "third/zstd is"), ("other.h", "docs/theme, third/zstd is")]
+)
+def test_a_missing_submodule_is_named_as_the_cause(explain, header, named):
+    left_out = dict.fromkeys(["docs/theme", "third/zstd"], NOT_CHECKED_OUT)
+    failure = explain("build", f"a.c:1:1: fatal error: {header}: No such file or directory", left_out=left_out)
+    assert failure.hint.startswith(f"the submodule {named} not checked out")

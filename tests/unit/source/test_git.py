@@ -144,17 +144,17 @@ def test_what_git_tracks_is_source_whatever_it_looks_like(checkout, write, commi
 
 
 def test_committed_output_stays_out_without_making_the_version_dirty(write, commit, snapshot, ask_copy):
-    output = {"build/lib.linux-x86_64-3.12/old.py": "", "dist/a-1-py3-none-any.whl": ""}
+    output = {"build/lib.linux-x86_64-3.12/old.py": ""}
     folder = commit(write({"setup.py": ""} | output), tag="v1")
-    taken = snapshot(folder, never=[folder / "dist"])
+    taken = snapshot(folder)
     assert (taken.files, ask_copy(taken, "describe", "--dirty")) == ({"setup.py"}, "v1")
 
 
-def test_a_package_in_a_subfolder_gets_the_tracked_files_around_it(write, commit, snapshot, ask_copy):
+def test_a_package_in_a_subfolder_gets_the_files_around_it(write, commit, snapshot, ask_copy):
     top = commit(write({"python/setup.py": "", "lib/core.c": ""}), tag="v1")
-    write({"python/new.c": "", "private-notes.txt": ""})
+    write({"python/new.c": "", "lib/new.c": "", ".gitignore": ".*", ".secret": ""})
     taken = snapshot(top / "python")
-    assert taken.files == {"python/setup.py", "python/new.c", "lib/core.c"}
+    assert taken.files == {"python/setup.py", "python/new.c", "lib/core.c", "lib/new.c"}
     assert ask_copy(taken, "describe", "--dirty", within="python") == "v1"
 
 
@@ -190,3 +190,10 @@ def test_the_variables_of_a_calling_git_hook_redirect_nothing(checkout, write, c
 def test_a_git_file_that_points_nowhere_leaves_a_plain_folder(write, tmp_path):
     project = open_project(write({"setup.py": "", ".git": "gitdir: ../gone"}), tmp_path / "unpacked")
     assert (project.git_root, project.follows_git) == (None, False)
+
+
+def test_a_submodule_that_is_not_checked_out_is_on_record(write, commit, git, snapshot):
+    folder = commit(write({"setup.py": ""}))
+    git(folder, "submodule", "-q", "add", commit(write({"word.h": ""}, "library")), "vendor")
+    git(commit(folder), "submodule", "-q", "deinit", "vendor")
+    assert snapshot(folder).left_out == {"vendor": "a submodule that is not checked out"}

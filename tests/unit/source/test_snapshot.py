@@ -80,12 +80,6 @@ def test_the_store_and_the_output_stay_out(write, snapshot):
     assert taken.left_out == {"cache": "written by truewheel", "out": "written by truewheel"}
 
 
-def test_a_project_that_is_its_own_output_folder_loses_only_the_wheels(write, snapshot):
-    wheels = {"a-1-cp312-cp312-linux_x86_64.whl": "", "avx2/a-1+avx2-cp312-cp312-linux_x86_64.whl": ""}
-    folder = write(SOURCES | wheels | {"vendor/b-1-py3-none-any.whl": ""})
-    assert snapshot(folder, never=[folder]).files == {*SOURCES, "vendor/b-1-py3-none-any.whl"}
-
-
 def test_links_stay_links_and_are_never_followed(write, snapshot, monkeypatch):
     monkeypatch.setattr(Observer, "note", (notes := []).append)
     folder, outside = write(SOURCES), write({"secret": ""}, "outside")

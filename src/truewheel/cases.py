@@ -1,0 +1,73 @@
+"""From what the test runners wrote down to the outcome of each test."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import msgspec
+
+from truewheel.guest.protocol import TestEvent
+from truewheel.results import TestCase
+from truewheel.sandbox.session import report_path
+
+_STOPPED = "the process ended during this test"
+# A test's worst outcome counts, such as a failed subtest or teardown after a pass.
+_OUTCOMES = ("failed", "passed", "skipped")
+_EVENT = msgspec.json.Decoder(TestEvent)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One test in one run of a test runner."""
+
+    name: str
+    # Equal for a rerun.
+    identity: tuple[str, int]
+    case: TestCase
+    worker: str
+    start: float
+    end: float
+
+    @property
+    def crashed(self) -> bool:
+        return self.case.message == _STOPPED
+
+
+def read_runs(folder: Path) -> list[list[TestEvent]]:
+    """In the order in which they began."""
+    return [list(_read(report_path(folder, name))) for name in sorted(path.name for path in folder.glob("*.jsonl"))]
+
+
+def _read(path: Path) -> Iterator[TestEvent]:
+    for line in path.read_bytes().splitlines():
+        # A crash may cut the last one short.
+        with suppress(msgspec.DecodeError):
+            yield _EVENT.decode(line)
+
+
+def counted_attempts(runs: Iterable[Sequence[TestEvent]]) -> list[Attempt]:
+    """All but the failures that a later run, under the same conditions, passed."""
+    counted: list[Attempt] = []
+    for run in runs:
+        attempts = list(_attempts(run))
+        passed = {it.identity for it in attempts if it.case.outcome == "passed"}
+        counted = [it for it in counted if it.case.outcome != "failed" or it.identity not in passed] + attempts
+    return counted
+
+
+def _attempts(run: Sequence[TestEvent]) -> Iterator[Attempt]:
+    by_test: dict[str, list[TestEvent]] = {}
+    for event in run:
+        if event.key and (event.kind != "collecting" or event is run[-1]):
+            by_test.setdefault(event.key, []).append(event)
+    has_ended = bool(run) and run[-1].kind == "ended"
+    for key, events in by_test.items():
+        verdicts = [event for outcome in _OUTCOMES for event in events if event.kind == outcome]
+        is_open = events[0].kind in ("started", "collecting") and events[-1].kind != "finished"
+        if is_open and not has_ended:
+            verdicts.insert(0, replace(events[0], kind="failed", message=_STOPPED))
+        if verdicts:
+            first, start, end = verdicts[0], events[0].time, events[-1].time
+            case = TestCase(first.group, first.case, first.kind, end - start, first.message, first.details)
+            yield Attempt(first.name, (key, first.conditions), case, first.worker, start, end)

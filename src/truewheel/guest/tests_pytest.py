@@ -1,0 +1,83 @@
+"""The pytest plugin that records tests, and keeps pytest from taking the project's source for the package.
+
+PYTEST_DONT_REWRITE
+"""
+
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import pytest
+from _truewheel_recorder import Recorder, is_claimed
+from _truewheel_tests import is_hidden
+
+_LONGEST_DETAILS = 100_000
+_is_file = Path.is_file
+
+
+def _is_visible_file(path: Path, **options: Any) -> bool:
+    """pytest names and imports a test's module by the `__init__.py` files that it finds above it."""
+    is_for_pytest = path.name == "__init__.py" and sys._getframe(1).f_globals.get("__name__", "").startswith("_pytest.")
+    return _is_file(path, **options) and not (is_for_pytest and is_hidden(path))
+
+
+Path.is_file = _is_visible_file  # type: ignore[method-assign, assignment]
+
+if hasattr(pytest, "version_tuple"):
+
+    def pytest_ignore_collect(collection_path: Path) -> bool | None:
+        return is_hidden(collection_path) or None
+
+
+class _Reporter:
+    def __init__(self, config: pytest.Config) -> None:
+        # The project's own options may choose a variant of the code, where pytest's choose tests and output.
+        own = [getattr(config.option, option.dest, None) for option in config._parser._anonymous.options]
+        self._recorder = Recorder(own)
+        self._recorder.claim()
+        self._root = str(config.rootpath)
+
+    def _write(self, kind: str, node: str, **fields: object) -> None:
+        path, bracket, parameters = node.partition("[")
+        file, *rest = path.split("::")
+        *groups, case = [file.removesuffix(".py").replace("/", "."), *rest]
+        key = os.path.normpath(os.path.join(self._root, file)) + node[len(file) :]
+        self._recorder.write(kind, node, key=key, group=".".join(groups), case=case + bracket + parameters, **fields)
+
+    def _write_outcome(self, report: Any, **fields: object) -> None:
+        crash, details = getattr(report.longrepr, "reprcrash", None), report.longreprtext[-_LONGEST_DETAILS:]
+        message = crash.message if crash else report.longrepr[2] if isinstance(report.longrepr, tuple) else ""
+        self._write(report.outcome, report.nodeid, message=message[:_LONGEST_DETAILS], details=details, **fields)
+
+    def pytest_collectstart(self, collector: pytest.Collector) -> None:
+        if isinstance(collector, pytest.File):
+            self._write("collecting", collector.nodeid)
+
+    def pytest_collectreport(self, report: Any) -> None:
+        if not report.passed:
+            self._write_outcome(report)
+
+    def pytest_collection_finish(self) -> None:
+        self._recorder.write("collected")
+
+    def pytest_runtest_logstart(self, nodeid: str) -> None:
+        self._write("started", nodeid)
+
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        # Plugins that rerun a test give other outcomes to the attempts that they excuse.
+        if report.outcome in ("failed", "skipped") or (report.passed and report.when == "call"):
+            self._write_outcome(report, worker=getattr(report, "worker_id", ""))
+
+    def pytest_runtest_logfinish(self, nodeid: str) -> None:
+        self._write("finished", nodeid)
+
+    def pytest_unconfigure(self) -> None:
+        self._recorder.write("ended")
+        self._recorder.release()
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    # Otherwise this is a worker of xdist, or a pytest that a test has started.
+    if not is_claimed():
+        config.pluginmanager.register(_Reporter(config))
