@@ -25,11 +25,19 @@ _WORDS = re.compile(r"(?:[A-Z]?[a-z]{1,15}(?![a-z])|v?\d{1,6}(?![\dA-Za-z])|[-_.
 _SHORTEST_SECRET = 8
 
 _private: set[str] = set()
+_values: list[str] = []
 
 
 def keep_private(address: str) -> None:
     """From now on `redact` hides the whole path of each address on this host, and this one's password anywhere."""
     _private.add(address)
+
+
+def keep_secret(value: str) -> None:
+    """From now on `redact` hides each line of this text anywhere, unless it is short enough to occur by chance."""
+    global _values
+    lines = {line for line in value.splitlines() if len(line.strip()) >= _SHORTEST_SECRET}
+    _values = sorted({*_values, *lines}, key=len, reverse=True)
 
 
 def redact(text: str) -> str:
@@ -40,7 +48,7 @@ def redact(text: str) -> str:
     hosts, secrets = _secrets(frozenset(_private | _in_variables()) if "/" in text or "@" in text else frozenset())
     if "://" in text:
         text = _ADDRESS.sub(lambda match: _hide(match, hosts), text)
-    for secret in secrets:
+    for secret in (*_values, *secrets):
         text = text.replace(secret, HIDDEN)
     return text
 

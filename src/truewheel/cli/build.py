@@ -23,7 +23,7 @@ from truewheel.source.project import peek_at
 @flags.source
 @flags.config
 @flags.python
-@flags.out
+@flags.build_out
 @flags.reports
 @flags.building
 @flags.driver
@@ -33,6 +33,8 @@ def build(out: Path, reports: Path | None, dry_run: bool, **given: Any) -> int:
     SOURCE is a project's folder or an sdist; the default is the current folder.
     """
     options = flags.options(**given)
+    if click.get_current_context().get_parameter_source("out") is click.core.ParameterSource.ENVIRONMENT:
+        say(("note: ", "yellow"), "using CIBW_OUTPUT_DIR", stderr=True)
     if dry_run:
         with peek_at(options.source) as project:
             jobs = plan_jobs(project, options.configs, options.pythons, tests=options.tests, above=options.layers)

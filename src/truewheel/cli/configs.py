@@ -35,10 +35,9 @@ def configs(names: tuple[str, ...], source: Path | None, python: str | None, sch
             available = find_configs(project).available().items()
             show_table(["Config", "Purpose", "File"], [[name, it.description, it.origin] for name, it in available])
             return
-        stack = Stack(project, names)
-        resolved = stack.resolve(parse_python(python) if python else None)
+        resolved = Stack(project, names).resolve(parse_python(python) if python else None)
     check_combination(resolved)
-    for note in stack.notes:
+    for note in resolved.notes:
         say(("note: ", "yellow"), note, stderr=True)
     show_table(["Setting", "Value", "From"], _rows(resolved))
 

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -103,7 +104,8 @@ jobs = click.option(
 offline = click.option("--offline", is_flag=True, help="Use only what the store holds.")
 refresh = click.option("--refresh", is_flag=True, help="Resolve requirements and packages afresh.")
 locked = click.option("--locked", is_flag=True, help="Refuse anything that truewheel.lock does not pin.")
-out = click.option(
+_out = partial(
+    click.option,
     "--out",
     metavar="DIR",
     type=FOLDER,
@@ -111,6 +113,8 @@ out = click.option(
     callback=_not_a_release,
     help="For wheels. Default: wheelhouse",
 )
+out = _out()
+build_out = _out(envvar="CIBW_OUTPUT_DIR")
 reports = click.option(
     "--reports", metavar="DIR", type=FOLDER, callback=only_reports, help="For reports and logs. Default: OUT/.reports"
 )

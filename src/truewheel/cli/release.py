@@ -1,5 +1,6 @@
 """`truewheel release` and `truewheel verify`."""
 
+import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -108,6 +109,10 @@ def _once_each(findings: Sequence[Finding]) -> list[Finding]:
     return [replace(finding, file="\n".join(names)) for finding, names in files.items()]
 
 
+def _ask(name: str) -> str:
+    return str(click.prompt(f"The value of {name}", "", hide_input=True, show_default=False, err=True))
+
+
 def _failed(run: Run, verdict: str) -> int:
     show_failures(run.jobs)
     if run.failure:
@@ -139,12 +144,13 @@ def verify(folder: Path, rebuilds: bool, only: Sequence[str], **given: Any) -> i
     )
     if not rebuilds:
         return 0
-    from truewheel.release.rebuild import other_version, rebuild
+    from truewheel.release.rebuild import other_version, rebuild, withheld_values
 
+    values = withheld_values(manifest, only, _ask if os.isatty(0) else None)
     with watching() as observer:
         if advice := other_version(manifest):
             observer.note(advice)
-        run = rebuild(folder, manifest, only, flags.options(source=folder / manifest.sdist, **given), observer)
+        run = rebuild(folder, manifest, only, values, flags.options(source=folder / manifest.sdist, **given), observer)
     if run.exit_status:
         return _failed(run, f"{name} was not reproduced.")
     say(

@@ -27,6 +27,7 @@ from truewheel.pipeline.sharing import Sharing
 from truewheel.pipeline.workshop import Workshop, equip_workshop
 from truewheel.plan.jobs import Job
 from truewheel.results import Failure, JobResult
+from truewheel.settings.private import guard_secrets
 from truewheel.source.snapshot import Snapshot
 from truewheel.store.disk import Store
 
@@ -182,6 +183,8 @@ def _run(task: _Task, source: bytes, store: Store) -> list[_Outcome]:
             tar.extractall(scratch, filter="tar")
         objects = {place: scratch / f"objects{number}" for number, place in enumerate(task.git_places)}
         jobs = [result.job for result in task.results]
+        for job in jobs:
+            guard_secrets(job.settings, job.private_variables)
         snapshot = Snapshot(scratch / "source", objects, task.left_out)
         if (scratch / "checkout").exists():
             snapshot = replace(snapshot, git_objects={}, checkout=replace(snapshot, folder=scratch / "checkout"))

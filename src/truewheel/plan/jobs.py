@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -42,6 +42,8 @@ class Job:
     # Its wheel may turn out to serve later Pythons too. Only the backend knows.
     may_share_wheel: bool
     notes: tuple[str, ...]
+    # The names of the variables that no committed file of the project gives.
+    private_variables: tuple[str, ...] = ()
     # Its project's. A job without one has no compiler cache.
     identity: str = ""
 
@@ -75,13 +77,11 @@ def plan_jobs(
     stack = Stack(project, configs, pythons, above)
     names = tuple(map(config_name, configs)) or ("release",)
     chosen, left_out = _choose_pythons(project, stack.resolve().settings, default_all)
-    notes = [*stack.notes, *left_out]
-    return [plan_job(project, names, python, stack.resolve(python), notes, tests=tests) for python in chosen]
+    jobs = (plan_job(project, names, python, stack.resolve(python), tests=tests) for python in chosen)
+    return [replace(job, notes=(*left_out, *job.notes)) for job in jobs]
 
 
-def plan_job(
-    project: Project, configs: tuple[str, ...], python: Python, resolved: Resolved, notes: Sequence[str], *, tests: bool
-) -> Job:
+def plan_job(project: Project, configs: tuple[str, ...], python: Python, resolved: Resolved, *, tests: bool) -> Job:
     settings = resolved.settings
     check_combination(resolved)
     runs_tests = tests and bool(settings.test_command or settings.after_test or settings.nox_sessions)
@@ -107,7 +107,8 @@ def plan_job(
         test_needs=needs.test,
         runs_tests=runs_tests,
         may_share_wheel=not python.free_threaded and _mentions_stable_abi(project, settings),
-        notes=(*notes, *needs.notes, *_offline_notes(resolved, runs_tests), *_label_notes(resolved)),
+        notes=(*resolved.notes, *needs.notes, *_offline_notes(resolved, runs_tests), *_label_notes(resolved)),
+        private_variables=resolved.private_variables,
         identity=project.identity,
     )
 

@@ -1,16 +1,20 @@
 """A project's layers of settings, in their order of precedence."""
 
+import os
 from collections.abc import Sequence
+from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 
 from truewheel.errors import SettingsError
-from truewheel.files import read_toml
+from truewheel.files import bundled
 from truewheel.locks import toolchains
+from truewheel.plan.cibuildwheel import Cibuildwheel
 from truewheel.pythons import Python
-from truewheel.settings import cibuildwheel
 from truewheel.settings.configs import DEFAULTS, Configs
 from truewheel.settings.layers import Layer, Resolved, parse_layer, stack
+from truewheel.settings.private import guard_secrets
+from truewheel.source import git
 from truewheel.source.project import Project
 from truewheel.targets import TARGETS
 
@@ -43,26 +47,59 @@ class Stack:
             _check_heading(project)
         configs = find_configs(project)
         self._defaults = configs.expand(DEFAULTS)
-        self._cibuildwheel = _cibuildwheel_table(project) if project else None
+        self._cibuildwheel = Cibuildwheel.of(project) if project else None
+        self._project = project
         self._above: list[Layer] = []
         if project and (table := project.table("tool", "truewheel")) is not None:
-            layer = parse_layer(f"{project.shown(project.folder / 'pyproject.toml')} [tool.truewheel]", table)
+            file = project.folder / "pyproject.toml"
+            layer = parse_layer(f"{project.shown(file)} [tool.truewheel]", table, file)
             self._above += [*configs.expand(layer.extends, project.folder, f"{layer.origin}: 'extends'"), layer]
         self._above += [*configs.expand(references), *above]
         if pythons:
             self._above.append(parse_layer("--python", {"python": list(pythons)}))
 
-    @property
-    def notes(self) -> list[str]:
-        return self._cibuildwheel.notes if self._cibuildwheel else []
-
     def resolve(self, python: Python | None = None) -> Resolved:
         """Without a Python, cibuildwheel's overrides do not apply."""
-        layers = list(self._defaults)
+        theirs: list[Layer] = []
+        notes: list[str] = []
+        # Also what a variable inherits from the table.
+        known = [*self._defaults, *self._above]
         if table := self._cibuildwheel:
-            build = identifier(python, self.resolve().settings.target) if python else None
-            layers.append(parse_layer(table.origin, table.values(build)))
-        return stack([*layers, *self._above])
+            target = stack([*self._defaults, *table.target_layers(), *self._above]).settings.target
+            build = identifier(python, target) if python else None
+            theirs, notes = table.read(build, target, self._above)
+            known.append(table.own_layer(build))
+        resolved = stack([*self._defaults, *theirs, *self._above])
+        private = self._private_variables(resolved, known)
+        guard_secrets(resolved.settings, private)
+        return replace(resolved, notes=tuple(notes), private_variables=private)
+
+    def _private_variables(self, resolved: Resolved, layers: Sequence[Layer]) -> tuple[str, ...]:
+        private = {*resolved.settings.environment, *resolved.settings.test_environment}
+        for layer in layers:
+            given = {*layer.values.get("environment", ()), *layer.values.get("test-environment", ())}
+            if given & private and layer.file and _is_public(layer.file, self._project):
+                private -= given
+        return tuple(sorted({name for name, _ in private}))
+
+
+def _is_public(file: Path, project: Project | None) -> bool:
+    """Whether anyone who has the project has this file, as it is now."""
+    if file.parent == bundled("build_configs"):
+        return True
+    if not project:
+        return False
+    if project.archive:
+        return file.resolve().is_relative_to(project.folder)
+    if not project.git_root or not project.follows_git:
+        # Every sdist of it will hold this one.
+        return file == project.folder / "pyproject.toml"
+    return file.resolve().is_relative_to(project.git_root) and _is_committed(file.resolve(), project.git_root)
+
+
+def _is_committed(file: Path, root: Path) -> bool:
+    committed = git.run(root, "cat-file", "blob", f"HEAD:{file.relative_to(root)}", check=False)
+    return committed.splitlines() == os.fsdecode(file.read_bytes()).removesuffix("\n").splitlines()
 
 
 def check_combination(resolved: Resolved) -> None:
@@ -94,15 +131,3 @@ def _check_heading(project: Project) -> None:
         if heading != "tool.truewheel" and get_close_matches(name, ["truewheel"], cutoff=0.85):
             message = f"{project.shown(project.folder / 'pyproject.toml')}: unknown table [{heading}]"
             raise SettingsError(message, hint="did you mean 'tool.truewheel'?")
-
-
-def _cibuildwheel_table(project: Project) -> cibuildwheel.Table | None:
-    path = next(filter(None, map(project.find, cibuildwheel.FILES)), None)
-    if path is None:
-        return None
-    tools = read_toml(path, project.shown(path)).get("tool")
-    if not isinstance(tools, dict) or "cibuildwheel" not in tools:
-        if path.name != "pyproject.toml":
-            raise SettingsError(f"{project.shown(path)} has no [tool.cibuildwheel] table", hint="add that heading")
-        return None
-    return cibuildwheel.Table(f"{project.shown(path)} [tool.cibuildwheel]", tools["cibuildwheel"])

@@ -12,7 +12,7 @@ from truewheel.files import sha256_of, write_json
 from truewheel.locks.model import ProjectLock, write_record
 from truewheel.pipeline import lock as project_lock
 from truewheel.pipeline.run import write_reports
-from truewheel.release import provenance
+from truewheel.release import provenance, secrets
 from truewheel.release.manifest import MANIFEST, PROVENANCE, REPORTS, SUMS, File, Manifest, sums
 from truewheel.results import Run
 
@@ -43,11 +43,11 @@ def moved(run: Run, staged: Path, out: Path) -> Run:
 def complete(staged: Path, manifest: Manifest, lock: ProjectLock, run: Run, logs: list[Path], store: Path) -> None:
     """`staged` holds the sdist, the wheels and their symbols. No file that is added names a path of this machine."""
     (staged / REPORTS / "logs").mkdir(parents=True)
+    hide = secrets.hider(run)
     for log in logs:
-        (staged / REPORTS / "logs" / log.name).write_bytes(
-            log.read_bytes().replace(os.fsencode(store), b"$TRUEWHEEL_CACHE")
-        )
-    write_reports(replace(moved(run, staged, Path()), source=manifest.sdist), staged / REPORTS)
+        text = os.fsdecode(log.read_bytes()).replace(str(store), "$TRUEWHEEL_CACHE")
+        (staged / REPORTS / "logs" / log.name).write_bytes(os.fsencode(hide(text)))
+    write_reports(replace(moved(secrets.without_values(run), staged, Path()), source=manifest.sdist), staged / REPORTS)
     write_record(staged / project_lock.FILE, lock, "truewheel release")
     manifest = msgspec.structs.replace(manifest, files=_files(staged))
     write_json(staged / PROVENANCE, provenance.statement(manifest, lock, run.sandbox, run.start, time.time()))

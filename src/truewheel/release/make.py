@@ -138,7 +138,9 @@ class _Maker:
         sdist = first.files[_SDIST]
         if self.commit:
             job = _sdist_job(self.agenda)
-            release.judge(check_sources(sdist, workshop.snapshot(job), job), policy)
+            release.judge(
+                check_sources(sdist, workshop.snapshot(job), job, lambda: self._of_checkout(workshop)), policy
+            )
         release.judge(gates.check_built(run, sdist, policy, self.store.observer), policy)
         run.finish("gates")
 
@@ -200,6 +202,19 @@ class _Maker:
                 replace(it, job=replace(it.job, name=f"{it.job.name}-again")) for it in again.jobs if it.failure
             ]
 
+    def _of_checkout(self, workshop: Workshop) -> tuple[Path, Path] | None:
+        wheels = {it.job.name: (it.job, it.wheel.path) for it in self.release.run.jobs if it.wheel}
+        if not wheels:
+            return None
+        job, released = min(wheels.values(), key=lambda it: _strangeness(it[0]))
+        self.store.observer.note("the sdist leaves files out, so the checkout is built too, for comparison")
+        run, out = Run(self.release.run.source, self.release.run.reports / "checkout"), self.scratch / "checkout"
+        agenda = Agenda([replace(job, runs_tests=False, may_share_wheel=False, notes=())])
+        workshop = replace(workshop, options=replace(workshop.options, keeps_failures=False))
+        run_jobs(run, agenda, workshop, Delivery(out, out / SYMBOLS))
+        self.store.observer.check()
+        return next(((released, it.wheel.path) for it in run.jobs if it.wheel), None)
+
     def _keep_for_comparing(self, first: Path, second: Path) -> None:
         for file, name in ((first, "first-build"), (second, _SECOND)):
             (place := self.release.run.reports / name).mkdir(exist_ok=True)
@@ -239,5 +254,8 @@ class _Maker:
 
 
 def _sdist_job(agenda: Agenda) -> Job:
-    plainest = min(agenda.jobs, key=lambda job: (job.target.is_foreign, bool(job.label)))
-    return replace(plainest, name=_SDIST, notes=())
+    return replace(min(agenda.jobs, key=_strangeness), name=_SDIST, notes=())
+
+
+def _strangeness(job: Job) -> tuple[bool, bool]:
+    return job.target.is_foreign, bool(job.label)

@@ -8,7 +8,8 @@ import msgspec
 from truewheel.locks.model import Wanted
 from truewheel.plan.jobs import Job
 from truewheel.pythons import parse_python
-from truewheel.settings.model import Settings, as_table, attribute
+from truewheel.settings.model import Settings, attribute
+from truewheel.settings.private import Withheld, recorded, restored
 
 VERSION = 1
 MANIFEST = "manifest.json"
@@ -47,6 +48,7 @@ class Build(_Record, frozen=True):
     package_path: _InProject
     build_needs: Wanted
     settings: dict[str, Any]
+    withheld: list[Withheld] = []
 
 
 class Manifest(_Record, frozen=True):
@@ -71,6 +73,7 @@ class Manifest(_Record, frozen=True):
 
 
 def describe_job(job: Job, wheel: str, symbols: list[str], tests: dict[str, str]) -> Build:
+    settings, withheld = recorded(job.settings, job.private_variables)
     return Build(
         job=job.name,
         wheel=wheel,
@@ -83,13 +86,15 @@ def describe_job(job: Job, wheel: str, symbols: list[str], tests: dict[str, str]
         project_path=job.project_path,
         package_path=job.package_path,
         build_needs=job.build_needs,
-        settings=as_table(job.settings),
+        settings=settings,
+        withheld=withheld,
     )
 
 
-def job_of(build: Build, project: str) -> Job:
-    """Without its tests."""
-    values = {attribute(key): value for key, value in build.settings.items()}
+def job_of(build: Build, project: str, given: Mapping[Withheld, str] | None = None) -> Job:
+    """Without its tests. `given` has the values that the manifest withholds."""
+    own = {it: text for it, text in (given or {}).items() if it in build.withheld}
+    values = {attribute(key): value for key, value in restored(build.settings, own).items()}
     return Job(
         name=build.job,
         project=project,
@@ -104,6 +109,7 @@ def job_of(build: Build, project: str) -> Job:
         runs_tests=False,
         may_share_wheel=False,
         notes=(),
+        private_variables=tuple(it.name for it in own),
     )
 
 

@@ -12,7 +12,7 @@ from truewheel.settings.layers import check_keys, check_version, parse_value
 from truewheel.settings.model import attribute
 from truewheel.source.project import is_project, settings_roots
 
-GATES = ("tag", "sources", "tests", "metadata", "license", "size", "cells", "reproducible")
+GATES = ("tag", "sources", "tests", "metadata", "license", "secrets", "size", "cells", "reproducible")
 _VERSION = 1
 _KEYS = {
     "description": kinds.TEXT,

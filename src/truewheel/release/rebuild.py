@@ -1,7 +1,7 @@
 """`truewheel verify --rebuild`: building a release's wheels again from nothing but its folder and its pins."""
 
 import shutil
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from fnmatch import fnmatchcase
@@ -22,17 +22,34 @@ from truewheel.pipeline.sdist import snapshot_of_sdist
 from truewheel.pipeline.workshop import equip_workshop
 from truewheel.release.difference import differences
 from truewheel.release.manifest import MANIFEST, Build, Manifest, job_of
+from truewheel.release.secrets import ask_for
 from truewheel.results import Run
+from truewheel.settings.private import Withheld, guard_secrets
 from truewheel.store.disk import Store
 
 
-def rebuild(folder: Path, manifest: Manifest, only: Collection[str], options: Options, observer: Observer) -> Run:
+def withheld_values(
+    manifest: Manifest, only: Collection[str], prompt: Callable[[str], str] | None
+) -> dict[Withheld, str]:
+    return ask_for([it for build in _chosen(manifest, only) for it in build.withheld], prompt)
+
+
+def rebuild(
+    folder: Path,
+    manifest: Manifest,
+    only: Collection[str],
+    given: Mapping[Withheld, str],
+    options: Options,
+    observer: Observer,
+) -> Run:
     """The run fails if any wheel is not the same bytes."""
     builds = _chosen(manifest, only)
     try:
-        jobs = [job_of(build, manifest.project) for build in builds]
-    except msgspec.ValidationError as error:
+        jobs = [job_of(build, manifest.project, given) for build in builds]
+    except (msgspec.ValidationError, LookupError, TypeError) as error:
         raise JobError(f"{folder / MANIFEST} is damaged: {error}", hint=other_version(manifest)) from None
+    for job in jobs:
+        guard_secrets(job.settings, job.private_variables)
     lock = read_record(folder / project_lock.FILE, ProjectLock)
     options = replace(options, tests=False, cache=False, locked=True, keeps_failures=False, driver=manifest.driver)
     store, name = Store(observer), f"rebuild-{digest(ascii(folder.resolve()))}"

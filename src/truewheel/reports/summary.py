@@ -7,7 +7,7 @@ from truewheel import __version__
 from truewheel.audit.findings import as_data
 from truewheel.files import write_json
 from truewheel.results import Check, Failure, JobResult, Run, Wheel
-from truewheel.settings.model import as_table
+from truewheel.settings.private import recorded
 from truewheel.text import clean
 
 _VERSION = 1
@@ -51,7 +51,7 @@ def _job(result: JobResult) -> dict[str, object]:
         "steps": [{"name": name, "seconds": round(end - start, 3)} for name, start, end in result.steps],
         "compiles": [
             {
-                "sources": call.sources,
+                "sources": list(map(clean, call.sources)),
                 "cached": call.cached,
                 "failed": call.failed,
                 "start": call.start,
@@ -61,7 +61,7 @@ def _job(result: JobResult) -> dict[str, object]:
             if call.sources and not call.probe
         ],
         "notes": [clean(note) for note in result.notes],
-        "settings": as_table(job.settings),
+        "settings": recorded(job.settings, job.private_variables)[0],
     }
 
 

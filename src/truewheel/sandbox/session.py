@@ -18,6 +18,7 @@ from truewheel.guest import paths, protocol
 from truewheel.limits import MOST_OUTPUT
 from truewheel.observer import Observer, Scope
 from truewheel.sandbox.interface import HOSTNAME, Call, Root, Sandbox, Tree
+from truewheel.sandbox.log import Log
 
 Request = protocol.Install | protocol.Run | protocol.Build | protocol.Load | protocol.Test | protocol.Interact
 
@@ -77,9 +78,8 @@ class Session:
         self.notes: list[str] = []
         self.compiles: list[protocol.Compile] = []
         self._scratch = scratch
-        self._log = log
+        self._log = Log(log)
         self._starts: dict[str, int] = {}
-        self._last_line = b""
 
     def folder(self) -> Path:
         """A new one, which lasts as long as the job."""
@@ -98,11 +98,11 @@ class Session:
 
     def output_of(self, step: str) -> str:
         """What a step printed when it last ran; of a very long output, the beginning and the end."""
-        start = self._starts.get(step, self._log.tell())
-        end = min((offset for offset in self._starts.values() if offset > start), default=self._log.tell())
-        output = os.pread(self._log.fileno(), min(end - start, _MOST_OUTPUT_READ), start)
+        start = self._starts.get(step, self._log.size)
+        end = min((offset for offset in self._starts.values() if offset > start), default=self._log.size)
+        output = self._log.read(start, min(end - start, _MOST_OUTPUT_READ))
         if rest := min(end - start - len(output), _MOST_OUTPUT_READ):
-            output += os.pread(self._log.fileno(), rest, end - rest)
+            output += self._log.read(end - rest, rest)
         return _STEP.sub(b"", output).decode(errors="replace")
 
     def call(
@@ -172,19 +172,16 @@ class Session:
             self._seconds_used += time.monotonic() - start
 
     def receive(self, chunk: bytes) -> None:
-        self._log.write(chunk)
-        if self._log.tell() > MOST_OUTPUT:
+        offset, text = self._log.write(chunk)
+        if self._log.size > MOST_OUTPUT:
             message = f"it was stopped after printing {MOST_OUTPUT >> 20} MiB of output, which is the limit"
             raise JobError(message, hint="something may be printing in a loop; the end of the log shows what")
-        # A step's line may arrive in two pieces.
-        text = self._last_line + chunk
         for match in _STEP.finditer(text):
             step = match[1].decode()
-            self._starts[step] = self._log.tell() - len(text) + match.start()
+            self._starts[step] = offset + match.start()
             if not self.steps or self.steps[-1][0] != step:
                 self.steps.append((step, time.time()))
                 self.observer.step(self.name, step)
-        self._last_line = text.rpartition(b"\n")[2][:100]
 
 
 def output_path(tree: Path, name: str) -> Path:

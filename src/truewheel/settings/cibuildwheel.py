@@ -4,6 +4,7 @@ Imports are local: most of them are slow, and only projects with such settings n
 value, since that would run its `$(...)` on the host.
 """
 
+import os
 import re
 import shlex
 import tempfile
@@ -16,6 +17,7 @@ import msgspec
 import tomli_w
 
 from truewheel.errors import SettingsError
+from truewheel.targets import TARGETS
 
 FILES = ("cibuildwheel.toml", ".cibuildwheel.toml", "pyproject.toml")
 
@@ -25,11 +27,13 @@ HONOURED = (
     *("build", "skip", "environment", "config-settings"),
     *("test-skip", "test-groups", "test-extras", "test-requires", "test-sources", "test-environment"),
 )
+# These choose settings that have other names.
+_TRANSLATED = ("archs", "build-frontend", *(f"manylinux-{target}-image" for target in TARGETS))
+_WITHOUT_PLATFORM = ("build", "skip", "test-skip", "enable", "build-frontend")
+_UNSET = "\0"
 # Options without effect here, and why. An empty reason is an option of other platforms, which needs no note.
 _IGNORED = {
-    "archs": "the 'target' setting chooses the architecture",
-    "build-frontend": "the locked pypa/build calls the backend",
-    "manylinux-*-image": "there is no base image; the 'glibc' setting chooses the tag",
+    "manylinux-*-image": "no wheels are built for that platform",
     "musllinux-*-image": "only manylinux wheels are built",
     "container-engine": "--sandbox chooses the sandbox",
     "audit-*": "truewheel audits each wheel itself",
@@ -44,14 +48,19 @@ _IGNORED = {
 }
 
 
-class Table:
-    """A project's `[tool.cibuildwheel]`."""
+def host_variables() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name.startswith("CIBW_")}
 
-    def __init__(self, origin: str, table: object) -> None:
+
+class Table:
+    """A project's `[tool.cibuildwheel]`, with the `CIBW_*` variables that win over it."""
+
+    def __init__(self, origin: str, table: object, variables: Mapping[str, str] | None = None) -> None:
         from cibuildwheel import options
 
         self.origin = origin
         self.notes: list[str] = []
+        self._variables = variables or {}
         try:
             top = msgspec.convert(table, dict[str, Any])
             linux = msgspec.convert(top.get("linux", {}), dict[str, Any])
@@ -66,16 +75,45 @@ class Table:
             path = Path(folder, "pyproject.toml")
             path.write_text(tomli_w.dumps({"tool": {"cibuildwheel": kept}}), encoding="utf-8")
             try:
-                self._reader = options.OptionsReader(path, platform="linux", env={})
+                self._reader = options.OptionsReader(path, platform="linux", env=self._variables)
             except options.OptionsReaderError as error:
                 raise SettingsError(f"{origin}: {error}") from None
+        self._reader.default_options |= dict.fromkeys(_TRANSLATED, _UNSET)
+        self._note_variables()
+
+    def _note_variables(self) -> None:
+        from cibuildwheel import errors
+
+        try:
+            self._inherited = self._reader.env_platform_inherit
+        except errors.ConfigurationError as error:
+            raise SettingsError(str(error)) from None
+        for key in self._reader.default_options:
+            if reason := _why_ignored(key):
+                self.notes += [f"{name} is ignored: {reason}" for name in self.variables_of(key)]
+        for name in self.variables_of("repair-wheel-command"):
+            if not self._variables[name]:
+                self.notes.append(f"{name} is empty, and the wheel is repaired all the same: its tag needs that")
+        if self._variables.get("CIBW_PLATFORM", "") not in ("", "auto", "linux"):
+            self.notes.append("CIBW_PLATFORM is ignored: only Linux wheels are built")
+
+    def variables_of(self, key: str) -> list[str]:
+        """Those that decide an option, the strongest last."""
+        plain = f"CIBW_{key.upper().replace('-', '_')}"
+        names = [plain] if key in _WITHOUT_PLATFORM else [plain, f"{plain}_LINUX"]
+        names = [name for name in names if name in self._variables and (self._variables[name] or not _skips_empty(key))]
+        is_inherited = key in self._inherited and self._inherited[key].name != "NONE"
+        return names if is_inherited else names[-1:]
+
+    def origin_of(self, key: str) -> str:
+        return " and ".join(self.variables_of(key)) or self.origin
 
     def _without_ignored(self, section: Mapping[str, Any]) -> dict[str, Any]:
         kept = {}
         if section.get("repair-wheel-command") in ("", []):
             self._note("an empty 'repair-wheel-command' is ignored: only a repaired wheel gets a manylinux tag")
         for key, value in section.items():
-            reason = next((reason for pattern, reason in _IGNORED.items() if fnmatch(key, pattern)), None)
+            reason = _why_ignored(key)
             if reason is None:
                 kept[key] = value
             elif reason:
@@ -99,16 +137,51 @@ class Table:
             "test-extras": options.ListFormat(sep=","),
             "config-settings": options.ShlexTableFormat(sep=" ", pair_sep="=", default_value=""),
         }
-        values = {}
-        with self._reader.identifier(identifier):
-            for key in (key for key in HONOURED if key in self._keys):
-                try:
-                    values[key] = self._reader.get(key, option_format=formats[key])
-                except (options.OptionsReaderError, AssertionError, ValueError) as error:
-                    raise SettingsError(f"{self.origin}: '{key}': {str(error) or 'it must be text'}") from None
+        keys = (key for key in HONOURED if key in self._keys or self.variables_of(key))
+        values = {key: self._get(key, identifier, formats[key]) for key in keys}
         # cibuildwheel's own repair command is there to be inherited from. Alone, it must not hide truewheel's.
         defaults = self._reader.default_platform_options
         return {key: value for key, value in values.items() if value and value != defaults.get(key)}
+
+    def image(self, identifier: str | None, target: str) -> str:
+        return self._get(f"manylinux-{target}-image", identifier, None)
+
+    def architectures(self) -> list[str]:
+        from cibuildwheel import options
+
+        return self._get("archs", None, options.ListFormat(sep=" ")).replace(",", " ").split()
+
+    def frontend_arguments(self, identifier: str | None) -> list[str]:
+        from cibuildwheel import frontend, options
+
+        form = options.ShlexTableFormat(sep="; ", pair_sep=":", allow_merge=False)
+        if (text := self._get("build-frontend", identifier, form)) in ("", "default"):
+            return []
+        try:
+            return list(frontend.BuildFrontendConfig.from_config_string(text).args)
+        except ValueError as error:
+            raise SettingsError(f"{self.origin_of('build-frontend')}: 'build-frontend': {error}") from None
+
+    def _get(self, key: str, identifier: str | None, form: Any) -> str:
+        from cibuildwheel import options
+
+        try:
+            with self._reader.identifier(identifier):
+                value = self._reader.get(
+                    key, option_format=form, env_plat=key not in _WITHOUT_PLATFORM, ignore_empty=_skips_empty(key)
+                )
+        except (options.OptionsReaderError, AssertionError, ValueError) as error:
+            raise SettingsError(f"{self.origin_of(key)}: '{key}': {str(error) or 'it must be text'}") from None
+        return value.replace(_UNSET, "")
+
+
+def _skips_empty(key: str) -> bool:
+    return key == "archs" or key.endswith("-image")
+
+
+def _why_ignored(key: str) -> str | None:
+    reasons = (reason for pattern, reason in _IGNORED.items() if fnmatch(key, pattern))
+    return None if key in _TRANSLATED else next(reasons, None)
 
 
 def parse_environment(value: str | Mapping[str, str | int | bool]) -> tuple[tuple[str, str], ...]:
@@ -119,10 +192,11 @@ def parse_environment(value: str | Mapping[str, str | int | bool]) -> tuple[tupl
         items = [item.partition("=") for item in environment.split_env_items(text)]
     except Exception:
         # On text that it does not understand, cibuildwheel's shell parser fails with errors of any type.
-        raise SettingsError(f"cannot read {text} as shell assignments") from None
+        names = ", ".join(re.findall(r"(?:^|\s)([A-Za-z_]\w*)=", text)) or "it"
+        raise SettingsError(f"cannot read the value of {names} as shell assignments", hint="check its quotes") from None
     for name, equals, _ in items:
         if not equals or not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
-            raise SettingsError(f"'{name}' in {text} is not an assignment to a variable")
+            raise SettingsError(f"'{name}' is not an assignment to a variable")
     return tuple((name, word) for name, _, word in items)
 
 
@@ -153,12 +227,14 @@ def fill_placeholders(text: str, **values: str) -> str:
 
 
 def requires_python(folder: Path, pyproject: dict[str, Any]) -> str:
-    """From pyproject.toml, setup.cfg or the text of setup.py; else from an sdist's PKG-INFO."""
+    """From its variable, pyproject.toml, setup.cfg or the text of setup.py; else from an sdist's PKG-INFO."""
     from configparser import Error as IniError
 
     from cibuildwheel import projectfiles
     from packaging.metadata import parse_email
 
+    if given := os.environ.get("CIBW_PROJECT_REQUIRES_PYTHON"):
+        return given
     try:
         declared = projectfiles.get_requires_python_str(folder, pyproject)
     except (IniError, UnicodeDecodeError):

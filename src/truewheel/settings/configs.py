@@ -67,4 +67,4 @@ class Configs:
 
     def _read(self, path: Path) -> Layer:
         origin = f"{self._folders.get(path.parent, path.parent)}/{path.name}"
-        return parse_layer(origin, read_toml(path, origin))
+        return parse_layer(origin, read_toml(path, origin), path)

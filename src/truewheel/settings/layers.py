@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -18,6 +19,7 @@ class Layer:
     values: Mapping[str, Any]
     extends: tuple[str, ...] = ()
     description: str = ""
+    file: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -25,17 +27,20 @@ class Resolved:
     settings: Settings
     # For each key that any layer sets, those layers' origins and values, lowest first.
     history: Mapping[str, list[tuple[str, Any]]]
+    notes: tuple[str, ...] = ()
+    # The names of the variables that no committed file of the project gives.
+    private_variables: tuple[str, ...] = ()
 
     def origin(self, key: str) -> str:
         return self.history[key][-1][0] if key in self.history else "default"
 
 
-def parse_layer(origin: str, table: object) -> Layer:
+def parse_layer(origin: str, table: object, file: Path | None = None) -> Layer:
     if not isinstance(table, dict):
         raise SettingsError(f"{origin} must be a table")
     values = {key: _parse_setting(origin, key, value) for key, value in table.items()}
     extends, description = values.pop("extends", ()), values.pop("description", "")
-    return Layer(origin, values, extends, description)
+    return Layer(origin, values, extends, description, file)
 
 
 def _parse_setting(origin: str, key: str, value: object) -> Any:

@@ -1,0 +1,122 @@
+"""The layers of settings that cibuildwheel's table and variables give, and the notes on them."""
+
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from truewheel.errors import SettingsError
+from truewheel.files import read_toml
+from truewheel.settings import cibuildwheel, images, kinds
+from truewheel.settings.layers import Layer, parse_layer
+from truewheel.settings.model import KEYS
+from truewheel.source.project import Project
+from truewheel.targets import BUILD_MACHINE, GLIBCS, TARGETS
+
+_NATIVE = ("auto", "auto64", "native", "all", BUILD_MACHINE.name)
+_NO_IMAGE = (
+    f"no manylinux image is named, so the wheel is for glibc {GLIBCS[0]}, where cibuildwheel's default is 2.28; "
+    "name an image or set 'glibc' to choose"
+)
+
+
+class Cibuildwheel:
+    def __init__(self, origin: str, table: object, file: Path | None, variables: Mapping[str, str]) -> None:
+        self._file = file
+        self._variables = variables
+        self._own = cibuildwheel.Table(origin, table)
+        self._table = cibuildwheel.Table(origin, table, variables) if variables else self._own
+
+    @classmethod
+    def of(cls, project: Project) -> "Cibuildwheel | None":
+        variables = cibuildwheel.host_variables()
+        if path := next(filter(None, map(project.find, cibuildwheel.FILES)), None):
+            tools = read_toml(path, project.shown(path)).get("tool")
+            if isinstance(tools, dict) and "cibuildwheel" in tools:
+                return cls(f"{project.shown(path)} [tool.cibuildwheel]", tools["cibuildwheel"], path, variables)
+            if path.name != "pyproject.toml":
+                message = f"{project.shown(path)} has no [tool.cibuildwheel] table"
+                raise SettingsError(message, hint="add that heading")
+        return cls("cibuildwheel's defaults", {}, None, variables) if variables else None
+
+    def own_layer(self, build: str | None) -> Layer:
+        """Of the table alone."""
+        return parse_layer(self._own.origin, self._own.values(build), self._file)
+
+    def target_layers(self) -> list[Layer]:
+        """A run has one target, so `archs` chooses only when it leaves this machine's out."""
+        names = self._table.architectures()
+        targets = [name for name in names if name in TARGETS] if set(names).isdisjoint(_NATIVE) else []
+        return [self._layer("archs", {"target": target}) for target in targets[:1]]
+
+    def read(self, build: str | None, target: str, above: Sequence[Layer]) -> tuple[list[Layer], list[str]]:
+        """The layers and the notes, for a build such as `cp312-manylinux_x86_64`."""
+        table, notes = self._table, list(self._table.notes)
+        winners = {key: layer.origin for layer in above for key in layer.values}
+        by_origin: dict[str, dict[str, object]] = {}
+        for key, value in (values := table.values(build)).items():
+            by_origin.setdefault(table.origin_of(key), {})[key] = value
+        for origin in table.variables_of("build") if "build" in values else ():
+            # It is given to choose this run's builds.
+            by_origin[origin]["python"] = "all"
+        layers = [parse_layer(origin, given) for origin, given in by_origin.items()]
+        layers += [*self.target_layers(), *self._frontend_layers(build, notes)]
+        if "glibc" not in winners:
+            layers += self._image_layers(build, target, notes)
+        if "target" not in winners and (others := set(table.architectures()).difference(_NATIVE, [target])):
+            advice = "--config cross-compile builds for aarch64"
+            notes.append(f"{table.origin_of('archs')}: 'archs': {', '.join(sorted(others))} is left out; {advice}")
+        return layers, [*notes, *self._variable_notes(target, winners)]
+
+    def _layer(self, option: str, values: dict[str, object]) -> Layer:
+        origin = self._table.origin_of(option)
+        return parse_layer(origin if self._table.variables_of(option) else f"{origin} '{option}'", values)
+
+    def _frontend_layers(self, build: str | None, notes: list[str]) -> list[Layer]:
+        """The frontend is locked, but what its arguments hand to the backend changes the wheel."""
+        settings, others = [], []
+        words = iter(self._table.frontend_arguments(build))
+        for word in words:
+            if match := re.fullmatch(r"(?:-C=?|--config-settings?(?:=|$))(.*)", word, re.DOTALL):
+                settings.append(match[1] or next(words, ""))
+            else:
+                others.append(word)
+        if others:
+            origin = self._table.origin_of("build-frontend")
+            notes.append(f"{origin}: 'build-frontend': {shlex.join(others)} is ignored: the frontend is locked")
+        if not settings:
+            return []
+        given = self._table.values(build).get("config-settings", "")
+        return [self._layer("build-frontend", {"config-settings": f"{given} {shlex.join(settings)}"})]
+
+    def _image_layers(self, build: str | None, target: str, notes: list[str]) -> list[Layer]:
+        option = f"manylinux-{target}-image"
+        image, origin = self._table.image(build, target), self._table.origin_of(option)
+        if not image:
+            notes.append(_NO_IMAGE)
+            return []
+        if (minor := images.glibc_of(image)) is None:
+            notes.append(f"{origin}: the name of '{option}' tells no glibc, so the wheel is for {GLIBCS[0]}")
+            return []
+        if glibc := images.newest_within(minor):
+            if glibc != f"2.{minor}":
+                notes.append(f"{origin}: '{option}' has glibc 2.{minor}, and the nearest older one here is {glibc}")
+            return [self._layer(option, {"glibc": glibc})]
+        if build:
+            raise SettingsError(
+                f"{origin}: '{option}' is {image}, with glibc 2.{minor}, and the oldest here is {GLIBCS[0]}",
+                hint=f"""to accept a newer tag than the image's, set glibc = "{GLIBCS[0]}" in [tool.truewheel]""",
+            )
+        return []
+
+    def _variable_notes(self, target: str, winners: Mapping[str, str]) -> list[str]:
+        translated = {"archs": "target", "build-frontend": "config-settings", f"manylinux-{target}-image": "glibc"}
+        used = [name for name in ("CIBW_INHERIT", "CIBW_PROJECT_REQUIRES_PYTHON") if self._variables.get(name)]
+        notes = []
+        for option, key in ({key: key for key in cibuildwheel.HONOURED} | translated).items():
+            names = self._table.variables_of(option)
+            if key in winners and KEYS[key].kind.combine is kinds.replace:
+                notes += [f"{name} is not used, since {winners[key]} sets '{key}'" for name in names]
+            else:
+                used += names
+        return [f"using {', '.join(sorted(used))}", *notes] if used else notes

@@ -1,0 +1,83 @@
+"""Keeping secrets out of a release, and asking for them when it is rebuilt."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from truewheel.audit.findings import Finding
+from truewheel.errors import SettingsError
+from truewheel.plan.jobs import Job
+from truewheel.redaction import HIDDEN
+from truewheel.release import archives
+from truewheel.results import Run
+from truewheel.settings.private import Withheld, addresses_with_passwords, private_values, text_hash
+
+# Anything shorter stands in every log by chance.
+_SHORTEST_HIDDEN = 6
+# These settings take no part in a rebuild.
+_FOR_TESTS = re.compile(r"test-.*|.*-test|nox-sessions")
+
+
+def check_secrets(files: Iterable[Path], jobs: Iterable[Job]) -> Iterator[Finding]:
+    """The gate `secrets`. An sdist holds pyproject.toml as it is, and a build may copy a variable into a wheel."""
+    addresses = {address.encode() for job in jobs for address in addresses_with_passwords(job.settings)}
+    for file in files if addresses else ():
+        for member, content in archives.members(file):
+            if content and any(map(content.read().__contains__, addresses)):
+                message = f"{member.name} holds an address of the settings, with its password"
+                hint = "give that address in a config outside the checkout or in CIBW_ENVIRONMENT, and keep it out of files"
+                yield Finding("secrets", file.name, message, hint)
+
+
+def hider(run: Run) -> Callable[[str], str]:
+    """For text that a build printed, such as the output of `env`. It hides each value that the manifest withholds."""
+    values = (value for it in run.jobs for _, value in private_values(it.job.settings, it.job.private_variables))
+    lines = {line for value in values for line in value.splitlines() if len(line.strip()) >= _SHORTEST_HIDDEN}
+    pattern = re.compile("|".join(map(re.escape, sorted(lines, key=len, reverse=True))) or "(?!)")
+    return lambda text: pattern.sub(HIDDEN, text)
+
+
+def without_values(run: Run) -> Run:
+    """The same for what the tests reported."""
+    hide, jobs = hider(run), []
+    for result in run.jobs:
+        checks = [
+            replace(
+                check,
+                cases=[
+                    replace(it, name=hide(it.name), message=hide(it.message), details=hide(it.details))
+                    for it in check.cases
+                ],
+                timings=[(worker, hide(name), start, end) for worker, name, start, end in check.timings],
+            )
+            for check in result.checks
+        ]
+        jobs.append(replace(result, checks=checks))
+    return replace(run, jobs=jobs)
+
+
+def ask_for(withheld: Sequence[Withheld], prompt: Callable[[str], str] | None) -> dict[Withheld, str]:
+    """From the variable of its name, or else from `prompt`. A name's further values are NAME_2, NAME_3 and so on."""
+    needed = [it for it in withheld if not (it.place and _FOR_TESTS.fullmatch(str(it.place[0])))]
+    known: dict[str, str] = {}
+    problems = []
+    for name in dict.fromkeys(it.name for it in needed):
+        given = (value for key, value in os.environ.items() if re.fullmatch(rf"{re.escape(name)}(_\d+)?", key))
+        known |= {text_hash(value): value for value in given}
+        for number, sha256 in enumerate(dict.fromkeys(it.sha256 for it in needed if it.name == name), 1):
+            variable = name if number == 1 else f"{name}_{number}"
+            typed = prompt(variable) if prompt and sha256 not in known else None
+            if typed is not None:
+                known[text_hash(typed)] = typed
+            if sha256 not in known:
+                fault = "is not set" if typed is None and variable not in os.environ else "has another value"
+                problems.append(f"{variable} {fault}; the release was built with one whose SHA-256 is {sha256}")
+    if problems:
+        raise SettingsError(
+            "a rebuild needs values that the release holds only by name and hash",
+            excerpt="\n".join(problems),
+            hint="set those variables as the release's settings had them, or run this at a terminal, which asks",
+        )
+    return {it: known[it.sha256] for it in needed}
