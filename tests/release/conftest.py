@@ -6,6 +6,8 @@ from filelock import FileLock
 from support.command import PYTHON
 from support.project import Project
 
+_PRIVATE = {"CIBW_ENVIRONMENT": "FLAVOUR=only-the-maker-knows"}
+
 
 @pytest.fixture(scope="session")
 def _made(tmp_path_factory, worker_id):
@@ -21,7 +23,7 @@ def _made(tmp_path_factory, worker_id):
                 before_build="env", test_command="env; python -c 'import sample; assert sample.answer() == 7'"
             )
             project.make_releasable()
-            made = project.release("--matrix", "all", env={"TWINE_PASSWORD": "a password of the host"})
+            made = project.release("--matrix", "all", env={"TWINE_PASSWORD": "a password of the host", **_PRIVATE})
             assert made.status == 0, made.output
     return top / "dist"
 

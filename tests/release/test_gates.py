@@ -70,19 +70,21 @@ def test_a_wheel_with_another_version_than_its_sdist(project):
     assert "has another name or version" in _tripped(project)
 
 
-def test_an_sdist_that_is_not_the_commit_is_a_warning_and_what_builds_left_is_no_change(project):
+def test_an_sdist_that_is_not_the_commit_fails_unless_waived_and_what_builds_left_is_no_change(project):
     project.write("sample/extra.py", "")
     project.write('sample/a,"b".txt', "")
     project.write("MANIFEST.in", "exclude sample/extra.py")
     project.setup(more="package_data={'sample': ['*.txt']}")
     project.settings(include_ignored=["made.h"])
+    project.write("release/policy.toml", 'waive = ["sources"]')
     project.make_releasable()
     for name in ("killed/.reports/logs/job.log", "wheels/old.whl", ".0123456789ab.partial/SHA256SUMS"):
         project.write(name, "")
     assert (made := project.release()).status == 0, made.output
     findings = json.loads((project.out / "manifest.json").read_bytes())["findings"]
     lacking, added = (json.dumps(it) for it in findings if it["check"] == "sources")
-    assert "sample/extra.py" in lacking
+    assert "the wheel lacks sample/extra.py" in lacking
+    assert '"severity": "waived"' in lacking
     assert "made.h" in added
     assert 'sample/a,"b".txt' in made.members
     assert truewheel("verify", project.out).status == 0

@@ -76,7 +76,10 @@ def test_rebuilding_with_an_empty_store_finds_what_the_sdist_does_not_give(dist)
     manifest = json.loads((dist / "manifest.json").read_bytes())
     manifest["builds"][1]["settings"]["before-build"] = "echo '# more' >> sample/__init__.py"
     _reseal(dist, builds=manifest["builds"], truewheel="0.0.9")
-    done = truewheel("verify", dist, "--rebuild", "--sandbox", machine.quickest_sandbox())
+    assert not [path for path in dist.rglob("*") if path.is_file() and b"only-the-maker" in path.read_bytes()]
+    words = ("verify", dist, "--rebuild", "--sandbox", machine.quickest_sandbox())
+    assert "FLAVOUR is not set" in truewheel(*words).refusal(2)
+    done = truewheel(*words, env={"FLAVOUR": "only-the-maker-knows"})
     assert "installing gcc" in done.output
     refusal = done.refusal(1)
     assert "avx2/sample-2.0+avx2" in refusal

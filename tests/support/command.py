@@ -79,6 +79,7 @@ def truewheel(*args, cwd=None, env=None, out=None):
         [*TRUEWHEEL, *map(str, args)],
         cwd=cwd,
         env=os.environ | {name: str(value) for name, value in (env or {}).items()},
+        stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,

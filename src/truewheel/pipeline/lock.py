@@ -52,6 +52,8 @@ def lock_project(
     with store.scratch() as scratch:
         project = open_project(options.source, scratch / "sdist")
         jobs = plan(project) if plan else plan_jobs(project, options.configs, options.pythons, default_all=True)
+        for note in dict.fromkeys(note for job in jobs for note in job.notes):
+            observer.note(note)
         path = _lock_path(project)
         if project.archive and path.exists() and (other := read_record(path, ProjectLock).project) != project.name:
             raise LockError(f"the {FILE} in this folder is {other}'s", hint="lock the sdist from another folder")

@@ -40,6 +40,8 @@ def open_shell(options: Options, observer: Observer, *, fresh: bool) -> Iterator
         job, *others = plan_jobs(project, options.configs, options.pythons)
         if others:
             raise SettingsError("a shell is for one job", hint=f"choose its Python, as in --python {job.python}")
+        for note in job.notes:
+            observer.note(note)
         lock = find_lock(project, required=options.locked)
         workshop = open_workshop(project, [job], options, lock, store, scratch)
         kept = None if fresh else Scenes(store, options.source).find(job)

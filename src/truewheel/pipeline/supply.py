@@ -98,7 +98,7 @@ class Supply:
         self.session.write(f"building the requirement {pin.file}")
         try:
             project = open_project(scratch / pin.file, self.session.folder())
-            job = plan_job(project, self.job.configs, self.job.python, default_settings(target.name), (), tests=False)
+            job = plan_job(project, self.job.configs, self.job.python, default_settings(target.name), tests=False)
             observer = self.session.observer
             snapshot = take_snapshot(project, scratch / "source", never=(), include=(), observer=observer)
             supply = replace(self, job=job, cache=False, later_clock=False, chain=(*self.chain, pin.file))

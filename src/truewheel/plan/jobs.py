@@ -107,7 +107,7 @@ def plan_job(project: Project, configs: tuple[str, ...], python: Python, resolve
         test_needs=needs.test,
         runs_tests=runs_tests,
         may_share_wheel=not python.free_threaded and _mentions_stable_abi(project, settings),
-        notes=(*resolved.notes, *needs.notes, *_offline_notes(resolved, runs_tests), *_label_notes(resolved)),
+        notes=(*needs.notes, *resolved.notes, *_offline_notes(resolved, runs_tests), *_label_notes(resolved)),
         private_variables=resolved.private_variables,
         identity=project.identity,
     )

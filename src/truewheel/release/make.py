@@ -28,6 +28,7 @@ from truewheel.results import JobResult, Run
 from truewheel.source.project import Project, open_project
 from truewheel.store.disk import Store
 from truewheel.store.pins import Answers
+from truewheel.text import clean_all
 
 _SDIST = "sdist"
 _SECOND = "second-build"
@@ -249,7 +250,7 @@ class _Maker:
             driver=self.request.options.driver,
             sdist=sdist.name,
             builds=builds,
-            findings=list(map(as_data, self.release.findings)),
+            findings=[clean_all(as_data(finding)) for finding in self.release.findings],
         )
 
 

@@ -20,6 +20,7 @@ from twine.settings import Settings
 from unearth import collector
 
 from truewheel.errors import JobError, MachineError, SettingsError
+from truewheel.redaction import keep_private
 
 _PYPI_INDEXES = {utils.DEFAULT_REPOSITORY: repository.WAREHOUSE_WEB, utils.TEST_REPOSITORY: repository.TEST_WAREHOUSE}
 _HEADERS = {"Accept": "application/vnd.pypi.simple.v1+json, text/html;q=0.5", "Cache-Control": "max-age=0"}
@@ -57,6 +58,8 @@ class Repository:
         logging.getLogger("twine").setLevel(logging.CRITICAL)
         self._is_new = is_new
         self._url = str(self._settings.repository_config["repository"])
+        for address in (self._url, index_url):
+            keep_private(address)
         self._secrets |= {self._settings.auth.input.password, self._settings.repository_config.get("password")}
         base = self._url.rstrip("/") + "/"
         self.is_pypi = base in _PYPI_INDEXES

@@ -17,7 +17,7 @@ from truewheel.settings.private import Withheld, addresses_with_passwords, priva
 # Anything shorter stands in every log by chance.
 _SHORTEST_HIDDEN = 6
 # These settings take no part in a rebuild.
-_FOR_TESTS = re.compile(r"test-.*|.*-test|nox-sessions")
+_NOT_NEEDED = re.compile(r"build-requires|test-.*|.*-test|nox-sessions")
 
 
 def check_secrets(files: Iterable[Path], jobs: Iterable[Job]) -> Iterator[Finding]:
@@ -27,7 +27,7 @@ def check_secrets(files: Iterable[Path], jobs: Iterable[Job]) -> Iterator[Findin
         for member, content in archives.members(file):
             if content and any(map(content.read().__contains__, addresses)):
                 message = f"{member.name} holds an address of the settings, with its password"
-                hint = "give that address in a config outside the checkout or in CIBW_ENVIRONMENT, and keep it out of files"
+                hint = "give it in a config outside the checkout or in CIBW_ENVIRONMENT, and keep it out of files"
                 yield Finding("secrets", file.name, message, hint)
 
 
@@ -60,7 +60,7 @@ def without_values(run: Run) -> Run:
 
 def ask_for(withheld: Sequence[Withheld], prompt: Callable[[str], str] | None) -> dict[Withheld, str]:
     """From the variable of its name, or else from `prompt`. A name's further values are NAME_2, NAME_3 and so on."""
-    needed = [it for it in withheld if not (it.place and _FOR_TESTS.fullmatch(str(it.place[0])))]
+    needed = [it for it in withheld if not (it.place and _NOT_NEEDED.fullmatch(str(it.place[0])))]
     known: dict[str, str] = {}
     problems = []
     for name in dict.fromkeys(it.name for it in needed):

@@ -8,7 +8,7 @@ from truewheel.audit.findings import as_data
 from truewheel.files import write_json
 from truewheel.results import Check, Failure, JobResult, Run, Wheel
 from truewheel.settings.private import recorded
-from truewheel.text import clean
+from truewheel.text import clean, clean_all
 
 _VERSION = 1
 
@@ -46,12 +46,12 @@ def _job(result: JobResult) -> dict[str, object]:
         "log": clean(str(result.log)),
         "wheel": _wheel(wheel) if wheel else None,
         "failure": _failure(result.failure),
-        "findings": list(map(as_data, result.findings)),
+        "findings": [clean_all(as_data(finding)) for finding in result.findings],
         "checks": [_check(check) for check in result.checks],
         "steps": [{"name": name, "seconds": round(end - start, 3)} for name, start, end in result.steps],
         "compiles": [
             {
-                "sources": list(map(clean, call.sources)),
+                "sources": clean_all(call.sources),
                 "cached": call.cached,
                 "failed": call.failed,
                 "start": call.start,

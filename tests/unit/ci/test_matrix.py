@@ -1,5 +1,8 @@
 """From a matrix to its cells."""
 
+import cProfile
+import pstats
+
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -64,6 +67,37 @@ def test_all_is_what_the_project_and_the_target_allow(listed):
     assert [row.partition("-")[0] for row in rows] == ["cp312", "cp313", "cp314", "cp314t"]
 
 
+def test_include_alone_keeps_the_default_cell(listed):
+    files = {"pyproject.toml": '[tool.truewheel]\npython = "3.12"'}
+    rows = listed('include = [{ configs = "avx" }]', files=files).rows
+    assert rows == ["cp312-x86_64-release", "cp312-x86_64-avx"]
+    assert listed('include = [{ configs = "manylinux" }]', files=files).rows == ["cp312-x86_64-manylinux"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [(["--only", "*macos"], "nothing to run"), (["--shard", "2/2"], "more shards"), (["--rerun-failed"], "has none")],
+)
+def test_a_run_of_nothing_does_not_pass(listed, cli, flags, message):
+    listed('python = 3.12\ninclude = [{ platform = "macos" }]')
+    done = cli("ci", "run", *flags)
+    assert done.status == 2
+    assert message in done.err
+
+
+def test_planning_does_the_same_work_for_each_cell(write):
+    def calls(count):
+        files = {f"build_configs/c{number}.toml": f'label = "c{number}"' for number in range(count)}
+        matrix = f"python = 3.12\nconfigs = {[f'c{number}' for number in range(count)]}"
+        folder = write({"pyproject.toml": _PROJECT, "ci/m.toml": matrix, **files}, f"p{count}")
+        with cProfile.Profile() as profile:
+            plan_cells(read_matrix(folder / "ci/m.toml", "m", folder), open_project(folder, folder))
+        return pstats.Stats(profile).total_calls
+
+    calls(1)
+    assert calls(20) < 5.1 * calls(4)
+
+
 def test_a_file_from_windows_gives_the_same_cells(listed):
     assert listed(b'\xef\xbb\xbfpython = "cp312"\r\n').rows == ["cp312-x86_64-release"]
 
@@ -105,7 +139,7 @@ def test_a_matrix_at_the_git_root_names_its_source(write, commit, cli, source):
 
 @pytest.mark.parametrize("is_abi3", [False, True])
 def test_the_shards_add_up_to_exactly_the_whole(write, is_abi3):
-    pyproject = _PROJECT + '[tool.scikit-build]\nwheel.py-api = "cp312"' * is_abi3
+    pyproject = _PROJECT + ('[tool.scikit-build]\nwheel.py-api = "cp312"' if is_abi3 else "")
     matrix = 'configs = ["release", "avx", "cross-compile"]\npython = "all"\ninclude = [{ platform = "macos" }]'
     folder = write({"pyproject.toml": pyproject, "ci/m.toml": matrix})
     cells = plan_cells(read_matrix(folder / "ci/m.toml", "m", folder), open_project(folder, folder))

@@ -54,11 +54,11 @@ def test_only_what_still_counts_is_shown(cli, project):
 
 
 def test_a_python_applies_its_overrides_and_ignored_options_are_noted(cli, project):
-    project('[tool.cibuildwheel]\narchs = "all"\noverrides = [{select = "cp313-*", before-all = "make"}]')
+    project('[tool.cibuildwheel]\ncontainer-engine = "podman"\noverrides = [{select = "cp313-*", before-all = "make"}]')
     assert rows_of(cli("configs", "release", "--source", "demo"), "before-all") == []
     result = cli("configs", "release", "--source", "demo", "--python", "3.13")
     assert rows_of(result, "before-all") == ['before-all "make" demo/pyproject.toml [tool.cibuildwheel]']
-    assert "'archs' is ignored" in result.err
+    assert "'container-engine' is ignored" in result.err
 
 
 def test_a_wrong_name_is_wrong_usage(cli):

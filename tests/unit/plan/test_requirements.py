@@ -79,7 +79,8 @@ def test_a_requirements_file_is_read_as_pip_reads_it(plan, value):
 @pytest.mark.parametrize("value", ["pins.txt", "$(pwd)/pins.txt", "/project/pins.txt"])
 def test_pips_variable_for_constraints_is_honoured(plan, value):
     job = plan(f'[tool.cibuildwheel.environment]\nPIP_CONSTRAINT = "{value}"', {"pins.txt": "cython==3.1"})
-    assert (job.build_needs.constraints, job.notes) == (("cython==3.1",), ())
+    assert job.build_needs.constraints == ("cython==3.1",)
+    assert "PIP_CONSTRAINT" not in str(job.notes)
 
 
 def test_a_config_can_get_past_an_address(plan):

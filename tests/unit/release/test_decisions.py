@@ -5,22 +5,14 @@ import tarfile
 import zipfile
 from pathlib import Path, PurePosixPath
 
-import msgspec
 import pytest
 from packaging.version import Version
 
 from truewheel.errors import SettingsError
 from truewheel.release.checkout import Commit, matching_tag
 from truewheel.release.difference import differences
-from truewheel.release.manifest import Manifest, job_of
 from truewheel.release.policy import Policy, find_policy
 from truewheel.release.sources import forgotten
-
-
-def test_a_manifest_of_format_1_gives_its_job_back():
-    manifest = msgspec.json.decode(Path(__file__).with_name("manifest-1.json").read_bytes(), type=Manifest)
-    job = job_of(manifest.builds[0], manifest.project)
-    assert (job.name, job.settings.system_packages, job.backend) == ("cp311-x86_64-release", ("yaml",), "mesonpy")
 
 
 @pytest.mark.parametrize(

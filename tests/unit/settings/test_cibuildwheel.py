@@ -1,6 +1,7 @@
 """The contract with cibuildwheel: its table means here what it means to cibuildwheel itself."""
 
 import json
+import os
 from importlib.resources import files
 
 import pytest
@@ -14,6 +15,7 @@ from truewheel.settings import cibuildwheel
 
 SCHEMA = json.loads((files("cibuildwheel") / "resources/cibuildwheel.schema.json").read_text())["properties"]
 STRUCTURE = {"inherit", "overrides", *options.PLATFORMS}
+TRANSLATED = {"archs", "build-frontend", "manylinux-x86_64-image", "manylinux-aarch64-image"}
 
 AS_LISTS = """
     [dependency-groups]
@@ -80,12 +82,31 @@ WITH_OVERRIDES = """
 def their_options(folder):
     arguments = options.CommandLineArguments.defaults()
     arguments.package_dir = folder
-    return options.Options("linux", arguments, env={})
+    return options.Options("linux", arguments, env=os.environ)
 
 
-@pytest.mark.parametrize("table", [AS_LISTS, AS_TEXT, WITH_OVERRIDES], ids=["lists", "text", "overrides"])
+VARIABLES = {
+    "CIBW_BUILD": "cp31{2,3}-*",
+    "CIBW_SKIP_LINUX": "*",
+    "CIBW_BEFORE_ALL": "",
+    "CIBW_BEFORE_TEST_MACOS": "brew",
+    "CIBW_TEST_COMMAND": "plain",
+    "CIBW_TEST_COMMAND_LINUX": "on-linux",
+    "CIBW_TEST_REQUIRES": "'scipy >= 1'",
+    "CIBW_ENVIRONMENT_LINUX": "D='4 5'",
+    "CIBW_INHERIT": "test-requires",
+}
+
+
+@pytest.mark.parametrize(
+    ("table", "variables"),
+    [(AS_LISTS, {}), (AS_TEXT, {}), (WITH_OVERRIDES, {}), (WITH_OVERRIDES, VARIABLES), ("", VARIABLES)],
+    ids=["lists", "text", "overrides", "variables", "only variables"],
+)
 @pytest.mark.parametrize("python", [Python(11), Python(12), Python(13), Python(14, True)], ids=str)
-def test_values_are_those_that_cibuildwheel_reads(project, table, python):
+def test_values_are_those_that_cibuildwheel_reads(project, table, variables, python, monkeypatch):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
     opened, build = project(table), identifier(python, "x86_64")
     ours, theirs = Stack(opened, []).resolve(python).settings, their_options(opened.folder).build_options(build)
 
@@ -119,7 +140,7 @@ def test_the_files_are_those_that_cibuildwheel_seeks():
     assert tuple(options.CONFIG_FILE_NAMES) == cibuildwheel.FILES
 
 
-@pytest.mark.parametrize("option", sorted(SCHEMA.keys() - STRUCTURE))
+@pytest.mark.parametrize("option", sorted(SCHEMA.keys() - STRUCTURE - TRANSLATED))
 def test_each_option_is_honoured_or_noted_or_of_another_platform(option):
     table = cibuildwheel.Table("here", {option: "a=b"})
     is_honoured = table.values(None) == {option: "a=b"}
@@ -132,7 +153,7 @@ def test_an_ignored_option_gets_one_note_and_has_no_effect(plan):
     job = plan("""
         [tool.cibuildwheel]
         archs = ["aarch64"]
-        manylinux-x86_64-image = "manylinux1"
+        manylinux-x86_64-image = "manylinux2014"
         [tool.cibuildwheel.linux]
         archs = "s390x"
         [[tool.cibuildwheel.overrides]]
@@ -140,15 +161,59 @@ def test_an_ignored_option_gets_one_note_and_has_no_effect(plan):
         inherit.container-engine = "append"
         container-engine = "podman"
     """)
-    assert [note.split("'")[1] for note in job.notes] == ["archs", "manylinux-x86_64-image", "container-engine"]
+    assert [note.split("'")[1] for note in job.notes] == ["container-engine", "archs"]
     assert (job.settings.target, job.settings.glibc) == ("x86_64", "2.17")
 
 
-def test_cibw_variables_are_not_read(plan, monkeypatch):
-    for name in ("TEST_COMMAND", "TEST_COMMAND_LINUX", "BEFORE_ALL", "INHERIT", "PROJECT_REQUIRES_PYTHON"):
-        monkeypatch.setenv(f"CIBW_{name}", "from-the-host")
-    settings = plan('[tool.cibuildwheel]\ntest-command = "pytest"').settings
-    assert (settings.test_command, settings.before_all) == ("pytest", "")
+def test_the_variables_that_count_are_named(plan, monkeypatch):
+    for name in ("TEST_COMMAND", "TEST_COMMAND_LINUX", "BEFORE_ALL", "BEFORE_BUILD_MACOS", "CONTAINER_ENGINE"):
+        monkeypatch.setenv(f"CIBW_{name}", "true")
+    assert plan('[tool.truewheel]\nbefore-all = ""\nglibc = 2.17').notes == (
+        "CIBW_CONTAINER_ENGINE is ignored: --sandbox chooses the sandbox",
+        "using CIBW_TEST_COMMAND_LINUX",
+        "CIBW_BEFORE_ALL is not used, since demo/pyproject.toml [tool.truewheel] sets 'before-all'",
+    )
+
+
+@pytest.mark.parametrize(
+    ("image", "glibc"),
+    [
+        ("manylinux2014", "2.17"),
+        ("manylinux_2_28", "2.28"),
+        ("manylinux_2_34", "2.28"),
+        ("images.test/pypa/manylinux_2_24_x86_64:2022", "2.17"),
+        ("images.test:5000/manylinux2_28-builder@sha256:00", "2.28"),
+        ("images.test/mine", "2.17"),
+    ],
+)
+def test_an_image_chooses_a_glibc_that_is_no_newer(plan, image, glibc):
+    assert plan(f'[tool.cibuildwheel]\nmanylinux-x86_64-image = "{image}"').settings.glibc == glibc
+
+
+def test_the_image_is_that_of_the_build(plan, monkeypatch):
+    table = '[[tool.cibuildwheel.overrides]]\nselect = "cp313-*"\nmanylinux-x86_64-image = "manylinux_2_28"'
+    monkeypatch.setenv("CIBW_MANYLINUX_X86_64_IMAGE", "")
+    assert "cibuildwheel's default is 2.28" in plan(table).notes[0]
+    assert plan(table, python="3.13").settings.glibc == "2.28"
+    assert plan(table, python="3.13", configs=["manylinux"]).settings.glibc == "2.17"
+    assert plan(table, python="3.13", configs=["cross-compile"]).settings.glibc == "2.17"
+    monkeypatch.setenv("CIBW_MANYLINUX_AARCH64_IMAGE", "manylinux_2_28")
+    monkeypatch.setenv("CIBW_ARCHS_LINUX", "aarch64")
+    assert (plan(table).settings.target, plan(table).settings.glibc) == ("aarch64", "2.28")
+
+
+def test_an_image_older_than_any_glibc_is_refused_until_one_is_chosen(plan):
+    table = '[tool.cibuildwheel]\nmanylinux-x86_64-image = "manylinux2010"'
+    with pytest.raises(SettingsError, match=r"manylinux2010, with glibc 2\.12"):
+        plan(table)
+    assert plan(f"{table}\n[tool.truewheel]\nglibc = 2.17").settings.glibc == "2.17"
+
+
+def test_the_frontends_arguments_reach_the_backend(plan):
+    frontend = 'build-frontend = { name = "pip", args = ["-Ca=2", "--config-settings", "b=x y", "-v"] }'
+    job = plan(f"[tool.cibuildwheel]\nconfig-settings.a = '1'\n{frontend}")
+    assert job.settings.config_settings == {"a": ["1", "2"], "b": "x y"}
+    assert "-v is ignored" in job.notes[0]
 
 
 def test_the_environment_is_not_evaluated_on_the_host(plan, tmp_path):

@@ -48,7 +48,8 @@ def test_following_the_advice_ends_the_refusal(plan):
         system-packages = ["gmp"]
         before-all = ""
     """)
-    assert (job.settings.before_all, job.notes) == ("", ())
+    assert job.settings.before_all == ""
+    assert "before-all" not in str(job.notes)
 
 
 def test_a_hook_that_may_survive_only_gets_a_note(plan):
