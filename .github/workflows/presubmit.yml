@@ -27,8 +27,8 @@ jobs:
         path: |-
           ~/.cache/truewheel/v1/conda-packages
           ~/.cache/truewheel/v1/downloads
-        key: truewheel-0.1.0-gcc-x86_64-cp310:${{ hashFiles('**/truewheel.lock') }}
-        restore-keys: 'truewheel-0.1.0-gcc-x86_64-cp310:'
+        key: truewheel-0.2.0-gcc-x86_64-cp310:${{ hashFiles('**/truewheel.lock') }}
+        restore-keys: 'truewheel-0.2.0-gcc-x86_64-cp310:'
     - uses: actions/cache@v5
       with:
         path: |-
@@ -67,8 +67,8 @@ jobs:
         path: |-
           ~/.cache/truewheel/v1/conda-packages
           ~/.cache/truewheel/v1/downloads
-        key: truewheel-0.1.0-gcc-x86_64-cp314:${{ hashFiles('**/truewheel.lock') }}
-        restore-keys: 'truewheel-0.1.0-gcc-x86_64-cp314:'
+        key: truewheel-0.2.0-gcc-x86_64-cp314:${{ hashFiles('**/truewheel.lock') }}
+        restore-keys: 'truewheel-0.2.0-gcc-x86_64-cp314:'
     - uses: actions/cache@v5
       with:
         path: |-
@@ -107,8 +107,8 @@ jobs:
         path: |-
           ~/.cache/truewheel/v1/conda-packages
           ~/.cache/truewheel/v1/downloads
-        key: truewheel-0.1.0-gcc-x86_64-cp314:${{ hashFiles('**/truewheel.lock') }}
-        restore-keys: 'truewheel-0.1.0-gcc-x86_64-cp314:'
+        key: truewheel-0.2.0-gcc-x86_64-cp314:${{ hashFiles('**/truewheel.lock') }}
+        restore-keys: 'truewheel-0.2.0-gcc-x86_64-cp314:'
     - uses: actions/cache@v5
       with:
         path: |-
@@ -158,4 +158,4 @@ jobs:
       uses: actions/attest-build-provenance@v3
       with:
         subject-path: wheelhouse/**/*.whl
-# sha256: b94b59e1b19cab080e8e7f6f2712b9570c4cf792acd31c545dadaa35ae4eb71f
+# sha256: c5d77c475511439a596c6fda7d5f37622605a4215ad60805fb4b1758a4e70c5d

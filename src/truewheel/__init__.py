@@ -4,4 +4,4 @@ The product is the `truewheel` command. Only the names in `__all__` are public; 
 """
 
 __all__ = ["__version__"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
