@@ -18,6 +18,8 @@ from pathlib import Path
 import msgspec
 
 from common import TRUEWHEEL, download_sdist, make_cold, print_table, read_corpus, timed, write_config
+from truewheel.fetch.conda_forge import CondaForge
+from truewheel.fetch.pypi import PyPI
 from truewheel.guest import paths
 from truewheel.locks import toolchains
 from truewheel.locks.model import ProjectLock, read_record
@@ -25,10 +27,7 @@ from truewheel.observer import Observer
 from truewheel.pipeline.image import make_image
 from truewheel.pipeline.options import Options
 from truewheel.sandbox.interface import Root, Tree
-from truewheel.store import conda
 from truewheel.store.disk import Store
-from truewheel.store.downloads import Downloads
-from truewheel.store.prefixes import ensure_prefix
 
 _RUNTIME = Path(__file__).parents[1] / "src/runtime"
 _PROJECTS = ("markupsafe", "kiwisolver", "contourpy", "tapegrad")
@@ -40,8 +39,8 @@ def with_emulated_compiler(root: Root) -> Root:
     """As in a manylinux image for aarch64, the compiler too is an aarch64 program."""
     store, cross = Store(Observer()), toolchains.read_lock("gcc-aarch64")
     spec = msgspec.structs.replace(cross.spec, platform="linux-aarch64", glibc="2.17")
-    lock = msgspec.structs.replace(cross, spec=spec, packages=conda.solve(cross.name, spec, store))
-    emulated = Tree(ensure_prefix(lock, store, offline=False), paths.part(cross.name))
+    lock = CondaForge(store).resolve((cross.name, spec))
+    emulated = Tree(CondaForge(store).fetch(lock), paths.part(cross.name))
     return replace(root, parts=tuple(emulated if part.at == emulated.at else part for part in root.parts))
 
 
@@ -63,7 +62,7 @@ class Contest:
         (self.source / "truewheel.lock").unlink()
         (self.scratch / "links").mkdir(exist_ok=True)
         for pin in (pin for resolution in lock.resolutions for pin in resolution.files):
-            shutil.copy(Downloads(Store(Observer()), offline=False).fetch(pin), self.scratch / "links" / pin.file)
+            shutil.copy(PyPI(Store(Observer())).fetch(pin), self.scratch / "links" / pin.file)
         options = Options(self.source, (self.config,), self.pythons)
         adjust = with_emulated_compiler if self.target != "x86_64" else lambda root: root
         self.image, _ = make_image(options, "truewheel:benchmark", None, Observer(), adjust)

@@ -14,12 +14,12 @@ from typing import Any
 
 import tomli_w
 
+from truewheel.fetch.pypi import PyPI
 from truewheel.files import digest
 from truewheel.locks.model import PythonPin
 from truewheel.observer import Observer
 from truewheel.source.project import open_project
 from truewheel.store.disk import Store
-from truewheel.store.downloads import Downloads
 
 CORPUS = Path(__file__).with_name("corpus.toml")
 TRUEWHEEL = (sys.executable, "-m", "truewheel")
@@ -32,7 +32,7 @@ def read_corpus(path: Path = CORPUS) -> dict[str, dict[str, Any]]:
 def download_sdist(project: Mapping[str, Any], folder: Path) -> Path:
     pin = PythonPin(project["name"], project["sdist"], project["sha256"])
     sdist = folder / pin.file
-    sdist.write_bytes(Downloads(Store(Observer()), offline=False).fetch(pin).read_bytes())
+    sdist.write_bytes(PyPI(Store(Observer())).fetch(pin).read_bytes())
     return sdist
 
 

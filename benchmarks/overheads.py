@@ -16,6 +16,7 @@ from pathlib import Path
 import docker
 
 from common import TRUEWHEEL, build, download_sdist, make_cold, print_table, read_corpus, timed, write_config
+from truewheel.fetch.conda_forge import CondaForge
 from truewheel.guest import paths
 from truewheel.locks import toolchains
 from truewheel.observer import Observer
@@ -32,7 +33,6 @@ from truewheel.reports import html
 from truewheel.sandbox.image import LAYERS_LABEL
 from truewheel.source.project import open_project
 from truewheel.store.disk import Store
-from truewheel.store.prefixes import ensure_prefix
 
 _FLAGS = ("--no-test", "--sandbox=docker")
 _CALLS = 100
@@ -46,7 +46,9 @@ def pip_command(source: Path, scratch: Path) -> tuple[list[str], dict[str, str]]
     def on_host(words: list[str]) -> str:
         text = shlex.join(words)
         for name in ("gcc", "sysroot-2.17"):
-            text = text.replace(paths.part(name), str(ensure_prefix(toolchains.read_lock(name), store, offline=True)))
+            text = text.replace(
+                paths.part(name), str(CondaForge(store, offline=True).fetch(toolchains.read_lock(name)))
+            )
         return text
 
     compiler = on_host([wrapper["drivers"]["cxx"], *wrapper["cxx"]["first"]])

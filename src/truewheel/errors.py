@@ -5,6 +5,8 @@ import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from truewheel.redaction import redact
+
 MAKE_ROOM = "the disk is full; `truewheel cache prune --all` empties the store, and TRUEWHEEL_CACHE moves it"
 
 
@@ -12,10 +14,8 @@ class TruewheelError(Exception):
     exit_status = 1
 
     def __init__(self, message: str, *, hint: str = "", excerpt: str = "") -> None:
-        super().__init__(message)
-        self.message = message
-        self.hint = hint
-        self.excerpt = excerpt
+        self.message, self.hint, self.excerpt = map(redact, (message, hint, excerpt))
+        super().__init__(self.message)
 
 
 class JobError(TruewheelError):

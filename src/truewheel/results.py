@@ -7,9 +7,9 @@ from pathlib import Path
 
 from truewheel.audit.findings import Finding
 from truewheel.errors import Interrupted, TruewheelError
+from truewheel.fetch.pins import Answers
 from truewheel.guest.protocol import Compile
 from truewheel.plan.jobs import Job
-from truewheel.store.pins import Answers
 
 
 @dataclass(frozen=True)

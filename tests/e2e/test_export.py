@@ -9,11 +9,10 @@ import yaml
 
 from support import machine
 from support.command import PYTHON, TOP, abi, truewheel
-from truewheel.locks.model import VERSION, PartLock, Spec
+from truewheel.fetch.conda_forge import CondaForge
+from truewheel.locks.model import Spec
 from truewheel.observer import Observer
-from truewheel.store import conda
 from truewheel.store.disk import Store
-from truewheel.store.prefixes import ensure_prefix
 
 _NAME = "it's: #1 $HOME"
 _MATRIX = f"""
@@ -34,8 +33,8 @@ def _export(project, service):
 @pytest.fixture(scope="module")
 def actionlint():
     store, spec = Store(Observer()), Spec(("actionlint",))
-    lock = PartLock(VERSION, "actionlint", spec, conda.solve("actionlint", spec, store))
-    return ensure_prefix(lock, store, offline=False) / "bin/actionlint"
+    lock = CondaForge(store).resolve(("actionlint", spec))
+    return CondaForge(store).fetch(lock) / "bin/actionlint"
 
 
 def test_github(project, actionlint):

@@ -30,11 +30,11 @@ def helper(project, index):
 
 @pytest.fixture
 def no_network():
-    """Variables that point every download at a port of this machine where nothing listens."""
+    """Variables that send every download to a port of this machine where nothing listens."""
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         address = f"http://127.0.0.1:{closed.getsockname()[1]}"
-        yield {"TRUEWHEEL_CONDA_MIRROR": address, "UV_DEFAULT_INDEX": address}
+        yield dict.fromkeys(("PIP_PROXY", "https_proxy"), address)
 
 
 def _lock(project, *flags, env=None):
@@ -54,6 +54,12 @@ def test_the_store_remembers_a_resolution_until_refresh(project, index, helper):
     index.wheel(helper, "1.1")
     assert _used(project.build(env=index.variables)) == "1.0"
     assert _used(project.build("--refresh", env=index.variables)) == "1.1"
+
+
+def test_the_newest_version_is_built_from_its_sdist(project, index, helper):
+    setup = f"import setuptools; setuptools.setup(name='{helper}', version='2.0', py_modules=['{helper}'])"
+    index.sdist(helper, "2.0", {"setup.py": setup, f"{helper}.py": "VERSION = '2.0'"})
+    assert _used(project.build(env=index.variables)) == "2.0"
 
 
 def test_a_lock_pins_everything_by_hash_and_holds_no_address(project, index, helper):
@@ -114,7 +120,7 @@ def test_offline_works_after_one_build_and_says_so_before(project, index, helper
     project.settings(test_requires=["six"], test_command="python -c 'import six'", header_packages=["dlpack"])
     assert "without --offline" in project.build("--offline", env=no_network).refusal(3)
     expected = project.build(env=index.variables).wheel.read_bytes()
-    assert project.build("--offline", env=no_network).wheel.read_bytes() == expected
+    assert project.build("--offline", env=index.variables | no_network).wheel.read_bytes() == expected
 
 
 def test_a_requirement_with_only_an_sdist_is_built_in_the_sandbox(project, index):

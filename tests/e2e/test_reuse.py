@@ -90,7 +90,7 @@ def test_settings_and_the_choice_to_test_are_inputs(project, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_requirement_that_another_project_refreshed_is_a_change(project, tmp_path):
+def test_a_requirement_that_another_run_refreshed_is_a_change(project, tmp_path):
     index, name = Index(tmp_path / "index"), f"truewheel_test_{os.urandom(6).hex()}"
     index.wheel(name, "1.0")
     project.pyproject["project"]["dependencies"] = [name]

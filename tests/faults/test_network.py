@@ -24,7 +24,7 @@ def test_a_conda_mirror(site, mirror, fault):
     assert _CAUSES[fault] in refusal
     assert "TRUEWHEEL_CONDA_MIRROR" in refusal
     assert "hush" not in refusal
-    assert 1 <= mirror.struck <= 12
+    assert mirror.struck == (1 if fault == 404 else 3)
 
     # One more fault, and the same run gets over it.
     mirror.times = mirror.struck + (fault != 404)
@@ -45,7 +45,7 @@ def test_conda_forges_index(site, mirror, fault):
     mirror.fault, env = fault, {"TRUEWHEEL_CONDA_MIRROR": mirror.url, **_IMPATIENT}
     assert "cannot read conda-forge's index" in site.build(env=env).refusal(3)
     mirror.fault = 503
-    assert "conda-forge cannot be reached" in truewheel("doctor", env=site.env | env).output
+    assert "cannot reach conda-forge" in truewheel("doctor", env=site.env | env).output
 
 
 @pytest.mark.parametrize("fault", [404, *slow("stall", "drop", 503)])
@@ -65,8 +65,8 @@ def test_a_package_index(site, mirror, tmp_path, fault):
     refusal = site.build(env=env).refusal(3)
     assert "cannot download helper_of_this_test-1.0-py3-none-any.whl" in refusal
     assert _CAUSES[fault] in refusal
-    assert mirror.struck == 3
-    mirror.times = 5
+    assert mirror.struck == (1 if fault == 404 else 3)
+    mirror.times = mirror.struck + 2 * (fault != 404)
     assert site.build(env=env).evaluate() == 7
 
 
@@ -84,5 +84,5 @@ def test_a_package_index_while_resolving(site, mirror, fault):
     mirror.fault = fault
     env = {"UV_DEFAULT_INDEX": f"{mirror.url}/simple/", "UV_FIND_LINKS": f"{mirror.url}/links/", **_IMPATIENT}
     (mirror.folder / "helper_of_this_test-1.0.tar.gz").touch()
-    assert "cannot resolve helper-of-this-test" in site.build(env=env).refusal(3)
-    assert mirror.struck <= 20
+    assert "cannot look up " in site.build(env=env).refusal(3)
+    assert mirror.struck <= 6

@@ -41,7 +41,7 @@ def test_prune_during_a_run_leaves_it_what_it_uses_and_takes_the_rest(site, sand
     site.project.settings(
         before_build=f"sh -c 'until [ -e /tmp/go ]; do sleep 0.05; done' {site.word}", test_command="true"
     )
-    (unused := site.store / "v1/results/unused").mkdir(parents=True)
+    (unused := site.store / "v1/results" / ("0" * 24)).mkdir(parents=True)
     process = site.start(cache=True)
     site.wait(process, lambda: is_running(site.word))
     pruned = truewheel("cache", "prune", "--all", env=site.env | {"DOCKER_HOST": "unix:///none"})

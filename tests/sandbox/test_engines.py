@@ -15,12 +15,12 @@ import pytest
 from support import machine
 from support.command import TRUEWHEEL, Outcome
 from support.project import module
+from truewheel.fetch.conda_forge import CondaForge
 from truewheel.locks import toolchains
 from truewheel.observer import Observer
 from truewheel.sandbox.docker import Docker
 from truewheel.sandbox.interface import Call, Root
 from truewheel.store.disk import Store
-from truewheel.store.prefixes import ensure_prefix
 
 
 @pytest.mark.usefixtures("both_sandboxes")
@@ -34,7 +34,7 @@ def test_an_engine_that_cannot_see_our_files_gives_the_same_bytes(project, tmp_p
     # The client has the store at a path where the engine finds an empty folder.
     store = Store(Observer())
     (hidden := tmp_path / "hidden").mkdir()
-    bwrap = ensure_prefix(toolchains.read_lock("bubblewrap"), store, offline=False) / "bin/bwrap"
+    bwrap = CondaForge(store).fetch(toolchains.read_lock("bubblewrap")) / "bin/bwrap"
     argv = [bwrap, "--dev-bind", "/", "/", "--bind", store.top, hidden, *TRUEWHEEL]
     argv += project.arguments(sandbox="docker", cache=True)
     done = subprocess.run(argv, env=os.environ | {"TRUEWHEEL_CACHE": str(hidden)}, capture_output=True, text=True)

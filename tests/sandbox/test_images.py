@@ -2,9 +2,9 @@ import docker
 
 from support import machine
 from support.command import OTHER_PYTHON, PYTHON
+from truewheel.fetch.prefixes import prefix_name
 from truewheel.locks import toolchains
 from truewheel.sandbox.image import LAYERS_LABEL
-from truewheel.store.prefixes import prefix_name
 
 
 def test_images_are_made_of_locked_parts_and_share_their_layers(project):

@@ -71,7 +71,7 @@ class _MirrorHandler(BaseHTTPRequestHandler):
             mirror.released.wait()
 
     def do_HEAD(self):
-        self.send_response(200)
+        self.send_response(self.server.fault if isinstance(self.server.fault, int) else 200)
         self.end_headers()
 
     def log_message(self, *_):

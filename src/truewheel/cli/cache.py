@@ -12,6 +12,7 @@ from truewheel.observer import Observer
 from truewheel.settings import kinds
 from truewheel.settings.layers import parse_value
 from truewheel.store import upkeep
+from truewheel.store.buckets import BUCKETS
 from truewheel.store.disk import Store
 
 
@@ -28,7 +29,7 @@ def info() -> None:
     say((str(store.top), "bold"), f" holds {decimal(sum(sizes.values()))}")
     counts = {kind: len(upkeep.entries(store, kind)) for kind in sizes}
     if rows := [
-        [kind, str(counts[kind]), decimal(size), upkeep.KINDS[kind]] for kind, size in sizes.items() if counts[kind]
+        [kind, str(counts[kind]), decimal(size), BUCKETS[kind].content] for kind, size in sizes.items() if counts[kind]
     ]:
         say("")
         show_table(["Kind", "Entries", "Size", "Content"], rows)
@@ -50,10 +51,12 @@ def prune(age: str, everything: bool, dry_run: bool) -> None:
         store = Store(observer)
         pruned = upkeep.prune(store, seconds, dry_run=dry_run)
         try:
-            images = Docker(store).remove_images({entry.name for entry in pruned.removed}, dry_run=dry_run)
+            images = Docker(store, tidies=not dry_run).remove_images(
+                {it.name for it in pruned.removed}, dry_run=dry_run
+            )
         except MachineError:
             images = 0
-    counts = Counter(entry.kind for entry in pruned.removed) + Counter({"Docker images": images})
+    counts = Counter[str](entry.kind for entry in pruned.removed) + Counter({"Docker images": images})
     what = ", ".join(f"{kind} ({count})" for kind, count in counts.items()) or "nothing"
     say(f"{'Would remove' if dry_run else 'Removed'} {what}: {decimal(pruned.freed)} of the store")
     if pruned.in_use:

@@ -10,6 +10,7 @@ from truewheel.cli import completion, flags
 from truewheel.cli.output import say, show_table
 from truewheel.cli.status import watching
 from truewheel.errors import LockError
+from truewheel.fetch.prefixes import prefix_name
 from truewheel.files import refuse_foreign
 from truewheel.locks import toolchains
 from truewheel.locks.model import PartLock
@@ -17,7 +18,6 @@ from truewheel.observer import Observer
 from truewheel.pipeline.lock import lock_toolchain
 from truewheel.pipeline.options import Options
 from truewheel.store.disk import Store
-from truewheel.store.prefixes import prefix_name
 
 
 @click.group(epilog="Example: truewheel toolchain list")

@@ -94,6 +94,12 @@ class Wanted(_Record, frozen=True):
     # The project under test, whose own wheel answers any requirement on it.
     provided: str = ""
     prereleases: bool = False
+    # As pip's options of these names.
+    only_binary: tuple[str, ...] = ()
+    prefer_binary: bool = False
+
+    def forbids_sdist(self, name: str) -> bool:
+        return name in self.only_binary or ":all:" in self.only_binary
 
 
 class Resolution(_Record, frozen=True):
@@ -104,6 +110,12 @@ class Resolution(_Record, frozen=True):
     @property
     def key(self) -> str:
         return digest(self.wanted)
+
+    def meets(self, wanted: Wanted) -> bool:
+        """Wishes for wheels steer a new resolution, but do not outdate one that grants them."""
+        wishes = {"only_binary": wanted.only_binary, "prefer_binary": wanted.prefer_binary}
+        is_same = msgspec.structs.replace(self.wanted, **wishes) == wanted
+        return is_same and all(pin.is_wheel or not wanted.forbids_sdist(pin.name) for pin in self.files)
 
 
 class ProjectLock(_Record, frozen=True):

@@ -107,7 +107,7 @@ def _pins(workshop: Workshop, jobs: Sequence[Job]) -> ProjectLock:
     lock = workshop.provisioner.pins.lock or ProjectLock(VERSION, jobs[0].project)
     if workshop.options.locked:
         return lock
-    remembered = [workshop.provisioner.pins.remembered(str(job.python)) for job in jobs]
+    remembered = [workshop.provisioner.pins.for_one_job(job).remembered(str(job.python)) for job in jobs]
     resolutions = tuple(entry for entries, _ in remembered for entry in entries)
     built_in = tuple(map(toolchains.read_lock, toolchains.names()))
     return lock.before(ProjectLock(VERSION, lock.project, {}, resolutions, tuple(remembered[0][1]), built_in))
@@ -150,7 +150,7 @@ def _receive(outcome: _Outcome, workshop: Workshop, shared: Collaborators) -> No
     result.log.parent.mkdir(parents=True, exist_ok=True)
     result.log.write_bytes(outcome.log)
     if result.wheel and result.answers:
-        workshop.provisioner.pins.remember(result.answers)
+        workshop.provisioner.pins.for_one_job(result.job).remember(result.answers)
         with workshop.provisioner.store.scratch() as scratch:
             for name, content in outcome.files.items():
                 (scratch / Path(name).name).write_bytes(content)

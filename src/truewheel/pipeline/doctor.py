@@ -6,12 +6,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from truewheel.errors import Interrupted, MachineError, TruewheelError, explained
+from truewheel.fetch.conda_forge import CondaForge
+from truewheel.fetch.prefixes import prefix_name
+from truewheel.fetch.pypi import PyPI
 from truewheel.host import require_host, usable_cores
 from truewheel.locks import toolchains
 from truewheel.observer import Observer
 from truewheel.sandbox.choose import open_sandbox
 from truewheel.store.disk import Store
-from truewheel.store.prefixes import prefix_name
 from truewheel.targets import BUILD_MACHINE
 
 # What a first build installs, with room for its image.
@@ -37,11 +39,8 @@ def examine(sandbox: str, observer: Observer, *, offline: bool) -> Iterator[Exam
             return
     yield _try("git", _git, is_fatal=False)
     if not offline:
-        from truewheel.store import conda
-        from truewheel.store.index import Index
-
-        yield _try("conda-forge", lambda: conda.probe(observer), is_fatal=is_new)
-        yield _try("package index", lambda: Index(observer).probe(), is_fatal=is_new)
+        yield _try("conda-forge", CondaForge(store).probe, is_fatal=is_new)
+        yield _try("package index", PyPI(store).probe, is_fatal=is_new)
     names = ["docker", "bwrap"] if sandbox == "auto" else [sandbox]
     exams = [_try(name, lambda name=name: _sandbox(name, store, offline), is_fatal=False) for name in names]  # type: ignore[misc]
     for exam in exams:

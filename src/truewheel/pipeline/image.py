@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from truewheel.errors import SettingsError
+from truewheel.fetch.pins import Pins
 from truewheel.files import digest, writing
 from truewheel.guest import paths, protocol
 from truewheel.observer import Observer
@@ -22,7 +23,6 @@ from truewheel.sandbox.session import Place, Session, write_etc
 from truewheel.source.project import is_project, open_project
 from truewheel.stages.provision import Provisioner
 from truewheel.store.disk import Store
-from truewheel.store.pins import Pins
 
 _PYTHONS = "/opt/python"
 # cibuildwheel runs its own helpers with this one, whatever its version.
@@ -48,7 +48,7 @@ def make_image(
         pins = Pins(store, find_lock(project), locked=False, offline=options.offline, refresh=False)
         sandbox = open_sandbox(options.sandbox if file else "docker", store, offline=options.offline)
         session = Session("image", sandbox, scratch, log, observer)
-        root = adjust(image_root(jobs, Provisioner(store, pins, offline=options.offline), session))
+        root = adjust(image_root(jobs, Provisioner(store, pins.for_one_job(jobs[0])), session))
         platform = jobs[0].target.platform_tag(jobs[0].settings.glibc)
         tag = tag or f"truewheel:{platform}-{jobs[0].label}".removesuffix("-")
         if file:

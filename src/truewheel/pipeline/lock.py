@@ -5,7 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from truewheel.errors import LockError
-from truewheel.files import digest
+from truewheel.fetch.conda_forge import CondaForge
+from truewheel.fetch.pins import Answers
+from truewheel.fetch.pypi import Need, PyPI
 from truewheel.locks import toolchains
 from truewheel.locks.model import VERSION, PartLock, ProjectLock, PythonPin, Wanted, read_record, write_record
 from truewheel.observer import Observer
@@ -18,8 +20,6 @@ from truewheel.pythons import PYTHONS
 from truewheel.results import JobResult
 from truewheel.source.project import Project, open_project
 from truewheel.store.disk import Store
-from truewheel.store.downloads import Downloads
-from truewheel.store.pins import Answers
 from truewheel.targets import BUILD_MACHINE, GLIBCS
 
 FILE = "truewheel.lock"
@@ -95,7 +95,7 @@ def merged_lock(earlier: ProjectLock, project: str, answers: dict[str, Answers])
 def _discover(job: Job, workshop: Workshop, answers: dict[str, Answers]) -> JobResult:
     """Ask for all that a build would. Only the backend knows its own needs and the wheel's, so it has to run."""
     store = workshop.provisioner.store
-    result = JobResult(job, store.folder("logs", digest(job.project)) / f"lock-{job.name}.log")
+    result = JobResult(job, store.folder("logs", job.identity) / f"lock-{job.name}.log")
     with workshop.attempt(result) as supply:
         pins = supply.provisioner.pins
         reply = supply.run_backend(supply.new_build(workshop.snapshot(job)), "metadata")
@@ -116,18 +116,13 @@ def _discover(job: Job, workshop: Workshop, answers: dict[str, Answers]) -> JobR
 
 
 def lock_toolchain(name: str, observer: Observer) -> Path:
-    from truewheel.store import conda
-    from truewheel.store.resolver import Resolver
-
     def refuse_sdist(pin: PythonPin) -> Path:
         raise LockError(f"the toolchain '{name}' needs {pin.name}, which has no wheel")
 
     store, spec = Store(observer), toolchains.read_spec(name)
-    packages = conda.solve(name, spec, store) if spec.packages else ()
+    packages = CondaForge(store).resolve((name, spec)).packages if spec.packages else ()
     wheels: tuple[PythonPin, ...] = ()
     if spec.requirements:
-        wanted = Wanted(str(PYTHONS[0]), BUILD_MACHINE.name, spec.requirements)
-        with store.scratch() as scratch:
-            resolver = Resolver(wanted, store, Downloads(store, offline=False), scratch)
-            wheels = resolver.resolve(f"{PYTHONS[0]}.99", None, refuse_sdist)
+        wanted = Wanted(str(PYTHONS[0]), BUILD_MACHINE.name, spec.requirements, only_binary=(":all:",))
+        wheels = PyPI(store).resolve(Need(wanted, f"{PYTHONS[0]}.99", refuse_sdist)).files
     return toolchains.write_lock(PartLock(VERSION, name, spec, packages, wheels))

@@ -18,13 +18,13 @@ import msgspec
 
 import truewheel
 from truewheel.audit.findings import Finding
+from truewheel.fetch.pins import Answers, Pins
 from truewheel.files import digest, replacing, sha256_of
 from truewheel.pipeline.delivery import gather_symbols
 from truewheel.plan.jobs import Job
 from truewheel.results import Check, Contents, JobResult
 from truewheel.source.snapshot import Snapshot
 from truewheel.store.disk import Store
-from truewheel.store.pins import Answers, Pins
 
 _VERSION = 1
 _RECORD = "result.json"
@@ -132,7 +132,7 @@ class Reuse:
             is_whole = False
         if not is_whole:
             return "the stored result is damaged"
-        return self._pins.what_changed(stored.answers) or (stored, entry)
+        return self._pins.for_one_job(job).what_changed(stored.answers) or (stored, entry)
 
     def keep(self, result: JobResult, served: list[Job]) -> None:
         assert result.wheel

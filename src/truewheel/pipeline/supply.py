@@ -8,9 +8,10 @@ from functools import partial
 from pathlib import Path
 
 from truewheel.errors import JobError, TruewheelError
+from truewheel.fetch.pypi import Need
 from truewheel.files import digest
 from truewheel.guest.protocol import Reply
-from truewheel.locks.model import PythonPin, Wanted
+from truewheel.locks.model import PythonPin, Resolution, Wanted
 from truewheel.plan import parts
 from truewheel.plan.jobs import Job, plan_job
 from truewheel.plan.requirements import add_requirements
@@ -63,20 +64,20 @@ class Supply:
 
     def wheels(self, wanted: Wanted) -> dict[str, Path]:
         """The files that answer it, by name."""
-        pins, fetch = self.pins(wanted), self.provisioner.downloads.fetch
+        pins, fetch = self.pins(wanted), self.provisioner.pins.pypi.fetch
         built = [self._wheel_of(TARGETS[wanted.target], pin) for pin in pins if not pin.is_wheel]
         return {pin.file: fetch(pin) for pin in pins if pin.is_wheel} | {wheel.name: wheel for wheel in built}
 
     def pins(self, wanted: Wanted) -> tuple[PythonPin, ...]:
-        def resolve() -> tuple[PythonPin, ...]:
-            from truewheel.store.resolver import Resolver
-
-            provisioner, python, target = self.provisioner, self.job.python, TARGETS[wanted.target]
-            packages = (pin.name_version_build for pin in provisioner.pins.toolchain(target.part(python.part)).packages)
+        def resolve() -> Resolution:
+            pins, target = self.provisioner.pins, TARGETS[wanted.target]
+            packages = (pin.name_version_build for pin in pins.toolchain(target.part(self.job.python.part)).packages)
             version = next(version for name, version, _ in packages if name == "python")
-            interpreter = provisioner.host_python(python) if python.free_threaded else None
-            resolver = Resolver(wanted, provisioner.store, provisioner.downloads, self.session.folder())
-            return resolver.resolve(version, interpreter, partial(self._wheel_of, target))
+            resolution = pins.pypi.resolve(Need(wanted, version, partial(self._wheel_of, target)))
+            # The build of an sdist that was passed over has left its own step.
+            if self.session.steps and self.session.steps[-1][0] != "provision":
+                self.session.step("provision")
+            return resolution
 
         return self.provisioner.pins.requirements(wanted, resolve)
 
@@ -94,7 +95,7 @@ class Supply:
     def build_requirement(self, pin: PythonPin, target: Target, goal: str) -> Build:
         """Run the backend of a requirement that exists only as an sdist, with the default settings."""
         scratch = self.session.folder()
-        os.link(self.provisioner.downloads.fetch(pin), scratch / pin.file)
+        os.link(self.provisioner.pins.pypi.fetch(pin), scratch / pin.file)
         self.session.write(f"building the requirement {pin.file}")
         try:
             project = open_project(scratch / pin.file, self.session.folder())
@@ -117,7 +118,5 @@ class Supply:
             raise JobError(f"{pin.file} is needed to build itself: {' -> '.join((*self.chain, pin.file))}")
         names = map(target.part, (self.job.python.part, parts.NATIVE_COMPILER))
         toolchains = map(self.provisioner.pins.toolchain, names)
-        # A project's lock chooses what builds the requirement, so that other projects must not get that wheel.
-        lock = self.provisioner.pins.lock
-        name = digest(pin, *toolchains, lock and (lock.resolutions, lock.toolchains))
+        name = digest(pin, *toolchains, self.provisioner.pins.scope)
         return next(self.provisioner.store.ensure("built", name, fill).glob("*.whl"))

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from truewheel import __version__
 from truewheel.errors import Interrupted, JobError, explained
+from truewheel.fetch.pins import Pins
 from truewheel.files import replacing
 from truewheel.locks.model import ProjectLock
 from truewheel.observer import Scope
@@ -26,7 +27,6 @@ from truewheel.source.project import Project
 from truewheel.source.snapshot import Snapshot, take_snapshot
 from truewheel.stages.provision import Provisioner
 from truewheel.store.disk import Store
-from truewheel.store.pins import Pins
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Workshop:
             try:
                 with self.cores.holding_one(self.scope):
                     self._introduce(session, result)
-                    provisioner = self.provisioner.for_one_job()
+                    provisioner = self.provisioner.for_one_job(job)
                     yield Supply(job, session, provisioner, self.cores, self.options.cache, self.options.second_look)
             except Exception as caught:
                 self._record_failure(caught, session, result)
@@ -146,7 +146,7 @@ def equip_workshop(
 ) -> Workshop:
     pins = Pins(store, lock, locked=options.locked, offline=options.offline, refresh=options.refresh)
     pins.is_relocking = options.second_look
-    provisioner = Provisioner(store, pins, offline=options.offline)
+    provisioner = Provisioner(store, pins)
     return Workshop(
         options, provisioner, snapshots, Cores(scratch / "cores", options.cores), Scope(store.observer), scratch
     )

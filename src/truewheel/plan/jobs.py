@@ -10,9 +10,10 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from truewheel.errors import SettingsError
 from truewheel.guest import paths
+from truewheel.indexes import Index
 from truewheel.locks import toolchains
 from truewheel.locks.model import Wanted
-from truewheel.plan.requirements import CONSTRAINT_VARIABLES, plan_needs
+from truewheel.plan.requirements import PIP_VARIABLES, plan_needs
 from truewheel.plan.stack import Stack, check_combination, identifier
 from truewheel.pythons import PYTHONS, UNLOCKED, Python, parse_python
 from truewheel.settings import cibuildwheel, offline
@@ -46,6 +47,8 @@ class Job:
     private_variables: tuple[str, ...] = ()
     # Its project's. A job without one has no compiler cache.
     identity: str = ""
+    # Those that its project names.
+    indexes: tuple[Index, ...] = ()
 
     @property
     def target(self) -> Target:
@@ -110,6 +113,7 @@ def plan_job(project: Project, configs: tuple[str, ...], python: Python, resolve
         notes=(*needs.notes, *resolved.notes, *_offline_notes(resolved, runs_tests), *_label_notes(resolved)),
         private_variables=resolved.private_variables,
         identity=project.identity,
+        indexes=needs.indexes,
     )
 
 
@@ -201,6 +205,6 @@ def _offline_notes(resolved: Resolved, runs_tests: bool) -> list[str]:
                 raise SettingsError(f"{resolved.origin(key)}: '{key}' needs the network: {command}", hint=advice)
             notes.append(f"{resolved.origin(key)}: {advice}")
     for name, _ in resolved.settings.environment:
-        if name.startswith(("PIP_", "UV_")) and name not in CONSTRAINT_VARIABLES:
+        if name.startswith(("PIP_", "UV_")) and name not in PIP_VARIABLES:
             notes.append(f"'environment' sets {name}, which does not change how requirements are resolved")
     return notes

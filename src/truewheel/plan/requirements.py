@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from email.parser import HeaderParser
 from pathlib import Path
+from string import Template
 
 import msgspec
 from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
@@ -13,15 +14,30 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from truewheel.errors import SettingsError, suggest
+from truewheel.indexes import Index, from_pip, is_true
 from truewheel.locks.model import Wanted
+from truewheel.plan.indexes import project_indexes
 from truewheel.pythons import Python, parse_python
+from truewheel.redaction import redact
+from truewheel.settings.kinds import Assignment
 from truewheel.settings.model import Settings
 from truewheel.source.project import Project
 from truewheel.targets import BUILD_MACHINE
 
 # What PEP 518 and pypa/build assume of a project that names none.
 _LEGACY_REQUIRES = ["setuptools >= 40.8.0"]
-CONSTRAINT_VARIABLES = ("PIP_CONSTRAINT", "PIP_BUILD_CONSTRAINT", "UV_CONSTRAINT", "UV_BUILD_CONSTRAINT")
+# Projects steer pip and uv under cibuildwheel through these, and each stands for an option.
+PIP_VARIABLES = {
+    **dict.fromkeys(("PIP_CONSTRAINT", "PIP_BUILD_CONSTRAINT", "UV_CONSTRAINT", "UV_BUILD_CONSTRAINT"), "--constraint"),
+    **dict.fromkeys(("UV_INDEX", "UV_EXTRA_INDEX_URL", "PIP_EXTRA_INDEX_URL"), "--extra-index-url"),
+    **dict.fromkeys(("UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL"), "--index-url"),
+    **dict.fromkeys(("UV_FIND_LINKS", "PIP_FIND_LINKS"), "--find-links"),
+    "PIP_ONLY_BINARY": "--only-binary",
+    "PIP_PREFER_BINARY": "--prefer-binary",
+}
+_INDEX_OPTIONS = {"-i": "index-url", "-f": "find-links"} | {
+    f"--{name}": name for name in ("index-url", "extra-index-url", "find-links")
+}
 _OPTIONS_WITH_VALUES = {
     *("-r", "--requirement", "-c", "--constraint", "-e", "--editable", "-i", "--index-url", "--extra-index-url"),
     *("-f", "--find-links", "--only-binary", "--no-binary", "--trusted-host", "--hash", "--upgrade-strategy"),
@@ -33,6 +49,9 @@ class _Found:
     requirements: list[str] = field(default_factory=list)
     constraints: list[str] = field(default_factory=list)
     prereleases: bool = False
+    only_binary: set[str] = field(default_factory=set)
+    prefer_binary: bool = False
+    indexes: list[Index] = field(default_factory=list)
     # What the project itself is called among them, which may be only a guess at its wheel's name.
     provided: str = ""
     notes: list[str] = field(default_factory=list)
@@ -43,6 +62,7 @@ class Needs:
     build: Wanted
     # Without the wheel's own requirements, which only the backend knows.
     test: Wanted
+    indexes: tuple[Index, ...]
     notes: tuple[str, ...]
 
 
@@ -55,18 +75,22 @@ def plan_needs(project: Project, root: Path, settings: Settings, python: Python,
         raise SettingsError("pyproject.toml: 'build-system.requires' must be a list of requirements")
     build = _Found([_checked("build-system.requires", item) for item in declared])
     _read_arguments("build-requires", settings.build_requires, project, root, build)
-    _read_arguments("environment", _constraints(settings, project, root), project, root, build)
+    _read_variables(settings.environment, project, root, build, for_tests=False)
     test = _Found()
     if tests:
         _read_arguments("test-requires", settings.test_requires, project, root, test)
-        test.requirements += ["nox"] * bool(settings.nox_sessions)
+        _read_variables((*settings.environment, *settings.test_environment), project, root, test, for_tests=True)
+        test.requirements += ["nox"] if settings.nox_sessions else []
         for extra in settings.test_extras:
             if not re.fullmatch(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", extra, re.ASCII):
                 raise SettingsError(f"test-extras: '{extra}' is not the name of an extra")
         test.requirements += [_checked("test-groups", item) for item in _groups(project, settings.test_groups)]
 
     def wanted(found: _Found) -> Wanted:
-        empty = Wanted(str(python), settings.target, (), prereleases=found.prereleases)
+        binary = {"only_binary": tuple(sorted(found.only_binary)), "prefer_binary": found.prefer_binary}
+        empty = msgspec.structs.replace(
+            Wanted(str(python), settings.target, (), prereleases=found.prereleases), **binary
+        )
         constraints = tuple(sorted(set(_applying(found.constraints, empty))))
         return add_requirements(
             msgspec.structs.replace(empty, constraints=constraints), _superseded(found.requirements)
@@ -75,16 +99,23 @@ def plan_needs(project: Project, root: Path, settings: Settings, python: Python,
     test_needs = msgspec.structs.replace(wanted(test), provided=test.provided)
     # A cross build's markers see the target, but its programs run on the build machine.
     build_needs = msgspec.structs.replace(wanted(build), target=BUILD_MACHINE.name)
-    return Needs(build_needs, test_needs, (*build.notes, *test.notes))
+    # An sdist is someone else's, and does not choose the servers that this machine turns to.
+    indexes = () if project.archive else project_indexes(project, [*build.indexes, *test.indexes])
+    return Needs(build_needs, test_needs, indexes, tuple(map(redact, dict.fromkeys([*build.notes, *test.notes]))))
 
 
-def _constraints(settings: Settings, project: Project, root: Path) -> list[str]:
-    """Projects pin their build requirements under cibuildwheel through pip's variables."""
-    values = [word for name, word in dict(settings.environment).items() if name in CONSTRAINT_VARIABLES]
-    files = (
-        re.sub(r"^(\$\(pwd\)|\$\{?PWD\}?|/project)/", "", name) for it in values for name in it.strip("\"'").split()
-    )
-    return [f"--constraint={shlex.quote(name)}" for name in files if project.find(root / name)]
+def _read_variables(
+    assignments: Iterable[Assignment], project: Project, root: Path, found: _Found, *, for_tests: bool
+) -> None:
+    values = {"PWD": "{project}"}
+    for name, word in assignments:
+        text = re.sub(r"\$\(pwd\)|`pwd`", "$PWD", word.replace('"', "").replace("'", ""))
+        values[name] = Template(text).safe_substitute({name: ""} | values)
+    for name, option in PIP_VARIABLES.items():
+        for word in [] if for_tests and "_BUILD_" in name else values.get(name, "").split():
+            if option != "--prefer-binary" or is_true(word):
+                address = re.sub(r"^[\w.-]+=", "", word) if name.endswith("_INDEX") else word
+                _read_arguments(f"environment: {name}", [f"{option}={shlex.quote(address)}"], project, root, found)
 
 
 def _superseded(texts: list[str]) -> list[str]:
@@ -201,10 +232,19 @@ def _read_arguments(
             inner = _Found()
             _read_file(key, value, project, folder, inner, chain)
             found.constraints += inner.requirements + inner.constraints
+            found.indexes += inner.indexes
+            found.notes += inner.notes
         elif option in ("-e", "--editable"):
             _read_arguments(key, [value], project, folder, found, chain)
         elif option == "--pre":
             found.prereleases = True
+        elif option == "--prefer-binary":
+            found.prefer_binary = True
+        elif option == "--only-binary":
+            found.only_binary |= {canonicalize_name(name) for name in value.split(",") if name != ":none:"}
+        elif option in _INDEX_OPTIONS and not project.archive:
+            place = value if "://" in value and "file:///project/" not in value else str(_path(value, project, folder))
+            found.indexes.append(from_pip(_INDEX_OPTIONS[option], place, folder))
         elif (note := f"{key}: the pip option {option} is ignored") not in found.notes:
             found.notes.append(note)
 
@@ -216,12 +256,18 @@ def _words(key: str, item: str) -> list[str]:
         raise SettingsError(f"{key}: cannot split {item!r} into words: {error}") from None
 
 
+def _path(name: str, project: Project, folder: Path) -> Path:
+    """On the host, of what the sandbox calls so."""
+    name = re.sub(r"^file://(?=/project/|\{)", "", name)
+    start = project.folder if name.startswith("{package}/") else folder
+    return start / re.sub(r"^(\{project\}|\{package\}|/project)(/|$)", "", name)
+
+
 def _read_file(key: str, name: str, project: Project, folder: Path, found: _Found, chain: tuple[Path, ...]) -> None:
-    if name.startswith("{package}/"):
-        folder = project.folder
-    path = project.find(folder / re.sub(r"^(\{project\}|\{package\}|/project)/", "", name))
-    if path is None and project.archive and key.startswith("test"):
-        found.notes.append(f"{key}: the sdist lacks '{name}'; name what the tests need in a config's 'test-requires'")
+    path = project.find(_path(name, project, folder))
+    if path is None and project.archive and key.startswith(("test", "environment")):
+        setting = "test-requires" if key.startswith("test") else "build-requires"
+        found.notes.append(f"{key}: the sdist lacks '{name}'; name what is needed in a config's '{setting}'")
         return
     if path is None or not path.is_file():
         raise SettingsError(f"{key}: the project has no requirements file '{name}'")

@@ -11,6 +11,7 @@ from packaging.version import InvalidVersion, Version
 from truewheel import __version__
 from truewheel.audit.findings import Finding, apply_waivers, as_data, errors
 from truewheel.errors import JobError, SettingsError
+from truewheel.fetch.pins import Answers
 from truewheel.files import digest, replacing, sha256_of
 from truewheel.locks.model import VERSION, ProjectLock
 from truewheel.observer import Observer
@@ -27,7 +28,6 @@ from truewheel.release.sources import check_sources
 from truewheel.results import JobResult, Run
 from truewheel.source.project import Project, open_project
 from truewheel.store.disk import Store
-from truewheel.store.pins import Answers
 from truewheel.text import clean_all
 
 _SDIST = "sdist"
@@ -134,6 +134,8 @@ class _Maker:
         sources = take_snapshots(
             self.project, self.agenda.jobs, self.store, self.scratch, [self.request.out, run.reports], leftovers
         )
+        # What an earlier build resolved may be long out of date.
+        options = replace(options, refresh=True)
         workshop = equip_workshop(options, lock, sources, self.store, self.scratch / "first")
         first = self._build(run, self.agenda, workshop, None)
         sdist = first.files[_SDIST]
@@ -148,7 +150,7 @@ class _Maker:
         self.store.observer.note("building everything again, without caches and at a later date")
         empty = ProjectLock(VERSION, self.project.name)
         pinned = merged_lock(empty, self.project.name, first.answers).before(lock or empty)
-        options = replace(options, cache=False, refresh=False, locked=False, second_look=True, keeps_failures=False)
+        options = replace(options, cache=False, locked=False, second_look=True, keeps_failures=False)
         second = self._build_again(equip_workshop(options, pinned, sources, self.store, self.scratch / "second"), sdist)
         run.finish("second build")
         for name, file in second.files.items():

@@ -1,12 +1,12 @@
 """Choosing a sandbox for this machine."""
 
 from truewheel.errors import MachineError, SettingsError
+from truewheel.fetch.conda_forge import CondaForge
 from truewheel.host import require_host
 from truewheel.locks import toolchains
 from truewheel.sandbox.bwrap import Bubblewrap
 from truewheel.sandbox.interface import Sandbox
 from truewheel.store.disk import Store
-from truewheel.store.prefixes import ensure_prefix
 from truewheel.targets import BUILD_MACHINE
 
 
@@ -24,5 +24,5 @@ def open_sandbox(choice: str, store: Store, *, offline: bool, gpus: str = "") ->
                 raise
             store.observer.note(f"{error.message}, so the sandbox is bubblewrap")
     # Never from a project's lock: this program runs on the host.
-    prefix = ensure_prefix(toolchains.read_lock("bubblewrap"), store, offline=offline)
+    prefix = CondaForge(store, offline=offline).fetch(toolchains.read_lock("bubblewrap"))
     return Bubblewrap(prefix / "bin/bwrap")

@@ -31,7 +31,7 @@ _LIFELINE = '{ cat >/dev/null; kill -KILL -1; } <&0 >/dev/null 2>&1 & "$@" </dev
 class Docker:
     name = "docker"
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, *, tidies: bool = True) -> None:
         self._store = store
         self._ready: set[str] = set()
         self.sees_our_files = True
@@ -54,8 +54,9 @@ class Docker:
         rootless = "name=rootless" in (info.get("SecurityOptions") or [])
         self.user = (0, 0) if rootless else (os.getuid(), os.getgid())
         self.description = f"Docker {info.get('ServerVersion')}{', rootless' * rootless}, on {info.get('Driver')}"
-        with _engine_errors():
-            self._remove_abandoned()
+        if tidies:
+            with _engine_errors():
+                self._remove_abandoned()
 
     def _remove_abandoned(self) -> None:
         """The containers of runs on this store that were killed."""

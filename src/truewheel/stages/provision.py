@@ -1,51 +1,37 @@
 """Roots and environments for a job, from pinned files."""
 
-import copy
 import os
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
+from truewheel.fetch.pins import Pins
 from truewheel.files import digest
 from truewheel.guest import paths, protocol
-from truewheel.locks import toolchains
 from truewheel.locks.model import PartLock, PythonPin
 from truewheel.plan import parts, preloads
 from truewheel.plan.jobs import Job
-from truewheel.pythons import Python
 from truewheel.sandbox.interface import Root, Tree
 from truewheel.sandbox.session import Place, Session
 from truewheel.sandbox.skeleton import Roles, assemble, guest_digest
+from truewheel.store.buckets import BUCKETS
 from truewheel.store.disk import Store
-from truewheel.store.downloads import Downloads
-from truewheel.store.pins import Pins
-from truewheel.store.prefixes import ensure_prefix
 from truewheel.targets import BUILD_GLIBC, Target
 
-# Raise it with any change to what the guest's `install` leaves.
-_ENVIRONMENT_REVISION = 4
 _SYSTEM = f"sysroot-{BUILD_GLIBC}"
 
 
 class Provisioner:
-    def __init__(self, store: Store, pins: Pins, *, offline: bool) -> None:
+    def __init__(self, store: Store, pins: Pins) -> None:
         self.store = store
         self.pins = pins
-        self.downloads = Downloads(store, offline=offline)
-        self._offline = offline
 
-    def for_one_job(self) -> "Provisioner":
-        view = copy.copy(self)
-        view.pins = self.pins.for_one_job()
-        return view
+    def for_one_job(self, job: Job) -> "Provisioner":
+        return Provisioner(self.store, self.pins.for_one_job(job))
 
     def toolchain(self, name: str) -> Tree:
         return self._part(self.pins.toolchain(name))
-
-    def host_python(self, python: Python) -> Path:
-        """An interpreter for uv to question. It runs on the host, so a project's lock has no say in it."""
-        return self._part(toolchains.read_lock(python.part)).path / "bin/python"
 
     def build_place(self, session: Session, job: Job) -> Place:
         # The settings' own packages first: a misspelt one should not cost the download of a compiler.
@@ -110,7 +96,7 @@ class Provisioner:
         return Tree(self._install(session, job, root, at, parts.python(job), wheels, {}), at)
 
     def _part(self, lock: PartLock) -> Tree:
-        return Tree(ensure_prefix(lock, self.store, offline=self._offline), paths.part(lock.name))
+        return Tree(self.pins.conda.fetch(lock), paths.part(lock.name))
 
     def _place(self, session: Session, job: Job, root: Root) -> Place:
         session.sandbox.prepare(root)
@@ -145,10 +131,10 @@ class Provisioner:
         def fill(folder: Path) -> None:
             wheels, bootstrap = session.folder(), session.folder()
             with ThreadPoolExecutor(4) as pool:
-                files = dict(zip((pin.file for pin in pins), pool.map(self.downloads.fetch, pins), strict=True))
+                files = dict(zip((pin.file for pin in pins), pool.map(self.pins.pypi.fetch, pins), strict=True))
             for name, file in {**files, **built}.items():
                 os.link(file, wheels / name)
-            os.link(self.downloads.fetch(installer), bootstrap / installer.file)
+            os.link(self.pins.pypi.fetch(installer), bootstrap / installer.file)
             session.call(
                 _plain(job, root),
                 protocol.Install(at, at != paths.FRONTEND, f"{paths.SOURCE}/{installer.file}", paths.part(python)),
@@ -156,7 +142,7 @@ class Provisioner:
             )
 
         sources = [file.parent.name for file in built.values()]
-        name = digest(_ENVIRONMENT_REVISION, self.pins.toolchain(python), at, installer, pins, sources)
+        name = digest(BUCKETS["environments"].version, self.pins.toolchain(python), at, installer, pins, sources)
         return self.store.ensure("environments", name, fill)
 
 

@@ -1,1 +1,1 @@
-"""The cache on disk, and the only code that reaches the network to fill it."""
+"""The cache on disk."""

@@ -17,10 +17,10 @@ import platformdirs
 from truewheel.errors import MachineError, explained
 from truewheel.files import remove_tree
 from truewheel.observer import Observer
-from truewheel.store import seals
+from truewheel.store import marker, seals
+from truewheel.store.buckets import Bookkeeping, Kind
 
 FORMAT = "v1"
-_DAY = 24 * 3600
 
 
 class Store:
@@ -31,29 +31,30 @@ class Store:
         # The name of this run's outermost scratch folder.
         self.owner = ""
         self._whole: set[Path] = set()
+        self._is_marked = False
 
-    def path(self, kind: str, name: str = "") -> Path:
+    def path(self, kind: Kind | Bookkeeping, name: str = "") -> Path:
         return self.top / FORMAT / kind / name
 
-    def folder(self, kind: str, name: str = "") -> Path:
+    def folder(self, kind: Kind, name: str = "") -> Path:
         """One that is filled piece by piece, such as a compiler cache."""
         self.mark(kind, name)
         return self._made(kind, name)
 
-    def mark(self, kind: str, name: str = "") -> Path:
+    def mark(self, kind: Kind, name: str = "") -> Path:
         """Keeps `prune` from the entry for as long as this run lasts."""
         with self.guard(fcntl.LOCK_SH):
             (mark := self._made("used") / f"{kind}-{name}").touch()
             os.utime(mark, ns=(now := time.time_ns(), now))
         return self.path(kind, name)
 
-    def last_use(self, kind: str, name: str) -> int:
+    def last_use(self, kind: Kind, name: str) -> int:
         """In nanoseconds."""
         mark = self.path("used", f"{kind}-{name}")
         return (mark if mark.exists() else self.path(kind, name)).lstat().st_mtime_ns
 
     def ensure(
-        self, kind: str, name: str, fill: Callable[[Path], None], check: Callable[[Path], str] | None = None
+        self, kind: Kind, name: str, fill: Callable[[Path], object], check: Callable[[Path], str] | None = None
     ) -> Path:
         """The entry's folder. Whichever thread or process first misses it has `fill` write it, and others wait.
 
@@ -107,9 +108,8 @@ class Store:
     def is_live(self, owner: str) -> bool:
         """Whether the run that made this scratch folder still runs."""
         try:
-            with _flock(folder := self.path("scratch", owner), fcntl.LOCK_EX | fcntl.LOCK_NB):
-                # Older versions of truewheel take no lock.
-                return not start_of(owner) and time.time() - folder.stat().st_mtime < _DAY
+            with _flock(self.path("scratch", owner), fcntl.LOCK_EX | fcntl.LOCK_NB):
+                return False
         except FileNotFoundError:
             return False
         except (BlockingIOError, PermissionError):
@@ -118,9 +118,13 @@ class Store:
     def sweep(self) -> None:
         """Clear away what killed runs have left."""
         with self.guard(fcntl.LOCK_EX):
-            abandoned = [path for path in self._made("scratch").iterdir() if not self.is_live(path.name)]
-        for path in abandoned:
-            remove_tree(path)
+            abandoned = [name for name in self.runs() if not self.is_live(name)]
+        for name in abandoned:
+            remove_tree(self.path("scratch", name))
+
+    def runs(self) -> list[str]:
+        """The names of the scratch folders."""
+        return [path.name for path in self.path("scratch").glob("*") if marker.SCRATCH.fullmatch(path.name)]
 
     @contextmanager
     def guard(self, how: int) -> Iterator[None]:
@@ -148,18 +152,16 @@ class Store:
         finally:
             lock.release()
 
-    def _made(self, kind: str, name: str = "") -> Path:
+    def _made(self, kind: Kind | Bookkeeping, name: str = "") -> Path:
         try:
+            if not self._is_marked:
+                marker.mark_store(self.top / FORMAT)
+                self._is_marked = True
             (path := self.path(kind, name)).mkdir(parents=True, exist_ok=True)
         except OSError as error:
             hint = explained(error).hint or "name a folder that you can write to in TRUEWHEEL_CACHE"
             raise MachineError(f"cannot write to the store, {self.top}: {error.strerror}", hint=hint) from None
         return path
-
-
-def start_of(owner: str) -> int:
-    """In nanoseconds; 0 if its name does not say."""
-    return int(start) if (start := owner.partition("-")[0]).isdigit() else 0
 
 
 @contextmanager

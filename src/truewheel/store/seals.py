@@ -11,7 +11,8 @@ from pathlib import Path
 
 import msgspec
 
-from truewheel.files import replacing, sha256_of
+from truewheel.files import sha256_of
+from truewheel.store.records import read_cached, write_cached
 
 _VERSION = 1
 
@@ -27,10 +28,9 @@ def write_seal(seal: Path, entry: Path) -> None:
 
 def find_damage(seal: Path, entry: Path) -> str:
     """What is wrong with the entry, if anything."""
-    try:
-        sealed = msgspec.msgpack.decode(seal.read_bytes(), type=_Seal).files
-    except (FileNotFoundError, msgspec.DecodeError):
+    if not (record := read_cached(seal, _Seal)):
         return "nothing says what it should hold"
+    sealed = record.files
     found, touched = dict(_walk(entry)), False
     for name in sorted(sealed.keys() ^ found.keys()):
         return f"{os.fsdecode(name)} {'is missing' if name in sealed else 'was added'}"
@@ -46,8 +46,7 @@ def find_damage(seal: Path, entry: Path) -> str:
 
 
 def _write(seal: Path, files: dict[bytes, tuple[int, int, bytes]]) -> None:
-    with replacing(seal) as partial:
-        partial.write_bytes(msgspec.msgpack.encode(_Seal(_VERSION, files)))
+    write_cached(seal, _Seal(_VERSION, files))
 
 
 def _walk(entry: Path) -> Iterator[tuple[bytes, os.stat_result]]:

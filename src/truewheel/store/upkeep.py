@@ -7,35 +7,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from truewheel.store.disk import Store, start_of
-
-KINDS = {
-    "prefixes": "Installed toolchains and packages",
-    "conda-packages": "The conda packages that those are linked from",
-    "downloads": "Wheels and sdists of requirements",
-    "built": "Wheels of requirements that have only an sdist",
-    "environments": "Python environments",
-    "compiler-cache": "Object files, for each project",
-    "results": "Wheels that passed, with their logs",
-    "failed": "Sandboxes of failed jobs, for `truewheel shell`",
-    "resolutions": "The versions chosen for projects without a lock",
-    "conda-index": "conda-forge's index",
-    "uv": "Pages of package indexes",
-    "skeletons": "The links that make a root",
-    "emulation": "Libraries that sandboxes preload",
-    "image-files": "Layers of images for cibuildwheel",
-    "history": "What each job was last built from",
-    "logs": "Logs of locks, failed releases and rebuilds",
-}
-# Each of these is one entry, which a library fills.
-_WHOLE = ("conda-packages", "conda-index", "uv")
-# They are fetched again whenever they are used, so pruning always takes them.
-_PASSING = ("conda-index", "uv")
+from truewheel.store.buckets import BUCKETS, ENTRY, Kind
+from truewheel.store.disk import FORMAT, Store
+from truewheel.store.marker import require_store
 
 
 @dataclass(frozen=True)
 class Entry:
-    kind: str
+    kind: Kind
     name: str
 
 
@@ -46,18 +25,18 @@ class Pruned:
     in_use: list[Entry]
 
 
-def entries(store: Store, kind: str) -> list[Entry]:
+def entries(store: Store, kind: Kind) -> list[Entry]:
     if not store.path(kind).is_dir():
         return []
-    names = [""] if kind in _WHOLE else sorted(name for name in os.listdir(store.path(kind)) if name[0] != ".")
+    names = [""] if BUCKETS[kind].is_whole else sorted(filter(ENTRY.fullmatch, os.listdir(store.path(kind))))
     return [Entry(kind, name) for name in names]
 
 
-def sizes(store: Store) -> dict[str, int]:
+def sizes(store: Store) -> dict[Kind, int]:
     """On disk. A file that several entries link to counts for the first kind."""
     seen: set[int] = set()
-    found = dict.fromkeys(KINDS, 0)
-    for kind in KINDS:
+    found = dict.fromkeys(BUCKETS, 0)
+    for kind in BUCKETS:
         for status in _statuses([store.path(kind)]):
             found[kind] += status.st_blocks * 512 * (status.st_ino not in seen)
             seen.add(status.st_ino)
@@ -66,21 +45,29 @@ def sizes(store: Store) -> dict[str, int]:
 
 def prune(store: Store, seconds_unused: int, *, dry_run: bool) -> Pruned:
     """It never waits for a run, and takes nothing that one has touched."""
+    require_store(store.top / FORMAT)
+    is_empty = not store.runs() and not any(entries(store, kind) for kind in BUCKETS)
+    if dry_run or is_empty:
+        removed, in_use = _choose(store, seconds_unused, "")
+        return Pruned(removed, _freed(store.path(it.kind, it.name) for it in removed), in_use)
     with store.scratch() as trash:
         with store.guard(fcntl.LOCK_EX):
-            others = [name for name in os.listdir(store.path("scratch")) if name != trash.name and store.is_live(name)]
-            oldest_run = min(map(start_of, others), default=time.time_ns())
-            ages = {it: store.last_use(it.kind, it.name) for kind in KINDS for it in entries(store, kind)}
-            limit = time.time_ns() - seconds_unused * 10**9
-            old = [it for it, used in ages.items() if used <= limit or it.kind in _PASSING]
-            removed = [it for it in old if ages[it] < oldest_run]
-            places = [store.path(it.kind, it.name) for it in removed]
-            if not dry_run:
-                places = [path.rename(trash / str(number)) for number, path in enumerate(places)]
-                for name in (f"{it.kind}-{it.name}" for it in removed):
-                    store.path("used", name).unlink(missing_ok=True)
-                    store.path("seals", name).unlink(missing_ok=True)
-        return Pruned(removed, _freed(places), [it for it in old if ages[it] >= oldest_run])
+            removed, in_use = _choose(store, seconds_unused, trash.name)
+            for number, entry in enumerate(removed):
+                store.path(entry.kind, entry.name).rename(trash / str(number))
+                store.path("used", f"{entry.kind}-{entry.name}").unlink(missing_ok=True)
+                store.path("seals", f"{entry.kind}-{entry.name}").unlink(missing_ok=True)
+        return Pruned(removed, _freed([trash]), in_use)
+
+
+def _choose(store: Store, seconds_unused: int, own_run: str) -> tuple[list[Entry], list[Entry]]:
+    """The old entries that no run is using, and those that one may be."""
+    starts = (int(name.partition("-")[0]) for name in store.runs() if name != own_run and store.is_live(name))
+    oldest_run = min(starts, default=time.time_ns())
+    ages = {it: store.last_use(it.kind, it.name) for kind in BUCKETS for it in entries(store, kind)}
+    limit = time.time_ns() - seconds_unused * 10**9
+    old = [it for it, used in ages.items() if used <= limit or BUCKETS[it.kind].is_passing]
+    return [it for it in old if ages[it] < oldest_run], [it for it in old if ages[it] >= oldest_run]
 
 
 def _freed(places: Iterable[Path]) -> int:

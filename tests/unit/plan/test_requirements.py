@@ -73,7 +73,8 @@ def test_a_requirements_file_is_read_as_pip_reads_it(plan, value):
     }
     job = plan(f"{TESTED}test-requires = {value}", files)
     assert job.test_needs == Wanted("3.12", "x86_64", ("numpy", "pytest==8.0"), ("numpy<3",), prereleases=True)
-    assert [note.split()[-3] for note in job.notes] == ["--hash", "--index-url"]
+    assert [note.split()[-3] for note in job.notes] == ["--hash"]
+    assert [index.url for index in job.indexes] == ["https://example.invalid/"]
 
 
 @pytest.mark.parametrize("value", ["pins.txt", "$(pwd)/pins.txt", "/project/pins.txt"])
@@ -81,6 +82,53 @@ def test_pips_variable_for_constraints_is_honoured(plan, value):
     job = plan(f'[tool.cibuildwheel.environment]\nPIP_CONSTRAINT = "{value}"', {"pins.txt": "cython==3.1"})
     assert job.build_needs.constraints == ("cython==3.1",)
     assert "PIP_CONSTRAINT" not in str(job.notes)
+
+
+@pytest.mark.parametrize(
+    ("variables", "in_build", "in_tests"),
+    [
+        ('environment = "PIP_CONSTRAINT={project}/a.txt"', ("a<1",), ("a<1",)),
+        ('environment = "UV_BUILD_CONSTRAINT=file:///project/a.txt"', ("a<1",), ()),
+        ('test-environment = "UV_CONSTRAINT=a.txt"', (), ("a<1",)),
+        ('environment = "PIP_CONSTRAINT=a.txt"\ntest-environment = "PIP_CONSTRAINT=b.txt"', ("a<1",), ("b<1",)),
+        ('environment = "PIP_CONSTRAINT=a.txt"\ntest-environment = "PIP_CONSTRAINT="', ("a<1",), ()),
+        ("""environment = 'B=$PWD/b.txt PIP_CONSTRAINT="$PIP_CONSTRAINT a.txt $B"'""", ("a<1", "b<1"), ("a<1", "b<1")),
+    ],
+)
+def test_constraints_reach_the_requirements_that_they_would_under_pip(plan, variables, in_build, in_tests):
+    job = plan(f"[tool.cibuildwheel]\n{variables}\n{TESTED}", {"a.txt": "a<1", "b.txt": "b<1"})
+    assert (job.build_needs.constraints, job.test_needs.constraints) == (in_build, in_tests)
+
+
+@pytest.mark.parametrize("file", ["missing.txt", "https://me:hush@example.invalid/hush/pins.txt?hush"])
+def test_constraints_that_cannot_be_read_are_refused(plan, file):
+    with pytest.raises(SettingsError, match="PIP_CONSTRAINT") as caught:
+        plan(f'[tool.cibuildwheel.environment]\nPIP_CONSTRAINT = "{file}"')
+    assert "hush" not in caught.value.message
+
+
+def test_a_wish_for_wheels_is_kept(plan):
+    theirs = '[tool.cibuildwheel.environment]\nPIP_PREFER_BINARY = "1"\n'
+    job = plan(f'{theirs}{TESTED}test-requires = ["--only-binary A_b,:all:"]')
+    assert (job.build_needs.prefer_binary, job.test_needs.only_binary) == (True, (":all:", "a-b"))
+
+
+def test_a_projects_indexes_are_read_without_the_hosts_variables(plan, monkeypatch):
+    monkeypatch.setenv("TOKEN", "hush")
+    job = plan(
+        """
+        [tool.uv]
+        index = [{name = "own", url = "https://a.invalid/", explicit = true}]
+        sources = {A_b = [{index = "other", marker = "os_name == 'nt'"}, {index = "own"}]}
+        find-links = ["/etc"]
+        [tool.cibuildwheel.environment]
+        PIP_EXTRA_INDEX_URL = "https://me:$TOKEN@b.invalid/"
+        """
+    )
+    assert [(it.url, it.packages) for it in job.indexes] == [
+        ("https://a.invalid/", ("a-b",)),
+        ("https://b.invalid/", ()),
+    ]
 
 
 def test_a_config_can_get_past_an_address(plan):

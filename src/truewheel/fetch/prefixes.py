@@ -5,37 +5,22 @@ import pprint
 import shutil
 from pathlib import Path
 
-from truewheel.errors import MachineError
+from truewheel.fetch.inventory import write_inventory
+from truewheel.fetch.locales import extract_locale
 from truewheel.files import digest
-from truewheel.guest import paths
 from truewheel.locks.model import PartLock
-from truewheel.store.disk import Store
-from truewheel.store.inventory import write_inventory
-from truewheel.store.locales import extract_locale
+from truewheel.store.buckets import BUCKETS
 
-# Raise it with any change to what `_install` leaves.
-_REVISION = 5
 _NEVER_NEEDED = ("conda-meta", "man", "doc", "share/man", "share/doc", "share/info", "share/locale", "compiler_compat")
 _UNCHECKED_HASH = (1).to_bytes(4, "little")
 
 
-def ensure_prefix(lock: PartLock, store: Store, *, offline: bool) -> Path:
-    def fill(folder: Path) -> None:
-        if offline:
-            raise MachineError(f"'{lock.name}' is not in the store", hint="run once without --offline")
-        _install(lock, folder, store)
-
-    return store.ensure("prefixes", prefix_name(lock), fill)
-
-
 def prefix_name(lock: PartLock) -> str:
-    return f"{lock.name}-{digest(_REVISION, lock)}"
+    return f"{lock.name}-{digest(BUCKETS['prefixes'].version, lock)}"
 
 
-def _install(lock: PartLock, folder: Path, store: Store) -> None:
-    from truewheel.store import conda
-
-    conda.install(lock, folder, paths.part(lock.name), store)
+def adjust_prefix(lock: PartLock, folder: Path) -> None:
+    """Any change to what this leaves needs a new version of the bucket."""
     write_inventory(lock, folder)
     extract_locale(folder)
     for path in [path for pattern in (*_NEVER_NEEDED, *lock.spec.omit) for path in folder.glob(pattern)]:

@@ -1,0 +1,168 @@
+"""Where exact versions come from: the project's lock, else the store's memory, else a new resolution.
+
+The memory is apart for each project and each origin, so that no project is built from another's indexes.
+"""
+
+import copy
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, NoReturn, TypeVar
+
+import msgspec
+
+from truewheel.errors import LockError, MachineError
+from truewheel.fetch.conda_forge import CondaForge
+from truewheel.fetch.pypi import PyPI
+from truewheel.files import digest
+from truewheel.indexes import Index
+from truewheel.locks import toolchains
+from truewheel.locks.model import VERSION, CondaPin, PartLock, ProjectLock, PythonPin, Resolution, Spec, Wanted
+from truewheel.plan.jobs import Job
+from truewheel.store.disk import Store
+from truewheel.store.records import read_cached, write_cached
+
+_R = TypeVar("_R", PartLock, Resolution)
+
+
+class Answers(msgspec.Struct):
+    """What one job was told."""
+
+    toolchains: dict[str, PartLock] = {}
+    packages: dict[str, PartLock] = {}
+    resolutions: dict[str, Resolution] = {}
+
+    def add(self, more: "Answers") -> None:
+        self.toolchains |= more.toolchains
+        self.packages |= more.packages
+        self.resolutions |= more.resolutions
+
+
+class Pins:
+    def __init__(self, store: Store, lock: ProjectLock | None, *, locked: bool, offline: bool, refresh: bool) -> None:
+        self._store = store
+        self.lock = lock
+        self._locked = locked
+        self._offline = offline
+        self._refresh = refresh
+        # Then a gap in the lock is no news.
+        self.is_relocking = False
+        self.conda = CondaForge(store, offline=offline)
+        self.pypi = PyPI(store, offline=offline)
+        self._by_indexes: dict[tuple[Index, ...], PyPI] = {(): self.pypi}
+        self._project = ""
+        # What this run has answered, by the path of its memory, which another run may rewrite meanwhile.
+        self._used: dict[Path, Any] = {}
+        self.answers = Answers()
+
+    def for_one_job(self, job: Job) -> "Pins":
+        """The same pins, with its project's memory and indexes, and a record of their own of what is asked."""
+        view = copy.copy(self)
+        view.pypi = self._by_indexes.setdefault(job.indexes, PyPI(self._store, job.indexes, offline=self._offline))
+        view._project = job.identity
+        view.answers = Answers()
+        return view
+
+    @property
+    def scope(self) -> str:
+        """A name for all that decides the answers on Python packages. What was built from them holds only within it."""
+        lock = self.lock and (self.lock.resolutions, self.lock.toolchains)
+        return digest(lock, self._prefix(Resolution), self._store.owner if self._refresh and not self._locked else "")
+
+    def remembered(self, python: str) -> tuple[list[Resolution], list[PartLock]]:
+        """All that the store would answer for this Python without resolving anything."""
+
+        def recall(kind: type[_R]) -> list[_R]:
+            paths = self._store.path("resolutions").glob(f"{self._prefix(kind)}-*")
+            return [] if self._refresh or self._locked else list(filter(None, (read_cached(it, kind) for it in paths)))
+
+        return [entry for entry in recall(Resolution) if entry.wanted.python == python], recall(PartLock)
+
+    def remember(self, answers: Answers) -> None:
+        """What another machine resolved, so that this one builds with the same."""
+        lock = self.lock or ProjectLock(VERSION, "")
+        locked = {entry.key for entry in lock.resolutions} | {part.key for part in lock.packages}
+        records: list[PartLock | Resolution] = [*answers.packages.values(), *answers.resolutions.values()]
+        for record in records:
+            if record.key not in locked:
+                write_cached(self._memory(type(record), record.key), record)
+
+    def _prefix(self, kind: type[PartLock | Resolution]) -> str:
+        return digest(self._project, (self.pypi if kind is Resolution else self.conda).origin)
+
+    def _memory(self, kind: type[PartLock | Resolution], key: str) -> Path:
+        return self._store.mark("resolutions", f"{self._prefix(kind)}-{key}")
+
+    def what_changed(self, earlier: Answers) -> str:
+        """What would be answered otherwise now, if anything. It resolves nothing."""
+        for name, answer in earlier.toolchains.items():
+            if self.toolchain(name) != answer:
+                return f"the lock of the toolchain '{name}' changed"
+        try:
+            for part in earlier.packages.values():
+                if (now := self.packages(part.name, part.spec, _unknown)) != part:
+                    return f"the pins of '{part.name}' changed: {_differing(part.packages, now.packages)}"
+            for entry in earlier.resolutions.values():
+                if (files := self.requirements(entry.wanted, _unknown)) != entry.files:
+                    return f"its requirements changed: {_differing(entry.files, files)}"
+        except _NotKnown:
+            return "its requirements are resolved afresh" if self._refresh else "its requirements are not pinned"
+        return ""
+
+    def toolchain(self, name: str) -> PartLock:
+        embedded = [part for part in self.lock.toolchains if part.name == name] if self.lock else []
+        if not embedded:
+            self._missing(f"the toolchain '{name}'")
+        lock = embedded[0] if embedded else toolchains.read_lock(name)
+        self.answers.toolchains[name] = lock
+        return lock
+
+    def packages(self, name: str, spec: Spec, resolve: Callable[[], PartLock] | None = None) -> PartLock:
+        key, what = digest(name, spec), f"{name} {', '.join(spec.packages)}"
+        locked = next((part for part in (self.lock.packages if self.lock else ()) if part.key == key), None)
+        solve = resolve or partial(self.conda.resolve, (name, spec))
+        self.answers.packages[key] = locked or self._unlocked(PartLock, key, what, solve)
+        return self.answers.packages[key]
+
+    def requirements(self, wanted: Wanted, resolve: Callable[[], Resolution]) -> tuple[PythonPin, ...]:
+        if not wanted.requirements:
+            return ()
+        key, what = digest(wanted), f"{', '.join(wanted.requirements)} on Python {wanted.python}"
+        entries = sorted(self.lock.resolutions if self.lock else (), key=lambda entry: entry.wanted != wanted)
+        locked = next((Resolution(VERSION, wanted, entry.files) for entry in entries if entry.meets(wanted)), None)
+        self.answers.resolutions[key] = locked or self._unlocked(Resolution, key, what, resolve)
+        return self.answers.resolutions[key].files
+
+    def _unlocked(self, kind: type[_R], key: str, what: str, resolve: Callable[[], _R]) -> _R:
+        self._missing(what)
+        path = self._memory(kind, key)
+        with self._store.lock(f"resolutions-{path.name}"):
+            record: _R | None = self._used.get(path) or (None if self._refresh else read_cached(path, kind))
+            if record is None:
+                if self._offline and self._refresh:
+                    raise MachineError(f"{what} must be locked, or resolved afresh", hint="run `truewheel lock`")
+                if self._offline:
+                    message = f"the store has never resolved {what} for this project and these indexes"
+                    raise MachineError(message, hint="run once without --offline")
+                write_cached(path, record := resolve())
+            self._used[path] = record
+            return record
+
+    def _missing(self, what: str) -> None:
+        problem = f"truewheel.lock is stale: it does not pin {what}"
+        if self._locked:
+            raise LockError(problem, hint="run `truewheel lock`, with the same --config and --python")
+        if self.lock and not self.is_relocking:
+            self._store.observer.note(f"{problem}; run `truewheel lock`")
+
+
+class _NotKnown(Exception):
+    pass
+
+
+def _unknown() -> NoReturn:
+    raise _NotKnown
+
+
+def _differing(old: Sequence[CondaPin | PythonPin], new: Sequence[CondaPin | PythonPin]) -> str:
+    return ", ".join(sorted(pin.file for pin in set(new) - set(old) or set(old) - set(new)))
