@@ -93,7 +93,9 @@ def from_uv(table: dict[str, Any], file: Path) -> list[Index]:
 
 def uv_settings(table: dict[str, Any]) -> dict[str, Any]:
     """As `uv pip` sees them."""
-    return table | (pip if isinstance(pip := table.get("pip"), dict) else {})
+    pip = table["pip"] if isinstance(table.get("pip"), dict) else {}
+    lists = [key for key in pip if isinstance(pip[key], list) and isinstance(table.get(key), list)]
+    return table | pip | {key: pip[key] + table[key] for key in lists}
 
 
 def is_true(text: str) -> bool:

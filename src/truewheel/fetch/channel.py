@@ -152,11 +152,14 @@ class Channel:
     def _relayed(self, answer: Callable[[Asked], Reply]) -> Iterator[rattler.Client]:
         """rattler caches by address, so it is told the channel's own, with the relay as its mirror."""
         # It has no other way to be told of an exception from the proxy.
-        direct = os.environ.get("NO_PROXY") or os.environ.get("no_proxy", "")
-        if relay.HOST not in direct and direct != "*":
-            os.environ["NO_PROXY"] = f"{direct},{relay.HOST}".lstrip(",")
-        with relay.relaying(answer) as url:
-            yield rattler.Client([rattler.networking.MirrorMiddleware({self._public: [url]})])
+        before = os.environ.get("NO_PROXY")
+        os.environ["NO_PROXY"] = f"{before or os.environ.get('no_proxy', '')},{relay.HOST}"
+        try:
+            with relay.relaying(answer) as url:
+                yield rattler.Client([rattler.networking.MirrorMiddleware({self._public: [url]})])
+        finally:
+            del os.environ["NO_PROXY"]
+            os.environ.update({} if before is None else {"NO_PROXY": before})
 
 
 def _clear_damaged(lock: PartLock, cache: Path) -> None:

@@ -73,7 +73,7 @@ class Client:
         self._config = config
         self._observer = observer
         users = [*(index.url for index in config.indexes), config.conda_mirror]
-        self._credentials = Credentials(map(_parse, users), map(_parse, projects), uses_keyring=config.uses_keyring)
+        self._credentials = Credentials(map(_parse, users), map(_parse, projects), config.keyring_provider)
         self._pools: dict[tuple[str, bool], httpx2.Client] = {}
         self._lock = threading.Lock()
 

@@ -24,6 +24,8 @@ _PIP_INDEXES = ("extra-index-url", "index-url", "find-links")
 class Config:
     # Best first, and exactly one of them is the default.
     indexes: tuple[Index, ...]
+    # As in uv, a variable of uv's replaces the default index of a project's settings for uv.
+    overrides_uv_default: bool
     no_index: bool
     strategy: str
     exclude_newer: str
@@ -33,7 +35,7 @@ class Config:
     trusted_hosts: tuple[str, ...]
     # By scheme, and "no" for the exceptions. They win over the variables that all programs read.
     proxies: dict[str, str]
-    uses_keyring: bool
+    keyring_provider: str
     # After which an attempt is given up.
     seconds_of_silence: int
 
@@ -65,6 +67,7 @@ def read_config() -> Config:
     keyring = env.get("UV_KEYRING_PROVIDER") or uv.get("keyring-provider") or pip.get("keyring-provider")
     return Config(
         indexes=tuple(map(_with_credentials, [*(index for index in listed if not index.is_default), default])),
+        overrides_uv_default=bool(env.get("UV_DEFAULT_INDEX") or env.get("UV_INDEX_URL")),
         no_index=is_true(pip["no-index"]) if "no-index" in pip else bool(uv.get("no-index")),
         strategy=env.get("UV_INDEX_STRATEGY") or uv.get("index-strategy") or "first-index",
         exclude_newer=env.get("UV_EXCLUDE_NEWER") or str(uv.get("exclude-newer") or ""),
@@ -73,7 +76,7 @@ def read_config() -> Config:
         client_certificate=os.path.expanduser(env.get("SSL_CLIENT_CERT") or pip.get("client-cert", "")),
         trusted_hosts=tuple(host.rpartition("://")[2].rstrip("/").lower() for host in insecure),
         proxies={scheme: proxy for scheme, proxy in proxies.items() if proxy},
-        uses_keyring=keyring != "disabled",
+        keyring_provider=keyring or "auto",
         seconds_of_silence=_seconds_of_silence(),
     )
 

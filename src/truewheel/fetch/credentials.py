@@ -3,6 +3,7 @@
 import base64
 import netrc
 import os
+import subprocess
 import threading
 import tomllib
 from collections.abc import Iterable
@@ -13,11 +14,11 @@ from httpx2 import URL
 
 
 class Credentials:
-    def __init__(self, users: Iterable[URL], projects: Iterable[URL], *, uses_keyring: bool) -> None:
+    def __init__(self, users: Iterable[URL], projects: Iterable[URL], keyring_provider: str) -> None:
         """The addresses that the user has named, and those that only a project has."""
         self._users = list(users)
         self._addresses = [*self._users, *projects]
-        self._uses_keyring = uses_keyring
+        self._provider = keyring_provider
         self._from_keyring: dict[bytes, str] = {}
         self._lock = threading.Lock()
 
@@ -33,13 +34,14 @@ class Credentials:
     def ask_keyring(self, url: URL) -> None:
         """Only after a refusal, as pip does, since a keyring may be slow or may prompt."""
         with self._lock:
-            if self._uses_keyring and self._may_have_stored(url) and url.netloc not in self._from_keyring:
+            if self._provider != "disabled" and self._may_have_stored(url) and url.netloc not in self._from_keyring:
                 from unearth.auth import get_keyring_auth
 
+                ask = _keyring_program if self._provider == "subprocess" else get_keyring_auth
                 index = self._nearest(url, self._addresses) or url
                 page = str(index.copy_with(userinfo=b"")).rstrip("/")
                 services = (f"{page}/", page, url.netloc.decode())
-                found = next(filter(None, (get_keyring_auth(it, index.username or None) for it in services)), None)
+                found = next(filter(None, (ask(it, index.username or None) for it in services)), None)
                 self._from_keyring[url.netloc] = _basic(*found) if found else ""
 
     def _nearest(self, url: URL, addresses: list[URL]) -> URL | None:
@@ -61,6 +63,13 @@ class Credentials:
             if entry and user in ("", entry[0]):
                 return _basic(entry[0], entry[2] or "")
         return ""
+
+
+def _keyring_program(service: str, user: str | None) -> tuple[str, str] | None:
+    """It may have backends that truewheel's own environment lacks."""
+    argv = ["keyring", "get", service, user or "--mode=creds"]
+    lines = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True).stdout.splitlines()
+    return (user or lines[0], lines[-1]) if lines else None
 
 
 def _uv_login(url: URL) -> str:

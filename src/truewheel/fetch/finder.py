@@ -1,5 +1,6 @@
 """Which index a package comes from, and the files that it has there."""
 
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
@@ -42,7 +43,9 @@ class File:
     @property
     def sha256(self) -> str:
         """If the index gives it."""
-        return (self.link.hash_option or {}).get("sha256", [""])[0].lower()
+        claimed = (self.link.hash_option or {}).get("sha256", [""])[0].lower()
+        # It becomes a path in the store.
+        return claimed if re.fullmatch(r"[0-9a-f]{64}", claimed) else ""
 
 
 class Finder:
@@ -134,6 +137,8 @@ class Finder:
     def _page(self, url: str, name: str) -> list[Link]:
         response, content = self.client.read(Request(url, f"look up {name}", HINT, _PAGE_HEADERS))
         kind = response.headers.get("Content-Type", "")
+        # PEP 592 lets the attribute stand without a value, which unearth would take for its absence.
+        content = re.sub(rb"(?<=\s)data-yanked(?!\s*=)", b'data-yanked=""', content) if "json" not in kind else content
         page = IndexPage(Link(without_user(response.url)), content, None, kind)
         try:
             links = list((parse_json_response if "json" in kind else parse_html_page)(page))

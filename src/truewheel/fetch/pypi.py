@@ -109,6 +109,8 @@ def order_indexes(config: Config, projects: tuple[Index, ...]) -> list[Index]:
     *extra, default = config.indexes
     # Where both use a name, it means the user's address, which alone gets that name's credentials.
     users = {index.name: index.url for index in reversed(config.indexes) if index.name}
+    if config.overrides_uv_default:
+        projects = tuple(it for it in projects if it.packages or not (it.is_default and it.is_ordered))
     theirs = [replace(index, url=users.get(index.name, index.url), is_ordered=False) for index in projects]
     is_replaced = default.url == PUBLIC and any(index.is_default for index in theirs)
     listed = [*extra, *sorted(theirs, key=lambda index: index.is_default), *([] if is_replaced else [default])]

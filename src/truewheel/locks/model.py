@@ -6,6 +6,7 @@ from urllib.parse import quote
 
 import msgspec
 import tomli_w
+from packaging.requirements import Requirement
 
 from truewheel.errors import LockError
 from truewheel.files import digest, read_toml, replacing
@@ -66,10 +67,13 @@ class PythonPin(_Record, frozen=True):
         return self.file.endswith(".whl")
 
     @property
-    def purl(self) -> str:
+    def version(self) -> str:
         stem = self.file.removesuffix(".zip").removesuffix(".tar.gz")
-        version = stem.split("-")[1] if self.is_wheel else stem.rpartition("-")[2]
-        return f"pkg:pypi/{self.name}@{quote(version)}?file_name={quote(self.file)}"
+        return stem.split("-")[1] if self.is_wheel else stem.rpartition("-")[2]
+
+    @property
+    def purl(self) -> str:
+        return f"pkg:pypi/{self.name}@{quote(self.version)}?file_name={quote(self.file)}"
 
 
 class PartLock(_Record, frozen=True):
@@ -112,10 +116,19 @@ class Resolution(_Record, frozen=True):
         return digest(self.wanted)
 
     def meets(self, wanted: Wanted) -> bool:
-        """Wishes for wheels steer a new resolution, but do not outdate one that grants them."""
-        wishes = {"only_binary": wanted.only_binary, "prefer_binary": wanted.prefer_binary}
-        is_same = msgspec.structs.replace(self.wanted, **wishes) == wanted
-        return is_same and all(pin.is_wheel or not wanted.forbids_sdist(pin.name) for pin in self.files)
+        """Constraints and wishes for wheels only narrow the choice, so more of them outdate no pins that obey them."""
+        earlier = self.wanted
+        narrowing = {name: getattr(wanted, name) for name in ("constraints", "only_binary", "prefer_binary")}
+        if msgspec.structs.replace(earlier, **narrowing) != wanted or set(earlier.constraints) - set(
+            wanted.constraints
+        ):
+            return False
+        added = [Requirement(text) for text in wanted.constraints if text not in earlier.constraints]
+        return all(
+            (pin.is_wheel or not wanted.forbids_sdist(pin.name))
+            and all(it.specifier.contains(pin.version, prereleases=True) for it in added if it.name == pin.name)
+            for pin in self.files
+        )
 
 
 class ProjectLock(_Record, frozen=True):

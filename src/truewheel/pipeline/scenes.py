@@ -10,6 +10,7 @@ from truewheel.files import digest
 from truewheel.guest import paths
 from truewheel.plan.jobs import Job
 from truewheel.sandbox.session import Scene
+from truewheel.store.buckets import ENTRY
 from truewheel.store.disk import Store
 
 _MOST_KEPT = 10
@@ -43,7 +44,8 @@ class Scenes:
 
         self._store.ensure("failed", entry.name, fill, check=lambda _entry: "")
         with self._store.lock("failed"):
-            for old in sorted(entry.parent.iterdir(), key=lambda path: path.stat().st_mtime)[:-_MOST_KEPT]:
+            kept = (path for path in entry.parent.iterdir() if ENTRY.fullmatch(path.name))
+            for old in sorted(kept, key=lambda path: path.stat().st_mtime)[:-_MOST_KEPT]:
                 self._store.remove(old)
 
     def forget(self, job: Job) -> None:

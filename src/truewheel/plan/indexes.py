@@ -1,5 +1,6 @@
 """The indexes that a project names. Without them, its private packages would be sought on the public index."""
 
+import os
 import re
 from collections.abc import Iterable
 from dataclasses import replace
@@ -25,7 +26,13 @@ def project_indexes(project: Project, for_pip: Iterable[Index]) -> tuple[Index, 
         if not index.is_flat:
             hint = "name it yourself, in UV_INDEX or PIP_EXTRA_INDEX_URL, and not in the project"
             raise SettingsError(f"the project names the index {index.path}, which is outside it", hint=hint)
-    return tuple(dict.fromkeys(index for index in found if index not in outside))
+    return tuple(dict.fromkeys([*(index for index in found if index not in outside), *_above(project)]))
+
+
+def _above(project: Project) -> list[Index]:
+    """uv also takes the nearest `uv.toml` in a folder that holds the project."""
+    file = next(filter(os.path.isfile, (folder / "uv.toml" for folder in project.tree.parents)), None)
+    return from_uv(read_toml(file), file) if file else []
 
 
 def _for_uv(project: Project) -> list[Index]:

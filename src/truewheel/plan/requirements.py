@@ -18,7 +18,7 @@ from truewheel.indexes import Index, from_pip, is_true
 from truewheel.locks.model import Wanted
 from truewheel.plan.indexes import project_indexes
 from truewheel.pythons import Python, parse_python
-from truewheel.redaction import redact
+from truewheel.redaction import keep_private, redact
 from truewheel.settings.kinds import Assignment
 from truewheel.settings.model import Settings
 from truewheel.source.project import Project
@@ -211,7 +211,10 @@ def _read_arguments(
     key: str, arguments: Iterable[str], project: Project, folder: Path, found: _Found, chain: tuple[Path, ...] = ()
 ) -> None:
     """cibuildwheel hands these lists to `pip install`, so they hold its options as well as requirements."""
-    words = (word for item in arguments for word in _words(key, item))
+    listed = [word for item in arguments for word in _words(key, item)]
+    for address in (word for word in listed if "://" in word):
+        keep_private(address)
+    words = iter(listed)
     for word in words:
         if not word.startswith("-"):
             own_extras = re.fullmatch(r"(?:\.|\{project\}|\{package\})/?(\[.*\])?", word)

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from truewheel.errors import JobError, MachineError, SettingsError
+from truewheel.errors import JobError, LockError, MachineError, SettingsError
 from truewheel.fetch.pins import Pins
 from truewheel.fetch.pypi import PyPI
-from truewheel.indexes import Index
+from truewheel.indexes import Index, from_pip
 from truewheel.locks.model import VERSION, PartLock, ProjectLock, PythonPin, Resolution, Spec, Wanted
 
 NEWER_GLIBC = "cp312-cp312-manylinux_2_39_x86_64"
@@ -142,8 +142,24 @@ def test_an_answer_is_remembered_for_one_project_and_one_origin(plan, store, env
     assert ask(job, TRUEWHEEL_CONDA_MIRROR="https://b.invalid") == ["conda"]
 
 
-def test_a_lock_of_wheels_meets_a_later_wish_for_wheels(store):
+def test_a_lock_meets_later_constraints_and_wishes_that_its_pins_obey(store):
     wanted, pins = Wanted("3.12", "x86_64", ("a",)), (PythonPin("a", "a-1-py3-none-any.whl", "0" * 64),)
     lock = ProjectLock(VERSION, "demo", resolutions=(Resolution(VERSION, wanted, pins),))
     locked = Pins(store, lock, locked=True, offline=True, refresh=False)
-    assert locked.requirements(Wanted("3.12", "x86_64", ("a",), only_binary=("a",)), None) == pins
+    assert locked.requirements(Wanted("3.12", "x86_64", ("a",), ("a<2",), only_binary=("a",)), None) == pins
+    with pytest.raises(LockError, match="stale"):
+        locked.requirements(Wanted("3.12", "x86_64", ("a",), ("a>1",)), None)
+
+
+def test_a_yanked_file_is_passed_over_and_a_hash_that_is_none_is_not_believed(default, resolve, monkeypatch):
+    old, new = default.add("a", "1.0"), default.add("a", "2.0")
+    page = f'<a href="{old}#sha256=../../x"></a><a href="{new}" data-yanked></a>'.encode()
+    monkeypatch.setattr(default, "content", lambda path: default.files.get(path.rpartition("/")[2], page))
+    assert resolve("a") + resolve("a==2.0") == [old, new]
+
+
+def test_uvs_variable_replaces_only_the_default_index_that_a_project_gives_uv(serve, default, resolve):
+    own = serve()
+    ours, theirs = default.add("a", "1.0"), own.add("a", "2.0")
+    assert resolve("a", indexes=(Index(own.url, is_default=True),)) == [ours]
+    assert resolve("a", indexes=(from_pip("index-url", own.url, None),)) == [theirs]

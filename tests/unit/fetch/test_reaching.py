@@ -70,11 +70,11 @@ def test_a_damaged_pip_conf_is_named_and_not_quoted(write, env):
         read_config()
 
 
-@pytest.mark.parametrize("way", ["address", "name", "netrc", "keyring", "uv auth"])
+@pytest.mark.parametrize("way", ["address", "name", "netrc", "keyring", "program", "uv auth"])
 def test_credentials(serve, env, write, use, monkeypatch, way):
     server = serve()
     server.login = LOGIN
-    url = server.url.replace("//", {"address": "//me:hush@", "keyring": "//me@"}.get(way, "//"))
+    url = server.url.replace("//", {"address": "//me:hush@", "keyring": "//me@", "program": "//me@"}.get(way, "//"))
     env(UV_DEFAULT_INDEX=f"own={url}", TRUEWHEEL_CONDA_MIRROR=url)
     if way == "name":
         env(UV_INDEX_OWN_USERNAME="me", UV_INDEX_OWN_PASSWORD="hush")
@@ -82,6 +82,12 @@ def test_credentials(serve, env, write, use, monkeypatch, way):
         write({".netrc": "machine 127.0.0.1 login me password hush"}, ".")
     elif way == "keyring":
         monkeypatch.setattr(keyring, "get_credential", lambda *_: keyring.credentials.SimpleCredential("me", "hush"))
+    elif way == "program":
+        script = (
+            """#!/bin/sh\ncase $* in *creds*) echo '{"username": "me", "password": "hush"}';; *) echo hush;; esac"""
+        )
+        (folder := write({"keyring": script}) / "keyring").chmod(0o755)
+        env(UV_KEYRING_PROVIDER="subprocess", PATH=program.parent)
     elif way == "uv auth":
         entry = f'[[credential]]\nservice = "{url}"\nusername = "me"\npassword = "hush"'
         write({".local/share/uv/credentials/credentials.toml": entry}, ".")
@@ -123,6 +129,12 @@ def test_a_proxy(serve, env, write, use, variable):
     use(proxy)
     assert not behind.requests
     assert all(path.startswith(behind.url) for path in proxy.requests)
+
+
+def test_the_exceptions_from_a_proxy(serve, default, env, use):
+    env(ALL_PROXY=(proxy := serve()).url, NO_PROXY="*", TRUEWHEEL_CONDA_MIRROR=default.url)
+    use(default)
+    assert not proxy.requests
 
 
 @pytest.mark.parametrize("status", [401, 403, 429])

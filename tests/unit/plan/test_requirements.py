@@ -100,7 +100,9 @@ def test_constraints_reach_the_requirements_that_they_would_under_pip(plan, vari
     assert (job.build_needs.constraints, job.test_needs.constraints) == (in_build, in_tests)
 
 
-@pytest.mark.parametrize("file", ["missing.txt", "https://me:hush@example.invalid/hush/pins.txt?hush"])
+@pytest.mark.parametrize(
+    "file", ["missing.txt", "https://me:hush@a.invalid/pins.txt?hush", "https://c.invalid/hush/pins.txt"]
+)
 def test_constraints_that_cannot_be_read_are_refused(plan, file):
     with pytest.raises(SettingsError, match="PIP_CONSTRAINT") as caught:
         plan(f'[tool.cibuildwheel.environment]\nPIP_CONSTRAINT = "{file}"')
@@ -129,6 +131,11 @@ def test_a_projects_indexes_are_read_without_the_hosts_variables(plan, monkeypat
         ("https://a.invalid/", ("a-b",)),
         ("https://b.invalid/", ()),
     ]
+
+
+def test_a_uv_toml_above_the_project_counts(plan, write):
+    folder = write({"uv.toml": 'extra-index-url = ["wheels"]'}, ".")
+    assert [index.path for index in plan("").indexes] == [folder / "wheels"]
 
 
 def test_a_config_can_get_past_an_address(plan):
