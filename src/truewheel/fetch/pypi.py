@@ -80,6 +80,18 @@ class PyPI(Fetcher[Need, Resolution, PythonPin]):
             self.finder.download(self.finder.locate(installer), scratch / "file")
         return "it answers"
 
+    def indexes_to_send(self) -> tuple[Index, ...]:
+        """For another machine, which would otherwise seek private packages on the public index.
+
+        It takes them as a project's, and has its own credentials.
+        """
+        urls = {index.url for index in self._projects}
+        return tuple(
+            replace(index, url=index.url if index.url in urls else without_user(index.url), is_ordered=False)
+            for index in self._indexes
+            if index.url != PUBLIC
+        )
+
     @property
     def finder(self) -> "Finder":
         from truewheel.fetch.client import Client

@@ -16,6 +16,7 @@ from typing import Any
 
 from truewheel.errors import Interrupted, MachineError, explained
 from truewheel.host import usable_cores
+from truewheel.indexes import Index
 from truewheel.locks import toolchains
 from truewheel.locks.model import VERSION, ProjectLock
 from truewheel.observer import Observer
@@ -45,6 +46,7 @@ class _Task:
     results: list[JobResult]
     options: Options
     lock: ProjectLock
+    indexes: dict[str, tuple[Index, ...]]
     git_places: list[str]
     left_out: dict[str, str]
     code: str
@@ -85,7 +87,9 @@ def run_on_cluster(
             job, snapshot = results[0].job, workshop.snapshot(results[0].job)
             pins = _pins(workshop, [result.job for result in results])
             places = list((snapshot.checkout or snapshot).git_objects)
-            task = _Task(results, workshop.options, pins, places, snapshot.left_out, own_code(), stop.name)
+            for_job = workshop.provisioner.pins.for_one_job
+            indexes = {it.job.name: for_job(it.job).pypi.indexes_to_send() for it in results}
+            task = _Task(results, workshop.options, pins, indexes, places, snapshot.left_out, own_code(), stop.name)
             source = sources[job.settings.include_ignored]
             futures[client.submit(_work, task, source, key=f"{job.name}-{stop.name}")] = results
             for result in results:
@@ -182,7 +186,7 @@ def _run(task: _Task, source: bytes, store: Store) -> list[_Outcome]:
         with tarfile.open(fileobj=io.BytesIO(source)) as tar:
             tar.extractall(scratch, filter="tar")
         objects = {place: scratch / f"objects{number}" for number, place in enumerate(task.git_places)}
-        jobs = [result.job for result in task.results]
+        jobs = [replace(result.job, indexes=task.indexes[result.job.name]) for result in task.results]
         for job in jobs:
             guard_secrets(job.settings, job.private_variables)
         snapshot = Snapshot(scratch / "source", objects, task.left_out)
@@ -195,10 +199,10 @@ def _run(task: _Task, source: bytes, store: Store) -> list[_Outcome]:
         may_fail = [result.job.name for result in task.results if result.may_fail]
         shared = Collaborators(Sharing(jobs), Delivery(scratch / "out", scratch / "symbols"), None, None, may_fail)
         outcomes = []
-        for theirs in task.results:
-            is_needed = run_job(result := replace(theirs, log=scratch / "log"), workshop, shared)
+        for theirs, job in zip(task.results, jobs, strict=True):
+            is_needed = run_job(result := replace(theirs, job=job, log=scratch / "log"), workshop, shared)
             log = result.log.read_bytes() if is_needed else b""
             made = {result.wheel.path.name: result.wheel.path, **gather_symbols(result.wheel)} if result.wheel else {}
             files = {name: path.read_bytes() for name, path in made.items()}
-            outcomes.append(_Outcome(replace(result, log=theirs.log), is_needed, log, files))
+            outcomes.append(_Outcome(replace(result, job=theirs.job, log=theirs.log), is_needed, log, files))
         return outcomes

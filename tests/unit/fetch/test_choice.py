@@ -121,6 +121,17 @@ def test_a_large_wheel_is_not_downloaded_to_learn_what_it_requires(default, reso
     assert default.sent < 1 << 20
 
 
+def test_another_machine_is_sent_the_indexes_without_their_passwords(serve, default, env, store, resolve):
+    private = serve()
+    file = private.add("a", "1.0")
+    default.add("a", "2.0")
+    env(UV_DEFAULT_INDEX=private.url.replace("//", "//me:hush@"))
+    sent = PyPI(store).indexes_to_send()
+    env(UV_DEFAULT_INDEX=default.url)
+    assert resolve("a", indexes=sent) == [file]
+    assert "hush" not in str(sent)
+
+
 def test_an_answer_is_remembered_for_one_project_and_one_origin(plan, store, env):
     job, asked = plan(""), []
     wanted, spec = Wanted("3.12", "x86_64", ("a",)), Spec(("a",))

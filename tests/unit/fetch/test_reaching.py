@@ -83,10 +83,7 @@ def test_credentials(serve, env, write, use, monkeypatch, way):
     elif way == "keyring":
         monkeypatch.setattr(keyring, "get_credential", lambda *_: keyring.credentials.SimpleCredential("me", "hush"))
     elif way == "program":
-        script = (
-            """#!/bin/sh\ncase $* in *creds*) echo '{"username": "me", "password": "hush"}';; *) echo hush;; esac"""
-        )
-        (folder := write({"keyring": script}) / "keyring").chmod(0o755)
+        (program := write({"keyring": '#!/bin/sh\n[ "$3" = me ] && echo hush'}) / "keyring").chmod(0o755)
         env(UV_KEYRING_PROVIDER="subprocess", PATH=program.parent)
     elif way == "uv auth":
         entry = f'[[credential]]\nservice = "{url}"\nusername = "me"\npassword = "hush"'
