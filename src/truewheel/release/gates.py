@@ -68,7 +68,7 @@ def check_built(run: Run, sdist: Path, policy: Policy, observer: Observer) -> It
     yield from _untested(run, policy)
     yield from _versions(run, sdist)
     yield from _unlabelled(run)
-    yield from check_secrets([sdist, *wheels], (result.job for result in run.jobs))
+    yield from check_secrets([sdist, *wheels], [result.job for result in run.jobs])
     yield from _twine_check([sdist, *wheels], observer)
     for file in (sdist, *wheels):
         yield from check_licences(file)

@@ -12,23 +12,38 @@ from truewheel.plan.jobs import Job
 from truewheel.redaction import HIDDEN
 from truewheel.release import archives
 from truewheel.results import Run
-from truewheel.settings.private import Withheld, addresses_with_passwords, private_values, text_hash
+from truewheel.settings.model import as_table
+from truewheel.settings.private import Withheld, private_values, secret_addresses, text_hash
 
 # Anything shorter stands in every log by chance.
 _SHORTEST_HIDDEN = 6
+_SETTINGS_FILE = re.compile(r"[^/]+/((ci/|build_configs/)?[^/]+\.toml|(requirements|constraints)[^/]*(/[^/]+)?\.txt)")
 # These settings take no part in a rebuild.
 _NOT_NEEDED = re.compile(r"build-requires|test-.*|.*-test|nox-sessions")
 
 
-def check_secrets(files: Iterable[Path], jobs: Iterable[Job]) -> Iterator[Finding]:
-    """The gate `secrets`. An sdist holds pyproject.toml as it is, and a build may copy a variable into a wheel."""
-    addresses = {address.encode() for job in jobs for address in addresses_with_passwords(job.settings)}
-    for file in files if addresses else ():
+def check_secrets(files: Iterable[Path], jobs: Sequence[Job]) -> Iterator[Finding]:
+    """The gate `secrets`. An sdist holds files of settings as they are, and a build may copy a variable to a wheel."""
+    addresses = {address.encode() for job in jobs for address in secret_addresses(as_table(job.settings))}
+    for file in files:
         for member, content in archives.members(file):
-            if content and any(map(content.read().__contains__, addresses)):
-                message = f"{member.name} holds an address of the settings, with its password"
+            is_settings = file.suffix != ".whl" and _SETTINGS_FILE.fullmatch(member.name)
+            is_named = any(_reads(job, member.name) for job in jobs)
+            if not content or not (addresses or is_settings or is_named):
+                continue
+            data = content.read()
+            if any(it in data for it in addresses) or (
+                (is_settings or is_named) and secret_addresses(os.fsdecode(data))
+            ):
+                message = f"{member.name} holds an address with a password or a token"
                 hint = "give it in a config outside the checkout or in CIBW_ENVIRONMENT, and keep it out of files"
-                yield Finding("secrets", file.name, message, hint)
+                yield Finding("secrets", file.name, message, hint, member.name.partition("/")[2])
+
+
+def _reads(job: Job, member: str) -> bool:
+    """As a file of requirements."""
+    name = member.rpartition("/")[2]
+    return "." in name and any(it.endswith(name) for it in (*job.settings.build_requires, *job.settings.test_requires))
 
 
 def hider(run: Run) -> Callable[[str], str]:

@@ -17,6 +17,16 @@ from truewheel.settings.model import KEYS, Settings, as_table
 _SECRET_NAME = re.compile(
     r"TOKEN|SECRET|PASSW|CREDENTIAL|PRIVATE|(^|_)(API_?KEY|KEY|PASS|PAT|AUTH)(_|$)", re.IGNORECASE
 )
+_ADDRESS = re.compile(r"""\w+://[^\s"'`\\]+""")
+# Unlike `redact`, which hides whatever might be a secret, these find only what surely is one.
+_CREDENTIALS = re.compile(
+    r"""://[^/:@]*:[^/@${][^/@]*@                                    # A password, unless it refers to a variable.
+    | https?://[\w-]{12,}@                                           # A token in place of a user.
+    | [?&](?i:\w*(?:token|key|secret|password|sig|signature))=[^&${]
+    | /(?=[\w-]*[A-Z\d])[\w-]{12,}/(?:[^?]*/)?simple\b               # A token in the path of an index.
+    """,
+    re.VERBOSE,
+)
 
 
 class Withheld(msgspec.Struct, frozen=True):
@@ -49,14 +59,13 @@ def guard_secrets(settings: Settings, private: Collection[str]) -> None:
     for name, value in private_values(settings, private):
         if _SECRET_NAME.search(name):
             keep_secret(value)
-    for address in addresses_with_passwords(settings):
+    for address in secret_addresses(as_table(settings)):
         keep_private(address)
 
 
-def addresses_with_passwords(settings: Settings) -> list[str]:
-    """A password that refers to a variable is none."""
-    pattern = r"""\w+://[^\s/:@"']*:[^\s/@"'${][^\s/@"']*@[^\s/"']+"""
-    return [address for text in _texts(as_table(settings)) for address in re.findall(pattern, text)]
+def secret_addresses(data: object) -> list[str]:
+    """In any text of plain data."""
+    return [address for text in _texts(data) for address in _ADDRESS.findall(text) if _CREDENTIALS.search(address)]
 
 
 def _texts(value: object) -> Iterator[str]:

@@ -9,6 +9,10 @@ import pytest
 
 from support.command import TRUEWHEEL
 from truewheel.cli import truewheel
+from truewheel.observer import Observer
+from truewheel.pipeline.image import is_own_image
+from truewheel.sandbox import image
+from truewheel.sandbox.interface import Root
 
 _RELEASE = Path(__file__).parents[2] / "samples/0.1.0/release"
 
@@ -42,6 +46,12 @@ def test_a_file_of_the_users_is_not_replaced(cli, write, name, words):
     assert done.status == 2
     assert name in done.err
     assert [path.read_text() for path in folder.rglob("*") if path.is_file()] == ["by hand"]
+
+
+def test_an_earlier_image_is_known(write, tmp_path):
+    root = Root(parts=(), skeleton=write({"file": ""}))
+    Path("image.tar").write_bytes(b"".join(image.archive(root, "any:name", [], tmp_path, Observer())))
+    assert is_own_image(Path("image.tar"))
 
 
 @pytest.mark.parametrize(("redirection", "status"), [(">&- <&- 2>&-", 0), (">/dev/full", 3)])

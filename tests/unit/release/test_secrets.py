@@ -14,6 +14,7 @@ from truewheel.plan.jobs import plan_jobs
 from truewheel.release.manifest import Build, describe_job, job_of
 from truewheel.release.secrets import ask_for, check_secrets
 from truewheel.sandbox.log import Log
+from truewheel.settings.private import secret_addresses
 from truewheel.source.project import open_project
 
 _ADDRESS = "https://me:MADE_UP_PASSWORD@host.test/MADE_UP_PATH/simple?key=MADE_UP_QUERY"
@@ -77,6 +78,21 @@ def test_a_log_holds_no_secret_however_it_arrives(size):
             log.write(text[at : at + size])
         assert log.read(0, 1000) == redaction.redact(text.decode("latin-1")).encode("latin-1")
         assert b"MADE_UP" not in log.read(0, 1000)
+
+
+def test_which_addresses_surely_hold_a_secret():
+    secret = ["me:pw@a.test", "MADE_UP_TOKEN@a.test", "a.test/b?api_key=c", "a.test/MADE_UP_TOKEN/simple"]
+    public = ["me:${PASSWORD}@a.test", "a.test:80/b@c", "a.test/b?tab=readme", "a.test/some-long-name/simple"]
+    found = secret_addresses([f"https://{it}" for it in (*secret, *public)])
+    assert found == [f"https://{it}" for it in secret]
+
+
+def test_a_file_of_requirements_in_the_sdist_fails_the_gate(plan):
+    with zipfile.ZipFile("a.zip", "w") as sdist:
+        for name in ("needs.txt", "manual.txt"):
+            sdist.writestr(f"a/{name}", _ADDRESS)
+    job = plan('[tool.truewheel]\ntest-requires = ["-r needs.txt"]')
+    assert [finding.subject for finding in check_secrets([Path("a.zip")], [job])] == ["needs.txt"]
 
 
 def test_a_file_that_holds_a_password_of_the_settings_fails_the_gate(plan):
