@@ -83,6 +83,8 @@ class Check:
     def describe(self) -> str:
         if not self.tested_glibc and self.not_loaded:
             return f"no tests; {len(self.not_loaded)} of {len(self.not_loaded) + len(self.modules)} modules not loaded"
+        if not self.tested_glibc and self.ok and not self.modules:
+            return "no tests; nothing to load"
         if not self.tested_glibc:
             return f"no tests; {'loaded' if self.ok else 'not loaded'} on glibc {self.loaded_glibc}"
         if self.ok and not self.ran_tests:

@@ -11,6 +11,7 @@ from truewheel.cli import flags
 from truewheel.cli.output import say, show_run
 from truewheel.cli.status import watching
 from truewheel.compilers import COMPILERS
+from truewheel.guest.protocol import Flags
 from truewheel.pipeline.lock import find_lock
 from truewheel.pipeline.run import build_wheels
 from truewheel.plan import commands, parts
@@ -68,8 +69,8 @@ def _describe(job: Job, out: Path) -> list[tuple[str, str]]:
         for item in ([value] if isinstance(value, str) else value)
     ]
 
-    def around(program: str, kind: str) -> str:
-        return f"{program} {shlex.join(wrapper[kind]['first'])} ... {shlex.join(wrapper[kind]['last'])}"
+    def around(program: str, flags: Flags) -> str:
+        return f"{program} {shlex.join(flags['first'])} ... {shlex.join(flags['last'])}"
 
     rows = [
         ("toolchains", f"{parts.compiler(job)}, {parts.sysroot(job, settings.glibc)}, {parts.python(job)}"),
@@ -78,13 +79,13 @@ def _describe(job: Job, out: Path) -> list[tuple[str, str]]:
         ("environment", "\n".join(f"{name}={word}" for name, word in settings.environment)),
         *commands.hooks(job).items(),
         ("build", f"{job.backend}: build_wheel in {job.package_path} {shlex.join(backend_options)}".rstrip()),
-        ("compile C", around(compiler.cc, "c")),
-        ("compile C++", around(compiler.cxx, "cxx")),
-        ("link", around(compiler.cxx, "link")),
+        ("compile C", around(compiler.cc, wrapper["c"])),
+        ("compile C++", around(compiler.cxx, wrapper["cxx"])),
+        ("link", around(compiler.cxx, wrapper["link"])),
         ("drop-flags", shlex.join(settings.drop_flags)),
         ("repair", commands.repair_command(job)),
         ("waive", ", ".join(settings.waive)),
-        ("load", f"each extension module, on glibc {settings.glibc}{' under QEMU' if job.target.is_foreign else ''}"),
+        ("load", f"each module and library, on glibc {settings.glibc}{' under QEMU' if job.target.is_foreign else ''}"),
     ]
     if job.runs_tests:
         rows += [

@@ -63,8 +63,7 @@ def _run(request: protocol.Build, reply: protocol.Reply) -> None:
         argv = [cmd[0], str(Path(__file__).with_name("backend.py")), *cmd[1:]]
         subprocess.run(argv, cwd=cwd, env={**env, **(extra_environ or {})}, check=True)
 
-    wrapper = marshal.loads(Path(paths.COMPILER).read_bytes())
-    Path(paths.COMPILER).write_bytes(marshal.dumps(wrapper | {"line-tables": request.compiler["line-tables"]}))
+    Path(paths.IN_HOOKS).unlink(missing_ok=True)
     step("build")
     builder = build.ProjectBuilder(request.package, f"{paths.VENV}/bin/python", call_hook)
     kind: Literal["sdist", "wheel"] = "sdist" if request.goal == "sdist" else "wheel"
@@ -94,12 +93,8 @@ def _run(request: protocol.Build, reply: protocol.Reply) -> None:
 def _prepare(request: protocol.Build) -> None:
     copy_tree(paths.SOURCE, paths.PROJECT)
     os.makedirs(paths.COMPILES)
-    # What hooks build may be vendored under a name that hashes all of it, with the folder that it was built in.
-    wrapper = request.compiler | {"records": paths.COMPILES, "line-tables": False}
-    if wrapper["ccache"] and _includes_through_assembler():
-        print("The compiler cache is off: it would not see the files that inline assembly includes.", flush=True)
-        wrapper["ccache"] = None
-    Path(paths.COMPILER).write_bytes(marshal.dumps(wrapper))
+    Path(paths.COMPILER).write_bytes(marshal.dumps(dict(request.compiler)))
+    Path(paths.IN_HOOKS).touch()
     Path(paths.OWN_CORE).touch()
     _write_startup(request.startup)
     in_git = Path(paths.PROJECT, ".git").is_dir()
@@ -114,11 +109,6 @@ def _prepare(request: protocol.Build) -> None:
             subprocess.run(["git", "update-index", "--assume-unchanged", pyproject], cwd=request.package)
         pyproject.write_bytes(content.removeprefix(codecs.BOM_UTF8))
         os.utime(pyproject, (protocol.EPOCH, protocol.EPOCH))
-
-
-def _includes_through_assembler() -> bool:
-    argv = ["grep", "-rqE", "--include=*.[ch]", "--include=*.[ch][chpx]*", "--include=*.in[cl]", r'\.include\s+\\"']
-    return subprocess.run([*argv, paths.PROJECT]).returncode == 0
 
 
 def _write_startup(modules: Mapping[str, object]) -> None:

@@ -18,11 +18,19 @@ _PROBE_PATH = re.compile(
 _MAIN = re.compile(r"\b(int|void)\s+main\s*\(")
 _MODULE = re.compile(r"\b(?:PyInit_|PyModExport_|(?:PYBIND11|NB|BOOST_PYTHON)_MODULE\s*\(\s*)(\w+)")
 _EXTENSION_FILE = re.compile(r"(\w+)\.(?:cpython-[\w-]+|abi3t?)\.so")
+_ONLY_CHECKS = {"-M", "-MM", "-fsyntax-only"}
 _LONGEST_MESSAGES = 100_000
 
 
 def read_compiles() -> list[protocol.Compile]:
     return [_read(record) for record in sorted(Path(paths.COMPILES).glob("*.call"))]
+
+
+def compiled_names() -> set[str]:
+    """The file names of all that the wrapper has turned into code."""
+    calls = (marshal.loads(record.read_bytes()) for record in Path(paths.COMPILES).glob("*.call"))
+    made = (call["args"] for call in calls if not call["status"] and _ONLY_CHECKS.isdisjoint(call["args"]))
+    return {_printable(os.path.basename(file)) for args in made for file in compiler.inputs(args)}
 
 
 def find_links(binaries: Iterable[Path]) -> dict[str, set[Path]]:

@@ -78,7 +78,8 @@ def find_components(
             namesake = next((path for path in owners if path.name == binary.name), Path(binary.name))
             add(owner(namesake), "vendored", str(binary.relative_to(tree)))
     for archive in set().union(*links.values()):
-        add(owner(Path(os.path.realpath(archive))), "static", archive.name)
+        origin = paths.STATIC_CXX if archive == Path(paths.STATELESS_CXX) else archive
+        add(owner(Path(os.path.realpath(origin))), "static", archive.name)
     for part, package in packages:
         if part.name == paths.HEADER_PACKAGES and package.has_headers:
             add(_of_package(part, package), "headers")

@@ -1,4 +1,4 @@
-"""Loads modules for `load`. Each try has a process of its own, so that none helps or crashes another."""
+"""Loads modules and libraries for `load`. Each try has a process of its own, so that none helps or crashes another."""
 
 import ctypes
 import json
@@ -10,7 +10,7 @@ import sys
 from importlib.machinery import ExtensionFileLoader, ModuleSpec
 
 _ENTRY_POINT = re.compile(rb"\0((?:PyInit|PyModExport)_\w+)(?=\0)")
-_SECONDS_TO_INITIALISE = 20
+_SECONDS_TO_LOAD, _SECONDS_TO_INITIALISE = 300, 20
 
 
 def _float_mode(smallest: float = 5e-324, tiny: float = sys.float_info.min, step: float = 2.0**-54) -> bytes:
@@ -23,7 +23,7 @@ def _name(module: str) -> str:
     return os.path.basename(folder) if file.startswith("__init__.") else file.partition(".")[0]
 
 
-def _load(module: str, first: list[str]) -> str:
+def _load(module: str, first: list[str], is_module: bool) -> str:
     for path in first:
         try:
             ctypes.CDLL(path, os.RTLD_GLOBAL)
@@ -36,7 +36,11 @@ def _load(module: str, first: list[str]) -> str:
     with open(module, "rb") as file:
         exported = {name.decode() for name in _ENTRY_POINT.findall(file.read()) if hasattr(library, name.decode())}
     # With no entry point at all, it is a library for ctypes that setuptools named like a module.
-    if exported and not any(hasattr(library, f"{kind}_{_name(module)}") for kind in ("PyInit", "PyModExport")):
+    if (
+        is_module
+        and exported
+        and not any(hasattr(library, f"{kind}_{_name(module)}") for kind in ("PyInit", "PyModExport"))
+    ):
         return f"it defines {', '.join(sorted(exported))}, but Python will look for PyInit_{_name(module)}"
     return ""
 
@@ -52,14 +56,15 @@ def _initialise(module: str) -> None:
         return
 
 
-def _try(module: str, first: list[str]) -> tuple[str, bool]:
+def _try(module: str, first: list[str], is_module: bool) -> tuple[str, bool]:
     """What goes wrong, if anything, and whether the floating-point mode changes."""
     reader, writer = os.pipe()
     if not (child := os.fork()):
         try:
-            before, problem = _float_mode(), _load(module, first)
+            signal.alarm(_SECONDS_TO_LOAD)
+            before, problem = _float_mode(), _load(module, first, is_module)
             os.write(writer, f"{json.dumps([problem, _float_mode() != before])}\n".encode())
-            if not problem:
+            if is_module and not problem:
                 _initialise(module)
                 os.write(writer, f"{json.dumps([problem, _float_mode() != before])}\n".encode())
         finally:
@@ -74,11 +79,12 @@ def _try(module: str, first: list[str]) -> tuple[str, bool]:
 
 def main() -> None:
     question, answers = json.load(sys.stdin), []
-    for module in question["modules"]:
+    for module in question["tried"]:
+        is_module = module in question["modules"]
         # A package may load its other libraries first, for this module to use their symbols.
         others = [path for path in question["libraries"] if path != module]
-        alone = _try(module, [])
-        answers.append(helped if alone[0] and not (helped := _try(module, others))[0] else alone)
+        alone = _try(module, [], is_module)
+        answers.append(helped if alone[0] and not (helped := _try(module, others, is_module))[0] else alone)
     with open(sys.argv[1], "w") as file:
         json.dump(answers, file)
 

@@ -2,15 +2,17 @@
 
 PARTS = "/opt/truewheel"
 GUEST_PARENT = "/usr/lib/truewheel"
-# Holds libstdc++.a alone and is searched first, so that even an explicit -lstdc++ links statically.
-STATIC_LIBRARIES = "/usr/lib/truewheel/static"
-REAL_STRIP = "/usr/lib/truewheel/strip"
+STATIC_CXX = f"{GUEST_PARENT}/libstdc++.a"
+REAL_STRIP, REAL_AR, REAL_NM, REAL_PATCHELF = (f"{GUEST_PARENT}/{name}" for name in ("strip", "ar", "nm", "patchelf"))
+# First on a repair command's path: see `tools`.
+TOOLS = f"{GUEST_PARENT}/bin"
 GUEST = f"{GUEST_PARENT}/guest"
 # A foreign target's system libraries. Both loaders search this folder, and each passes over the other's files.
 FOREIGN_LIBRARIES = "/usr/lib64/tls"
 
 # The parts whose code may end up in a wheel, each named after its setting.
 SYSTEM_PACKAGES, HEADER_PACKAGES = "system-packages", "header-packages"
+BUILD_TOOLS = "build-tools"
 # Within each part: the list of its packages, and a folder with the licences of each.
 INVENTORY = ".inventory"
 
@@ -22,6 +24,9 @@ WHEELS = f"{PARTS}/wheels"
 VENV_TEMPLATE = f"{PARTS}/venv-template"
 EMULATION = f"{PARTS}/emulation"
 CLOCK = f"{PARTS}/clock"
+# Every link searches it first: see `linkage`.
+LINKAGE = f"{PARTS}/linkage"
+STATELESS_CXX = f"{LINKAGE}/stateless/libstdc++.a"
 # Where either is mounted, every program loads the library of this name.
 PRELOADS = {EMULATION: "libtruewheel-emulate.so", CLOCK: "libtruewheel-clock.so"}
 # For the tests of a wheel that was built from an sdist: the checkout that the sdist was made from.
@@ -39,6 +44,8 @@ LOCAL_FOLDERS = tuple(f"{LOCAL}/{name}" for name in ("bin", "include", "lib", "l
 HOME = f"{JOB}/home"
 COMPILER = f"{JOB}/compiler"
 COMPILES = f"{JOB}/compiles"
+# It exists until the backend starts.
+IN_HOOKS = f"{JOB}/in-hooks"
 OWN_CORE = f"{JOB}/core"
 # On the path of the build's Python, for its sitecustomize.
 STARTUP = f"{JOB}/startup"
@@ -47,6 +54,9 @@ MESON_CROSS_FILE = f"{JOB}/cross.meson"
 TARGET_VENV = f"{JOB}/target-venv"
 FUNCTION_NAMES = f"{JOB}/function-names"
 DEBUG_SYMBOLS = f"{JOB}/debug-symbols"
+# For each C++ runtime that a wheel was given, a link to what it was made from.
+CXX_RUNTIMES = f"{JOB}/cxx-runtimes"
+OBSERVATIONS = f"{JOB}/observations"
 # What auditwheel would make of a wheel that it refuses, were any tag acceptable.
 REJECTED_WHEEL = f"{JOB}/rejected"
 AFTER_HOOKS = f"{JOB}/after-hooks"

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypedDict
 
 REQUEST_FILE = "request.json"
 REPLY_FILE = "reply.json"
@@ -15,6 +15,7 @@ MOST_FILES = 250_000
 MOST_BYTES = 8 << 30
 # Stands for a nightly version that only the backend can tell.
 VERSION_MARK = "@TRUEWHEEL_VERSION@"
+OBSERVATIONS_FILE = "observations.json"
 INVENTORY_FILE = "packages.json"
 # Within a wheel's .dist-info folder.
 SBOM = "sboms/truewheel.cdx.json"
@@ -32,6 +33,73 @@ class Package:
     licence: str
     libraries: list[str]
     has_headers: bool
+
+
+class Flags(TypedDict):
+    """Those that go before the project's own, as defaults, and those that go after them, to win."""
+
+    first: list[str]
+    last: list[str]
+
+
+class ForBuild(TypedDict):
+    """In a cross build: what the names of the build machine's compilers begin with, and their commands."""
+
+    prefix: str
+    c: list[str]
+    cxx: list[str]
+
+
+class CompilerCache(TypedDict):
+    program: str
+    variables: dict[str, str]
+
+
+class CxxRuntime(TypedDict):
+    platform: str
+    # The command that links one for a wheel, and the folders that may hold a whole one.
+    link: list[str]
+    folders: list[str]
+
+
+class Wrapper(TypedDict):
+    """The compiler wrapper's settings. It is a dict because the wrapper has no time to import a class."""
+
+    drivers: dict[str, str]
+    for_build: ForBuild | None
+    c: Flags
+    cxx: Flags
+    link: Flags
+    drop: list[str]
+    keep_symbols: bool
+    line_tables: bool
+    time_trace: bool
+    mark: str
+    records: str
+    in_hooks: str
+    ccache: CompilerCache | None
+    # Files to lock, one of which each call must hold.
+    cores: list[str]
+    cxx_runtime: CxxRuntime
+
+
+@dataclass(frozen=True)
+class Observation:
+    """A finding of the audit that only the sandbox can make."""
+
+    check: str
+    file: str
+    subject: str
+    message: str
+    hint: str
+
+
+@dataclass(frozen=True)
+class Linkage:
+    """Fill `paths.LINKAGE` for a platform tag. `compiler` is the command for C."""
+
+    platform: str
+    compiler: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -75,8 +143,7 @@ class Build:
     library_folders: Sequence[str]
     hooks: dict[str, str]
     config_settings: dict[str, Any]
-    # See `compiler.command`.
-    compiler: dict[str, Any]
+    compiler: Wrapper
     # The arguments of `install` in each `startup_*` module that the build's Python is to run.
     startup: dict[str, dict[str, Any]]
     # The fields of a `Repair`.
@@ -87,10 +154,13 @@ class Build:
 
 @dataclass(frozen=True)
 class Load:
-    """Load each extension module of the wheel in `paths.WHEELS`."""
+    """Load each module and library of the wheel in `paths.WHEELS`. Its requirements may be in `paths.VENV_TEMPLATE`."""
 
     python: str
     variables: dict[str, str]
+    # Globs of the files that may fail to load.
+    waived: Sequence[str]
+    may_ask_for_requirements: bool
 
 
 @dataclass(frozen=True)
@@ -177,6 +247,8 @@ class Reply:
     compiles: list[Compile] = field(default_factory=list)
     # What the variables of `environment` were for the backend.
     values: dict[str, str] = field(default_factory=dict)
+    # A symbol is undefined, which one of the wheel's requirements may define.
+    needs_requirements: bool = False
     loaded: list[str] = field(default_factory=list)
     not_loaded: list[str] = field(default_factory=list)
     change_float_mode: list[str] = field(default_factory=list)

@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 from . import paths
+from .payloads import keeping_payload
 
 
 def is_linked_elf(path: Path) -> bool:
@@ -35,8 +36,10 @@ def split_symbols(binary: Path) -> None:
 def strip(binary: Path) -> None:
     """Its build id is then that of what remains. The linker's also covers folders that only the symbols name."""
     split_symbols(binary)
-    # A binary for another machine, shipped as data, makes strip fail and stays as it is.
-    if subprocess.run([paths.REAL_STRIP, "--strip-unneeded", binary]).returncode or len(old := build_id(binary)) < 16:
+    with keeping_payload(binary):
+        # A binary for another machine, shipped as data, makes strip fail and stays as it is.
+        status = subprocess.run([paths.REAL_STRIP, "--strip-unneeded", binary]).returncode
+    if status or len(old := build_id(binary)) < 16:
         return
     new = hashlib.shake_256(binary.read_bytes().replace(old, b"")).digest(len(old))
     binary.write_bytes(binary.read_bytes().replace(old, new, 1))
@@ -49,4 +52,4 @@ def save_names(binary: Path, listing: Path) -> None:
     """For the audit, which names the functions that it finds fault with."""
     listing.parent.mkdir(parents=True, exist_ok=True)
     with listing.open("wb") as file:
-        subprocess.run(["nm", "--defined-only", "--demangle", binary], stdout=file, stderr=subprocess.DEVNULL)
+        subprocess.run([paths.REAL_NM, "--defined-only", "--demangle", binary], stdout=file, stderr=subprocess.DEVNULL)

@@ -33,8 +33,10 @@ _REPAIR = "repair.json"
 _VARIABLES = "variables"
 
 
-def build_with_cibuildwheel(supply: Supply, snapshot: Snapshot, symbols: Path) -> tuple[Path, dict[str, str]]:
-    """Returns the wheel, and the variables that it was built with. Its debug symbols are left in `symbols`."""
+def build_with_cibuildwheel(
+    supply: Supply, snapshot: Snapshot, symbols: Path, observations: Path
+) -> tuple[Path, dict[str, str]]:
+    """Returns the wheel, and the variables that it was built with. The repair fills the two folders."""
     job, session = supply.job, supply.session
     if not shutil.which("docker"):
         raise MachineError("cibuildwheel needs the docker program, which is not installed")
@@ -47,7 +49,8 @@ def build_with_cibuildwheel(supply: Supply, snapshot: Snapshot, symbols: Path) -
         os.link(wheel, inputs / name)
     (inputs / _REPAIR).write_bytes(msgspec.json.encode(asdict(commands.repair(job))))
     session.sandbox.prepare(root := image_root([job], supply.provisioner, session))
-    config = _config(job, image_name(root), {paths.WHEELS: inputs, **snapshot.git_objects}, symbols)
+    mounts = {paths.WHEELS: inputs, paths.SOURCE: snapshot.folder, **snapshot.git_objects}
+    config = _config(job, image_name(root), mounts, {paths.DEBUG_SYMBOLS: symbols, paths.OBSERVATIONS: observations})
     (inputs / "config.toml").write_text(tomli_w.dumps({"tool": {"cibuildwheel": config}}), encoding="utf-8")
 
     session.step("build")
@@ -71,7 +74,7 @@ def _mount(path: Path, at: str, *options: str) -> str:
     return ",".join(["--mount=type=bind", f'"source={source}"', f"target={at}", *options])
 
 
-def _config(job: Job, image: str, mounts: dict[str, Path], symbols: Path) -> dict[str, Any]:
+def _config(job: Job, image: str, mounts: dict[str, Path], outputs: dict[str, Path]) -> dict[str, Any]:
     own = {
         name: value for name, value in commands.build_variables(job, 1).items() if name in commands.PORTABLE_VARIABLES
     }
@@ -81,7 +84,8 @@ def _config(job: Job, image: str, mounts: dict[str, Path], symbols: Path) -> dic
     ]
     install = f"find {paths.WHEELS} -name '*.whl' -exec python -m pip install -q --no-deps {{}} +"
     repair = f"cd {paths.GUEST_PARENT} && {paths.FRONTEND}/bin/python -m guest.repair {paths.WHEELS}/{_REPAIR}"
-    volumes = [_mount(path, at, "readonly") for at, path in mounts.items()] + [_mount(symbols, paths.DEBUG_SYMBOLS)]
+    volumes = [_mount(path, at, "readonly") for at, path in mounts.items()]
+    volumes += [_mount(path, at) for at, path in outputs.items()]
     return {
         f"manylinux-{job.target.name}-image": image,
         "container-engine": {"name": "docker", "create-args": ["--network=none", *volumes], "disable-host-mount": True},

@@ -91,11 +91,10 @@ def _system_files(job: Job, place: Place, store: Store, session: Session) -> Tre
     links = {
         _UTILITY_PYTHON: python,
         paths.VENV: python,
-        f"{paths.LOCAL}/bin/auditwheel": f"{paths.FRONTEND}/bin/auditwheel",
+        f"{paths.LOCAL}/bin/auditwheel": f"{paths.TOOLS}/auditwheel",
     }
-    wrapper = flags.wrapper_settings(job)
-    wrapper.update({"ccache": None, "cores": [], "records": paths.COMPILES, "keep-symbols": not job.settings.strip})
-    libraries = ["/lib64", *commands.runtime_library_folders(job)]
+    wrapper = flags.wrapper_settings(job, in_image=True)
+    libraries = ["/lib64", *flags.runtime_library_folders(job)]
 
     def fill(folder: Path) -> None:
         def at(path: str) -> Path:
@@ -106,7 +105,7 @@ def _system_files(job: Job, place: Place, store: Store, session: Session) -> Tre
             at(name).mkdir()
         for link, target in links.items():
             at(link).symlink_to(target)
-        at(paths.COMPILER).write_bytes(marshal.dumps(wrapper, 4))
+        at(paths.COMPILER).write_bytes(marshal.dumps(dict(wrapper), 4))
         write_etc(folder / "etc", 0, 0, place.preloads)
         at("/etc/ld.so.conf").write_text("".join(f"{path}\n" for path in libraries))
         index = ["/sbin/ldconfig", "-X", "-f", f"{paths.JOB}/ld.so.conf", "-C", f"{paths.JOB}/ld.so.cache"]

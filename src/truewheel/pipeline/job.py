@@ -123,24 +123,28 @@ def _build(supply: Supply, snapshot: Snapshot, result: JobResult) -> _Built:
         raise
     finally:
         result.compiles = session.compiles
-    contents = _audit(build.wheel(), build.function_names, session, result)
+    contents = _audit(build.wheel(), build.function_names, build.observations(), session, result)
     return _Built(build.wheel(), contents, build.symbols(), build.source_for_tests(), Evaluated(job, reply.values))
 
 
 def _build_with_cibuildwheel(supply: Supply, snapshot: Snapshot, result: JobResult) -> _Built:
     from truewheel.pipeline.driver import build_with_cibuildwheel
 
-    wheel, values = build_with_cibuildwheel(supply, snapshot, symbols := supply.session.folder())
-    contents = _audit(wheel, lambda _member: {}, supply.session, result)
+    symbols, observations = supply.session.folder(), supply.session.folder()
+    wheel, values = build_with_cibuildwheel(supply, snapshot, symbols, observations)
+    contents = _audit(wheel, lambda _member: {}, observations, supply.session, result)
     return _Built(wheel, contents, symbols, snapshot, Evaluated(supply.job, values))
 
 
-def _audit(wheel: Path, names: Callable[[str], Mapping[int, str]], session: Session, result: JobResult) -> Contents:
+def _audit(
+    wheel: Path, names: Callable[[str], Mapping[int, str]], observations: Path, session: Session, result: JobResult
+) -> Contents:
     build_output = session.output_of("build")
     session.step("audit")
     contents = audit.read_wheel(wheel)
     audit.check_request(contents, result.job, result.compiles, build_output)
-    _judge(audit.audit(wheel, result.job, result.compiles, names, repaired=True), session, result)
+    findings = audit.audit(wheel, result.job, result.compiles, names, repaired=True)
+    _judge([*audit.observed(observations, result.job), *findings], session, result)
     return contents
 
 
@@ -157,12 +161,21 @@ def _check(supply: Supply, built: _Built, result: JobResult) -> None:
     session.step("load")
     session.write(f"on Python {job.python} and glibc {glibc}")
     result.checks.append(check := Check(str(job.python), glibc))
-    loading = test.load(job, wheel, provisioner.bare_place(session, job, glibc), session)
+    needs = add_wheel_requirements(job.test_needs, built.contents.metadata, job.settings.test_extras)
+    place = provisioner.bare_place(session, job, glibc)
+    loading = test.load(job, wheel, place, session, has_requirements=bool(needs.requirements))
+    if loading.needs_requirements:
+        session.step("provision")
+        check.loaded_glibc = test.glibc_for_tests(job, glibc, supply.pins(needs))
+        place = provisioner.bare_place(session, job, check.loaded_glibc)
+        environment = supply.environment(place.root, needs)
+        session.step("load")
+        session.write(f"with the wheel's requirements, on glibc {check.loaded_glibc}")
+        loading = test.load(job, wheel, place, session, requirements=environment)
     check.modules, check.not_loaded = loading.loaded, loading.not_loaded
     _judge(audit.float_mode_findings(loading.change_float_mode, job, result.findings), session, result)
     if job.runs_tests:
         session.step("provision")
-        needs = add_wheel_requirements(job.test_needs, built.contents.metadata, job.settings.test_extras)
         check.tested_glibc = test.glibc_for_tests(job, glibc, supply.pins(needs))
         place = provisioner.bare_place(session, job, check.tested_glibc, for_tests=True)
         environment = supply.environment(place.root, needs)

@@ -55,7 +55,8 @@ def repair_command(job: Job) -> str:
             "auditwheel repair", repair
         )
     # --only-plat, because an older tag would promise a glibc that the wheel is never loaded on.
-    options = f"--plat {job.target.platform_tag(job.settings.glibc)} --only-plat{' --strip' * job.settings.strip}"
+    strip = " --strip" if job.settings.strip else ""
+    options = f"--plat {job.target.platform_tag(job.settings.glibc)} --only-plat{strip}"
     # The wheel is packed once more afterwards, so that compressing it here would be wasted.
     return f"{repair} {options} -z 0 -w {paths.FINAL_WHEEL} {{wheel}}"
 
@@ -134,12 +135,6 @@ def settled_environment(job: Job, built: Evaluated, variables: Mapping[str, str]
     return settled
 
 
-def runtime_library_folders(job: Job) -> list[str]:
-    """Where a build finds libraries to run its probes, and auditwheel those to vendor, such as libgomp."""
-    holder = parts.sysroot(job, job.settings.glibc) if job.target.is_foreign else parts.compiler(job)
-    return [*flags.library_folders(job), f"{paths.part(holder)}/lib"]
-
-
 def toolchain_variables(job: Job) -> dict[str, str]:
     """How builds find the compiler and the packages."""
     prefixes, sysroot = flags.prefixes(job), parts.sysroot_path(job)
@@ -157,8 +152,8 @@ def toolchain_variables(job: Job) -> dict[str, str]:
         "CMAKE_POLICY_VERSION_MINIMUM": "3.5",
         "AUDITWHEEL_PLAT": job.target.platform_tag(job.settings.glibc),
         "AUDITWHEEL_ARCH": job.target.name,
-        "AUDITWHEEL_LD_LIBRARY_PATH": ":".join([system, *runtime_library_folders(job)]),
-        **cross.library_variables(job, runtime_library_folders(job)),
+        "AUDITWHEEL_LD_LIBRARY_PATH": ":".join([system, *flags.runtime_library_folders(job)]),
+        **cross.library_variables(job, flags.runtime_library_folders(job)),
     }
 
 

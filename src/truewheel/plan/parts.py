@@ -6,7 +6,8 @@ from truewheel.locks.model import Spec
 from truewheel.plan.jobs import Job
 from truewheel.targets import BUILD_GLIBC, BUILD_MACHINE, GLIBCS
 
-SYSTEM, HEADERS, BUILD_TOOLS, TEST_TOOLS = paths.SYSTEM_PACKAGES, paths.HEADER_PACKAGES, "build-tools", "test-tools"
+SYSTEM, HEADERS, BUILD_TOOLS = paths.SYSTEM_PACKAGES, paths.HEADER_PACKAGES, paths.BUILD_TOOLS
+TEST_TOOLS = "test-tools"
 NATIVE_COMPILER, NATIVE_SYSROOT = "gcc", f"sysroot-{GLIBCS[0]}"
 
 
@@ -30,6 +31,14 @@ def sysroot(job: Job, glibc: str) -> str:
 def sysroot_path(job: Job) -> str:
     """The headers and libraries that the job's code is compiled against."""
     return f"{paths.part(sysroot(job, job.settings.glibc))}/{job.target.triplet}/sysroot"
+
+
+def bare_compiler(job: Job) -> list[str]:
+    """The command that compiles and links C for the target, with none of the settings' flags."""
+    toolchain, triplet = COMPILERS[job.settings.toolchain], job.target.triplet
+    driver = f"{paths.part(compiler(job))}/bin/{toolchain.drivers['c'].format(triplet=triplet)}"
+    flags = (flag.format(triplet=triplet) for flag in (*toolchain.flags, *toolchain.link_flags))
+    return [driver, *flags, f"--sysroot={sysroot_path(job)}"]
 
 
 def for_build(language: str) -> list[str]:

@@ -1,6 +1,5 @@
 """The commands that compile the guest's preloaded libraries, for each machine whose programs a job runs."""
 
-from truewheel.compilers import COMPILERS
 from truewheel.guest import paths
 from truewheel.plan import parts
 from truewheel.plan.jobs import Job
@@ -19,10 +18,7 @@ def clock_commands(job: Job) -> list[list[str]]:
 
 
 def _commands(job: Job, folder: str, arguments: list[str]) -> list[list[str]]:
-    toolchain, triplet = COMPILERS[job.settings.toolchain], job.target.triplet
-    driver = f"{paths.part(parts.compiler(job))}/bin/{toolchain.drivers['c'].format(triplet=triplet)}"
-    own = [driver, *(flag.format(triplet=triplet) for flag in (*toolchain.flags, *toolchain.link_flags))]
-    own.append(f"--sysroot={parts.sysroot_path(job)}")
+    own = parts.bare_compiler(job)
     compilers = {"native": parts.for_build("c"), "foreign": own} if job.target.is_foreign else {"native": own}
     flags = ["-O2", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", *arguments, "-ldl"]
     return [[*compiler, *flags, "-o", f"{folder}/{name}.so"] for name, compiler in compilers.items()]

@@ -13,7 +13,7 @@ def compiler_flags(job: Job) -> list[str]:
     if not job.settings.sanitizers:
         return []
     flags = [f"-fsanitize={','.join(job.settings.sanitizers)}", "-fno-sanitize-recover=all", "-fno-omit-frame-pointer"]
-    # That check compares type information with the system's C++ runtime's, and modules carry their own.
+    # That check compares type information with the system's C++ runtime's, and a wheel may carry its own.
     return [*flags, "-fno-sanitize=vptr"]
 
 

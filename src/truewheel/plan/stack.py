@@ -10,6 +10,7 @@ from truewheel.errors import SettingsError
 from truewheel.files import bundled
 from truewheel.locks import toolchains
 from truewheel.plan.cibuildwheel import Cibuildwheel
+from truewheel.plan.build_tools import check_build_tools
 from truewheel.pythons import Python
 from truewheel.settings.configs import DEFAULTS, Configs
 from truewheel.settings.layers import Layer, Resolved, parse_layer, stack
@@ -110,6 +111,7 @@ def check_combination(resolved: Resolved) -> None:
         stated = f"{resolved.origin(key)} sets '{key}' and {resolved.origin('target')} sets the target {target.name}"
         return SettingsError(f"{stated}, but {reason}", hint="build with one or the other")
 
+    check_build_tools(resolved)
     if settings.cpu not in target.cpus:
         owner = next(other.name for other in TARGETS.values() if settings.cpu in other.cpus)
         raise refuse("cpu", f"{settings.cpu} is an instruction set of {owner}, which {target.name} processors lack")

@@ -20,7 +20,15 @@ from truewheel.observer import Observer, Scope
 from truewheel.sandbox.interface import HOSTNAME, Call, Root, Sandbox, Tree
 from truewheel.sandbox.log import Log
 
-Request = protocol.Install | protocol.Run | protocol.Build | protocol.Load | protocol.Test | protocol.Interact
+Request = (
+    protocol.Install
+    | protocol.Run
+    | protocol.Build
+    | protocol.Linkage
+    | protocol.Load
+    | protocol.Test
+    | protocol.Interact
+)
 
 _STEP = re.compile(rb"^" + re.escape(protocol.STEP_MARK.encode()) + rb"([a-z-]{1,20})\n", re.MULTILINE)
 # Those that the tests of networking libraries look up.

@@ -47,6 +47,9 @@ def assemble(store: Store, parts: Sequence[Tree], roles: Roles) -> Root:
         links |= {f"/usr/bin/{name}": to for name, to in _ALIASES.items() if f"/usr/bin/{to}" in links}
         if roles.compiler and roles.headers:
             links |= _compiler_links(roles.compiler)
+            links[paths.REAL_PATCHELF] = links["/usr/bin/patchelf"]
+            tools = ("/usr/bin/patchelf", *(f"{paths.TOOLS}/{name}" for name in ("strip", "patchelf", "auditwheel")))
+            links |= dict.fromkeys(tools, f"{paths.GUEST}/tool.sh")
             links |= _links(roles.headers, "*/sysroot/usr/include", "/usr")
         if roles.foreign_glibc:
             links |= _foreign_links(roles.foreign_glibc, builds=roles.compiler is not None)
@@ -105,15 +108,21 @@ def _compiler_links(compiler: Tree) -> dict[str, str]:
     triplet = next(compiler.path.glob("lib/gcc/*")).name
     programs = _links(compiler, f"bin/{triplet}-*", "/usr/bin")
     links = {link.replace(f"/{triplet}-", "/"): target for link, target in programs.items()}
-    links[paths.REAL_STRIP] = links["/usr/bin/strip"]
-    links |= dict.fromkeys(("/usr/bin/strip", "/usr/bin/llvm-strip"), f"{paths.GUEST}/strip.sh")
+    real = {path: links[f"/usr/bin/{Path(path).name}"] for path in (paths.REAL_STRIP, paths.REAL_AR, paths.REAL_NM)}
+    real[paths.STATIC_CXX] = (
+        f"{compiler.at}/{next(compiler.path.glob('lib/gcc/*/*/libstdc++.a')).relative_to(compiler.path)}"
+    )
+    llvm = _links(compiler, "bin/llvm-*", "/usr/bin") | _links(compiler, "bin/*lld", "/usr/bin")
+    # The plain ones cannot read objects that were compiled with -flto, and would leave an archive's index empty.
+    for name in ("ar", "nm", "ranlib"):
+        links[f"/usr/bin/{name}"] = llvm.get(f"/usr/bin/llvm-{name}") or links[f"/usr/bin/gcc-{name}"]
+    links |= dict.fromkeys(("/usr/bin/strip", "/usr/bin/llvm-strip"), f"{paths.GUEST}/tool.sh")
     wrapped = (*_WRAPPED, *(name for name in ("clang", "clang++") if f"/usr/bin/{name}" in links))
     links |= {f"/usr/bin/{name}": f"{paths.GUEST}/compiler.py" for name in wrapped}
     # These scripts call the real driver, past the wrapper.
     links = {link: target for link, target in links.items() if link not in ("/usr/bin/c89", "/usr/bin/c99")}
     links |= {link.replace("/bin/", f"/bin/{triplet}-"): target for link, target in links.items()}
-    llvm = _links(compiler, "bin/llvm-*", "/usr/bin") | _links(compiler, "bin/*lld", "/usr/bin")
-    return llvm | links | _links(compiler, "lib/gcc/*/*/libstdc++.a", paths.STATIC_LIBRARIES)
+    return llvm | links | real
 
 
 def _write(folder: Path, links: dict[str, str]) -> None:

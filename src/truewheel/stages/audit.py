@@ -5,14 +5,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
+import msgspec
 from packaging.utils import parse_wheel_filename
 
 from truewheel.audit.findings import Finding, apply_waivers, errors
 from truewheel.errors import JobError, SettingsError
-from truewheel.guest.protocol import Compile
+from truewheel.guest.protocol import OBSERVATIONS_FILE, Compile, Observation
 from truewheel.plan import commands, tags
 from truewheel.plan.jobs import Job, supports
 from truewheel.results import Contents
+from truewheel.sandbox.session import output_path
 
 _SETUPTOOLS_GAVE_UP = re.compile(r'building extension "([\w.]+)" failed')
 _EXCLUDED = re.compile(r"""--exclude[= ]+["']?([^\s"']+)""")
@@ -52,6 +54,9 @@ def audit(
     excluded = [f"library:{name}" for name in _EXCLUDED.findall(commands.repair_command(job))]
     settings = replace(job.settings, waive=(*job.settings.waive, *excluded))
     findings = audit_wheel(wheel, settings, judge_tag=repaired, names=names).findings
+    if not repaired:
+        # The repair would have given it a C++ runtime that is new enough.
+        findings = [finding for finding in findings if " of libstdc++.so" not in finding.message]
 
     # One file may have a reason to be unoptimised. All of them together make a debug build.
     real = [call for call in compiles if not call.probe and not call.failed]
@@ -60,6 +65,15 @@ def audit(
     if sources and sources <= {PurePosixPath(name).name for name in marked}:
         findings = [replace(it, warning=False) if it.check == "unoptimized" and it.subject else it for it in findings]
     return findings
+
+
+def observed(folder: Path, job: Job) -> list[Finding]:
+    """What the repair saw in the sandbox, and left in that folder."""
+    path = output_path(folder, OBSERVATIONS_FILE)
+    seen = msgspec.json.decode(path.read_bytes(), type=list[Observation]) if path.is_file() else []
+    return apply_waivers(
+        (Finding(it.check, it.file, it.message, it.hint, it.subject) for it in seen), job.settings.waive
+    )
 
 
 def float_mode_findings(modules: Sequence[str], job: Job, known: Sequence[Finding]) -> list[Finding]:
@@ -75,7 +89,8 @@ def refuse_errors(findings: Sequence[Finding]) -> None:
     if not (found := errors(findings)):
         return
     lines = [f"[{finding.check}] {finding}" for finding in found[:_MOST_SHOWN]]
-    lines += [f"... and {len(found) - _MOST_SHOWN} more, in the log"] * (len(found) > _MOST_SHOWN)
+    if len(found) > _MOST_SHOWN:
+        lines.append(f"... and {len(found) - _MOST_SHOWN} more, in the log")
     checks = ", ".join(f'"{check}"' for check in dict.fromkeys(finding.check for finding in found))
     hints = [*dict.fromkeys(finding.hint for finding in found if finding.hint)][:3]
     hint = "; ".join([*hints, f"to ship it as it is, set waive = [{checks}]"])

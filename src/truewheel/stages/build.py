@@ -56,6 +56,9 @@ class Build:
     def symbols(self) -> Path:
         return self._output(paths.DEBUG_SYMBOLS)
 
+    def observations(self) -> Path:
+        return self._output(paths.OBSERVATIONS)
+
     def sdist(self) -> Path:
         folder = self._output(paths.SDIST)
         return output_path(folder, next(folder.glob("*.tar.gz")).name)
@@ -82,8 +85,9 @@ class Build:
 
     def _request(self, goal: str) -> protocol.Build:
         job = self._job
-        compiler = next(part for part in self.place.root.parts if part.at == paths.part(parts.compiler(job)))
-        ccache = flags.ccache_settings(digest(compiler.path.name)) if self._compiler_cache else None
+        toolchain = {paths.part(parts.compiler(job)), paths.part(parts.sysroot(job, job.settings.glibc))}
+        names = [part.path.name for part in self.place.root.parts if part.at in toolchain]
+        cache_key = digest(names) if self._compiler_cache else ""
         return protocol.Build(
             goal=goal,
             resume=self._started,
@@ -91,10 +95,10 @@ class Build:
             package=job.package_path,
             variables=commands.build_variables(job, self._cores.count),
             assignments=job.settings.environment,
-            library_folders=commands.runtime_library_folders(job),
+            library_folders=flags.runtime_library_folders(job),
             hooks=commands.hooks(job),
             config_settings=commands.config_settings(job),
-            compiler=flags.wrapper_settings(job) | {"ccache": ccache, "cores": self._cores.locks_in_sandbox()},
+            compiler=flags.wrapper_settings(job, cache_key=cache_key, cores=self._cores.locks_in_sandbox()),
             startup=commands.startup(job, self._cores.count),
             repair=asdict(commands.repair(job)),
         )

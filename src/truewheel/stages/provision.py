@@ -51,7 +51,8 @@ class Provisioner:
             headers=trees[target[1]],
             foreign_glibc=trees[target[1]] if foreign else None,
         )
-        return self._place(session, job, assemble(self.store, list(trees.values()), roles))
+        place = self._place(session, job, assemble(self.store, list(trees.values()), roles))
+        return replace(place, trees=(*place.trees, self._linkage(session, job, place)))
 
     def with_later_clock(self, session: Session, job: Job, place: Place) -> Place:
         clock = self._preload(session, job, place.root, paths.CLOCK, preloads.clock_commands(job))
@@ -106,13 +107,23 @@ class Provisioner:
             trees.append(self._preload(session, job, root, paths.EMULATION, preloads.emulation_commands(job)))
         return Place(root, f"{paths.FRONTEND}/bin/python", tuple(trees))
 
+    def _linkage(self, session: Session, job: Job, place: Place) -> Tree:
+        request = protocol.Linkage(job.target.platform_tag(job.settings.glibc), parts.bare_compiler(job))
+
+        def fill(folder: Path) -> None:
+            session.call(place, request, [Tree(folder, paths.LINKAGE, writable=True)])
+
+        locks = map(self.pins.toolchain, (parts.compiler(job), "frontend"))
+        name = digest(request.platform, request.compiler, guest_digest(), *locks)
+        return Tree(self.store.ensure("emulation", name, fill), paths.LINKAGE)
+
     def _preload(self, session: Session, job: Job, root: Root, at: str, commands: list[list[str]]) -> Tree:
         """A job's first root is the one with compilers, so later ones find this in the store."""
 
         def fill(folder: Path) -> None:
             session.call(_plain(job, root), protocol.Run(commands), [Tree(folder, at, writable=True)])
 
-        names = [parts.NATIVE_COMPILER] * job.target.is_foreign + [parts.compiler(job)]
+        names = [parts.NATIVE_COMPILER, parts.compiler(job)] if job.target.is_foreign else [parts.compiler(job)]
         name = digest(commands, guest_digest(), *map(self.pins.toolchain, names))
         return Tree(self.store.ensure("emulation", name, fill), at)
 

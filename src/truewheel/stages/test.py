@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
 
 from truewheel.cases import Attempt, counted_attempts, read_runs
+from truewheel.checks import waived_globs
 from truewheel.errors import JobError
 from truewheel.guest import paths, protocol
 from truewheel.locks.model import PythonPin
@@ -31,9 +32,21 @@ def glibc_for_tests(job: Job, promised: str, pins: Iterable[PythonPin]) -> str:
     return promised if fits and not parts.test_packages(job) else BUILD_GLIBC
 
 
-def load(job: Job, wheel: Path, place: Place, session: Session) -> protocol.Reply:
-    request = protocol.Load(f"{paths.part(parts.python(job))}/bin/python", sanitizers.test_variables(job))
+def load(
+    job: Job,
+    wheel: Path,
+    place: Place,
+    session: Session,
+    *,
+    has_requirements: bool = False,
+    requirements: Path | None = None,
+) -> protocol.Reply:
+    """With `has_requirements`, the reply may ask for another call, with an environment that holds them."""
+    python, waived = f"{paths.part(parts.python(job))}/bin/python", waived_globs("load", job.settings.waive)
+    request = protocol.Load(python, sanitizers.test_variables(job), waived, has_requirements)
     trees = [_wheel_tree(wheel, session), Tree(session.folder(), paths.JOB, writable=True)]
+    if requirements:
+        trees.append(Tree(requirements, paths.VENV_TEMPLATE))
     return session.call(place, request, trees)
 
 

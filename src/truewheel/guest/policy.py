@@ -1,0 +1,40 @@
+"""The symbol versions that a manylinux tag promises. The data is auditwheel's."""
+
+import json
+import re
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+_CXX_PREFIXES = ("GLIBCXX", "CXXABI")
+
+
+def allowed_versions(platform: str) -> set[str]:
+    """Of a tag such as `manylinux_2_17_x86_64`."""
+    entries, machine = _policies_from(platform, _policies())
+    by_prefix = entries[0]["symbol_versions"][machine]
+    return {f"{prefix}_{number}" for prefix, numbers in by_prefix.items() for number in numbers}
+
+
+def accept_any_cxx_runtime(platform: str, scratch: Path) -> None:
+    """Within this process, auditwheel no longer judges libstdc++'s versions for that tag and later ones."""
+    from auditwheel import policy
+    from auditwheel.libc import Libc
+
+    entries, machine = _policies_from(platform, policies := _policies())
+    for entry in entries:
+        for prefix in _CXX_PREFIXES:
+            del entry["symbol_versions"][machine][prefix]
+    (path := scratch / "policy.json").write_text(json.dumps(policies))
+    policy._POLICY_JSON_MAP[Libc.GLIBC] = path
+
+
+def _policies() -> list[dict[str, Any]]:
+    return list(json.loads((resources.files("auditwheel") / "policy/manylinux-policy.json").read_bytes()))
+
+
+def _policies_from(platform: str, policies: list[dict[str, Any]]) -> tuple[list[dict[str, Any]], str]:
+    """The tag's own and the later ones, with its machine."""
+    name, machine = re.split(r"(?<=\d)_(?=[a-z])", platform, maxsplit=1)
+    known = sorted((it for it in policies if machine in it["symbol_versions"]), key=lambda it: -it["priority"])
+    return known[[it["name"] for it in known].index(name) :], machine
