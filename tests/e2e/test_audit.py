@@ -156,11 +156,9 @@ def test_a_library_out_of_reach_and_one_left_to_the_system_are_not_passed_over(p
 
 
 def test_a_wheel_that_auditwheel_refuses_is_explained_by_symbol(project):
-    project.write("native.cpp", module("(long)std::pmr::get_default_resource()", prelude="#include <memory_resource>"))
-    project.setup("extra_link_args=['-l:libstdc++.so.6']", sources=["native.cpp"])
-    refusal = project.build().refusal()
-    assert "get_default_resource" in refusal
-    assert "needs GLIBCXX_3.4.26 of libstdc++.so.6; manylinux_2_17 allows GLIBCXX_3.4.19" in refusal
+    project.write("native.c", module("getentropy(0, 0)", prelude="int getentropy(void *, size_t);"))
+    project.setup("extra_objects=['/lib64/libc.so.6']")
+    assert "getentropy needs GLIBC_2.25 of libc.so.6; manylinux_2_17 allows GLIBC_2.17" in project.build().refusal()
 
 
 def test_march_native_fails_through_an_archive_until_it_is_dropped_or_asked_for(project):

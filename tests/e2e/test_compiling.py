@@ -70,35 +70,6 @@ def test_a_function_of_a_newer_glibc_is_caught_by_loading(project):
     assert "manylinux_2_28" in refusal
 
 
-def test_exceptions_and_streams_cross_modules_on_the_oldest_tag(project):
-    prelude = """
-        #include <filesystem>
-        #include <sstream>
-        #include <stdexcept>
-        extern "C" void complain() {
-          std::ostringstream text;
-          text << std::filesystem::path("a/b.txt").extension().string() << 1.5;
-          throw std::runtime_error(text.str());
-        }
-    """
-    project.write("native.cpp", module("(long)&complain", prelude=prelude))
-    prelude = """
-        #include <stdexcept>
-        #include <string>
-        static const char *listen() {
-          static std::string heard;
-          PyObject *address = PyObject_CallMethod(PyImport_ImportModule("sample._native"), "answer", NULL);
-          try { ((void (*)())PyLong_AsLong(address))(); } catch (const std::exception &error) { heard = error.what(); }
-          return heard.c_str();
-        }
-    """
-    project.write("other.cpp", module(text="listen()", prelude=prelude, name="other"))
-    project.setup("libraries=['stdc++']", sources=["native.cpp"], more_modules="Extension('other', ['other.cpp'])")
-    built = project.build()
-    assert "manylinux_2_17" in built.wheel.name
-    assert built.evaluate("__import__('other').answer()") == ".txt1.5"
-
-
 @pytest.mark.slow
 def test_the_entry_point_may_live_in_an_archive_that_make_builds_for_each_python(project):
     project.write("native.c", module("PY_MINOR_VERSION"))

@@ -151,7 +151,7 @@ def test_files_without_python_h_are_compiled_once_for_all_pythons(project):
 
 @pytest.mark.parametrize("inline", [True, False])
 def test_a_file_that_the_assembler_includes_is_not_missed(project, inline):
-    assembly = '.pushsection .data; .globl value; .hidden value; value: .include "value.inc"; .popsection'
+    assembly = '.pushsection .data; .globl value; .hidden value; value: .INCLUDE\t"value.inc"; .popsection'
     prelude = "extern int value;" + f"__asm__({json.dumps(assembly)});" * inline
     project.write("native.c", module("value", prelude=prelude))
     if not inline:

@@ -11,12 +11,18 @@ from pathlib import Path
 
 from . import paths, protocol
 from .compiler import C_AND_CXX_SUFFIXES
-from .compiles import compiled_names
+from .compiles import compiled_names, linked_objects
 from .elf import Elf
 from .prebuilt import elf_files, files_below
 
 _GIVEN = (paths.SOURCE, paths.VENV, *map(paths.part, (paths.SYSTEM_PACKAGES, paths.HEADER_PACKAGES, paths.BUILD_TOOLS)))
-_START_FILES = ("*/lib/gcc/*/*/*.o", "*/*/sysroot/usr/lib64/*.o", "*/lib/clang/*/lib/*/*.o")
+_START_FILES = (
+    "*/lib/gcc/*/*/*.o",
+    "*/*/sysroot/usr/lib64/*.o",
+    "*/lib/clang/*/lib/*/*.o",
+    "*/lib/gcc/*/*/libgcc.a",
+    "*/*/sysroot/usr/lib64/*_nonshared.a",
+)
 # Part of every link, by any compiler.
 _ALWAYS_THERE = {"crtstuff.c"}
 _OTHER_LANGUAGE = re.compile(r"\.(f\d*|for|go|rs|zig|d|adb|asm)$|-cgu\.", re.IGNORECASE)
@@ -31,12 +37,13 @@ _HINT = (
 def past_the_wrapper(binaries: Mapping[str, Path], links: Mapping[str, set[Path]]) -> Iterator[protocol.Observation]:
     """`binaries` are unstripped, by their name in the wheel. `links` are those of `find_links`."""
     compiled = compiled_names()
+    merged = _merged_units(binaries, links)
     suspects: dict[str, set[str]] = {}
     unlinked: dict[str, bytes] = {}
     for member, path in binaries.items():
         if not (elf := Elf.read(path)):
             continue
-        units = elf.source_files() - _ALWAYS_THERE
+        units = (elf.source_files() | merged.get(path.name, set())) - _ALWAYS_THERE
         strangers = {name for name in units - compiled if name.endswith(C_AND_CXX_SUFFIXES)}
         if Path(member).name in links:
             suspects[member] = strangers
@@ -55,6 +62,17 @@ def past_the_wrapper(binaries: Mapping[str, Path], links: Mapping[str, set[Path]
         for name in sorted(names & unknown or names & {""}):
             message = f"{name or 'it'} was compiled past the compiler wrapper, so without the config's flags"
             yield protocol.Observation("compiler", member, name, message, _HINT)
+
+
+def _merged_units(binaries: Mapping[str, Path], links: Mapping[str, set[Path]]) -> dict[str, set[str]]:
+    """Link-time optimisation drops the names, but the link's inputs have them, as long as they are kept."""
+    inputs = [(path.name, archive) for member, path in binaries.items() for archive in links.get(Path(member).name, ())]
+    units: dict[str, set[str]] = {}
+    for name, path in (*inputs, *linked_objects(binaries.values())):
+        for elf in elf_files(path, unpack=False) if not path.is_relative_to(paths.PARTS) else ():
+            if elf.section(".gnu.lto_.opts"):
+                units.setdefault(name, set()).update(elf.source_files())
+    return units
 
 
 def _prebuilt_binaries(code: Mapping[str, bytes]) -> set[str]:

@@ -35,16 +35,27 @@ def compiled_names() -> set[str]:
 
 def find_links(binaries: Iterable[Path]) -> dict[str, set[Path]]:
     """Those that this build linked, by name, with the archives that gave them code."""
-    identities = [(binary.name, build_id(binary)) for binary in binaries]
     links: dict[str, set[Path]] = {}
-    for record in Path(paths.COMPILES).glob("*.call"):
+    for name, record, call in _linking_calls(binaries):
+        links.setdefault(name, set()).update(_archives(record.with_suffix(".map"), call["folder"]))
+    return links
+
+
+def linked_objects(binaries: Iterable[Path]) -> Iterator[tuple[str, Path]]:
+    """Each one's name, with the object files that its link was given."""
+    for name, _, call in _linking_calls(binaries):
+        yield from ((name, Path(call["folder"], it)) for it in set(compiler.inputs(call["args"])) if it.endswith(".o"))
+
+
+def _linking_calls(binaries: Iterable[Path]) -> Iterator[tuple[str, Path, dict[str, Any]]]:
+    identities = [(binary.name, build_id(binary)) for binary in binaries]
+    for record in Path(paths.COMPILES).glob("*.call") if identities else ():
         if "head" not in (call := marshal.loads(record.read_bytes())):
             continue
         output = os.path.basename(compiler.option(call["args"], "-o"))
         for name, identity in identities:
             if identity in call["head"] if identity else name == output:
-                links.setdefault(name, set()).update(_archives(record.with_suffix(".map"), call["folder"]))
-    return links
+                yield name, record, call
 
 
 def _archives(link_map: Path, folder: str) -> Iterator[Path]:

@@ -95,15 +95,18 @@ class Elf:
         return self._type == _SHARED and bool(self._tags) and not is_program
 
     @property
+    def content_end(self) -> int:
+        ends = [offset + size for _, offset, size in self._segments]
+        return max([*ends, *(it.offset + it.size for it in self._sections if it.type != _NOBITS)], default=0)
+
+    @property
     def end(self) -> int:
         """Of all that its headers account for."""
-        ends = [offset + size for _, offset, size in self._segments]
-        ends += [it.offset + it.size for it in self._sections if it.type != _NOBITS]
-        return max([self.table_at + self.table_size, *ends])
+        return max(self.content_end, self.table_at + self.table_size)
 
     def with_table_at(self, offset: int) -> bytes:
-        """Its content, padded up to a new copy of the section table."""
-        image = bytearray(self.data[: self.end].ljust(offset, b"\0"))
+        """Its content, padded up to the section table."""
+        image = bytearray(self.data[: self.content_end].ljust(offset, b"\0"))
         struct.pack_into(self._order + self._word, image, 40 if self._is_wide else 32, offset)
         return bytes(image + self.data[self.table_at : self.table_at + self.table_size])
 

@@ -25,6 +25,5 @@ def keeping_payload(path: Path) -> Iterator[None]:
     offset = path.stat().st_size - len(payload) if payload else 0
     yield
     if payload and payload_of(path) != payload and (elf := Elf.read(path)):
-        fits = elf.end + elf.table_size <= offset
-        image = elf.with_table_at(offset - elf.table_size if fits else elf.end + -elf.end % 8)
+        image = elf.with_table_at(max(offset - elf.table_size, elf.content_end + -elf.content_end % 8))
         path.write_bytes((image if elf.table_size else elf.data[: elf.end].ljust(offset, b"\0")) + payload)

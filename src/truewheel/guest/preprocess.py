@@ -21,10 +21,7 @@ def _split_by_file(text: bytes) -> "list[tuple[bytes, bytes]]":
     stretches = []
     for stretch in (b"\n" + text).split(b"\n# ")[1:]:
         marker, _, body = stretch.partition(b"\n")
-        if marker[:1].isdigit():
-            stretches.append((marker, body))
-        else:
-            stretches.append((b"", stretch))
+        stretches.append((marker, body) if marker[:1].isdigit() else (b"", stretch))
     return stretches
 
 
@@ -59,11 +56,12 @@ def digest_of_inputs(text: bytes) -> str:
     digest = blake2b(digest_size=20)
     # The flag 1 says that a file is entered, which sets it apart from what a #line names.
     for name in dict.fromkeys(_name(marker) for marker, _ in stretches if marker.rpartition(b'"')[2][:2] == b" 1"):
-        if os.path.exists(name + b".gch"):
+        if name.startswith(b"<"):
+            continue
+        if not os.path.isfile(name) or os.path.exists(name + b".gch"):
             return ""
-        if os.path.isfile(name):
-            with open(name, "rb") as file:
-                digest.update(blake2b(file.read()).digest())
+        with open(name, "rb") as file:
+            digest.update(blake2b(file.read()).digest())
     return digest.hexdigest()
 
 

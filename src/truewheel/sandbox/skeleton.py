@@ -109,9 +109,7 @@ def _compiler_links(compiler: Tree) -> dict[str, str]:
     programs = _links(compiler, f"bin/{triplet}-*", "/usr/bin")
     links = {link.replace(f"/{triplet}-", "/"): target for link, target in programs.items()}
     real = {path: links[f"/usr/bin/{Path(path).name}"] for path in (paths.REAL_STRIP, paths.REAL_AR, paths.REAL_NM)}
-    real[paths.STATIC_CXX] = (
-        f"{compiler.at}/{next(compiler.path.glob('lib/gcc/*/*/libstdc++.a')).relative_to(compiler.path)}"
-    )
+    real |= _links(compiler, "lib/gcc/*/*/libstdc++.a", str(Path(paths.STATIC_CXX).parent))
     llvm = _links(compiler, "bin/llvm-*", "/usr/bin") | _links(compiler, "bin/*lld", "/usr/bin")
     # The plain ones cannot read objects that were compiled with -flto, and would leave an archive's index empty.
     for name in ("ar", "nm", "ranlib"):

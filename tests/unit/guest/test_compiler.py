@@ -2,7 +2,7 @@
 
 import pytest
 
-from truewheel.guest.compiler import command
+from truewheel.guest.compiler import command, expanded, within_limits
 from truewheel.plan.flags import wrapper_settings
 
 
@@ -103,8 +103,14 @@ def test_code_is_marked_with_the_suspect_flags_that_are_in_effect(wrap, line, ma
     assert marks == [f'-DTRUEWHEEL_FLAGS="{marked}"'] * bool(marked)
 
 
-def test_only_the_cxx_runtime_is_hidden_and_libgcc_stays_shared(wrap):
-    words = wrap("g++ -shared a.o libinit.a")
-    assert {"-static-libstdc++", "-static-libgcc"} & set(words) == {"-static-libstdc++"}
+def test_a_long_command_goes_through_a_response_file(tmp_path):
+    args = ['-DA="b c"', "it's", "back\\slash", "", *["x" * 100] * 1000]
+    driver, *short = within_limits(["gcc", *args], str(tmp_path / "arguments"))
+    assert (driver, len(short), expanded(short)) == ("gcc", 1, args)
+
+
+def test_no_binary_gets_a_runtime_of_its_own_and_only_the_runtime_is_hidden(wrap):
+    words = wrap("g++ -shared -static-libstdc++ -static-libgcc a.o libinit.a")
+    assert not {"-static-libstdc++", "-static-libgcc"} & set(words)
     assert "libstdc++.a" in last(words, "-Wl,--exclude-libs")
     assert "ALL" not in last(words, "-Wl,--exclude-libs")
