@@ -9,8 +9,8 @@ from pathlib import Path
 from truewheel.errors import SettingsError
 from truewheel.files import bundled
 from truewheel.locks import toolchains
-from truewheel.plan.cibuildwheel import Cibuildwheel
 from truewheel.plan.build_tools import check_build_tools
+from truewheel.plan.cibuildwheel import Cibuildwheel
 from truewheel.pythons import Python
 from truewheel.settings.configs import DEFAULTS, Configs
 from truewheel.settings.layers import Layer, Resolved, parse_layer, stack

@@ -52,4 +52,8 @@ def test_files_that_flags_name_are_inputs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in ("a.c", "a.o", "a.d", "list", "more.s"):
         (tmp_path / name).touch()
-    assert named_files(["gcc", "-c", "a.c", "-o", "a.o", "-MF", "a.d", "-fprofile-list=list", "-Wa,more.s"]) == ["a.c", "list", "more.s"]
+    assert named_files(["gcc", "-c", "a.c", "-o", "a.o", "-MF", "a.d", "-fprofile-list=list", "-Wa,more.s"]) == [
+        "a.c",
+        "list",
+        "more.s",
+    ]
