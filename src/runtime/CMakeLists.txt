@@ -27,10 +27,10 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 3.0 CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 
-# Integers wrap, as NumPy's do. Nothing reads the floating-point status flags, and saying so lets loops that compare
-# be vectorised; unlike fast-math, it changes no value.
+# Integers wrap, as NumPy's do. Nothing reads errno or the floating-point status flags, and saying so lets loops that
+# compare or take roots be vectorised; unlike fast-math, it changes no value.
 add_compile_options(-Wall -Wextra -Wpedantic $<$<BOOL:${TAPEGRAD_WARNINGS_AS_ERRORS}>:-Werror>
-                    -fwrapv -fno-trapping-math -ffunction-sections -fdata-sections)
+                    -fwrapv -fno-trapping-math -fno-math-errno -ffunction-sections -fdata-sections)
 
 # With a sanitiser's instrumentation, GCC takes every move of a std::variant for a read of uninitialised memory.
 include(CheckCXXSymbolExists)
@@ -52,6 +52,14 @@ target_include_directories(core PUBLIC ${PROJECT_SOURCE_DIR})
 target_include_directories(core SYSTEM PUBLIC ${DLPACK_INCLUDE_DIR} PRIVATE ${EIGEN_INCLUDE_DIR})
 target_compile_definitions(core PRIVATE EIGEN_FAST_MATH=0 EIGEN_DONT_PARALLELIZE EIGEN_NO_IO)
 
+# These are written in vectors already, so -O3 would only multiply the code for their last few elements. No vector is
+# passed between files, so how it would be passed does not matter.
+file(GLOB vector_sources CONFIGURE_DEPENDS core/simd/*.cpp)
+add_library(vectors OBJECT ${vector_sources})
+set_target_properties(vectors PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+target_compile_options(vectors PRIVATE -Wno-psabi $<$<CONFIG:Release>:-O2 $<$<CXX_COMPILER_ID:GNU>:-fpeel-loops>>)
+target_include_directories(vectors PRIVATE ${PROJECT_SOURCE_DIR})
+
 # These run once for each trace, call or iteration, never for each element, so they are compiled for a short build.
 file(GLOB extension_sources CONFIGURE_DEPENDS core/control/*.cpp core/passes/*.cpp core/parallel/*.cpp capi/*.cpp)
 add_library(extensions OBJECT ${extension_sources})
@@ -63,7 +71,7 @@ target_include_directories(extensions PRIVATE ${PROJECT_SOURCE_DIR} python/tapeg
 file(GLOB binding_sources CONFIGURE_DEPENDS bindings/*.cpp)
 pybind11_add_module(_core ${binding_sources})
 target_compile_options(_core PRIVATE $<$<CONFIG:Release>:-O2>)
-target_link_libraries(_core PRIVATE core extensions Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(_core PRIVATE core vectors extensions Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(_core PRIVATE TAPEGRAD_VERSION="${SKBUILD_PROJECT_VERSION_FULL}")
 set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 set_source_files_properties(bindings/entry.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

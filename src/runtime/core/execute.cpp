@@ -17,7 +17,9 @@ void check_arity(const Op& op, size_t count) {
 
 void run_blocks(Loop loop, Args in, const Arg& out) {
   const int64_t size = out.size();
-  alignas(64) std::byte scratch[kMaxLoopInputs][kBlock * kLargestItem];
+  alignas(64) std::byte scratch[kMaxLoopInputs][BroadcastReader::scratch_bytes(INT64_MAX, kLargestItem)];
+  int64_t held[kMaxLoopInputs];
+  std::ranges::fill(held, BroadcastReader::kNothingHeld);
   std::optional<BroadcastReader> readers[kMaxLoopInputs];
   for (size_t i = 0; i < in.size(); ++i) {
     if (in[i].size() != size) readers[i].emplace(*in[i].spec, out.shape());
@@ -26,10 +28,8 @@ void run_blocks(Loop loop, Args in, const Arg& out) {
     const int64_t count = std::min(kBlock, size - start);
     const void* blocks[kMaxLoopInputs] = {};
     for (size_t i = 0; i < in.size(); ++i) {
-      blocks[i] = readers[i] ? scratch[i] : in[i].as<std::byte>() + start * item_size(in[i].dtype());
-      if (readers[i] && (start == 0 || !readers[i]->is_uniform())) {
-        readers[i]->read(in[i].data, start, count, scratch[i]);
-      }
+      blocks[i] = readers[i] ? readers[i]->read(in[i].data, start, count, scratch[i], held[i])
+                             : in[i].as<std::byte>() + start * item_size(in[i].dtype());
     }
     loop(count, blocks, out.as<std::byte>() + start * item_size(out.dtype()));
   }

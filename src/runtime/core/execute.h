@@ -21,8 +21,6 @@ int64_t work_of(const Op& op, Args in, Args out);
 void run_kernel(const Call& call, Args in, Args out);
 Tensors execute(const Call& call, TensorSpan inputs);
 
-// Element-wise loops take this many elements at a time, so that their temporaries stay in the first-level cache.
-inline constexpr int64_t kBlock = 512;
 // Broadcasts the inputs to the output's shape.
 void run_loop(Loop loop, Args in, const Arg& out);
 

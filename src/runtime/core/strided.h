@@ -12,18 +12,27 @@ Dims broadcast_strides(const Shape& from, const Shape& to, int64_t item);
 void copy_strided(const Shape& shape, int64_t item, const void* from, const Dims& from_strides, void* to,
                   const Dims& to_strides);
 
+// Element-wise loops take this many elements at a time, so that their temporaries stay in the first-level cache.
+inline constexpr int64_t kBlock = 512;
+
 // Reads any stretch of a broadcast array, without ever building the whole of it.
 class BroadcastReader {
  public:
+  static constexpr int64_t kLongestPeriod = 256, kNothingHeld = -1;
+  // Of the scratch space for an array of `size` elements.
+  static constexpr int64_t scratch_bytes(int64_t size, int64_t item) {
+    return std::min(size, kBlock + kLongestPeriod) * item + 64;
+  }
+
   BroadcastReader() = default;
   BroadcastReader(const Spec& from, const Shape& to);
 
-  // Every stretch is then the same, so one read serves them all.
-  bool is_uniform() const { return dims_.size() == 1 && strides_[0] == 0; }
-  void read(const void* from, int64_t start, int64_t count, void* to) const;
+  // Up to `kBlock` elements, in `from` itself where they lie there in order, and otherwise in `scratch`. `held` starts
+  // as `kNothingHeld`, and remembers what is in `scratch` from one call to the next.
+  const void* read(const void* from, int64_t start, int64_t count, void* scratch, int64_t& held) const;
 
  private:
-  int64_t item_ = 0;
+  int64_t item_ = 0, size_ = 0;
   Dims dims_, strides_;
 };
 

@@ -65,14 +65,19 @@ class Run {
   }
 
   void run_fusion(const Fusion& fusion) const {
+    // Loads have the first registers, but need not leave their blocks there.
+    SmallVector<std::byte*, 16> blocks;
+    for (int i = 0; i < fusion.registers; ++i) blocks.push_back(register_at(i));
+    SmallVector<int64_t, 16> held(fusion.loads.size(), BroadcastReader::kNothingHeld);
     for (int64_t start = 0; start < fusion.size; start += kBlock) {
       const int64_t count = std::min(kBlock, fusion.size - start);
       const auto address = [&](const Fusion::Place& place) {
-        return place.in_memory ? memory_[place.index] + start * place.item : register_at(place.index);
+        return place.in_memory ? memory_[place.index] + start * place.item : blocks[place.index];
       };
       for (const Fusion::Load& load : fusion.loads) {
-        if (start > 0 && load.reader.is_uniform()) continue;
-        load.reader.read(memory_[load.value], start, count, register_at(load.target));
+        const void* block =
+            load.reader.read(memory_[load.value], start, count, register_at(load.target), held[load.target]);
+        blocks[load.target] = static_cast<std::byte*>(const_cast<void*>(block));
       }
       for (const Fusion::Instruction& instruction : fusion.instructions) {
         const void* in[kMaxLoopInputs] = {};

@@ -44,7 +44,8 @@ class Planner {
       if (!step.fusion) continue;
       compile(step.nodes, *step.fusion);
       registers = std::max(registers, step.fusion->registers);
-      plan_.register_bytes = std::max(plan_.register_bytes, aligned(std::min(step.fusion->size, kBlock) * item));
+      plan_.register_bytes =
+          std::max(plan_.register_bytes, aligned(BroadcastReader::scratch_bytes(step.fusion->size, item)));
     }
     plan_.arena_bytes = registers * plan_.register_bytes;
     place_values();

@@ -49,62 +49,25 @@ Tensors abs_gradient(const Backward& b) {
   return {where(op<"less">({b.x(), zero}), -b.grad(), where(equal(b.x(), zero), zero, b.grad()))};
 }
 
-struct Pow {
-  template <std::floating_point T>
-  T operator()(T x, T y) const {
-    return y == 2 ? x * x : y == 1 ? x : std::pow(x, y);
-  }
-  template <std::integral T>
-  T operator()(T x, T y) const {
-    if (y < 0) fail(Fault::value, "an integer cannot be raised to the negative power ", y);
-    T result = 1;
-    for (; y > 0; y >>= 1, x *= x) {
-      if (y & 1) result *= x;
-    }
-    return result;
-  }
+struct Square {
+  auto operator()(auto x) const { return Multiply{}(x, x); }
+};
+struct Reciprocal {
+  auto operator()(auto x) const { return decltype(x)(1) / x; }
 };
 
-// Squares and their gradients are most of all powers, and a loop that may call the C library is not vectorised.
-template <class T>
-void pow_loop(int64_t count, const void* const* in, void* out) {
-  const T *x = static_cast<const T*>(in[0]), *y = static_cast<const T*>(in[1]);
-  int others = 0;
-  for (int64_t i = 0; i < count; ++i) others |= (y[i] != 1) & (y[i] != 2);
-  if (others) return binary_loop<Pow, T>(count, in, out);
-  T* __restrict result = static_cast<T*>(out);
-  for (int64_t i = 0; i < count; ++i) {
-    const T base = x[i], square = base * base;
-    result[i] = y[i] == 2 ? square : base;
-  }
-}
+Tensors square_gradient(const Backward& b) { return {b.grad() * (b.x() + b.x())}; }
+Tensors reciprocal_gradient(const Backward& b) { return {-b.grad() * b.result() * b.result()}; }
 
-// A zero base is replaced by one wherever the formula would multiply zero by infinity and the limit is zero.
-Tensors pow_gradient(const Backward& b) {
-  const Tensor &x = b.x(), &y = b.inputs[1];
-  const Tensor zero = scalar_like(0, x), one = scalar_like(1, x);
-  const Tensor nonzero = where(equal(x, zero), one, x);
-  return {partial(b, 0, [&] { return b.grad() * y * op<"pow">({where(equal(y, zero), nonzero, x), y - one}); }),
-          partial(b, 1, [&] { return b.grad() * b.result() * op<"log">({nonzero}); })};
-}
-
-// A tie splits the gradient evenly, so that maximum(x, x) has the gradient of x.
+// A tie splits the gradient evenly, so that maximum(x, x) has the gradient of x. A NaN does not stop it.
+template <OpName loses>
 Tensors extremum_gradient(const Backward& b) {
-  const Tensor share = where(equal(b.x(), b.inputs[1]), b.grad() * scalar_like(0.5, b.x()), b.grad());
+  const Tensor share = where(equal(b.x(), b.inputs[1]), 0.5 * b.grad(), b.grad());
   const auto of = [&](size_t i) {
-    return partial(b, i, [&] { return where(equal(b.inputs[i], b.result()), share, scalar_like(0, share)); });
+    return partial(b, i,
+                   [&] { return where(op<loses>({b.inputs[i], b.inputs[1 - i]}), scalar_like(0, share), share); });
   };
   return {of(0), of(1)};
-}
-
-Op pow_op() {
-  const auto loop = [](Args in, const Attrs&) {
-    return visit_number(in[0].dtype(), []<class T>(T) -> Loop { return pow_loop<T>; });
-  };
-  Op op = elementwise("pow", 2, kNumbers, Promotion::common, loop, pow_gradient);
-  op.checks_values = true;
-  op.may_reject = [](Args in, const Attrs&) { return is_integer(in[0].dtype()); };
-  return op;
 }
 
 }  // namespace
@@ -119,9 +82,10 @@ std::vector<Op> arithmetic_ops() {
       binary_op<DivNoNan, kInexact>("div_no_nan", floating, holomorphic<div_no_nan_gradient>),
       unary_op<std::negate<>, kArithmetic>("negative", common, negative_gradient),
       unary_op<Abs, kArithmetic>("abs", common, abs_gradient),
-      binary_op<Maximum, kNumbers>("maximum", common, extremum_gradient),
-      binary_op<Minimum, kNumbers>("minimum", common, extremum_gradient),
-      pow_op(),
+      binary_op<Maximum, kNumbers>("maximum", common, extremum_gradient<"less">),
+      binary_op<Minimum, kNumbers>("minimum", common, extremum_gradient<"greater">),
+      unary_op<Square, kArithmetic>("square", common, holomorphic<square_gradient>),
+      unary_op<Reciprocal, kInexact>("reciprocal", floating, holomorphic<reciprocal_gradient>),
   };
 }
 

@@ -24,4 +24,10 @@ Op elementwise(const char* name, size_t arity, Kinds kinds, Promotion promotion,
   return elementwise(name, arity, kinds, std::to_array(kDTypes), promotion, loop, gradient);
 }
 
+Op rejecting_some_integers(Op op) {
+  op.checks_values = true;
+  op.may_reject = [](Args in, const Attrs&) { return is_integer(in[0].dtype()); };
+  return op;
+}
+
 }  // namespace tapegrad

@@ -68,6 +68,9 @@ Op elementwise(const char* name, size_t arity, Kinds kinds, const ResultDTypes& 
 Op elementwise(const char* name, size_t arity, Kinds kinds, Promotion promotion, decltype(Op::loop) loop,
                PlainRule gradient);
 
+// Marks an op whose loop fails on some integers, and on no float.
+Op rejecting_some_integers(Op op);
+
 template <class F, Kinds kinds, size_t arity>
 Op scalar_op(const char* name, Promotion promotion, PlainRule gradient) {
   static constexpr ResultDTypes kResults = [] {
@@ -91,6 +94,11 @@ template <class F, Kinds kinds>
 Op binary_op(const char* name, Promotion promotion, PlainRule gradient = nullptr) {
   return scalar_op<F, kinds, 2>(name, promotion, gradient);
 }
+
+// A total that cannot be summed in pairs is kept in double precision.
+template <class T>
+using Wide =
+    std::conditional_t<Complex<T>, std::complex<double>, std::conditional_t<std::is_same_v<T, float>, double, T>>;
 
 struct Multiply {
   auto operator()(auto x, auto y) const { return x * y; }

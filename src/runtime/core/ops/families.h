@@ -7,7 +7,12 @@ namespace tapegrad {
 std::vector<Op> arithmetic_ops();
 std::vector<Op> math_ops();
 std::vector<Op> complex_ops();
+std::vector<Op> trigonometry_ops();
+std::vector<Op> special_ops();
+std::vector<Op> rounding_ops();
 std::vector<Op> logic_ops();
+std::vector<Op> scan_ops();
+std::vector<Op> softmax_ops();
 std::vector<Op> reduction_ops();
 std::vector<Op> matmul_ops();
 std::vector<Op> nn_ops();
@@ -21,7 +26,12 @@ inline constexpr std::vector<Op> (*kFamilies[])() = {
     arithmetic_ops,
     complex_ops,
     math_ops,
+    trigonometry_ops,
+    special_ops,
+    rounding_ops,
     logic_ops,
+    scan_ops,
+    softmax_ops,
     reduction_ops,
     matmul_ops,
     nn_ops,

@@ -7,7 +7,7 @@ namespace {
 // Any byte but zero is true.
 template <class F>
 struct OnTruth {
-  bool operator()(auto x, auto y) const { return F{}(x, y); }
+  auto operator()(auto x, auto y) const { return F{}(x, y); }
   bool operator()(Bool x, Bool y) const { return F{}(x != 0, y != 0); }
 };
 
@@ -15,6 +15,23 @@ template <class Compare, Kinds kinds = kOrdered>
 Op comparison(const char* name) {
   return binary_op<OnTruth<Compare>, kinds>(name, Promotion::common);
 }
+
+struct Invert {
+  auto operator()(auto x) const { return ~x; }
+  bool operator()(Bool x) const { return !x; }
+};
+
+// C++ leaves a shift by the width or more undefined. Here every bit moves out, as in NumPy.
+template <class T>
+bool within_width(T count) {
+  return static_cast<std::make_unsigned_t<T>>(count) < 8 * sizeof(T);
+}
+struct LeftShift {
+  auto operator()(auto x, auto count) const { return within_width(count) ? x << count : 0; }
+};
+struct RightShift {
+  auto operator()(auto x, auto count) const { return x >> (within_width(count) ? count : 8 * sizeof(x) - 1); }
+};
 
 template <class T>
 void where_loop(int64_t count, const void* const* in, void* out) {
@@ -63,6 +80,13 @@ std::vector<Op> logic_ops() {
       binary_op<OnTruth<std::bit_and<>>, kBooleans>("logical_and", Promotion::none),
       binary_op<OnTruth<std::bit_or<>>, kBooleans>("logical_or", Promotion::none),
       unary_op<std::logical_not<>, kBooleans>("logical_not", Promotion::none),
+      binary_op<OnTruth<std::bit_xor<>>, kBooleans>("logical_xor", Promotion::none),
+      binary_op<OnTruth<std::bit_and<>>, kBitwise>("bitwise_and", Promotion::common),
+      binary_op<OnTruth<std::bit_or<>>, kBitwise>("bitwise_or", Promotion::common),
+      binary_op<OnTruth<std::bit_xor<>>, kBitwise>("bitwise_xor", Promotion::common),
+      unary_op<Invert, kBitwise>("bitwise_invert", Promotion::none),
+      binary_op<LeftShift, kIntegers>("bitwise_left_shift", Promotion::common),
+      binary_op<RightShift, kIntegers>("bitwise_right_shift", Promotion::common),
       where_op(),
   };
 }

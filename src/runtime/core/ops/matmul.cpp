@@ -1,7 +1,6 @@
 #include <cmath>
 #include <cstring>
 
-#include "core/eigen/kernels.h"
 #include "core/host.h"
 #include "core/ops/elementwise.h"
 #include "core/ops/families.h"
@@ -46,12 +45,13 @@ Specs matmul_shape(Args in, const Attrs& attrs) {
 
 template <std::integral T>
 void multiply_matrices(const MatrixProduct& p, const T* a, const T* b, T* result) {
-  std::fill_n(result, p.rows * p.columns, 0);
-  for (int64_t i = 0; i < p.rows; ++i) {
-    for (int64_t k = 0; k < p.depth; ++k) {
-      const T factor = p.transpose_a ? a[k * p.rows + i] : a[i * p.depth + k];
-      for (int64_t j = 0; j < p.columns; ++j) {
-        result[i * p.columns + j] += factor * (p.transpose_b ? b[j * p.depth + k] : b[k * p.columns + j]);
+  std::fill_n(result, p.count * p.rows * p.columns, 0);
+  for (int64_t n = 0; n < p.count; ++n, a += p.a_step, b += p.b_step) {
+    for (int64_t i = 0; i < p.rows; ++i, result += p.columns) {
+      for (int64_t k = 0; k < p.depth; ++k) {
+        const T factor = p.transpose_a ? a[k * p.rows + i] : a[i * p.depth + k];
+        for (int64_t j = 0; j < p.columns; ++j)
+          result[j] += factor * (p.transpose_b ? b[j * p.depth + k] : b[k * p.columns + j]);
       }
     }
   }
@@ -68,6 +68,15 @@ void matmul_kernel(Args in, Args out, const Attrs& attrs) {
   const Dims b_strides = broadcast_strides(b.batch, batch, b.breadth * b.depth);
   // A batch times one matrix is one tall product.
   if (b.batch.size() == 1 && !transpose_a) product.rows *= std::exchange(batch, {}).size();
+  // The last axes of the batch go to one call, for as long as both operands step evenly along them.
+  for (; batch.rank() > 0; batch.dims.pop_back()) {
+    const size_t axis = batch.rank() - 1;
+    if (product.count == 1) std::tie(product.a_step, product.b_step) = std::pair(a_strides[axis], b_strides[axis]);
+    const bool even =
+        a_strides[axis] == product.count * product.a_step && b_strides[axis] == product.count * product.b_step;
+    if (!even && batch[axis] > 1) break;
+    product.count *= batch[axis];
+  }
 
   visit_kinds<kArithmetic>(out[0].dtype(), [&]<class T>(T) {
     for (int64_t i = 0; i < batch.size(); ++i) {
@@ -77,7 +86,7 @@ void matmul_kernel(Args in, Args out, const Attrs& attrs) {
         left += rest % batch[axis] * a_strides[axis];
         right += rest % batch[axis] * b_strides[axis];
       }
-      multiply_matrices(product, left, right, out[0].as<T>() + i * product.rows * product.columns);
+      multiply_matrices(product, left, right, out[0].as<T>() + i * product.count * product.rows * product.columns);
     }
   });
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/dispatch.h"
+#include "core/simd/kernels.h"
 
 namespace tapegrad {
 
@@ -34,6 +35,10 @@ Tensor equal(const Tensor& x, const Tensor& y);
 Tensor expand_dims(const Tensor& x, Dims axes);
 Tensor sum(const Tensor& x, const Attr& axes, bool keepdims);
 inline Tensor scalar_like(double value, const Tensor& like) { return Tensor::literal(value, like.dtype()); }
+
+inline Tensor operator+(double x, const Tensor& y) { return scalar_like(x, y) + y; }
+inline Tensor operator-(double x, const Tensor& y) { return scalar_like(x, y) - y; }
+inline Tensor operator*(double x, const Tensor& y) { return scalar_like(x, y) * y; }
 
 // These add no op where the specs show that it would change nothing.
 Tensor cast(const Tensor& x, DType dtype);
@@ -75,12 +80,5 @@ inline void require_float(const Arg& x) { require_kinds(x, kFloats); }
 void require_rank_at_least(const Arg& x, size_t rank, std::string_view role);
 void require_indices(const Arg& x, std::string_view role);
 void require_shape(const Arg& x, const Shape& expected, std::string_view role);
-
-// An array seen as three axes, with the one of interest in the middle.
-struct AxisSplit {
-  AxisSplit(const Shape& shape, size_t axis)
-      : outer(shape.size(0, axis)), length(shape[axis]), inner(shape.size(axis + 1, shape.rank())) {}
-  int64_t outer, length, inner;
-};
 
 }  // namespace tapegrad

@@ -1,30 +1,52 @@
+#include "core/ops/reduction.h"
+
 #include <cstring>
 
 #include "core/ops/elementwise.h"
 #include "core/ops/families.h"
-#include "core/ops/reduce.h"
 
 namespace tapegrad {
 namespace {
 
 constexpr bool has_axis(uint64_t mask, size_t axis) { return mask >> axis & 1; }
 
-// One pass for each stretch of neighbouring reduced axes. `x` is not empty.
-template <class F, class T>
-void reduce_axes(const T* x, Shape shape, uint64_t mask, T* result, int64_t result_size) {
-  if (shape.size() == result_size) return static_cast<void>(std::copy_n(x, result_size, result));
-  std::vector<T> partial;
-  for (size_t first = 0; shape.size() != result_size;) {
+using LaneReducer = void (*)(DType dtype, const AxisSplit& split, const void* x, void* result);
+
+template <Reduction reduction>
+void reduce_with(DType dtype, const AxisSplit& split, const void* x, void* result) {
+  if (!is_complex(dtype)) return reduce_lanes(reduction, dtype, split, x, result);
+  const auto [outer, length, inner] = split;
+  if (reduction == Reduction::sum)
+    return reduce_lanes(reduction, real_dtype(dtype), {outer, length, 2 * inner}, x, result);
+  visit_kinds<kComplexes>(dtype, [&]<class T>(T) {
+    for (int64_t lane = 0; lane < outer * inner; ++lane) {
+      const T* const first = static_cast<const T*>(x) + lane / inner * length * inner + lane % inner;
+      std::complex<double> product = *first;
+      for (int64_t i = 1; i < length; ++i) product = Multiply{}(product, std::complex<double>(first[i * inner]));
+      static_cast<T*>(result)[lane] = T(product);
+    }
+  });
+}
+
+// One pass for each stretch of neighbouring reduced axes. An empty reduction gives `identity`.
+void reduce_axes(LaneReducer reduce, double identity, const Arg& x, uint64_t mask, const Arg& result) {
+  const DType dtype = x.dtype();
+  if (x.size() == 0) {
+    return visit_dtype(dtype,
+                       [&]<class T>(T) { std::fill_n(result.as<T>(), result.size(), convert_item<T>(identity)); });
+  }
+  if (x.size() == result.size()) return static_cast<void>(std::memcpy(result.data, x.data, x.spec->bytes()));
+  Shape shape = x.shape();
+  Tensor partial;
+  for (size_t first = 0; shape.size() != result.size();) {
     while (!has_axis(mask, first) || shape[first] == 1) ++first;
     const int64_t outer = shape.size(0, first);
-    int64_t rows = 1;
-    for (; has_axis(mask, first); ++first) rows *= std::exchange(shape.dims[first], 1);
-    const int64_t width = shape.size(first, shape.rank());
-    std::vector<T> next(shape.size() == result_size ? 0 : shape.size());
-    T* out = next.empty() ? result : next.data();
-    reduce_blocks<F>(x, outer, rows, width, out);
+    int64_t length = 1;
+    for (; has_axis(mask, first); ++first) length *= std::exchange(shape.dims[first], 1);
+    Tensor next = shape.size() == result.size() ? Tensor() : Tensor::scratch(shape.size() * item_size(dtype));
+    reduce(dtype, {outer, length, shape.size(first, shape.rank())}, partial ? partial.data() : x.data,
+           next ? next.data() : result.data);
     partial = std::move(next);
-    x = out;
   }
 }
 
@@ -71,15 +93,19 @@ Op reduction(const char* name, Promotion promotion, ShapeRule shape, Kernel kern
           .promotion = promotion,
           .shape = std::move(shape),
           .kernel = std::move(kernel),
+          .differentiable = gradient != nullptr,
           .gradient = gradient};
 }
 
-void sum_kernel(Args in, Args out, const Attrs& attrs) { sum_axes(in[0], reduced_axes(in[0].shape(), attrs), out[0]); }
+template <Reduction reduction, int identity = 0>
+void reduction_kernel(Args in, Args out, const Attrs& attrs) {
+  reduce_axes(reduce_with<reduction>, identity, in[0], reduced_axes(in[0].shape(), attrs), out[0]);
+}
 
 Tensors sum_gradient(const Backward& b) { return {broadcast_like(restore_axes(b.grad(), b.attrs), b.x())}; }
 
 void mean_kernel(Args in, Args out, const Attrs& attrs) {
-  sum_kernel(in, out, attrs);
+  reduction_kernel<Reduction::sum>(in, out, attrs);
   visit_float(real_dtype(out[0].dtype()), [&]<class T>(T) {
     const auto count = static_cast<T>(reduced_count(in[0].shape(), attrs));
     for (T& total : std::span(out[0].as<T>(), out[0].spec->bytes() / sizeof(T))) total /= count;
@@ -93,24 +119,121 @@ Tensors mean_gradient(const Backward& b) {
   return {broadcast_like(restore_axes(b.grad(), b.attrs) / count, b.x())};
 }
 
-Specs max_shape(Args in, const Attrs& attrs) {
+Tensor flattened(const Tensor& x) { return op<"reshape">({x}, {{"shape", Dims{-1}}}); }
+
+// A product over several axes is a product over each in turn.
+Tensors prod_gradient(const Backward& b) {
+  const Dims* axes = b.attrs.get_optional<Dims>("axis");
+  Tensor gradient = restore_axes(b.grad(), b.attrs), x = b.x();
+  if (!axes) return {gradient * reshape_like(product_of_others(flattened(x), 0), x)};
+  for (size_t i = 0; i < axes->size(); ++i) {
+    if (i > 0) x = op<"prod">({x}, {{"axis", Dims{(*axes)[i - 1]}}, {"keepdims", true}});
+    gradient = gradient * product_of_others(x, (*axes)[i]);
+  }
+  return {gradient};
+}
+
+template <Reduction which>
+Specs extremum_shape(Args in, const Attrs& attrs) {
   require_kinds(in[0], kOrdered);
-  if (reduced_count(in[0].shape(), attrs) == 0) fail(Fault::value, "an empty axis has no maximum");
+  if (reduced_count(in[0].shape(), attrs) == 0) {
+    fail(Fault::value, "an empty axis has no ", which == Reduction::max ? "maximum" : "minimum");
+  }
   return reduction_shape(in, attrs);
 }
 
-void max_kernel(Args in, Args out, const Attrs& attrs) {
-  const Shape& shape = in[0].shape();
-  visit_kinds<kOrdered>(in[0].dtype(), [&]<class T>(T) {
-    reduce_axes<Maximum>(in[0].as<T>(), shape, reduced_axes(shape, attrs), out[0].as<T>(), out[0].size());
-  });
+// Ties share the gradient evenly. A NaN ties with nothing and loses to nothing, so its whole lane gets 0 / 0.
+template <OpName loses>
+Tensors extremum_reduction_gradient(const Backward& b) {
+  const Tensor best = restore_axes(b.result(), b.attrs);
+  const Tensor ties = sum(cast(equal(b.x(), best), b.x().dtype()), b.attrs["axis"], true);
+  const Tensor share = restore_axes(b.grad(), b.attrs) / ties * (ties / ties);
+  return {where(op<loses>({b.x(), best}), scalar_like(0, b.x()), share)};
 }
 
-// Ties share the gradient evenly.
-Tensors max_gradient(const Backward& b) {
-  const Tensor is_largest = equal(b.x(), restore_axes(b.result(), b.attrs));
-  const Tensor ties = sum(cast(is_largest, b.x().dtype()), b.attrs["axis"], true);
-  return {where(is_largest, restore_axes(b.grad(), b.attrs) / ties, scalar_like(0, b.x()))};
+template <Reduction which, OpName loses>
+Op extremum_op(const char* name) {
+  return reduction(name, Promotion::none, extremum_shape<which>, reduction_kernel<which>,
+                   extremum_reduction_gradient<loses>);
+}
+
+template <Reduction which>
+Op truth_op(const char* name) {
+  const auto shape = [](Args in, const Attrs& attrs) {
+    require_kinds(in[0], kBooleans);
+    return reduction_shape(in, attrs);
+  };
+  return reduction(name, Promotion::none, shape, reduction_kernel<which, which == Reduction::min>, nullptr);
+}
+
+Specs logsumexp_shape(Args in, const Attrs& attrs) {
+  require_float(in[0]);
+  return reduction_shape(in, attrs);
+}
+
+void logsumexp_kernel(Args in, Args out, const Attrs& attrs) {
+  const auto reduce = [](DType dtype, const AxisSplit& split, const void* x, void* result) {
+    map_lanes(LaneFunction::logsumexp, dtype, split, x, nullptr, result);
+  };
+  reduce_axes(reduce, -std::numeric_limits<double>::infinity(), in[0], reduced_axes(in[0].shape(), attrs), out[0]);
+}
+
+// exp(x - result) alone would not sum to one where x is so large that the result was rounded.
+Tensors logsumexp_gradient(const Backward& b) {
+  const Dims* axes = b.attrs.get_optional<Dims>("axis");
+  const Tensor &x = b.x(), grad = restore_axes(b.grad(), b.attrs);
+  if (!axes) return {grad * reshape_like(op<"softmax">({flattened(x)}, {{"axis", int64_t{0}}}), x)};
+  if (axes->size() == 1) return {grad * op<"softmax">({x}, {{"axis", (*axes)[0]}})};
+  const Tensor weights = op<"exp">({x - op<"stop_gradient">({restore_axes(b.result(), b.attrs)})});
+  return {grad / sum(weights, *axes, true) * weights};
+}
+
+// The first position of the lane's extremum, which is NaN if the lane holds one.
+template <class T>
+int64_t find_best(const T* lane, int64_t length, int64_t stride, T best) {
+  const auto matches = [best](T x) { return std::is_same_v<T, Bool> ? !x == !best : (x == best) | (x != x); };
+  constexpr int64_t kGroup = 32;
+  int64_t at = 0;
+  for (; stride == 1 && at + kGroup < length; at += kGroup) {
+    int found = 0;
+#pragma GCC unroll 1
+    for (int64_t i = 0; i < kGroup; ++i) found |= matches(lane[at + i]);
+    if (found) break;
+  }
+  while (at + 1 < length && !matches(lane[at * stride])) ++at;
+  return at;
+}
+
+// Over all axes, the position is one in the flattened tensor.
+template <Reduction which>
+Op position_op(const char* name) {
+  const auto shape = [](Args in, const Attrs& attrs) {
+    const Dims* axes = attrs.get_optional<Dims>("axis");
+    if (axes && axes->size() != 1) fail(Fault::value, "takes one axis or None, not ", format_attr(*axes));
+    return one_spec(DType::int64, extremum_shape<which>(in, attrs)[0].shape);
+  };
+  const auto kernel = [](Args in, Args out, const Attrs& attrs) {
+    const Dims* axes = attrs.get_optional<Dims>("axis");
+    const Shape& from = in[0].shape();
+    const AxisSplit split =
+        axes ? AxisSplit(from, resolve_axis((*axes)[0], from.rank())) : AxisSplit(1, from.size(), 1);
+    const auto [outer, length, inner] = split;
+    visit_kinds<kOrdered>(in[0].dtype(), [&]<class T>(T) {
+      // A few blocks at a time, so that the search finds them in the cache.
+      const int64_t blocks = std::clamp<int64_t>(4096 / (length * inner), 1, outer);
+      std::vector<T> best(blocks * inner);
+      for (int64_t first = 0; first < outer; first += blocks) {
+        const int64_t count = std::min(blocks, outer - first);
+        const T* x = in[0].as<T>() + first * length * inner;
+        int64_t* result = out[0].as<int64_t>() + first * inner;
+        reduce_lanes(which, kDTypeOf<T>, {count, length, inner}, x, best.data());
+        for (int64_t i = 0; i < count; ++i, x += length * inner) {
+          for (int64_t k = 0; k < inner; ++k) *result++ = find_best(x + k, length, inner, best[i * inner + k]);
+        }
+      }
+    });
+  };
+  return reduction(name, Promotion::none, shape, kernel, nullptr);
 }
 
 // Undoes a broadcast.
@@ -142,19 +265,22 @@ Op sum_like_op() {
 }  // namespace
 
 void sum_axes(const Arg& x, uint64_t mask, const Arg& result) {
-  if (x.size() == 0) return static_cast<void>(std::memset(result.data, 0, result.spec->bytes()));
-  Shape shape = x.shape();
-  if (is_complex(x.dtype())) shape.dims.push_back(2);
-  visit_number(real_dtype(x.dtype()), [&]<class T>(T) {
-    reduce_axes<std::plus<>>(x.as<T>(), shape, mask, result.as<T>(), result.spec->bytes() / sizeof(T));
-  });
+  reduce_axes(reduce_with<Reduction::sum>, 0, x, mask, result);
 }
 
 std::vector<Op> reduction_ops() {
+  using R = Reduction;
   return {
-      reduction("sum", Promotion::widening, reduction_shape, sum_kernel, sum_gradient),
+      reduction("sum", Promotion::widening, reduction_shape, reduction_kernel<R::sum>, sum_gradient),
+      reduction("prod", Promotion::widening, reduction_shape, reduction_kernel<R::prod, 1>, holomorphic<prod_gradient>),
       reduction("mean", Promotion::floating, reduction_shape, mean_kernel, mean_gradient),
-      reduction("max", Promotion::none, max_shape, max_kernel, max_gradient),
+      reduction("logsumexp", Promotion::floating, logsumexp_shape, logsumexp_kernel, logsumexp_gradient),
+      extremum_op<R::max, "less">("max"),
+      extremum_op<R::min, "greater">("min"),
+      position_op<R::max>("argmax"),
+      position_op<R::min>("argmin"),
+      truth_op<R::max>("any"),
+      truth_op<R::min>("all"),
       sum_like_op(),
   };
 }

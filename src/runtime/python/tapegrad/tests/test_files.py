@@ -15,9 +15,9 @@ import pytest
 
 import tapegrad as tg
 from tapegrad.testing import check_gradients
+from tapegrad.tests.all_records import RECORDS
 from tapegrad.tests.modes import DTYPES, assert_close, assert_same, run_python, taped
 from tapegrad.tests.record import scattered
-from tapegrad.tests.records import RECORDS
 from tapegrad.tests.test_control_flow import PROGRAMS, nested, opaque_exp
 
 X = np.array([0.5, 0.75])

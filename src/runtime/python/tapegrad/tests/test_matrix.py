@@ -7,12 +7,13 @@ import pytest
 
 import tapegrad as tg
 from tapegrad.testing import check_gradients
+from tapegrad.tests.all_records import RECORDS
 from tapegrad.tests.modes import MODES, Mode, taped
 from tapegrad.tests.record import KINDS, scattered
-from tapegrad.tests.records import RECORDS
 
 TAKE_COMPLEX = {"add", "subtract", "multiply", "divide", "negative", "abs", "real", "imag", "conj", "angle", "equal"}
 TAKE_COMPLEX |= {"where", "sum", "mean", "matmul", "transpose", "concat", "slice", "gather", "scatter_add_like"}
+TAKE_COMPLEX |= {"pow", "square", "reciprocal", "sign", "round", "isnan", "prod", "cumulative_sum", "cumulative_prod"}
 
 each_record = pytest.mark.parametrize("record", RECORDS, ids=lambda record: record.op)
 each_kind = pytest.mark.parametrize("kind", KINDS)

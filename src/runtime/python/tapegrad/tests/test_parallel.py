@@ -8,8 +8,8 @@ import pytest
 
 import tapegrad as tg
 from tapegrad.testing import check_gradients
+from tapegrad.tests.all_records import RECORDS
 from tapegrad.tests.modes import assert_close, assert_same, run_python, taped
-from tapegrad.tests.records import RECORDS
 
 DEVICE = tg.ParallelDevice(2)
 X = np.arange(15.0).reshape(5, 3) / 10
@@ -40,7 +40,7 @@ def test_components_may_differ_in_shape(mode):
 @pytest.mark.parametrize("record", RECORDS, ids=lambda record: record.op)
 def test_every_op_and_its_gradient_runs_on_each_device(record, mode):
     f, args, _ = next(record.cases("strided", np.float64))
-    others = [x * 2 if x.dtype.kind == "f" else x for x in args]
+    others = [x * 1.1 if x.dtype.kind == "f" else x for x in args]
     packed = [DEVICE.pack(pair) for pair in zip(args, others, strict=True)]
     for g in (f, taped(f)):
         for got, *expected in zip(mode(g)(*packed), g(*args), g(*others), strict=True):

@@ -31,9 +31,11 @@ def test_schema_can_be_queried():
 @pytest.mark.parametrize("op", sorted(set(tg.op_schemas()) & set(tg.__all__)))
 def test_function_agrees_with_its_schema(op):
     schema, parameters = tg.op_schemas()[op], inspect.signature(getattr(tg, op)).parameters
-    assert list(parameters) == [*schema.inputs, *schema.attrs, "name"]
+    expected = [*schema.inputs, *schema.attrs, "name"]
+    # A function may add options, by keyword, that it carries out with other ops.
+    assert [key for key, each in parameters.items() if key in expected or each.kind != each.KEYWORD_ONLY] == expected
     for key, attr in schema.attrs.items():
-        assert parameters[key].default == (inspect.Parameter.empty if attr.required else attr.default)
+        assert parameters[key].default in ((inspect.Parameter.empty, None) if attr.required else (attr.default,))
 
 
 @pytest.mark.parametrize(

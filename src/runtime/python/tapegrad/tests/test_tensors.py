@@ -110,7 +110,7 @@ OPERATORS = ["add", "sub", "mul", "truediv", "pow", "lt", "le", "eq", "ne", "gt"
 def test_operators_promote_as_numpy_does(name, mode):
     f = getattr(operator, name)
     for array, other in itertools.product(OPERANDS[1:5], OPERANDS):
-        if np.iscomplexobj(other) and name in ("pow", "lt", "le", "gt", "ge"):
+        if np.iscomplexobj(other) and name in ("lt", "le", "gt", "ge"):
             continue
         for got, expected in [
             (mode(f)(tg.tensor(array), other), f(array, other)),
