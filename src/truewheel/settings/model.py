@@ -26,77 +26,124 @@ def _setting(kind: Kind, meaning: str, default: object = ()) -> Any:
 
 @dataclass(frozen=True)
 class Settings:
-    python: tuple[str, ...] = _setting(kinds.PYTHONS, 'The Pythons to build for, or `"all"`.')
-    build: tuple[str, ...] = _setting(kinds.SELECTORS, "What `all` includes, as in `cp31?-*`.", ("*",))
-    skip: tuple[str, ...] = _setting(kinds.SELECTORS, "What `all` leaves out.")
-    label: tuple[str, ...] = _setting(kinds.LABEL, "Gives the wheel a local version and a folder of its own.")
+    python: tuple[str, ...] = _setting(
+        kinds.PYTHONS, 'Chooses the Pythons to build for. `"all"` stands for each one that the project supports.'
+    )
+    build: tuple[str, ...] = _setting(
+        kinds.SELECTORS,
+        "Limits `all` to the builds that match one of cibuildwheel's patterns, such as `cp31?-*`.",
+        ("*",),
+    )
+    skip: tuple[str, ...] = _setting(kinds.SELECTORS, "Leaves the builds that match these patterns out of `all`.")
+    label: tuple[str, ...] = _setting(
+        kinds.LABEL, "Gives the wheel a local version, such as `1.0+avx2`, and an output folder of its own."
+    )
 
-    toolchain: str = _setting(kinds.one_of(COMPILERS), "The locked compiler.", "gcc")
-    target: str = _setting(kinds.one_of(TARGETS), "The architecture of the wheel.", BUILD_MACHINE.name)
-    glibc: str = _setting(kinds.one_of(GLIBCS), "The oldest glibc that the wheel runs on.", GLIBCS[0])
-    cpu: str = _setting(kinds.one_of(_CPUS), "The instruction set. Give any but the baseline a `label`.", "baseline")
+    toolchain: str = _setting(kinds.one_of(COMPILERS), "Chooses the locked compiler.", "gcc")
+    target: str = _setting(
+        kinds.one_of(TARGETS), "Chooses the architecture that the wheel runs on.", BUILD_MACHINE.name
+    )
+    glibc: str = _setting(
+        kinds.one_of(GLIBCS), "Sets the oldest glibc that the wheel runs on, and so its manylinux tag.", GLIBCS[0]
+    )
+    cpu: str = _setting(
+        kinds.one_of(_CPUS),
+        "Chooses the instruction set. Give the wheel a `label` unless this is the baseline.",
+        "baseline",
+    )
     optimization: str = _setting(
-        kinds.one_of("0123sg"), "The `-O` level. A project's own `-O` flag wins, except over `0` and `g`.", "3"
+        kinds.one_of("0123sg"), "Sets the `-O` level. A project's own `-O` flag wins, unless this is `0` or `g`.", "3"
     )
-    debug_info: bool = _setting(kinds.BOOLEAN, "Compile with `-g`.", False)
-    assertions: bool = _setting(kinds.BOOLEAN, "Undefine `NDEBUG`, whatever the backend says.", False)
-    strip: bool = _setting(kinds.BOOLEAN, "Strip the binaries. When false, the backend cannot strip them either.", True)
-    cflags: tuple[str, ...] = _setting(kinds.FLAGS, "Flags for C, after the project's own.")
-    cxxflags: tuple[str, ...] = _setting(kinds.FLAGS, "Flags for C++, after the project's own.")
-    ldflags: tuple[str, ...] = _setting(kinds.FLAGS, "Flags for linking, after the project's own.")
+    debug_info: bool = _setting(kinds.BOOLEAN, "Compiles with `-g`.", False)
+    assertions: bool = _setting(kinds.BOOLEAN, "Undefines `NDEBUG`, even if the backend defines it.", False)
+    strip: bool = _setting(
+        kinds.BOOLEAN, "Strips the binaries. When this is false, the backend cannot strip them either.", True
+    )
+    cflags: tuple[str, ...] = _setting(kinds.FLAGS, "Adds flags for C, after the project's own.")
+    cxxflags: tuple[str, ...] = _setting(kinds.FLAGS, "Adds flags for C++, after the project's own.")
+    ldflags: tuple[str, ...] = _setting(kinds.FLAGS, "Adds flags for linking, after the project's own.")
     drop_flags: tuple[str, ...] = _setting(
-        kinds.FLAGS, "The project's own flags to leave out. A final `*` matches any rest."
+        kinds.FLAGS, "Removes these from the project's own flags. A final `*` matches any ending."
     )
-    sanitizers: tuple[str, ...] = _setting(kinds.SANITIZERS, "Compiled in, and loaded for the tests.")
+    sanitizers: tuple[str, ...] = _setting(
+        kinds.SANITIZERS, "Compiles with these sanitizers, and loads their libraries for the tests."
+    )
     time_trace: bool = _setting(
-        kinds.BOOLEAN, "Add Clang's `-ftime-trace` to the profile. Files are not cached.", False
+        kinds.BOOLEAN, "Adds Clang's `-ftime-trace` to the profile. The compiler cache is then not used.", False
     )
     parallel_compile: bool = _setting(
-        kinds.BOOLEAN, "Let setuptools compile the sources of one extension side by side.", True
+        kinds.BOOLEAN, "Lets setuptools compile the sources of one extension in parallel.", True
     )
 
-    system_packages: tuple[str, ...] = _setting(kinds.PACKAGES, "Libraries for the target, vendored into the wheel.")
-    header_packages: tuple[str, ...] = _setting(kinds.PACKAGES, "Header-only libraries, the same for every target.")
-    build_tools: tuple[str, ...] = _setting(kinds.PACKAGES, "Programs for the build.")
+    system_packages: tuple[str, ...] = _setting(
+        kinds.PACKAGES, "Installs libraries for the target. Those that the wheel needs are vendored into it."
+    )
+    header_packages: tuple[str, ...] = _setting(
+        kinds.PACKAGES, "Installs header-only libraries, which are the same for every target."
+    )
+    build_tools: tuple[str, ...] = _setting(kinds.PACKAGES, "Installs programs that the build runs, such as `swig`.")
     build_requires: tuple[str, ...] = _setting(
-        kinds.REQUIREMENTS, "Python packages for the hooks and the build, beside `build-system.requires`."
+        kinds.REQUIREMENTS, "Installs Python packages for the hooks and the build, besides `build-system.requires`."
     )
 
     include_ignored: tuple[str, ...] = _setting(
-        kinds.PATHS, "Files, folders or globs to copy although git ignores them or they look like build output."
+        kinds.PATHS, "Copies these files, folders or globs even if git ignores them or they look like build output."
     )
     environment: tuple[Assignment, ...] = _setting(
-        kinds.ENVIRONMENT, "Variables for the build and the tests. `$NAME` and `$(...)` are evaluated in the sandbox."
+        kinds.ENVIRONMENT,
+        "Sets variables for the build and the tests. `$NAME` and `$(...)` are evaluated in the sandbox.",
     )
-    before_all: str = _setting(kinds.COMMAND, "Runs first, in each job's copy of the project.", "")
-    before_build: str = _setting(kinds.COMMAND, "Runs after `before-all`.", "")
-    config_settings: dict[str, str | list[str]] = _setting(kinds.CONFIG_SETTINGS, "Passed to the build backend.", {})
+    before_all: str = _setting(kinds.COMMAND, "This command runs first, in each job's copy of the project.", "")
+    before_build: str = _setting(kinds.COMMAND, "This command runs after `before-all`, before the backend builds.", "")
+    config_settings: dict[str, str | list[str]] = _setting(
+        kinds.CONFIG_SETTINGS, "These settings are passed to the build backend.", {}
+    )
     repair_wheel_command: str = _setting(
-        kinds.COMMAND, "Replaces the call of auditwheel. It reads `{wheel}` and writes into `{dest_dir}`.", ""
+        kinds.COMMAND,
+        "This command replaces the call of auditwheel. It reads `{wheel}` and writes into `{dest_dir}`.",
+        "",
     )
-    optional_modules: tuple[str, ...] = _setting(kinds.NAMES, "Extension modules that may fail to compile.")
-    waive: tuple[str, ...] = _setting(kinds.WAIVERS, "Findings of the audit to accept: `CHECK` or `CHECK:GLOB`.")
+    optional_modules: tuple[str, ...] = _setting(
+        kinds.NAMES, "Names the extension modules that may fail to compile without failing the job."
+    )
+    waive: tuple[str, ...] = _setting(
+        kinds.WAIVERS, "Accepts findings of the audit. Each entry is `CHECK` or `CHECK:GLOB`."
+    )
 
-    test_command: str = _setting(kinds.COMMAND, "Tests the installed wheel. Without it no tests run.", "")
-    before_test: str = _setting(kinds.COMMAND, "Runs in the test root before the wheel is installed.", "")
-    test_requires: tuple[str, ...] = _setting(kinds.REQUIREMENTS, "Python packages for the tests; `-r FILE` works.")
-    test_extras: tuple[str, ...] = _setting(kinds.NAMES, "Extras of the wheel to install for the tests.")
-    test_groups: tuple[str, ...] = _setting(kinds.NAMES, "Dependency groups to install for the tests.")
-    test_tools: tuple[str, ...] = _setting(kinds.PACKAGES, "Programs and libraries for the tests.")
-    test_sources: tuple[str, ...] = _setting(kinds.PATHS, "Copied into the otherwise empty folder where tests run.")
-    test_environment: tuple[Assignment, ...] = _setting(kinds.ENVIRONMENT, "More variables for the tests.")
-    test_skip: tuple[str, ...] = _setting(kinds.SELECTORS, "Builds whose tests do not run.")
-    after_test: str = _setting(kinds.COMMAND, "Runs after the tests, in their environment and in `{project}`.", "")
-    nox_sessions: tuple[str, ...] = _setting(kinds.SESSIONS, "Run last, in that environment; they install nothing.")
-    timeout: int = _setting(kinds.DURATION, "How long a job may spend in the sandbox. `0` is no limit.", 0)
-    memory_limit: int = _setting(kinds.SIZE, "How much memory a job's processes may hold together. `0` is no limit.", 0)
+    test_command: str = _setting(kinds.COMMAND, "This command tests the installed wheel. Without it, no tests run.", "")
+    before_test: str = _setting(
+        kinds.COMMAND, "This command runs in the tests' sandbox before the wheel is installed.", ""
+    )
+    test_requires: tuple[str, ...] = _setting(
+        kinds.REQUIREMENTS, "Installs Python packages for the tests. `-r FILE` reads them from a file."
+    )
+    test_extras: tuple[str, ...] = _setting(kinds.NAMES, "Installs these extras of the wheel for the tests.")
+    test_groups: tuple[str, ...] = _setting(kinds.NAMES, "Installs these dependency groups for the tests.")
+    test_tools: tuple[str, ...] = _setting(kinds.PACKAGES, "Installs programs and libraries for the tests.")
+    test_sources: tuple[str, ...] = _setting(
+        kinds.PATHS, "Copies these files into the otherwise empty folder where the tests run."
+    )
+    test_environment: tuple[Assignment, ...] = _setting(kinds.ENVIRONMENT, "Sets more variables for the tests alone.")
+    test_skip: tuple[str, ...] = _setting(kinds.SELECTORS, "Skips the tests of the builds that match these patterns.")
+    after_test: str = _setting(
+        kinds.COMMAND, "This command runs after the tests, in their environment and in `{project}`.", ""
+    )
+    nox_sessions: tuple[str, ...] = _setting(
+        kinds.SESSIONS, "These nox sessions run last, in the tests' environment. They install nothing."
+    )
+    timeout: int = _setting(
+        kinds.DURATION, "Limits the time that a job may spend in the sandbox. `0` means no limit.", 0
+    )
+    memory_limit: int = _setting(
+        kinds.SIZE, "Limits the memory that a job's processes may hold together. `0` means no limit.", 0
+    )
 
 
 KEYS: dict[str, Key] = {item.name.replace("_", "-"): item.metadata["key"] for item in fields(Settings)}
 # These describe a layer and do not stack.
 LAYER_KEYS = {
-    "description": Key(kinds.TEXT, "One line for `truewheel configs`."),
-    "extends": Key(kinds.CONFIGS, "Configs to apply first: names, or files relative to this one."),
+    "description": Key(kinds.TEXT, "Describes the config in one line, which `truewheel configs` shows."),
+    "extends": Key(kinds.CONFIGS, "Applies these configs first. Each is a name, or a path relative to this file."),
 }
 
 
