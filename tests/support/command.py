@@ -28,7 +28,7 @@ class Outcome:
 
     @property
     def wheels(self):
-        return sorted(self.out.rglob("*.whl"))
+        return sorted(wheel for wheel in self.out.rglob("*.whl") if "superseded" not in wheel.parts)
 
     @property
     def wheel(self):
