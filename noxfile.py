@@ -106,6 +106,7 @@ def benchmark_runtime(session: nox.Session) -> None:
     for stack in ("release", "release,avx2", "release,avx2,benchmarks/runtime/without-profiler.toml"):
         session.run("truewheel", "build", _RUNTIME, "--config", stack, "--no-test", "--out", out)
     wheels = [max(folder.glob("*.whl")) for folder in (out / "avx2", out, out / "avx2.bare")]
+    session.run("python", "benchmarks/runtime/loops.py", wheels[0])
     session.run("python", "benchmarks/runtime/run.py", *wheels, *session.posargs)
 
 

@@ -24,12 +24,10 @@ def rows() -> Iterator[Row]:
     parameters, batch = list(map(tg.tensor, arrays)), (tg.tensor(x), tg.tensor(labels))
     device = tg.ParallelDevice(2)
     shards = device.split(batch)
-    whole = tg.grad(workloads.tapegrad_loss)
-    # The gradients of ordinary tensors are summed across the devices, so each gives half of its mean.
-    halves = tg.grad(lambda *args: workloads.tapegrad_loss(*args) / 2)
+    gradient = tg.grad(workloads.tapegrad_loss)
     for mode in ("eager", "graph", "fused"):
-        one, two = (f if mode == "eager" else tg.function(f, mode) for f in (whole, halves))
-        seconds = race(tapegrad=lambda f=two: f(parameters, *shards), single=lambda f=one: f(parameters, *batch))
+        run = gradient if mode == "eager" else tg.function(gradient, mode)
+        seconds = race(tapegrad=lambda f=run: f(parameters, *shards), single=lambda f=run: f(parameters, *batch))
         yield speedup(f"MLP gradient, {BATCH} x 784-256-10, {mode}, two devices", seconds, "single", TARGET)
 
 

@@ -2,6 +2,7 @@
 #include "bindings/bindings.h"
 #include "core/custom_gradient.h"
 #include "core/ops/ops.h"
+#include "core/parallel/sharding.h"
 #include "core/tape.h"
 
 namespace tapegrad {
@@ -17,27 +18,57 @@ void register_python_gradient(const std::string& name, py::object function) {
   });
 }
 
-py::list attach_rule(py::handle arguments, py::handle results, py::object function, const std::string& name) {
+py::list attach_rule(py::handle arguments, py::handle results, py::object function, const std::string& name,
+                     const Reads* reads) {
   const auto rule = [function = share(function)](TensorSpan cotangents) {
     const HoldGil gil;
     return to_optional_tensors(call_python(function.get(), wrap_all(cotangents)));
   };
-  return wrap_all(with_custom_gradient(to_tensors(arguments), to_tensors(results), rule, name));
+  return wrap_all(
+      with_custom_gradient(to_tensors(arguments), to_tensors(results), rule, name, reads ? *reads : Reads()));
+}
+
+py::tuple call_custom(const py::function& function, py::handle arguments, const std::string& name) {
+  Tensors own;
+  for (const Tensor& argument : to_tensors(arguments)) {
+    own.push_back(fresh_argument(argument.sharding().kind == Sharding::partial ? gathered(argument) : argument));
+  }
+  ReadScope scope;
+  const uint64_t before = Context::current().reshardings;
+  const py::object result = call_python(function, wrap_all(own));
+  if (Context::current().reshardings != before) {
+    fail(Fault::value, "custom_gradient '", name,
+         "': its rule will run on each device alone, but the function combines their parts of a split tensor; do that "
+         "outside it");
+  }
+  return py::make_tuple(result, wrap_all(own), std::move(scope.reads));
+}
+
+void watch(Tape& tape, py::handle object) {
+  Variable* variable = as_variable(object);
+  variable ? tape.watch(variable->shared_from_this()) : tape.watch(to_tensor(object));
+}
+
+py::list gradient(Tape& tape, py::handle targets, py::handle cotangents, py::handle objects) {
+  std::vector<Source> sources;
+  for (py::handle object : objects) sources.push_back({to_tensor(object), as_variable(object)});
+  return wrap_all(tape.gradient(to_tensors(targets), to_optional_tensors(cotangents), sources));
 }
 
 }  // namespace
 
 void bind_autodiff(py::module_& module) {
   py::class_<Tape, std::shared_ptr<Tape>>(module, "Tape", py::module_local())
-      .def(py::init<bool>())
+      .def(py::init(
+          [](bool lasts) { return std::make_shared<Tape>(lasts ? Tape::Kind::persistent : Tape::Kind::single); }))
       .def("start", &Tape::start)
       .def("stop", &Tape::stop)
-      .def("watch", &Tape::watch)
-      .def("gradient", [](Tape& tape, py::handle targets, py::handle cotangents, py::handle sources) {
-        return wrap_all(tape.gradient(to_tensors(targets), to_optional_tensors(cotangents), to_tensors(sources)));
-      });
+      .def("watch", watch)
+      .def("gradient", gradient);
+  const py::class_<Reads> reads(module, "Reads", py::module_local());
   module.def("register_gradient", register_python_gradient);
   module.def("fresh", [](py::handle argument) { return fresh_argument(to_tensor(argument)); });
+  module.def("call_custom", call_custom);
   module.def("with_custom_gradient", attach_rule);
 }
 

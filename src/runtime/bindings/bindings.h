@@ -6,6 +6,7 @@
 #include <pybind11/stl.h>
 
 #include "bindings/interpreter.h"
+#include "core/reads.h"
 #include "core/variable.h"
 
 namespace tapegrad {
@@ -34,6 +35,9 @@ Spec to_spec(py::handle shape, py::handle dtype);
 inline Spec to_spec(py::handle spec) { return to_spec(spec.attr("shape"), spec.attr("dtype")); }
 // As the pair (shape, dtype).
 py::tuple wrap(const Spec& spec);
+// As the pair (kind, axis).
+py::tuple wrap(Sharding sharding);
+Sharding to_sharding(py::handle pair);
 
 Attr to_attr(py::handle object, AttrType type);
 Attrs to_attrs(const Op& op, py::handle values);
@@ -51,6 +55,11 @@ const char* type_of(py::handle object);
 
 // Sets the Python error for the exception that is being handled.
 void raise_current_exception();
+
+// As `note_read`, with the place in the user's Python.
+void note_python_read(const Tensor& tensor, Intent intent = Intent::deliberate);
+// A weak scalar from this float or complex number, which may have been computed from what was read.
+Tensor stamped_literal(Tensor literal, py::handle number);
 
 int get_buffer(const Tensor& tensor, PyObject* owner, Py_buffer* view, int flags);
 void release_buffer(PyObject* owner, Py_buffer* view);

@@ -83,11 +83,12 @@ Tensor copy_array(py::handle object, py::handle dtype) {
 Tensor to_tensor(py::handle object) {
   if (const Tensor* tensor = as_tensor(object)) return *tensor;
   // Exact types only: numpy.float64 is a float too, and keeps its dtype.
-  if (PyFloat_CheckExact(object.ptr())) return Tensor::literal(PyFloat_AS_DOUBLE(object.ptr()), DType::float64);
+  if (PyFloat_CheckExact(object.ptr()))
+    return stamped_literal(Tensor::literal(PyFloat_AS_DOUBLE(object.ptr()), DType::float64), object);
   if (PyLong_CheckExact(object.ptr())) return integer_literal(object);
   if (PyBool_Check(object.ptr())) return Tensor::literal(object.ptr() == Py_True, DType::boolean);
   if (PyComplex_CheckExact(object.ptr()))
-    return Tensor::literal(object.cast<std::complex<double>>(), DType::complex128);
+    return stamped_literal(Tensor::literal(object.cast<std::complex<double>>(), DType::complex128), object);
   if (Variable* variable = as_variable(object)) return variable->read();
   if (!holds_tensor(object)) return copy_array(object, py::none());
   // NumPy would read the values and lose their gradients.

@@ -1,6 +1,7 @@
-// DLPack capsules and the buffer protocol.
+// DLPack capsules and the buffer protocol, and what tapes must know of values that cross to Python and back.
 #include "bindings/bindings.h"
 #include "core/dlpack.h"
+#include "core/fingerprint.h"
 
 namespace tapegrad {
 namespace {
@@ -70,6 +71,8 @@ py::object to_dlpack(const Tensor& tensor, py::handle stream, std::optional<Pair
                      std::optional<Pair> device, std::optional<bool> copy) {
   if (!stream.is_none()) fail(Fault::buffer, "a tensor on the CPU has no stream");
   if (device.value_or(kCpu) != kCpu) fail(Fault::buffer, "a tensor can be exported only to the CPU");
+  tensor.require_values("export through DLPack");
+  note_python_read(tensor);
   if (max_version && max_version->first >= 1) return to_capsule(export_versioned_dlpack(tensor, copy));
   return to_capsule(export_legacy_dlpack(tensor, copy));
 }
@@ -80,7 +83,44 @@ const char* buffer_format(DType dtype) {
   return kFormats[static_cast<size_t>(dtype)];
 }
 
+uint64_t fingerprint_of(py::handle contiguous) {
+  Py_buffer view;
+  if (PyObject_GetBuffer(contiguous.ptr(), &view, PyBUF_ANY_CONTIGUOUS) != 0) throw py::error_already_set();
+  const std::unique_ptr<Py_buffer, void (*)(Py_buffer*)> held(&view, PyBuffer_Release);
+  return fingerprint({static_cast<const std::byte*>(view.buf), static_cast<size_t>(view.len)});
+}
+
+// The first Python frame that `test` accepts, among the few innermost.
+py::object find_frame(auto&& test) {
+  constexpr int kDeepest = 6;
+  py::object frame = py::reinterpret_borrow<py::object>(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
+  for (int depth = 0; frame && !frame.is_none() && depth < kDeepest; ++depth, frame = frame.attr("f_back")) {
+    if (test(frame)) return frame;
+  }
+  return {};
+}
+
+std::string place_in_python() {
+  const py::object frame = find_frame([](py::handle each) {
+    return !py::str(each.attr("f_globals").attr("get")("__name__")).attr("startswith")("tapegrad._").cast<bool>();
+  });
+  if (!frame) return "";
+  return py::str("{!r}, line {}").format(frame.attr("f_code").attr("co_filename"), frame.attr("f_lineno"));
+}
+
 }  // namespace
+
+void note_python_read(const Tensor& tensor, Intent intent) { note_read(tensor, intent, place_in_python); }
+
+Tensor stamped_literal(Tensor literal, py::handle number) {
+  const auto has_it = [&](py::handle frame) {
+    const py::tuple constants = frame.attr("f_code").attr("co_consts");
+    return std::any_of(constants.begin(), constants.end(), [&](py::handle each) { return each.is(number); });
+  };
+  // A number that stands in the source was not computed at all. Looking for it is slow, and so rarely done.
+  if (!has_open_reads() || !find_frame(has_it)) literal.set_stamp(read_clock.load(std::memory_order_relaxed));
+  return literal;
+}
 
 int get_buffer(const Tensor& tensor, PyObject* owner, Py_buffer* view, int flags) {
   const auto wants = [&](int flag) { return (flags & flag) == flag; };
@@ -120,6 +160,7 @@ void release_buffer(PyObject*, Py_buffer* view) { delete[] static_cast<Py_ssize_
 
 void bind_interchange(py::module_& module, py::handle tensor_type) {
   module.def("from_dlpack", from_dlpack);
+  module.def("fingerprint", fingerprint_of);
   add_method(tensor_type, "__dlpack__", to_dlpack, py::kw_only(), py::arg("stream") = py::none(),
              py::arg("max_version") = py::none(), py::arg("dl_device") = py::none(), py::arg("copy") = py::none());
   add_method(tensor_type, "__dlpack_device__", [](const Tensor&) { return kCpu; });

@@ -61,6 +61,7 @@ Specs call_shape_rule(const Op& op, py::handle rule, Args in, const Attrs& attrs
 
 // The kernel gets copies, since it could keep a view of memory that an engine is about to reuse.
 void call_kernel(const Op& op, py::handle kernel, Args in, const Arg& out, const Attrs& attrs) {
+  const Setting own_reads(&Context::reading, nullptr);
   Tensors inputs;
   for (const Arg& arg : in) {
     inputs.push_back(Tensor::allocate(*arg.spec));

@@ -3,6 +3,7 @@
 #include "bindings/bindings.h"
 #include "core/ops/indexing.h"
 #include "core/ops/ops.h"
+#include "core/parallel/sharding.h"
 #include "core/trace.h"
 
 namespace tapegrad {
@@ -69,17 +70,14 @@ PyObject* compare(PyObject* x, PyObject* y, int relation) {
 
 py::object to_numpy(const Tensor& tensor) {
   tensor.require_values("convert to NumPy");
+  note_python_read(tensor);
   // Through a view, which no tape tracks, and a memoryview, since asarray would swallow an error of that protocol.
   return numpy("asarray")(py::memoryview(wrap(tensor.view(tensor.spec()))));
 }
 
-// `numpy.exp` and `math.exp` convert whatever they are given, and would make a gradient wrong without a word.
 void refuse_implicit_conversion(const Tensor& tensor) {
   tensor.require_values("convert to an array or a float");
-  if (!Context::current().is_recording(tensor)) return;
-  fail(Fault::type, "the tensor ", tensor.spec(),
-       " is being differentiated, and as an array or a float would lose its gradient; compute with tapegrad's ops, or "
-       "call .numpy() or .item() to take its values as a constant");
+  note_python_read(tensor, Intent::implicit);
 }
 
 py::object item(const Tensor& tensor) {
@@ -104,7 +102,7 @@ PyObject* to_index(PyObject* self) {
 }
 
 int64_t length(const Tensor& tensor) {
-  const Shape& shape = tensor.shape();
+  const Shape shape = public_shape(tensor);
   if (shape.rank() == 0 || shape[0] == kUnknown) {
     fail(Fault::type, "the tensor ", tensor.spec(), " has no known length");
   }
@@ -197,7 +195,7 @@ void add_property(py::handle type, const char* name, py::object (*getter)(const 
 
 void add_properties(py::handle type) {
   add_property(
-      type, "shape", [](const Tensor& x) { return wrap(x.shape()); },
+      type, "shape", [](const Tensor& x) { return wrap(public_shape(x)); },
       "The length of each axis. While tracing, None stands for an unknown length or rank.");
   add_property(type, "dtype", [](const Tensor& x) { return wrap(x.dtype()); }, "The NumPy dtype of the elements.");
   add_property(type, "device", [](const Tensor& x) { return py::cast(x.device()); }, "Where the elements are.");
@@ -205,7 +203,8 @@ void add_properties(py::handle type) {
       type, "ndim", [](const Tensor& x) { return x.shape().ranked ? py::cast(x.shape().rank()) : py::none(); },
       "The number of axes.");
   add_property(
-      type, "size", [](const Tensor& x) { return x.shape().is_static() ? py::cast(x.shape().size()) : py::none(); },
+      type, "size",
+      [](const Tensor& x) { return public_shape(x).is_static() ? py::cast(x.shape().size()) : py::none(); },
       "The number of elements.");
   add_property(
       type, "T", [](const Tensor& x) { return wrap(op<"transpose">({x}, {{"axes", Attr()}})); },
@@ -214,7 +213,14 @@ void add_properties(py::handle type) {
 
 void add_methods(py::handle type) {
   add_method(type, "numpy", to_numpy, "A read-only NumPy array that shares the tensor's memory.");
-  add_method(type, "item", item, "The only element, as a Python scalar.");
+  add_method(
+      type, "item",
+      [](const Tensor& x) {
+        const py::object value = item(x);
+        note_python_read(x);
+        return value;
+      },
+      "The only element, as a Python scalar.");
   add_method(
       type, "tolist", [](const Tensor& x) { return to_numpy(x).attr("tolist")(); }, "The elements, as nested lists.");
   add_method(

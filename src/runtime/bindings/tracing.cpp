@@ -34,7 +34,8 @@ py::tuple signature(py::handle operands) {
   SmallVector<int64_t, 64> key;
   for (const Tensor& tensor : tensors) {
     const Shape& shape = tensor.shape();
-    key.push_back(size_t(tensor.devices()) << 32 | shape.rank() << 16 | static_cast<size_t>(tensor.dtype()) << 8 |
+    key.push_back(size_t(tensor.sharding().axis) << 48 | size_t(tensor.sharding().kind) << 40 |
+                  size_t(tensor.devices()) << 32 | shape.rank() << 16 | static_cast<size_t>(tensor.dtype()) << 8 |
                   shape.ranked << 1 | tensor.is_weak());
     for (int64_t dim : shape.dims) key.push_back(dim);
   }
@@ -80,10 +81,11 @@ Graph trace_python_child(py::handle likes, const py::function& body) {
 using Masks = std::vector<std::pair<std::vector<bool>, std::vector<bool>>>;
 
 py::list add_control_flow(bool is_loop, const Graph& first, const Graph& second, py::handle operands,
-                          const Masks& masks, const std::string& name) {
+                          const Masks& masks, std::pair<bool, bool> tickets, const std::string& name) {
   std::vector<Derivative> derivatives;
   for (const auto& [needs, seeded] : masks) derivatives.push_back({needs, seeded});
-  return wrap_all(control_flow(is_loop, first, second, to_tensors(operands), std::move(derivatives), name));
+  return wrap_all(control_flow(is_loop, first, second, to_tensors(operands), std::move(derivatives),
+                               {tickets.first, tickets.second}, name));
 }
 
 void bind_function(py::module_& module) {
@@ -93,6 +95,24 @@ void bind_function(py::module_& module) {
       .def_property_readonly("name", &Function::name)
       .def_property_readonly("engine", [](const Function& f) { return f.compiler().engine->name; })
       .def_property_readonly("is_nested", &Function::is_nested)
+      .def("watched",
+           [](const Function& f) {
+             std::vector<size_t> positions = f.graph().watched_inputs;
+             std::erase_if(positions, [&](size_t i) { return i >= f.graph().arity(); });
+             return positions;
+           })
+      .def_property_readonly("has_watched_inputs", [](const Function& f) { return !f.graph().watched_inputs.empty(); })
+      .def("aliases", [](const Function& f, py::handle arguments) { return f.aliases(to_tensors(arguments)); })
+      .def("shardings",
+           [](const Function& f) {
+             const Graph& graph = f.graph();
+             py::list arguments, results;
+             for (Sharding each : graph.argument_shardings) arguments.append(wrap(each));
+             for (size_t i = 0; i < graph.results(); ++i) {
+               results.append(wrap(graph.devices[graph.outputs[i]] ? graph.result_shardings[i] : Sharding()));
+             }
+             return py::make_tuple(arguments, results);
+           })
       .def("builtin_passes",
            [](const Function& f) {
              py::list names;
@@ -128,14 +148,16 @@ py::list wrap_values(std::span<const int> values) {
 py::dict describe_node(const Graph& graph, const Node& node) {
   using namespace py::literals;
   py::list children, derivatives;
+  py::tuple tickets;
   if (const ControlFlow* flow = ControlFlow::of(node)) {
     for (const auto& child : {flow->first, flow->second}) children.append(wrap_function(child));
     for (const auto& [needs, seeded] : flow->derivatives) derivatives.append(py::make_tuple(needs, seeded));
+    if (flow->tickets.takes || flow->tickets.gives) tickets = py::make_tuple(flow->tickets.takes, flow->tickets.gives);
   }
   const std::optional<Cost> cost = cost_of(graph, node);
   return py::dict("op"_a = node.op->name, "name"_a = node.name, "attrs"_a = wrap_attrs(*node.op, node.attrs),
                   "inputs"_a = wrap_values(node.inputs), "outputs"_a = wrap_values(node.outputs),
-                  "children"_a = children, "derivatives"_a = derivatives,
+                  "children"_a = children, "derivatives"_a = derivatives, "tickets"_a = tickets,
                   "cost"_a = cost ? py::object(py::make_tuple(cost->flops, cost->bytes)) : py::none());
 }
 
@@ -150,8 +172,10 @@ void bind_tracing(py::module_& module) {
   module.def("check_compiler",
              [](const std::string& engine, const std::vector<std::string>& passes) { to_compiler(engine, passes); });
   module.def("shape_source", shape_source);
-  module.def("placeholder", [](py::handle shape, py::handle dtype, bool weak, uint8_t devices) {
-    return Tensor::placeholder(to_spec(shape, dtype), weak, devices);
+  module.def("placeholder", [](py::handle shape, py::handle dtype, uint8_t devices, py::handle sharding) {
+    Tensor like = Tensor::placeholder(to_spec(shape, dtype), false, devices);
+    like.set_sharding(to_sharding(sharding));
+    return like;
   });
   module.def("operand", to_tensor);
   module.def("is_weak", [](const Tensor& tensor) { return tensor.is_weak(); });

@@ -2,6 +2,7 @@
 #include "capi/handles.h"
 #include "core/dispatch.h"
 #include "core/host.h"
+#include "core/reads.h"
 
 namespace tapegrad::capi {
 
@@ -64,7 +65,11 @@ tg_tensor* tg_tensor_new(tg_dtype dtype, const int64_t* dims, int rank, const vo
 }
 
 tg_tensor* tg_tensor_scalar(double value, tg_status* status) {
-  return guard(status, [&] { return new tg_tensor(Tensor::literal(value, DType::float64)); });
+  return guard(status, [&] {
+    Tensor scalar = Tensor::literal(value, DType::float64);
+    scalar.set_stamp(read_clock);
+    return new tg_tensor(scalar);
+  });
 }
 
 tg_tensor* tg_tensor_retain(const tg_tensor* tensor, tg_status* status) {
@@ -93,6 +98,7 @@ const void* tg_tensor_data(const tg_tensor* handle, tg_status* status) {
   return guard(status, [&]() -> const void* {
     const Tensor& tensor = tensor_of(handle);
     tensor.require_values("read the elements");
+    note_read(tensor);
     if (tensor.is_dense()) return tensor.data();
     const LongWork unlocked(kLongWork);
     const std::lock_guard lock(handle->mutex);

@@ -10,18 +10,10 @@ struct Custom {
   // As the rule knows them. Null for one that is also an argument, or a Python scalar.
   Tensors results;
   Replays replays;
+  Reads reads;
 };
 
 Attrs attrs_of(Custom custom) { return {{"rule", Payload(std::make_shared<const Custom>(std::move(custom)))}}; }
-
-class ReplayScope {
- public:
-  explicit ReplayScope(const Replays& replays) : outer_(std::exchange(Context::current().replays, replays)) {}
-  ~ReplayScope() { Context::current().replays = std::move(outer_); }
-
- private:
-  Replays outer_;
-};
 
 Specs custom_shape(Args in, const Attrs& attrs) {
   Specs specs;
@@ -34,7 +26,7 @@ Tensors custom_backward(const Backward& b) {
   const size_t count = custom.results.size();
   const TensorSpan arguments = b.inputs.subspan(count);
   const Tensors cotangents = cotangents_or_zeros(b);
-  const ReplayScope scope(custom.replays);
+  const Setting scope(&Context::replays, custom.replays);
   Context& context = Context::current();
   const auto own = std::make_shared<Replay>();
   for (size_t i = 0; i < count; ++i) {
@@ -67,21 +59,37 @@ const Op& custom_gradient_op() {
   return op;
 }
 
+const Reads& reads_of_function(const Attrs& attrs) { return attrs.payload<Custom>("rule").reads; }
+
 Tensor fresh_argument(const Tensor& argument) {
   if (argument.is_weak() && !argument.is_traced()) return argument;
   return apply_operator(builtin<"identity">(), {&argument, 1});
 }
 
-Tensors with_custom_gradient(TensorSpan arguments, TensorSpan results, CustomRule rule, std::string_view name) {
+Tensors with_custom_gradient(TensorSpan arguments, TensorSpan results, CustomRule rule, std::string_view name,
+                             Reads reads) {
   if (results.empty()) fail(Fault::value, "custom_gradient '", name, "': the function returned no tensor");
-  Tensors inputs(results.begin(), results.end());
+  const Context& context = Context::current();
+  // No traced tensor has values, so what a trace has read is constant.
+  if (context.trace) reads = {};
+  Tensors inputs;
+  for (const Tensor& result : results) {
+    // This lets a tape see that the function has read a tensor beside its arguments.
+    inputs.push_back(reads.tensors.empty() ? result : computed_unseen(result, reads.tensors, name));
+  }
   for (const Tensor& argument : arguments) inputs.push_back(argument);
-  Custom custom{std::make_shared<const CustomRule>(std::move(rule)), {}, Context::current().replays};
+  const bool has_read = reads.since;
+  Custom custom{std::make_shared<const CustomRule>(std::move(rule)), {}, context.replays, std::move(reads)};
   for (const Tensor& result : results) {
     const bool is_argument = std::ranges::any_of(arguments, [&](const Tensor& x) { return same_value(x, result); });
     custom.results.push_back(is_argument || result.is_constant() ? Tensor() : result);
   }
-  return apply_op(custom_gradient_op(), inputs, attrs_of(std::move(custom)), name);
+  Tensors outputs = apply_op(custom_gradient_op(), inputs, attrs_of(std::move(custom)), name);
+  // The rule accounts for what came back from those reads.
+  for (Tensor& output : outputs) {
+    if (has_read) output.set_stamp(latest_stamp(arguments));
+  }
+  return outputs;
 }
 
 }  // namespace tapegrad

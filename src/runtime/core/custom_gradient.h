@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/op.h"
+#include "core/reads.h"
 
 namespace tapegrad {
 
@@ -12,10 +12,12 @@ Tensor fresh_argument(const Tensor& argument);
 
 // Returns `results` again, differentiated by `rule` instead of through the ops that made them from `arguments`.
 // Those ops stay on the tapes, so a rule that reuses their values has the right higher derivatives. Where it reuses
-// a result, it gets the one that this returns, which the rule itself differentiates.
-Tensors with_custom_gradient(TensorSpan arguments, TensorSpan results, CustomRule rule, std::string_view name);
+// a result, it gets the one that this returns, which the rule itself differentiates. `reads` are the function's.
+Tensors with_custom_gradient(TensorSpan arguments, TensorSpan results, CustomRule rule, std::string_view name,
+                             Reads reads);
 
 // Its inputs are the results and then the arguments.
 const Op& custom_gradient_op();
+const Reads& reads_of_function(const Attrs& attrs);
 
 }  // namespace tapegrad

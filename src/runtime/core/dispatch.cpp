@@ -1,6 +1,8 @@
 #include "core/dispatch.h"
 
+#include "core/journal.h"
 #include "core/parallel/parallel.h"
+#include "core/parallel/sharding.h"
 #include "core/promotion.h"
 #include "core/tape.h"
 #include "core/trace.h"
@@ -8,18 +10,40 @@
 namespace tapegrad {
 namespace {
 
+Tensors run_now(const Call& call, TensorSpan inputs) {
+  const bool is_parallel = call.op.across || std::ranges::any_of(inputs, &Tensor::devices);
+  return is_parallel ? execute_in_parallel(call, inputs) : execute(call, inputs);
+}
+
+Tensors run_or_recall(const Context& context, const Call& call, TensorSpan inputs) {
+  if (!context.journal || !is_impure(call.op, call.attrs)) return run_now(call, inputs);
+  return context.journal->recall(call, inputs, [&] {
+    const Isolation isolation;
+    return run_now(call, inputs);
+  });
+}
+
+// A user's kernel may itself have read a tensor that it closes over.
+uint64_t stamp_of_results(const Call& call, TensorSpan inputs, uint64_t start) {
+  const uint64_t now = read_clock.load(std::memory_order_relaxed);
+  if (now == 0 || (now != start && !call.op.builtin)) return now;
+  if (std::ranges::count(call.op.attrs, AttrType::real, &AttrSchema::type)) return now;
+  return latest_stamp(inputs.first(std::min(inputs.size(), call.op.first_shape_only)));
+}
+
 Tensors run_or_trace(const Context& context, const Call& call, TensorSpan inputs, bool weak) {
   try {
     for (const Tensor& input : inputs) check_in_scope(input, context.trace);
   } catch (const Error& error) {
     blame(call, args_of(inputs), error);
   }
-  Tensors outputs = context.trace ? context.trace->add(call, inputs, weak)
-                    : call.op.across || std::ranges::any_of(inputs, &Tensor::devices)
-                        ? execute_in_parallel(call, inputs)
-                        : execute(call, inputs);
+  const uint64_t start = read_clock.load(std::memory_order_relaxed);
+  Tensors outputs = context.trace ? context.trace->add(call, inputs, weak) : run_or_recall(context, call, inputs);
+  const uint64_t stamp = stamp_of_results(call, inputs, start);
+  for (Tensor& output : outputs) output.set_stamp(stamp);
+  if (context.trace) context.trace->note_stamp(stamp);
   if (call.op.differentiable) context.record(call, inputs, outputs);
-  if (weak && !context.trace && !context.is_recording(outputs[0])) outputs[0].mark_weak();
+  if (weak && !context.trace && !context.is_followed(outputs)) outputs[0].mark_weak();
   return outputs;
 }
 
@@ -36,7 +60,12 @@ Tensors dispatch(const Call& call, TensorSpan inputs, bool weak) {
   Tensors prepared;
   if (!context.replays.empty()) inputs = prepared = context.resolve(inputs);
   if (needs_promotion(call.op, inputs)) inputs = prepared = promoted(call, inputs);
-  return run_or_trace(context, call, inputs, weak);
+  if (context.on_components || std::ranges::none_of(inputs, &Tensor::devices)) {
+    return run_or_trace(context, call, inputs, weak);
+  }
+  return apply_sharded(call, inputs, [](const Call& each, TensorSpan operands) {
+    return run_or_trace(Context::current(), each, operands, false);
+  });
 }
 
 }  // namespace
@@ -71,12 +100,20 @@ bool Context::is_recording(const Tensor& tensor) const {
   return std::ranges::any_of(tapes, [&](const auto& tape) { return tape->tracks(tensor); });
 }
 
+bool Context::is_followed(TensorSpan tensors) const {
+  return std::ranges::any_of(tensors, [&](const Tensor& tensor) { return is_recording(tensor); }) ||
+         !Tape::following(tensors).empty();
+}
+
 void Context::record(const Call& call, TensorSpan inputs, TensorSpan outputs) const {
+  if (std::ranges::none_of(inputs, &Tensor::tracker)) return;
   // A tape from outside the trace sees the traced function's call instead of its ops.
   const uint64_t level = trace_id();
   for (const auto& tape : tapes) {
     if (tape->level() == level) tape->record(call, inputs, outputs);
   }
+  if (trace) return;
+  for (const auto& tape : Tape::following(inputs)) tape->record(call, inputs, outputs);
 }
 
 Tensors apply_op(const Op& op, TensorSpan inputs, const Attrs& attrs, std::string_view name) {

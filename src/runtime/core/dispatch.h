@@ -5,6 +5,8 @@
 
 namespace tapegrad {
 
+class Journal;
+class ReadScope;
 class Tape;
 class Trace;
 
@@ -23,6 +25,14 @@ struct Context {
   std::vector<std::shared_ptr<Tape>> tapes;
   // Set while a custom gradient rule runs: its closure still holds the tensors of the trace that made it.
   Replays replays;
+  ReadScope* reading = nullptr;
+  // Set while a branch or a loop with impure ops runs for a tape.
+  Journal* journal = nullptr;
+  // Ops apply to each component of a packed tensor, whatever those stand for. So they do in a graph or a backward pass,
+  // where the moves that sharding calls for have been made ops of their own.
+  bool on_components = false;
+  // How many ops have needed more than their own components.
+  uint64_t reshardings = 0;
 
   static Context& current();
   uint64_t trace_id() const;
@@ -30,6 +40,8 @@ struct Context {
   Tensor resolve(Tensor tensor) const;
   Tensors resolve(TensorSpan tensors) const;
   bool is_recording(const Tensor& tensor) const;
+  // By a tape of any thread.
+  bool is_followed(TensorSpan tensors) const;
   void record(const Call& call, TensorSpan inputs, TensorSpan outputs) const;
 };
 
@@ -42,6 +54,24 @@ class Isolation {
 
  private:
   Context outer_;
+};
+
+// Changes a member of this thread's context for as long as it lives.
+template <class T>
+class Setting {
+ public:
+  Setting(T Context::* member, std::type_identity_t<T> value)
+      : member_(Context::current().*member), outer_(std::exchange(member_, std::move(value))) {}
+  Setting(const Setting&) = delete;
+  ~Setting() { member_ = std::move(outer_); }
+
+ private:
+  T& member_;
+  T outer_;
+};
+
+struct OnComponents : Setting<bool> {
+  explicit OnComponents(bool on = true) : Setting(&Context::on_components, on) {}
 };
 
 Tensors apply_op(const Op& op, TensorSpan inputs, const Attrs& attrs = {}, std::string_view name = {});

@@ -1,7 +1,12 @@
 #include "core/function.h"
 
+#include <numeric>
+
+#include "core/control/control_flow.h"
+#include "core/journal.h"
 #include "core/ops/ops.h"
 #include "core/parallel/parallel.h"
+#include "core/parallel/sharding.h"
 #include "core/profiler.h"
 #include "core/promotion.h"
 #include "core/tape.h"
@@ -14,13 +19,74 @@ Function::Function(std::string name, const Compiler& compiler, Graph graph)
     : name_(std::move(name)),
       compiler_(compiler),
       graph_(run_passes(name_, compiler, std::move(graph))),
-      executable_(compile_for_devices(*compiler.engine, graph_)) {}
+      executable_(compile_for_devices(*compiler.engine, graph_)),
+      is_impure_(
+          std::ranges::any_of(graph_.nodes, [](auto& node) { return tapegrad::is_impure(*node.op, node.attrs); })) {
+  find_lookups();
+}
 
 const Op& Function::call_op() {
-  static const Op& op = *keep_op({.name = "call", .gradient = [](const Backward& b) {
-                                    return b.attrs.payload<Function>("function").backward(b);
-                                  }});
+  static const Op& op =
+      *keep_op({.name = "call", .gradient = [](const Backward& b) {
+                  return b.attrs.payload<Function>("function").pullback(b.inputs, b.cotangents, b.needs);
+                }});
   return op;
+}
+
+void Function::find_lookups() {
+  std::vector<std::optional<size_t>> input_of(graph_.specs.size());
+  for (size_t i = 0; i < graph_.inputs.size(); ++i) input_of[graph_.inputs[i]] = i;
+  node_count_ = graph_.nodes.size();
+  for (const Node& node : graph_.nodes) {
+    if (const ControlFlow* flow = ControlFlow::of(node); flow && !flow->is_loop && flow->derivatives.empty()) {
+      for (const auto& branch : {flow->first, flow->second}) {
+        node_count_ += branch->node_count_;
+        for (const auto& [input, op, part] : branch->lookups_) {
+          if (const auto outer = input_of[node.inputs[input + 1]]) lookups_.push_back({*outer, op, part});
+        }
+      }
+    } else if (node.op == &builtin<"identity">()) {
+      input_of[node.outputs[0]] = input_of[node.inputs[0]];
+    } else if (Cotangent::takes_part(*node.op) && input_of[node.inputs[0]]) {
+      lookups_.push_back({*input_of[node.inputs[0]], node.op, graph_.specs[node.outputs[0]]});
+    }
+  }
+}
+
+bool Function::reads_sparsely(TensorSpan inputs, const std::function<bool(size_t)>& is_chosen) const {
+  // About as many elements as can be filled and added while a tape handles one node.
+  constexpr int64_t kElementsPerNode = 32;
+  return std::ranges::any_of(lookups_, [&](const Lookup& lookup) {
+    const Tensor& whole = inputs[lookup.input];
+    return Cotangent::is_piece(*lookup.op, whole.spec(), lookup.part) && !whole.devices() &&
+           whole.shape().size() >= kElementsPerNode * static_cast<int64_t>(node_count_) && is_chosen(lookup.input);
+  });
+}
+
+std::vector<size_t> Function::aliases(TensorSpan arguments) const {
+  if (graph_.watched_inputs.empty() || arguments.size() != graph_.arity()) return {};
+  const Context& context = Context::current();
+  // By tensor: its positions, and whether one of them is watched.
+  std::map<std::tuple<uint64_t, int, const void*>, std::pair<std::vector<size_t>, bool>> groups;
+  for (const auto* positions : {&graph_.watched_inputs, &graph_.read_inputs}) {
+    for (size_t i : *positions) {
+      const Tensor x = context.resolve(i < arguments.size() ? arguments[i] : graph_.captures[i - arguments.size()]);
+      auto& [members, is_watched] = groups[{x.trace(), x.value(), x.is_traced() ? nullptr : x.id()}];
+      members.push_back(i);
+      is_watched |= positions == &graph_.watched_inputs;
+    }
+  }
+  std::vector<size_t> found(arguments.size());
+  std::iota(found.begin(), found.end(), 0);
+  bool is_wrong = false;
+  for (const auto& [key, group] : groups) {
+    if (!group.second || group.first.size() == 1) continue;
+    for (size_t i : group.first) {
+      if (i < found.size()) found[i] = std::ranges::max(group.first);
+      is_wrong |= i < found.size();
+    }
+  }
+  return is_wrong ? found : std::vector<size_t>();
 }
 
 Tensors Function::checked_inputs(TensorSpan arguments) const {
@@ -39,6 +105,14 @@ Tensors Function::checked_inputs(TensorSpan arguments) const {
   for (const Tensor& capture : graph_.captures) inputs.push_back(context.resolve(capture));
   for (const auto& variable : graph_.variables) inputs.push_back(variable->read());
   for (const Tensor& input : inputs) check_in_scope(input, context.trace);
+  if (!aliases(arguments).empty()) {
+    fail(Fault::value, name_,
+         ": a tape within it watches a tensor that it gets twice, but it was traced for two; pass identity(x) for one "
+         "of them, or call the function that it was traced from");
+  }
+  for (size_t i : graph_.watched_inputs) {
+    if (context.trace) context.trace->note_watched(inputs[i]);
+  }
   return inputs;
 }
 
@@ -48,17 +122,61 @@ Tensors Function::operator()(TensorSpan arguments) const {
   return store_assigned(graph_.assigned, run(checked_inputs(arguments)));
 }
 
+// The adjoint would run an impure op again, and would hide the values that a variable has on the way.
+bool Function::must_be_seen(TensorSpan inputs) const {
+  const Context& context = Context::current();
+  if (is_impure_ && (context.journal || context.is_followed(inputs))) return true;
+  if (context.tapes.empty()) return false;
+  for (const auto& variable : graph_.assigned) {
+    if (std::ranges::any_of(context.tapes, [&](auto& tape) { return tape->watches(variable.get()); })) return true;
+  }
+  return reads_sparsely(inputs, [&](size_t i) { return context.is_recording(inputs[i]); });
+}
+
+// Such a graph lacks the moves that its arguments call for.
+bool Function::is_new_to_sharding(TensorSpan inputs) const {
+  if (Context::current().on_components || std::ranges::none_of(inputs, &Tensor::devices)) return false;
+  if (std::ranges::none_of(graph_.devices, std::identity())) return std::ranges::any_of(inputs, is_sharded);
+  for (size_t i = 0; i < graph_.arity(); ++i) {
+    const Sharding traced = graph_.argument_shardings[i];
+    if (traced.kind == Sharding::separate || traced == inputs[i].sharding()) continue;
+    fail(Fault::value, name_, ": input ", i, " is not spread over the devices in the way that it was traced for");
+  }
+  return false;
+}
+
 Tensors Function::run(TensorSpan inputs) const {
   const Context& context = Context::current();
-  if (context.trace) {
-    Tensors outputs = replay(graph_, inputs);
-    // As from a call that is run, each result is a new tensor: not weak, and neither an input nor another's source.
-    for (Tensor& output : outputs) output = op<"identity">({output});
-    return outputs;
+  const bool reshards = is_new_to_sharding(inputs);
+  const bool is_inlined = context.trace || reshards || must_be_seen(inputs);
+  Tensors outputs;
+  if (is_inlined) {
+    const OnComponents as_traced(!reshards);
+    const uint64_t before = context.reshardings;
+    outputs = replay(graph_, inputs);
+    if (context.reshardings != before && graph_.has_custom_rules() && (context.trace || context.is_followed(inputs))) {
+      fail(Fault::value, name_, ": its custom gradient rules were not traced for split tensors; trace it for these");
+    }
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      Tensor& output = outputs[i];
+      // A result that did not depend on the devices is packed like the rest, so that all can be summed across them.
+      if (reshards && i < graph_.results() && !output.devices() && is_inexact(output.dtype())) {
+        output = as_partial(output, std::ranges::find_if(inputs, &Tensor::devices)->devices());
+      }
+      // As from a call that is run, each result is a new tensor: not weak, and neither an input nor another's source.
+      output = op<"identity">({output});
+    }
+  } else {
+    const Span span("function", name_);
+    outputs = executable_->run(inputs);
   }
-  const Span span("function", name_);
-  Tensors outputs = executable_->run(inputs);
-  if (!context.tapes.empty()) {
+  const uint64_t stamp = std::max(graph_.stamp, latest_stamp(inputs));
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    outputs[i].set_stamp(stamp);
+    if (reshards || !outputs[i].devices() || i >= graph_.result_shardings.size()) continue;
+    if (graph_.devices[graph_.outputs[i]]) outputs[i].set_sharding(graph_.result_shardings[i]);
+  }
+  if (!is_inlined && context.is_followed(inputs)) {
     context.record({call_op(), {{"function", Payload(shared_from_this())}}, name_}, inputs, outputs);
   }
   return outputs;
@@ -66,7 +184,7 @@ Tensors Function::run(TensorSpan inputs) const {
 
 // The adjoint computes the forward values again. A call then keeps nothing but its inputs alive, and the adjoint is
 // a function like any other, which can be differentiated in turn.
-Function::Adjoint Function::trace_adjoint(const Backward& b) const {
+Function::Adjoint Function::trace_adjoint(TensorSpan cotangents, std::span<const bool> needs) const {
   const std::string name = text("gradient of ", name_);
   // The user's passes have had their turn on the graph that this is made from.
   const Compiler compiler = compiler_.with_builtin_passes_only();
@@ -74,20 +192,20 @@ Function::Adjoint Function::trace_adjoint(const Backward& b) const {
   Trace trace(compiler);
   Tensors inputs, seeds;
   for (int value : graph_.inputs) inputs.push_back(trace.argument(graph_.tensor(value)));
-  for (size_t i = 0; i < b.cotangents.size(); ++i) {
-    if (b.cotangents[i]) seeds.push_back(trace.argument(graph_.tensor(graph_.outputs[i])));
+  for (size_t i = 0; i < cotangents.size(); ++i) {
+    if (cotangents[i]) seeds.push_back(trace.argument(graph_.tensor(graph_.outputs[i])));
   }
 
-  const auto tape = std::make_shared<Tape>(false);
+  const auto tape = std::make_shared<Tape>(Tape::Kind::internal);
   Tensors targets;
   {
     const Recording recording(*tape);
     for (size_t i = 0; i < inputs.size(); ++i) {
-      if (b.needs[i]) tape->watch(inputs[i]);
+      if (needs[i]) tape->watch(inputs[i]);
     }
     const Tensors outputs = replay(graph_, inputs);
     for (size_t i = 0; i < outputs.size(); ++i) {
-      if (b.cotangents[i]) targets.push_back(outputs[i]);
+      if (cotangents[i]) targets.push_back(outputs[i]);
     }
   }
 
@@ -103,10 +221,10 @@ Function::Adjoint Function::trace_adjoint(const Backward& b) const {
   return adjoint;
 }
 
-Tensors Function::backward(const Backward& b) const {
-  std::string key(b.needs.begin(), b.needs.end());
-  Tensors arguments(b.inputs.begin(), b.inputs.end());
-  for (const Tensor& cotangent : b.cotangents) {
+Tensors Function::pullback(TensorSpan inputs, TensorSpan cotangents, std::span<const bool> needs) const {
+  std::string key(needs.begin(), needs.end());
+  Tensors arguments(inputs.begin(), inputs.end());
+  for (const Tensor& cotangent : cotangents) {
     key.push_back(static_cast<bool>(cotangent));
     if (cotangent) arguments.push_back(cotangent);
   }
@@ -116,7 +234,7 @@ Tensors Function::backward(const Backward& b) const {
   if (found == adjoints_.end()) {
     // Tracing may run the user's rules, which must not wait for the interpreter with a lock held.
     lock.unlock();
-    const Adjoint traced = trace_adjoint(b);
+    const Adjoint traced = trace_adjoint(cotangents, needs);
     lock.lock();
     found = adjoints_.emplace(key, traced).first;
     lock.unlock();
@@ -126,7 +244,7 @@ Tensors Function::backward(const Backward& b) const {
 
   const Adjoint& adjoint = found->second;
   const Tensors connected = (*adjoint.function)(arguments);
-  Tensors gradients(b.inputs.size());
+  Tensors gradients(inputs.size());
   for (size_t i = 0; i < connected.size(); ++i) gradients[adjoint.inputs[i]] = connected[i];
   return gradients;
 }

@@ -19,8 +19,19 @@ class Function : public std::enable_shared_from_this<Function> {
   // It closed over a tensor of an enclosing trace, and so is of no use once that trace ends.
   bool is_nested() const { return std::ranges::any_of(graph_.captures, &Tensor::is_traced); }
 
-  // Within a trace the graph is inlined. Otherwise the engine runs it, and tapes record the call as one op.
+  bool is_impure() const { return is_impure_; }
+  // Whether it reads only small parts of some large input that `is_chosen`, whose gradient would then cost more to fill
+  // with zeros than all the rest.
+  bool reads_sparsely(TensorSpan inputs, const std::function<bool(size_t)>& is_chosen) const;
+  // Empty if the graph is right for these arguments. Or else, for each, the position among the arguments and captures
+  // of the tensor that it must be traced as; see `Graph::watched_inputs`.
+  std::vector<size_t> aliases(TensorSpan arguments) const;
+
+  // Within a trace the graph is inlined. Otherwise the engine runs it, and tapes record the call as one op, unless they
+  // must see what happens in it.
   Tensors operator()(TensorSpan arguments) const;
+  // The gradients of a call with these inputs. Cotangents and gradients may be null.
+  Tensors pullback(TensorSpan inputs, TensorSpan cotangents, std::span<const bool> needs) const;
   Schedule schedule() const;
   std::string to_string() const;
 
@@ -31,16 +42,29 @@ class Function : public std::enable_shared_from_this<Function> {
     std::vector<size_t> inputs;
   };
 
+  // A node that takes a part of an input.
+  struct Lookup {
+    size_t input;
+    const Op* op;
+    Spec part;
+  };
+
   static const Op& call_op();
+  void find_lookups();
+  bool must_be_seen(TensorSpan inputs) const;
+  bool is_new_to_sharding(TensorSpan inputs) const;
   Tensors checked_inputs(TensorSpan arguments) const;
   Tensors run(TensorSpan inputs) const;
-  Adjoint trace_adjoint(const Backward& b) const;
-  Tensors backward(const Backward& b) const;
+  Adjoint trace_adjoint(TensorSpan cotangents, std::span<const bool> needs) const;
 
   const std::string name_;
   const Compiler compiler_;
   const Graph graph_;
   const std::unique_ptr<const Executable> executable_;
+  const bool is_impure_;
+  // These two cover the branches of a `cond` too.
+  std::vector<Lookup> lookups_;
+  size_t node_count_ = 0;
 
   mutable std::mutex mutex_;
   // By which inputs need a gradient and which outputs have a cotangent.

@@ -1,5 +1,6 @@
 #include "core/graph.h"
 
+#include "core/control/control_flow.h"
 #include "core/dispatch.h"
 #include "core/function.h"
 #include "core/variable.h"
@@ -11,7 +12,10 @@ bool Graph::has_custom_rules() const {
 }
 
 bool Graph::has_moves() const {
-  return std::ranges::any_of(nodes, [](const Node& node) { return node.op->across != nullptr; });
+  return std::ranges::any_of(nodes, [](const Node& node) {
+    const ControlFlow* flow = ControlFlow::of(node);
+    return flow ? flow->spans_devices : node.op->across != nullptr;
+  });
 }
 
 int Graph::add_value(const Spec& spec, int device_count) {
@@ -77,7 +81,9 @@ Tensors replay(const Graph& graph, TensorSpan inputs) {
     // A dormant node may follow one that a user's pass has removed for good.
     if (!std::ranges::all_of(operands, &Tensor::id)) return;
     const Attrs attrs = node.op->rebind ? node.op->rebind(node.attrs, state) : node.attrs;
-    const Tensors results = apply_op(*node.op, operands, attrs, node.name);
+    const ControlFlow* flow = ControlFlow::of(node);
+    const Tensors results =
+        flow ? apply_flow(*flow, operands, node.name) : apply_op(*node.op, operands, attrs, node.name);
     for (size_t i = 0; i < results.size(); ++i) values[node.outputs[i]] = results[i];
   };
   std::ranges::for_each(graph.nodes, apply);

@@ -42,6 +42,13 @@ struct Graph {
   // The results, then the last value of each of `assigned`.
   std::vector<int> outputs;
   Variables assigned;
+  // Of each argument and each result, as it was traced.
+  std::vector<Sharding> argument_shardings, result_shardings;
+  // Positions among the arguments and captures. A tape within the function has watched the first kind as they came, so
+  // the graph is wrong for a call in which one of those is the same tensor as another of either kind.
+  std::vector<size_t> watched_inputs, read_inputs;
+  // The latest of its constants; see `Tensor::stamp`.
+  uint64_t stamp = 0;
 
   // What a custom gradient rule may have closed over, beside the above. Only `replay` uses it.
   struct {

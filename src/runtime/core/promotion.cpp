@@ -28,7 +28,9 @@ Tensor convert_literal(const Tensor& literal, DType dtype) {
     if constexpr (std::is_same_v<T, int64_t>) {
       if (dtype == DType::int32 && !std::in_range<int32_t>(value)) fail(Fault::overflow, value, " does not fit int32");
     }
-    return Tensor::literal(value, dtype);
+    Tensor result = Tensor::literal(value, dtype);
+    result.set_stamp(literal.stamp());
+    return result;
   });
 }
 

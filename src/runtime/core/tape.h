@@ -1,45 +1,58 @@
 #pragma once
 
 #include <mutex>
-#include <thread>
 
-#include "core/execute.h"
+#include "core/backward.h"
 
 namespace tapegrad {
 
-// Records the ops that depend on watched tensors, and walks them backwards. It records the thread that started it;
-// once stopped, any thread may ask it for gradients.
+// Records the ops that depend on watched tensors, and walks them backwards. It records the thread that started it, and
+// follows its tensors into other threads meanwhile. Once stopped, any thread may ask it for gradients.
 class Tape : public std::enable_shared_from_this<Tape> {
  public:
-  explicit Tape(bool persistent);
-  ~Tape();
+  // The runtime's own tapes are `internal`: they give one gradient, of tensors that no other code has.
+  enum class Kind { internal, single, persistent };
+
+  explicit Tape(Kind kind) : kind_(kind) {}
+
+  // The tapes that are recording other threads, and track one of these.
+  static std::vector<std::shared_ptr<Tape>> following(TensorSpan tensors);
 
   void start();
   void stop();
   void watch(const Tensor& tensor);
+  // From the value that it has now.
+  void watch(const std::shared_ptr<Variable>& variable);
 
   // Gives null for a source that no target depends on. A null cotangent stands for ones.
+  Tensors gradient(TensorSpan targets, TensorSpan cotangents, std::span<const Source> sources);
   Tensors gradient(TensorSpan targets, TensorSpan cotangents, TensorSpan sources);
+  // The same for cotangents that fit, as sums that are still open.
+  std::vector<Cotangent> backward(TensorSpan targets, TensorSpan seeds, std::span<const Source> sources);
 
-  // Only for the thread that it records.
   bool tracks(const Tensor& tensor) const;
+  bool watches(const Variable* variable) const;
+  bool has_reads() const { return has_reads_.load(std::memory_order_relaxed); }
   // The trace that was current at `start`, or 0.
   uint64_t level() const { return level_; }
   void record(const Call& call, TensorSpan inputs, TensorSpan outputs);
+  void record(const Tensor& tensor, const Read& read);
+  void record(const Variable* variable, const Tensor& value);
 
  private:
-  class Log;
-
   void check_available() const;
   void check_unread() const;
+  TapeLog& log_for_watching();
 
-  const bool persistent_;
+  const Kind kind_;
   uint64_t level_ = 0;
-  std::mutex mutex_;
-  std::optional<std::thread::id> recorder_;
+  mutable std::mutex mutex_;
+  // The thread, or 0.
+  uint32_t recorder_ = 0;
   int readers_ = 0;
+  std::atomic<bool> has_reads_ = false;
   // Null once a tape that is not persistent has given its gradient.
-  std::shared_ptr<Log> log_;
+  std::shared_ptr<TapeLog> log_ = std::make_shared<TapeLog>();
 };
 
 class Recording {

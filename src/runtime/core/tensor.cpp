@@ -86,6 +86,7 @@ Tensor Tensor::transient(const Spec& spec, void* data) {
 Tensor Tensor::traced(const Spec& spec, uint64_t trace, int value, bool weak, int devices) {
   Tensor result(spec, 0);
   result.body_->trace = trace;
+  result.body_->stamp = 0;
   result.body_->value = value;
   result.body_->weak = weak;
   result.body_->devices = static_cast<uint8_t>(devices);
@@ -141,6 +142,7 @@ Tensor Tensor::view(const Spec& spec) const {
   Tensor result(spec, 0);
   if (!is_dense()) result.body_->strides = std::make_unique<Dims>(strides());
   result.body_->data = data();
+  result.body_->stamp = stamp();
   result.body_->base = body_->base ? body_->base : body_;
   result.body_->base->references.fetch_add(1, std::memory_order_relaxed);
   return result;

@@ -18,6 +18,25 @@ struct Loan {
   bool read_only = false;
 };
 
+// What the components of a packed tensor stand for together.
+struct Sharding {
+  // Saved functions hold these numbers.
+  enum Kind : uint8_t {
+    separate,    // nothing
+    replicated,  // any one of them
+    split,       // all of them, joined along `axis`
+    partial,     // their sum
+    dubious,     // nothing, and their sum would count something once for each
+  } kind = separate;
+  uint8_t axis = 0;
+
+  bool operator==(const Sharding&) const = default;
+};
+
+// It ticks when values leave a tensor that is being differentiated; see reads.h.
+inline constinit std::atomic<uint64_t> read_clock = 0;
+inline constexpr uint32_t kManyThreads = UINT32_MAX;
+
 // A cheap handle to an immutable array, or to a value of a graph that is being traced. Tapes and traces tell tensors
 // apart by `id()`. No tensor refers to the op that made it, so freeing one never walks a graph.
 class Tensor {
@@ -54,6 +73,7 @@ class Tensor {
     Tensor result = allocate({dtype, {}});
     visit_dtype(dtype, [&]<class U>(U) { *static_cast<U*>(result.data()) = convert_item<U>(value); });
     result.mark_weak();
+    result.set_stamp(0);
     return result;
   }
 
@@ -67,6 +87,20 @@ class Tensor {
   int devices() const { return body_->devices; }
   // What device `i` computes with: its component, or else the whole tensor.
   const Tensor& on_device(size_t i) const { return body_->components ? (*body_->components)[i] : *this; }
+
+  Sharding sharding() const { return body_->sharding; }
+  // The time by `read_clock` when floats last entered it from outside: by default, when it was made.
+  uint64_t stamp() const { return body_->stamp; }
+  // These two are only for a tensor that no one else has seen yet.
+  void set_sharding(Sharding sharding) { body_->sharding = devices() ? sharding : Sharding(); }
+  void set_stamp(uint64_t stamp) { body_->stamp = stamp; }
+  // The thread whose tapes have tracked it: 0 for none, or `kManyThreads`. It spares nearly all ops a search for tapes.
+  uint32_t tracker() const { return body_->tracker.load(std::memory_order_relaxed); }
+  void add_tracker(uint32_t thread) const {
+    uint32_t old = 0;
+    if (tracker() == thread || body_->tracker.compare_exchange_strong(old, thread, std::memory_order_relaxed)) return;
+    body_->tracker.store(kManyThreads, std::memory_order_relaxed);
+  }
 
   // A weak tensor stands for a Python scalar, which takes the dtype of the tensors that it meets.
   bool is_weak() const { return body_->weak; }
@@ -84,8 +118,9 @@ class Tensor {
   void* data() const { return body_->data; }
   // Row-major and aligned, as kernels need. Only borrowed tensors can be otherwise.
   bool is_dense() const { return !body_->strides; }
-  bool borrows_read_only_memory() const { return (body_->base ? body_->base : body_)->loan.read_only; }
-  bool borrows_memory() const { return (body_->base ? body_->base : body_)->loan.release; }
+  const Loan& loan() const { return (body_->base ? body_->base : body_)->loan; }
+  bool borrows_read_only_memory() const { return loan().read_only; }
+  bool borrows_memory() const { return loan().release; }
   bool is_transient() const { return (body_->base ? body_->base : body_)->transient; }
   Dims strides() const;
   // Throws for a traced or packed tensor; `purpose` completes "cannot ...".
@@ -109,8 +144,11 @@ class Tensor {
     std::unique_ptr<Dims> strides;
     std::unique_ptr<const std::vector<Tensor>> components;
     uint64_t trace = 0;
+    uint64_t stamp = read_clock.load(std::memory_order_relaxed);
+    std::atomic<uint32_t> tracker = 0;
     int value = 0;
     uint8_t devices = 0;
+    Sharding sharding;
     bool transient = false;
     bool weak = false;
     bool constant = false;

@@ -2,6 +2,7 @@
 
 #include "core/dispatch.h"
 #include "core/parallel/parallel.h"
+#include "core/reads.h"
 #include "core/variable.h"
 
 namespace tapegrad {
@@ -35,7 +36,10 @@ Trace::~Trace() { Context::current().trace = outer_; }
 Tensor Trace::argument(const Tensor& like) {
   check_limits(like.shape());
   graph_.inputs.push_back(graph_.add_value(like.spec(), like.devices()));
-  return Tensor::traced(like.spec(), id_, graph_.inputs.back(), like.is_weak(), like.devices());
+  graph_.argument_shardings.push_back(like.sharding());
+  Tensor argument = Tensor::traced(like.spec(), id_, graph_.inputs.back(), like.is_weak(), like.devices());
+  argument.set_sharding(like.sharding());
+  return argument;
 }
 
 int Trace::value_of(const Tensor& tensor) {
@@ -45,6 +49,7 @@ int Trace::value_of(const Tensor& tensor) {
   if (sealed_ || tensor.is_constant()) graph_.constants.push_back({value, tensor.as_constant()});
   if (!tensor.is_constant()) captures_.push_back({value, tensor});
   outsiders_.emplace(tensor.id(), value);
+  note_stamp(latest_stamp({&tensor, 1}));
   return value;
 }
 
@@ -80,10 +85,30 @@ void Trace::store(const std::shared_ptr<Variable>& variable, Tensor value) {
   state.assigned = true;
 }
 
+void Trace::note_watched(const Tensor& tensor) {
+  if (sealed_ || tensor.is_constant() || !is_inexact(tensor.dtype())) return;
+  check_in_scope(tensor, this);
+  watched_.push_back(value_of(tensor));
+  if (outer_ && tensor.trace() != id_) outer_->note_watched(tensor);
+}
+
+void Trace::list_watched_inputs() {
+  std::vector<bool> watched(graph_.specs.size()), read(graph_.specs.size());
+  for (int value : watched_) watched[value] = true;
+  for (const Node& node : graph_.nodes) {
+    for (int value : node.data_inputs()) read[value] = read[value] || node.op->differentiable;
+  }
+  for (size_t i = 0; i < graph_.inputs.size(); ++i) {
+    const int value = graph_.inputs[i];
+    if (watched[value] || read[value]) (watched[value] ? graph_.watched_inputs : graph_.read_inputs).push_back(i);
+  }
+}
+
 Graph Trace::finish(TensorSpan outputs) {
   for (const Tensor& output : Context::current().resolve(outputs)) {
     check_in_scope(output, this);
     graph_.outputs.push_back(value_of(output));
+    graph_.result_shardings.push_back(output.devices() ? output.sharding() : Sharding{Sharding::replicated});
   }
   if (sealed_) return std::move(graph_);
   for (const State& state : states_) {
@@ -99,6 +124,8 @@ Graph Trace::finish(TensorSpan outputs) {
       graph_.captures.push_back(tensor);
     }
   }
+  if (!watched_.empty()) list_watched_inputs();
+  if (outer_) outer_->note_stamp(graph_.stamp);
   for (const State& state : states_) {
     graph_.inputs.push_back(state.input);
     graph_.variables.push_back(state.variable);

@@ -28,6 +28,9 @@ class Trace {
   int value_of(const Tensor& tensor);
   Tensor read(const std::shared_ptr<Variable>& variable);
   void store(const std::shared_ptr<Variable>& variable, Tensor value);
+  // A user's tape tells this tensor from others.
+  void note_watched(const Tensor& tensor);
+  void note_stamp(uint64_t stamp) { graph_.stamp = std::max(graph_.stamp, stamp); }
   Graph finish(TensorSpan outputs);
 
   // The tensor whose shape `tensor` holds, if this trace's `shape` op made it; or else null.
@@ -42,6 +45,7 @@ class Trace {
   };
 
   State& state_of(const std::shared_ptr<Variable>& variable);
+  void list_watched_inputs();
 
   const uint64_t id_;
   Trace* const outer_;
@@ -52,6 +56,7 @@ class Trace {
   std::unordered_map<const void*, int> outsiders_;
   std::vector<Constant> captures_;
   std::vector<State> states_;
+  std::vector<int> watched_;
 };
 
 // As `Trace::shape_source`, for the current trace. It lets `reshape(x, shape(y))` be traced.

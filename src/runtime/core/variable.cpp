@@ -1,8 +1,10 @@
 #include "core/variable.h"
 
+#include "core/function.h"
 #include "core/host.h"
 #include "core/ops/ops.h"
 #include "core/promotion.h"
+#include "core/tape.h"
 #include "core/trace.h"
 
 namespace tapegrad {
@@ -20,7 +22,18 @@ Tensor initial_value(const Tensor& value) {
          "a variable cannot be made while tracing, which happens only once; make it outside the function");
   }
   value.require_values("make a variable");
-  return value.borrows_memory() ? value.copy() : value.view(value.spec());
+  return value.borrows_memory() ? op<"cast">({value}, {{"dtype", value.dtype()}}) : op<"identity">({value});
+}
+
+bool is_computed_from(const Graph& graph, int value, int origin) {
+  std::vector<bool> derived(graph.specs.size());
+  derived[origin] = true;
+  for (const Node& node : graph.nodes) {
+    if (!node.op->differentiable) continue;
+    if (std::ranges::none_of(node.data_inputs(), [&](int input) -> bool { return derived[input]; })) continue;
+    for (int output : node.outputs) derived[output] = is_inexact(graph.specs[output].dtype);
+  }
+  return derived[value];
 }
 
 }  // namespace
@@ -29,9 +42,18 @@ Variable::Variable(const Tensor& value, std::string name)
     : spec_(value.spec()), name_(std::move(name)), value_(initial_value(value)) {}
 
 Tensor Variable::read() {
-  if (Trace* trace = Context::current().trace) return trace->read(shared_from_this());
-  const std::lock_guard lock(mutex_);
-  return value_;
+  const Context& context = Context::current();
+  Tensor value;
+  if (context.trace) {
+    value = context.trace->read(shared_from_this());
+  } else {
+    const std::lock_guard lock(mutex_);
+    value = value_;
+  }
+  for (const auto& tape : context.tapes) {
+    if (tape->level() == context.trace_id()) tape->record(this, value);
+  }
+  return value;
 }
 
 void Variable::check(const Tensor& value) const {
@@ -47,7 +69,7 @@ void Variable::store(Tensor value) {
   check(value);
   if (Trace* trace = Context::current().trace) return trace->store(shared_from_this(), std::move(value));
   value.require_values("assign");
-  if (value.borrows_memory()) value = op<"cast">({value}, {{"dtype", spec_.dtype}});
+  if (value.borrows_memory()) value = overwrite(op<"cast">({value}, {{"dtype", spec_.dtype}}), value);
   const std::lock_guard lock(mutex_);
   std::swap(value_, value);
 }
@@ -56,7 +78,7 @@ void Variable::assign(const Tensor& value) {
   const Tensor adopted = adopt_dtype(Context::current().resolve(value), spec_.dtype);
   check(adopted);
   const Update update({shared_from_this()});
-  store(overwrite(op<"stop_gradient">({adopted}), read()));
+  store(overwrite(adopted, read()));
 }
 
 void Variable::combine(const Op& op, const Tensor& operand) {
@@ -80,18 +102,37 @@ Update::~Update() {
   for (const auto& variable : variables_) variable->updating_.unlock();
 }
 
-Tensor overwrite(const Tensor& value, const Tensor& old) {
+const Op& assign_op() {
   static const Op& op = *keep_op({.name = "assign",
                                   .inputs = {"value", "old"},
                                   .shape = overwrite_shape,
-                                  .gradient = [](const Backward& b) -> Tensors { return {Tensor(), b.grad()}; }});
-  return apply_one(op, {value, old}, {});
+                                  .gradient = [](const Backward& b) -> Tensors { return {b.grad()}; }});
+  return op;
+}
+
+Tensor overwrite(const Tensor& value, const Tensor& old) { return apply_one(assign_op(), {value, old}, {}); }
+
+bool overwrites_within(const Op& op, const Attrs& attrs) {
+  for (const auto& child : op.children ? op.children(attrs) : Functions()) {
+    const Graph& graph = child->graph();
+    for (const Node& node : graph.nodes) {
+      if (overwrites_within(*node.op, node.attrs)) return true;
+      if (node.op != &assign_op() || !is_inexact(graph.specs[node.outputs[0]].dtype)) continue;
+      if (!is_computed_from(graph, node.inputs[0], node.inputs[1])) return true;
+    }
+  }
+  return false;
 }
 
 Tensors store_assigned(const Variables& assigned, const Tensors& outputs) {
+  const Context& context = Context::current();
   const size_t results = outputs.size() - assigned.size();
-  for (size_t i = 0; i < assigned.size(); ++i) assigned[i]->check(outputs[results + i]);
-  for (size_t i = 0; i < assigned.size(); ++i) assigned[i]->store(outputs[results + i]);
+  Tensors values(outputs.begin() + results, outputs.end());
+  for (size_t i = 0; i < assigned.size(); ++i) {
+    assigned[i]->check(values[i]);
+    if (context.trace || !context.tapes.empty()) values[i] = overwrite(values[i], assigned[i]->read());
+  }
+  for (size_t i = 0; i < assigned.size(); ++i) assigned[i]->store(values[i]);
   return Tensors(outputs.begin(), outputs.begin() + results);
 }
 

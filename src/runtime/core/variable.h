@@ -15,7 +15,7 @@ class Variable : public std::enable_shared_from_this<Variable> {
   const std::string& name() const { return name_; }
   std::string label() const { return name_.empty() ? "variable" : text("variable '", name_, "'"); }
 
-  // The same tensor until the next assignment, so a tape can watch it. In a trace, what it will hold at that point.
+  // The same tensor until the next assignment. In a trace, what it will hold at that point.
   Tensor read();
   void assign(const Tensor& value);
   // Assigns `op(read(), operand)`, with no other thread's assignment in between.
@@ -47,8 +47,11 @@ class Update {
   Variables variables_;
 };
 
-// `value`, with its gradient going to `old`: so the first value's gradient gathers those of all later reads.
+// `value`, as what follows `old` in some variable. That tells a tape which variable it is; `old` gets no gradient.
 Tensor overwrite(const Tensor& value, const Tensor& old);
+const Op& assign_op();
+// Whether a child graph of the node gives a variable a value that was not computed from the one before.
+bool overwrites_within(const Op& op, const Attrs& attrs);
 
 // Stores the last of `outputs` in the variables, all or none, and returns the others.
 Tensors store_assigned(const Variables& assigned, const Tensors& outputs);

@@ -124,6 +124,7 @@ Graph Closure::close(Graph graph, bool returns_assigned) const {
     if (has_rules) graph.dormant.outsiders.push_back({graph.inputs.back(), capture});
   }
   graph.captures.clear();
+  graph.watched_inputs.clear();
   graph.variables.clear();
   graph.assigned.clear();
   return graph;

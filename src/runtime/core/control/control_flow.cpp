@@ -1,15 +1,18 @@
 // A derivative's kernel runs the branch or the loop under a tape, which records one call of a child graph for each
 // iteration. Time and memory are then linear in the number of iterations, no shape depends on that number, and the
-// next derivative is the same kernel under one more tape.
+// next derivative is the same kernel under one more tape. The first derivative of a loop has a leaner way.
 #include "core/control/control_flow.h"
 
 #include <array>
-#include <chrono>
 #include <cstring>
 
 #include "core/control/child_graph.h"
+#include "core/control/loop.h"
 #include "core/host.h"
+#include "core/journal.h"
 #include "core/ops/ops.h"
+#include "core/parallel/parallel.h"
+#include "core/parallel/sharding.h"
 #include "core/tape.h"
 #include "core/variable.h"
 
@@ -36,10 +39,6 @@ std::vector<Spec> child_results(const Function& child, Args in) {
   const std::vector<Spec> inferred = as_traced ? std::vector<Spec>() : infer_specs(graph, inputs);
   for (int value : graph.outputs) results.push_back((as_traced ? graph.specs : inferred)[value]);
   return results;
-}
-
-void require_predicate(const Spec& spec) {
-  if (!compatible(spec, {DType::boolean, {}})) fail(Fault::type, "the condition must be a bool scalar, not ", spec);
 }
 
 std::vector<Spec> cond_specs(const ControlFlow& flow, Args in) {
@@ -92,34 +91,16 @@ Specs flow_shape(Args in, const Attrs& attrs) {
       if (needs[i]) specs.push_back(*in[i].spec);
     }
   }
-  require(used == in.size());
+  require(used + flow.tickets.takes == in.size());
+  if (flow.tickets.gives) specs.push_back({DType::int64, {}});
   return Specs(specs.begin(), specs.end());
-}
-
-bool is_true(const Tensor& predicate) {
-  predicate.require_values("steer all devices");
-  require_predicate(predicate.spec());
-  return *static_cast<const Bool*>(predicate.data());
-}
-
-Tensors run_while(const ControlFlow& flow, TensorSpan inputs) {
-  using Clock = std::chrono::steady_clock;
-  constexpr std::chrono::milliseconds kPatience(100);
-  Tensors state(inputs.begin(), inputs.end());
-  for (auto checked = Clock::now(); is_true((*flow.first)(state)[0]);) {
-    std::ranges::move((*flow.second)(state), state.begin());
-    if (!host_lock.check_interrupt || Clock::now() - checked < kPatience) continue;
-    host_lock.check_interrupt();
-    checked = Clock::now();
-  }
-  return Tensors(state.begin(), state.begin() + flow.second->graph().outputs.size());
 }
 
 Tensors run_flow(const ControlFlow& flow, size_t order, TensorSpan inputs) {
   if (order == 0 && flow.is_loop) return run_while(flow, inputs);
   if (order == 0) return (is_true(inputs[0]) ? *flow.first : *flow.second)(inputs.subspan(1));
   const auto& [needs, seeded] = flow.derivatives[order - 1];
-  const auto tape = std::make_shared<Tape>(false);
+  const auto tape = std::make_shared<Tape>(Tape::Kind::internal);
   Tensors sources, targets;
   {
     const Recording recording(*tape);
@@ -145,21 +126,39 @@ void flow_kernel(Args in, Args out, const Attrs& attrs) {
   const Isolation isolation;
   Tensors inputs;
   for (const Arg& arg : in) inputs.push_back(Tensor::transient(*arg.spec, arg.data));
-  const Tensors results = run_flow(flow, flow.derivatives.size(), inputs);
-  for (size_t i = 0; i < out.size(); ++i) std::memcpy(out[i].data, results[i].dense().data(), out[i].spec->bytes());
+  const size_t order = flow.derivatives.size();
+  const Tensors results = flow.is_loop && order == 1 ? loop_gradient(flow, inputs) : run_flow(flow, order, inputs);
+  for (size_t i = 0; i < out.size(); ++i) {
+    const size_t bytes = out[i].spec->bytes();
+    results[i] ? std::memcpy(out[i].data, results[i].dense().data(), bytes) : std::memset(out[i].data, 0, bytes);
+  }
 }
 
-Tensors flow_across(TensorSpan given, const Attrs& attrs) {
-  const ControlFlow& flow = flow_of(attrs);
+Tensors run_with_tickets(const ControlFlow& flow, TensorSpan given) {
   const Isolation isolation;
+  const OnComponents as_traced;
+  const LongWork unlocked(kLongWork);
+  Journal journal = flow.tickets.takes ? Journal::reopen(given.back()) : Journal();
+  if (flow.tickets.takes || flow.tickets.gives) Context::current().journal = &journal;
   Tensors inputs;
   // A tape could not tell two uses of one tensor apart.
-  for (const Tensor& input : given) inputs.push_back(input.view(input.spec()));
-  return run_flow(flow, flow.derivatives.size(), inputs);
+  for (const Tensor& input : given.first(given.size() - flow.tickets.takes)) inputs.push_back(input.view(input.spec()));
+  Tensors results = run_flow(flow, flow.derivatives.size(), inputs);
+  if (flow.tickets.gives) results.push_back(std::move(journal).close());
+  return results;
+}
+
+Tensors flow_across(TensorSpan inputs, const Attrs& attrs) {
+  const ControlFlow& flow = flow_of(attrs);
+  const auto run = [&](TensorSpan given) { return run_with_tickets(flow, given); };
+  return flow.spans_devices ? run(inputs) : map_devices(inputs, run);
 }
 
 int flow_place(TensorSpan inputs, const Attrs& attrs, size_t result) {
   const ControlFlow& flow = flow_of(attrs);
+  const size_t count =
+      flow.derivatives.empty() ? flow.second->graph().outputs.size() : count_set(flow.derivatives.back().needs);
+  if (result == count) return 0;
   if (flow.derivatives.empty()) return flow.second->graph().devices[flow.second->graph().outputs[result]];
   const std::vector<bool>& needs = flow.derivatives.back().needs;
   size_t input = 0;
@@ -176,17 +175,18 @@ bool children_must_run(Args, const Attrs& attrs) {
   });
 }
 
-Tensors apply_flow(ControlFlow flow, TensorSpan inputs, std::string_view name);
-
 Tensors flow_gradient(const Backward& b) {
   ControlFlow flow = flow_of(b.attrs);
+  const size_t count = b.inputs.size() - flow.tickets.takes;
   Derivative& derivative = flow.derivatives.emplace_back();
-  derivative.needs.assign(b.needs.begin(), b.needs.end());
-  Tensors inputs(b.inputs.begin(), b.inputs.end());
-  for (const Tensor& cotangent : b.cotangents) {
+  derivative.needs.assign(b.needs.begin(), b.needs.begin() + count);
+  Tensors inputs(b.inputs.begin(), b.inputs.begin() + count);
+  for (const Tensor& cotangent : b.cotangents.first(b.cotangents.size() - flow.tickets.gives)) {
     derivative.seeded.push_back(static_cast<bool>(cotangent));
     if (cotangent) inputs.push_back(cotangent);
   }
+  if (flow.tickets.gives) inputs.push_back(b.outputs.back());
+  flow.tickets = {.takes = flow.tickets.gives};
   const Tensors found = apply_flow(std::move(flow), inputs, b.name);
   Tensors gradients;
   size_t next = 0;
@@ -194,30 +194,36 @@ Tensors flow_gradient(const Backward& b) {
   return gradients;
 }
 
-const Op* flow_op(const char* name, bool spans_devices) {
+// A kernel sees only memory, so a node that passes tickets handles its tensors itself, as one that spans devices does.
+enum Form { kPlain, kSpanning, kTicketed };
+
+const Op* flow_op(const char* name, Form form) {
   return keep_op({.name = name,
                   .variadic = true,
                   .shape = flow_shape,
-                  .kernel = spans_devices ? Kernel() : flow_kernel,
+                  .kernel = form == kPlain ? flow_kernel : Kernel(),
                   .work = [](Args, Args) { return kLongWork; },
                   .checks_values = true,
                   .may_reject = children_must_run,
                   .pure = false,
                   .children = flow_children,
-                  .across = spans_devices ? flow_across : nullptr,
-                  .place = spans_devices ? flow_place : nullptr,
+                  .across = form == kPlain ? nullptr : flow_across,
+                  .place = form == kSpanning ? flow_place : nullptr,
                   .gradient = flow_gradient});
 }
 
-Tensors apply_flow(ControlFlow flow, TensorSpan inputs, std::string_view name) {
-  static const auto kOps = [] {
-    constexpr const char* kNames[] = {"cond", "cond_gradient", "while_loop", "while_loop_gradient"};
-    std::array<const Op*, 8> ops;
-    for (size_t i = 0; i < ops.size(); ++i) ops[i] = flow_op(kNames[i % 4], i / 4);
-    return ops;
-  }();
-  const Op& op = *kOps[4 * flow.spans_devices + 2 * flow.is_loop + !flow.derivatives.empty()];
-  return apply_op(op, inputs, {{"flow", Payload(std::make_shared<const ControlFlow>(std::move(flow)))}}, name);
+// What each result stands for. A node that every device runs by itself packs even those that they all share.
+std::vector<Sharding> result_shardings(bool is_loop, const Graph& first, const Graph& second, TensorSpan operands) {
+  const auto of = [](const Tensor& x) { return x.devices() ? x.sharding() : Sharding{Sharding::replicated}; };
+  const bool are_in_step =
+      is_loop ? first.result_shardings.empty() || first.result_shardings[0].kind == Sharding::replicated
+              : operands.empty() || of(operands[0]).kind == Sharding::replicated;
+  std::vector<Sharding> results;
+  for (size_t i = 0; i < std::min(second.results(), is_loop ? operands.size() : first.results()); ++i) {
+    const Sharding sharding = either(second.result_shardings[i], is_loop ? of(operands[i]) : first.result_shardings[i]);
+    results.push_back(are_in_step ? sharding : either(sharding, {}));
+  }
+  return results;
 }
 
 // The devices meet inside the node, so they must all go the same way, and agree on where each value is.
@@ -238,12 +244,43 @@ void check_in_step(const ControlFlow& flow, TensorSpan inputs) {
 
 }  // namespace
 
+void require_predicate(const Spec& spec) {
+  if (!compatible(spec, {DType::boolean, {}})) fail(Fault::type, "the condition must be a bool scalar, not ", spec);
+}
+
+Tensors apply_flow(ControlFlow flow, TensorSpan inputs, std::string_view name) {
+  static const auto kOps = [] {
+    constexpr const char* kNames[] = {"cond", "cond_gradient", "while_loop", "while_loop_gradient"};
+    std::array<const Op*, 12> ops;
+    for (size_t i = 0; i < ops.size(); ++i) ops[i] = flow_op(kNames[i % 4], static_cast<Form>(i / 4));
+    return ops;
+  }();
+  const Context& context = Context::current();
+  const bool is_impure = flow.first->is_impure() || flow.second->is_impure();
+  if (!context.trace && !is_impure && !flow.is_loop && flow.derivatives.empty() && !inputs[0].devices()) {
+    const Function& branch = is_true(inputs[0]) ? *flow.first : *flow.second;
+    const TensorSpan arguments = inputs.subspan(1);
+    const auto is_recorded = [&](size_t i) { return context.is_recording(arguments[i]); };
+    if (std::ranges::none_of(inputs, &Tensor::devices) && branch.reads_sparsely(arguments, is_recorded))
+      return branch(arguments);
+  }
+  // Only a node that may be differentiated keeps a journal, which grows with each iteration.
+  const bool adds_ticket = is_impure && !flow.tickets.gives && (context.journal || context.is_followed(inputs));
+  flow.tickets.gives |= adds_ticket;
+  const Form form = flow.spans_devices ? kSpanning : flow.tickets.takes || flow.tickets.gives ? kTicketed : kPlain;
+  const Op& op = *kOps[4 * form + 2 * flow.is_loop + !flow.derivatives.empty()];
+  Tensors outputs =
+      apply_op(op, inputs, {{"flow", Payload(std::make_shared<const ControlFlow>(std::move(flow)))}}, name);
+  if (adds_ticket) outputs.pop_back();
+  return outputs;
+}
+
 const ControlFlow* ControlFlow::of(const Node& node) {
   return node.op->children == flow_children ? &flow_of(node.attrs) : nullptr;
 }
 
 Tensors control_flow(bool is_loop, Graph first, Graph second, TensorSpan operands, std::vector<Derivative> derivatives,
-                     std::string_view name) {
+                     Tickets tickets, std::string_view name) {
   const Trace* trace = Context::current().trace;
   if (!trace) fail(Fault::state, "a node needs a trace to belong to");
   if (is_loop && !first.assigned.empty()) {
@@ -252,18 +289,30 @@ Tensors control_flow(bool is_loop, Graph first, Graph second, TensorSpan operand
   Closure closure;
   closure.include(first);
   closure.include(second);
+  const uint64_t stamp = std::max(first.stamp, second.stamp);
   const bool spans_devices = first.has_moves() || second.has_moves();
+  const std::vector<Sharding> shardings = result_shardings(is_loop, first, second, operands);
   const auto compile = [&](const char* role, Graph graph, bool returns_assigned) {
     graph = closure.close(std::move(graph), returns_assigned);
     if (!spans_devices) std::ranges::fill(graph.devices, 0);
     return std::make_shared<const Function>(role, trace->compiler(), std::move(graph));
   };
-  ControlFlow flow{is_loop, spans_devices, compile(is_loop ? "condition" : "if_true", std::move(first), !is_loop),
-                   compile(is_loop ? "body" : "if_false", std::move(second), true), std::move(derivatives)};
+  ControlFlow flow{is_loop,
+                   spans_devices,
+                   compile(is_loop ? "condition" : "if_true", std::move(first), !is_loop),
+                   compile(is_loop ? "body" : "if_false", std::move(second), true),
+                   std::move(derivatives),
+                   tickets};
   Tensors inputs(operands.begin(), operands.end());
   for (const Tensor& value : closure.values()) inputs.push_back(value);
   if (spans_devices) check_in_step(flow, inputs);
-  const Tensors outputs = apply_flow(std::move(flow), inputs, name);
+  const bool is_derivative = !flow.derivatives.empty();
+  const OnComponents as_traced;
+  Tensors outputs = apply_flow(std::move(flow), inputs, name);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    outputs[i].set_stamp(std::max(outputs[i].stamp(), stamp));
+    if (!is_derivative && i < shardings.size()) outputs[i].set_sharding(shardings[i]);
+  }
   if (outputs.size() < closure.assigned().size()) fail(Fault::value, "a derivative cannot assign to a variable");
   return store_assigned(closure.assigned(), outputs);
 }

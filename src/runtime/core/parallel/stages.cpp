@@ -3,6 +3,7 @@
 #include <deque>
 #include <map>
 
+#include "core/journal.h"
 #include "core/parallel/parallel.h"
 
 namespace tapegrad {
@@ -29,6 +30,7 @@ class Staged final : public Executable {
     constexpr int kMove = kMostDevices + 1;
     std::map<std::pair<int, int>, std::vector<int>> groups;
     std::vector<int> moves_before(graph.specs.size());
+    std::pair<int, int> last_impure;
     for (size_t i = 0; i < graph.nodes.size(); ++i) {
       const Node& node = graph.nodes[i];
       int moves = 0, place = 0;
@@ -36,7 +38,13 @@ class Staged final : public Executable {
         moves = std::max(moves, moves_before[value]);
         place = std::max(place, graph.devices[value]);
       }
-      groups[{moves, node.op->across ? kMove : place}].push_back(static_cast<int>(i));
+      if (node.op->across) place = kMove;
+      if (is_impure(*node.op, node.attrs)) {
+        // Side effects keep their order.
+        moves = std::max(moves, last_impure.first + (place < last_impure.second));
+        last_impure = {moves, place};
+      }
+      groups[{moves, place}].push_back(static_cast<int>(i));
       for (int value : node.outputs) moves_before[value] = moves + (node.op->across != nullptr);
     }
     std::vector<bool> read_later(graph.specs.size());
@@ -133,8 +141,10 @@ class Staged final : public Executable {
 }  // namespace
 
 std::unique_ptr<const Executable> compile_for_devices(const Engine& engine, const Graph& graph) {
-  if (graph.has_moves() || std::ranges::any_of(graph.devices, std::identity()))
+  const auto handles_tensors = [](const Node& node) { return node.op->across != nullptr; };
+  if (std::ranges::any_of(graph.nodes, handles_tensors) || std::ranges::any_of(graph.devices, std::identity())) {
     return std::make_unique<Staged>(engine, graph);
+  }
   return std::make_unique<OnEachDevice>(engine, graph);
 }
 

@@ -3,11 +3,13 @@
 import importlib as _importlib
 import typing as _typing
 
+from tapegrad import _pickling as _pickling
 from tapegrad._autodiff import Tape, custom_gradient, grad, value_and_grad
 from tapegrad._control import cond, while_loop
 from tapegrad._core import Tensor, build_info
 from tapegrad._core import version as _version
 from tapegrad._counters import Counter, Counts, counters
+from tapegrad._derivatives import hessian, jacobian, jvp
 from tapegrad._elementwise import (
     abs,
     acos,
@@ -217,6 +219,7 @@ __all__ = [
     "grad",
     "greater",
     "greater_equal",
+    "hessian",
     "hypot",
     "identity",
     "identity_n",
@@ -224,6 +227,8 @@ __all__ = [
     "isfinite",
     "isinf",
     "isnan",
+    "jacobian",
+    "jvp",
     "less",
     "less_equal",
     "lgamma",

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
+import sys
+import types
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
@@ -21,29 +22,24 @@ def name_of(f: object) -> str:
     return str(getattr(f, "__name__", type(f).__name__))
 
 
-def _tensors_in(
-    tree: Any, role: str, read: Callable[[Variable], Tensor] = Variable.read
-) -> tuple[list[Tensor], _tree.Structure]:
+def _tensors_in(tree: Any, role: str) -> tuple[list[Tensor | Variable], _tree.Structure]:
     leaves, structure = _tree.flatten(tree, lambda leaf: leaf is not None)
-    leaves = [read(leaf) if isinstance(leaf, Variable) else leaf for leaf in leaves]
     for leaf in leaves:
-        if not isinstance(leaf, Tensor):
+        if not isinstance(leaf, (Tensor, Variable)):
             raise TypeError(f"{role} must be tensors, not a {type(leaf).__name__}; convert it with tapegrad.tensor()")
     return leaves, structure
 
 
 class Tape:
-    """Inside `with`, records the ops of this thread that depend on watched tensors.
+    """Inside `with`, records the ops that depend on watched tensors.
 
     A tape gives one gradient and frees what it recorded, unless it is `persistent`.
     """
 
-    __slots__ = ("_tape", "_variables")
+    __slots__ = ("_tape",)
 
     def __init__(self, persistent: bool = False) -> None:
         self._tape = _core.Tape(bool(persistent))
-        # The value that each had when it was watched, which the gradients of all later reads flow to.
-        self._variables: dict[Variable, Tensor] = {}
 
     def __enter__(self) -> Tape:
         self._tape.start()
@@ -54,7 +50,7 @@ class Tape:
 
     def watch(self, *tensors: Any) -> None:
         """Track these tensors and variables, which may be nested in tuples, lists and dicts, from now on."""
-        for leaf in _tensors_in(tensors, "what a tape watches", lambda v: self._variables.setdefault(v, v.read()))[0]:
+        for leaf in _tensors_in(tensors, "what a tape watches")[0]:
             self._tape.watch(leaf)
 
     def gradient(self, target: Any, sources: Any, output_gradients: Any = None) -> Any:
@@ -63,7 +59,7 @@ class Tape:
         A source that the target does not depend on, or that is not a float, gets None.
         """
         targets, target_structure = _tensors_in(target, "targets")
-        leaves, structure = _tensors_in(sources, "sources", lambda v: self._variables.get(v, v.read()))
+        leaves, structure = _tensors_in(sources, "sources")
         seeds = _tree.match(target_structure, output_gradients, "output_gradients", gradients=True)
         return _tree.unflatten(structure, self._tape.gradient(targets, seeds, leaves))
 
@@ -104,35 +100,81 @@ def _as_objective(value: Any, name: str) -> Tensor:
     return result if result.shape == () else _ops.reshape(result, ())
 
 
+class Transformed:
+    """A derivative of a function. It is an object and not a closure, so that it pickles where that function does."""
+
+    __wrapped__: Callable[..., Any]
+
+    def __init__(self, f: Callable[..., Any], argnums: int | tuple[int, ...], has_aux: bool) -> None:
+        self._name = name_of(f)
+        self._wanted = tuple(argnums) if isinstance(argnums, (tuple, list)) else (argnums,)
+        if not all(type(argnum) is int for argnum in self._wanted):
+            raise TypeError(f"argnums must be an int or a tuple of ints, not {argnums!r}")
+        self._argnums, self._has_aux = argnums, has_aux
+        self.__name__ = self._name
+        functools.update_wrapper(self, f, updated=())
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError
+
+    def _separate(self, args: tuple[Any, ...]) -> tuple[list[Tensor], _tree.Structure, list[Any]]:
+        """The tensors to differentiate by, their structure, and the arguments with those in place."""
+        positions = _positions(self._wanted, len(args), self._name)
+        leaves, structure = _tree.flatten(tuple([args[i] for i in positions]), lambda leaf: leaf is not None)
+        sources = [_as_source(leaf, self._name) for leaf in leaves]
+        chosen = dict(zip(positions, _tree.unflatten(structure, sources), strict=True))
+        return sources, structure, [chosen.get(i, arg) for i, arg in enumerate(args)]
+
+    def _split(self, result: Any) -> tuple[Any, Any]:
+        if self._has_aux and not (isinstance(result, (tuple, list)) and len(result) == 2):
+            raise TypeError(f"with has_aux=True, {self._name} must return a (value, extra) pair")
+        return (result[0], result[1]) if self._has_aux else (result, None)
+
+    def _arrange(self, structure: _tree.Structure, derivatives: list[Tensor]) -> Any:
+        arranged = _tree.unflatten(structure, derivatives)
+        return arranged[0] if isinstance(self._argnums, int) else arranged
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        # Another process may have another main script.
+        name = global_name(self) if self.__module__ != "__main__" else None
+        return name or (type(self), (self.__wrapped__, self._argnums, self._has_aux))
+
+
+def global_name(f: Any) -> str | None:
+    """The name that `f` can be imported by, as it can if it has decorated a function of a module."""
+    found: object = sys.modules.get(f.__module__)
+    for part in (name := str(getattr(f, "__qualname__", ""))).split("."):
+        found = getattr(found, part, None)
+    return name if found is f else None
+
+
+class _ValueAndGradient(Transformed):
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        sources, structure, arguments = self._separate(args)
+        with Tape() as tape:
+            for source in sources:
+                tape._tape.watch(source)
+            result, extra = self._split(self.__wrapped__(*arguments, **kwargs))
+            value = _as_objective(result, self._name)
+        found = tape._tape.gradient([value], [None], sources)
+        gradients = [_ops.zeros_like(x) if dx is None else dx for x, dx in zip(sources, found, strict=True)]
+        return (value, extra) if self._has_aux else value, self._arrange(structure, gradients)
+
+
+class _Gradient(_ValueAndGradient):
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        value, gradients = super().__call__(*args, **kwargs)
+        return (gradients, value[1]) if self._has_aux else gradients
+
+
 def value_and_grad(
     f: Callable[P, Any], argnums: int | tuple[int, ...] = 0, has_aux: bool = False
 ) -> Callable[P, tuple[Any, Any]]:
     """As `grad`, but the new function returns the pair of `f`'s result and the gradient."""
-    name = name_of(f)
-    wanted = tuple(argnums) if isinstance(argnums, (tuple, list)) else (argnums,)
-    if not all(type(argnum) is int for argnum in wanted):
-        raise TypeError(f"argnums must be an int or a tuple of ints, not {argnums!r}")
-
-    @functools.wraps(f, updated=())
-    def differentiated(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
-        positions = _positions(wanted, len(args), name)
-        leaves, structure = _tree.flatten(tuple([args[i] for i in positions]), lambda leaf: leaf is not None)
-        sources = [_as_source(leaf, name) for leaf in leaves]
-        chosen = dict(zip(positions, _tree.unflatten(structure, sources), strict=True))
-        with Tape() as tape:
-            for source in sources:
-                tape._tape.watch(source)
-            result = f(*[chosen.get(i, arg) for i, arg in enumerate(args)], **kwargs)
-            if has_aux and not (isinstance(result, (tuple, list)) and len(result) == 2):
-                raise TypeError(f"with has_aux=True, {name} must return a (value, extra) pair")
-            value = _as_objective(result[0] if has_aux else result, name)
-        found = tape._tape.gradient([value], [None], sources)
-        gradients = _tree.unflatten(
-            structure, [_ops.zeros_like(x) if dx is None else dx for x, dx in zip(sources, found, strict=True)]
-        )
-        return (value, result[1]) if has_aux else value, gradients[0] if isinstance(argnums, int) else gradients
-
-    return differentiated
+    return _ValueAndGradient(f, argnums, has_aux)
 
 
 def grad(f: Callable[P, Any], argnums: int | tuple[int, ...] = 0, has_aux: bool = False) -> Callable[P, Any]:
@@ -142,38 +184,7 @@ def grad(f: Callable[P, Any], argnums: int | tuple[int, ...] = 0, has_aux: bool 
     tuples, lists and dicts; its gradient has the same structure, with zeros where `f` does not depend on it. With
     `has_aux`, `f` returns `(value, extra)` and the new function `(gradient, extra)`.
     """
-    both = value_and_grad(f, argnums, has_aux=has_aux)
-
-    @functools.wraps(f, updated=())
-    def gradient(*args: P.args, **kwargs: P.kwargs) -> Any:
-        value, gradients = both(*args, **kwargs)
-        return (gradients, value[1]) if has_aux else gradients
-
-    return gradient
-
-
-def _closes_over(rule: object, value: object) -> bool:
-    held = list(getattr(rule, "__defaults__", None) or ())
-    for cell in getattr(rule, "__closure__", None) or ():
-        with contextlib.suppress(ValueError):
-            held.append(cell.cell_contents)
-    return any(each is value for each in held)
-
-
-def _refusing_derivatives(gradients: list[Any], arguments: list[Tensor], name: str) -> list[Any]:
-    """The same gradients, with an error in place of the derivative that they have lost."""
-
-    def refuse(cotangents: list[Tensor]) -> list[Any]:
-        raise TypeError(
-            f"{name}'s gradient rule reuses a result that is not a tensor, so it has no derivative; "
-            "convert the result with tapegrad.tensor() before the rule closes over it"
-        )
-
-    def guard(gradient: Any) -> Any:
-        (marked,) = _core.with_custom_gradient(arguments, [_ops.zeros_like(gradient)], refuse, name)
-        return marked + gradient
-
-    return [None if gradient is None else guard(gradient) for gradient in gradients]
+    return _Gradient(f, argnums, has_aux)
 
 
 def custom_gradient(f: Callable[P, tuple[R, Callable[..., Any]]]) -> Callable[P, R]:
@@ -187,23 +198,21 @@ def custom_gradient(f: Callable[P, tuple[R, Callable[..., Any]]]) -> Callable[P,
     @functools.wraps(f, updated=())
     def with_rule(*args: Any, **kwargs: Any) -> Any:
         leaves, structure = _tree.flatten(args)
-        arguments = [_core.fresh(leaf) for leaf in leaves]
-        pair = f(*_tree.unflatten(structure, arguments), **kwargs)
+        pair, arguments, reads = _core.call_custom(
+            lambda own: f(*_tree.unflatten(structure, own), **kwargs), leaves, name
+        )
         if not (isinstance(pair, tuple) and len(pair) == 2 and callable(pair[1])):
             raise TypeError(f"{name} must return a (result, rule) pair to have a custom gradient")
         results, result_structure = _tree.flatten(pair[0])
         rule, only_one = pair[1], len(args) == 1
         bare_leaf = only_one and structure == (tuple, None, (None,))
 
-        reuses_array = any(_closes_over(rule, x) for x in results if not isinstance(x, Tensor))
-
         def backward(cotangents: list[Tensor]) -> list[Any]:
             given = rule(_tree.unflatten(result_structure, cotangents))
             if only_one and not (bare_leaf and isinstance(given, tuple)):
                 given = (given,)
-            gradients = _tree.match(structure, given, f"the result of {name}'s gradient rule", gradients=True)
-            return _refusing_derivatives(gradients, arguments, name) if reuses_array else gradients
+            return _tree.match(structure, given, f"the result of {name}'s gradient rule", gradients=True)
 
-        return _tree.unflatten(result_structure, _core.with_custom_gradient(arguments, results, backward, name))
+        return _tree.unflatten(result_structure, _core.with_custom_gradient(arguments, results, backward, name, reads))
 
     return with_rule

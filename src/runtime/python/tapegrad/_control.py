@@ -13,6 +13,8 @@ from tapegrad._tracing import Function, is_result
 if TYPE_CHECKING:
     from tapegrad._core import TensorLike
 
+_NO_TICKETS = (False, False)
+
 
 def _label(op: str, name: str | None) -> str:
     if not isinstance(name, str | None):
@@ -83,19 +85,22 @@ def cond(
         return no
 
     first, second = _core.trace_child([], true_branch), _core.trace_child([], false_branch)
-    if any(_core.is_weak(x) and x.dtype != y.dtype for x, y in zip(yes, no, strict=True)):
+    if any(
+        (_core.is_weak(x) and x.dtype != y.dtype) or _core.sharding_of(x) != _core.sharding_of(y)
+        for x, y in zip(yes, no, strict=True)
+    ):
         first = _core.trace_child([], true_branch)
-    return _tree.unflatten(structure, _core.control_flow(False, first, second, [chooser], [], name or ""))
+    return _tree.unflatten(structure, _core.control_flow(False, first, second, [chooser], [], _NO_TICKETS, name or ""))
 
 
 def _adopted(values: Sequence[Tensor], others: Sequence[Tensor]) -> list[Tensor]:
-    """A Python scalar takes the dtype of its counterpart."""
-    return [_core.adopt(x, y.dtype) for x, y in zip(values, others, strict=True)]
+    """A Python scalar takes the dtype of its counterpart, and a shared value becomes a sum over devices if that is."""
+    return [_core.sharded_like(_core.adopt(x, y.dtype), y) for x, y in zip(values, others, strict=True)]
 
 
 def _next_item(old: Tensor, new: Tensor, position: int, label: str) -> Tensor:
     """An item of the state stays a Python scalar only for as long as the body keeps it one."""
-    new = _core.adopt(new, old.dtype)
+    (new,) = _adopted([new], [old])
     widens = _core.is_weak(old) and "bifc".index(old.dtype.kind) <= "bifc".index(new.dtype.kind)
     fits = old.shape is None or new.shape is None or old.shape == new.shape
     if not fits and old.ndim == new.ndim:
@@ -127,16 +132,21 @@ def while_loop(
 
     def traced(items: list[Tensor]) -> list[Tensor]:
         repeated, items = _trace_body(step, items)
-        return _core.control_flow(True, _core.trace_child(items, test), repeated, items, [], name or "")
+        return _core.control_flow(True, _core.trace_child(items, test), repeated, items, [], _NO_TICKETS, name or "")
 
     if _core.is_tracing():
         return _tree.unflatten(structure, traced(values))
-    while not _core.devices_of(proceed := test(values)[0]):
+    while not _core.devices_of(proceed := test(values := _distinct(values))[0]):
         if not proceed:
             return _tree.unflatten(structure, map(_ops.identity, values))
         values = step(values)
     # Each device decides for itself when to stop, which Python's one loop cannot do.
     return _tree.unflatten(structure, Function(traced)(values))
+
+
+def _distinct(items: list[Tensor]) -> list[Tensor]:
+    """As when traced, a tape within the body can tell each item from the others, and from what the body closes over."""
+    return [_core.fresh(x) if x.dtype.kind in "fc" else x for x in items]
 
 
 def _trace_body(step: Callable[[list[Tensor]], list[Tensor]], items: list[Tensor]) -> tuple[_core.Child, list[Tensor]]:
@@ -152,9 +162,10 @@ def _trace_body(step: Callable[[list[Tensor]], list[Tensor]], items: list[Tensor
 
     while True:
         child = _core.trace_child(items, body)
-        if types(items) == types(results):
+        adopted = _adopted(items, results)
+        if types(items) == types(results) and [*map(_core.sharding_of, items)] == [*map(_core.sharding_of, adopted)]:
             return child, items
         items = [
             _ops.identity(x) if _core.is_weak(x) and not _core.is_weak(y) else x
-            for x, y in zip(_adopted(items, results), results, strict=True)
+            for x, y in zip(adopted, results, strict=True)
         ]

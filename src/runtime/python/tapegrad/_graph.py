@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from tapegrad import _core, _tree
+from tapegrad._guards import Guard
 from tapegrad._tensor import TensorSpec
 from tapegrad._variable import Variable, handle_of
 
@@ -58,9 +59,13 @@ class Graph(Generic[R]):
     _arguments: _tree.Structure
     _keywords: _tree.Structure
     _results: _tree.Structure
+    # Of the objects among its arguments.
+    _guard: Guard | None = None
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> R:
         leaves = _tree.match(self._arguments, args, f"{self.name}: args")
+        if self._guard is not None and not self._guard.holds():
+            raise ValueError(f"{self.name}: an object among the arguments has changed since it was traced; trace again")
         return self._run(leaves + _tree.match(self._keywords, kwargs, f"{self.name}: kwargs"))
 
     def _run(self, leaves: list[Any]) -> R:
@@ -118,11 +123,6 @@ class Graph(Generic[R]):
         steps, buffers = self._function.schedule()
         nodes = self.nodes
         return Schedule(tuple(tuple(nodes[i] for i in step) for step in steps), buffers)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        from tapegrad import _pickling
-
-        return _pickling.reduce_graph(self)
 
     def __copy__(self) -> Graph[R]:
         return self

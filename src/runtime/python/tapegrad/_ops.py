@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
 
@@ -116,3 +117,12 @@ def gather(x: TensorLike, indices: TensorLike, axis: int = 0, *, name: str | Non
     if isinstance(indices, (list, tuple)) and not indices:
         indices = cast(indices, "int64")  # NumPy makes an empty list float64.
     return apply("gather", (x, indices), {"axis": axis}, name)
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """A pickle names a function by its module, which in version 1 was this one for every op."""
+        if name in (package := sys.modules["tapegrad"]).__dict__.get("__all__", ()):
+            return getattr(package, name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

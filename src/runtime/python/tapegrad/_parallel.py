@@ -14,6 +14,9 @@ from tapegrad._core import Tensor
 if TYPE_CHECKING:
     from tapegrad._core import TensorLike
 
+# The core's numbers for kinds of sharding.
+_REPLICATED, _SPLIT = 1, 2
+
 
 @dataclass(frozen=True, init=False)
 class ParallelDevice:
@@ -56,7 +59,10 @@ class ParallelDevice:
         return _core.unpack(x, self.size, False)
 
     def split(self, tree: Any, axis: int = 0) -> Any:
-        """Pack consecutive parts of each tensor along `axis`. If it divides unevenly, the first are one longer."""
+        """Pack consecutive parts of each tensor along `axis`. If it divides unevenly, the first are one longer.
+
+        The result stands for the whole tensor: what ops compute from it is what they would from that.
+        """
 
         def split_one(x: Tensor) -> Tensor:
             if x.ndim is not None and not -x.ndim <= axis < x.ndim:
@@ -66,7 +72,8 @@ class ParallelDevice:
             each, extra = divmod(x.shape[axis], self.size)
             ends = [i * each + min(i, extra) for i in range(self.size + 1)]
             before = (slice(None),) * (axis % x.ndim)
-            return self.pack([x[(*before, slice(ends[i], ends[i + 1]))] for i in range(self.size)])
+            parts = self.pack([x[(*before, slice(ends[i], ends[i + 1]))] for i in range(self.size)])
+            return _core.with_sharding(parts, (_SPLIT, axis % x.ndim))
 
         leaves, structure = _tree.flatten(tree, _tree.is_numeric)
         return _tree.unflatten(structure, [split_one(_core.operand(leaf)) for leaf in leaves])
@@ -74,7 +81,8 @@ class ParallelDevice:
     def replicate(self, tree: Any) -> Any:
         """Pack each tensor as every device's component, without copying. Its gradient then stays on the devices."""
         leaves, structure = _tree.flatten(tree, _tree.is_numeric)
-        return _tree.unflatten(structure, [self.pack([_ops.identity(leaf)] * self.size) for leaf in leaves])
+        packed = [self.pack([_ops.identity(leaf)] * self.size) for leaf in leaves]
+        return _tree.unflatten(structure, [_core.with_sharding(each, (_REPLICATED, 0)) for each in packed])
 
     def sum(self, tree: Any) -> Any:
         """Add up the components of each packed tensor, in order, into an ordinary one."""

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+import copyreg
 import importlib
 import io
 import pickle
-import sys
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from tapegrad import _core, _program, _tree
+from tapegrad._autodiff import global_name
 from tapegrad._core import Tensor
 from tapegrad._graph import Graph
 from tapegrad._safetensors import Damage
@@ -30,7 +31,7 @@ def _check(version: int) -> None:
 
 def reduce_tensor(tensor: Tensor) -> tuple[Any, ...]:
     if devices := _core.devices_of(tensor):
-        return load_packed, (_program.VERSION, _core.unpack(tensor, devices, False))
+        return load_packed, (_program.VERSION, _core.unpack(tensor, devices, False), _core.sharding_of(tensor))
     return load_tensor, (_program.VERSION, tensor.numpy())
 
 
@@ -39,9 +40,9 @@ def load_tensor(version: int, array: Any) -> Tensor:
     return _core.tensor(array, None)
 
 
-def load_packed(version: int, components: list[Tensor]) -> Tensor:
+def load_packed(version: int, components: list[Tensor], sharding: tuple[int, int] = (0, 0)) -> Tensor:
     _check(version)
-    return _core.pack(components)
+    return _core.with_sharding(_core.pack(components), sharding)
 
 
 def reduce_graph(graph: Graph[Any]) -> tuple[Any, ...]:
@@ -55,17 +56,10 @@ def load_graph(
     document: _program.Document,
     tensors: dict[str, Tensor],
     variables: list[Variable],
-    structures: Sequence[_tree.Structure],
+    structures: tuple[_tree.Structure, _tree.Structure, _tree.Structure],
 ) -> Graph[Any]:
     _check(document["version"])
     return Graph(_program.Reader(tensors, variables).function(document), *structures)
-
-
-def _has_global_name(f: Function[Any]) -> bool:
-    found: object = sys.modules.get(f.__module__)
-    for part in getattr(f, "__qualname__", "").split("."):
-        found = getattr(found, part, None)
-    return found is f
 
 
 def _dump(pickler: Any, value: object, owner: Function[Any], shared: list[Any]) -> bytes:
@@ -105,16 +99,14 @@ def _can_travel(key: Hashable, graph: Graph[Any], f: Function[Any]) -> bool:
 
 def reduce_function(f: Function[Any]) -> str | tuple[Any, ...]:
     """By name, as Python's functions go; or else as its graphs, with the Python function too where that pickles."""
-    name: str | None = vars(f)["__qualname__"] if _has_global_name(f) else None
+    name: str | None = global_name(f)
     # Another process may have another main script.
     if name and f.__module__ != "__main__":
         return name
     if f._signature is not None:
         f.trace()
     source = f._f.source if isinstance(f._f, _Source) else _dump_source(f)
-    with f._lock:
-        known = list(f._graphs.items())
-    graphs = [(key, graph) for key, graph in known if _can_travel(key, graph, f)]
+    graphs = [(key, graph) for key, graph in f._current_graphs() if _can_travel(key, graph, f)]
     if source is None and not graphs:
         if name:
             return name
@@ -134,7 +126,7 @@ class _Source:
         self.__name__ = name
         self.source: tuple[bytes, list[Any]] | None = None
         self.owner: Function[Any] | None = None
-        self._f: Callable[..., Any] | None = None
+        self.__wrapped__: Callable[..., Any] | None = None
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if self.source is None:
@@ -142,15 +134,15 @@ class _Source:
                 f"{self.__name__} was pickled without its Python function, and has no graph for these arguments; "
                 "trace it for them before pickling, or install cloudpickle"
             )
-        if self._f is None:
+        if self.__wrapped__ is None:
             shared = [*self.source[1], self.owner]
 
             class Sharing(pickle.Unpickler):
                 def persistent_load(self, number: int) -> Any:
                     return shared[number]
 
-            self._f = Sharing(io.BytesIO(self.source[0])).load()
-        return self._f(*args, **kwargs)
+            self.__wrapped__ = Sharing(io.BytesIO(self.source[0])).load()
+        return self.__wrapped__(*args, **kwargs)
 
 
 def load_function(version: int, name: str, engine: str, signature: Any, passes: tuple[str, ...]) -> Function[Any]:
@@ -161,7 +153,5 @@ def load_function(version: int, name: str, engine: str, signature: Any, passes: 
     return f
 
 
-def fill_function(f: Function[Any], state: tuple[Any, list[tuple[Hashable, Graph[Any]]]]) -> None:
-    assert isinstance(f._f, _Source)
-    f._f.source, f._f.owner = state[0], f
-    f._graphs.update(state[1])
+copyreg.pickle(Graph, reduce_graph)
+copyreg.pickle(Function, reduce_function)

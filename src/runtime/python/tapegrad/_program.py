@@ -11,7 +11,6 @@ from typing import Any, TypeAlias
 
 from tapegrad import _core, _tree
 from tapegrad._core import Tensor
-from tapegrad._graph import Graph
 from tapegrad._safetensors import Damage
 from tapegrad._variable import Variable, handle_of
 
@@ -19,6 +18,7 @@ VERSION = 1
 # A rule may call its own function, so rules can be followed only so far. Each level is one order of derivative.
 _RULE_DEPTH = 3
 _CONTROL_FLOW = {"cond": False, "cond_gradient": False, "while_loop": True, "while_loop_gradient": True}
+_SEPARATE = (0, 0)
 _CONTAINERS: dict[str, type] = {"tuple": tuple, "list": list, "dict": dict}
 
 Document: TypeAlias = dict[str, Any]
@@ -98,7 +98,14 @@ class Writer:
             "reads": [[it[0], numbers[id(each)]] for it, each in zip(closure[len(captures) :], read, strict=True)],
             "assigns": [numbers[id(each)] for each in assigned],
             "graph": graph,
-        }
+        } | self._conditions(function)
+
+    def _conditions(self, function: _core.Function) -> Document:
+        """What the graph assumes of its arguments, and says of its results, beyond their specs."""
+        shardings = function.shardings()
+        is_sharded = any(each != _SEPARATE for side in shardings for each in side)
+        known = {"watched": function.watched(), "shardings": shardings if is_sharded else None}
+        return {key: value for key, value in known.items() if value}
 
     def _constant(self, value: int, tensor: Tensor) -> list[Any]:
         devices = _core.devices_of(tensor)
@@ -112,7 +119,9 @@ class Writer:
         graph, rules = function.describe_with_rules() if depth else (function.describe(), {})
         nodes = []
         for index, node in enumerate(graph["nodes"]):
-            record = {key: node[key] for key in ("op", "name", "inputs", "outputs", "derivatives") if node[key]}
+            record = {
+                key: node[key] for key in ("op", "name", "inputs", "outputs", "derivatives", "tickets") if node[key]
+            }
             if node["attrs"]:
                 record["attrs"] = {key: _encode(value) for key, value in node["attrs"].items()}
             if node["children"]:
@@ -154,16 +163,21 @@ class Reader:
         check_version(document["version"])
         self._compiler = document["engine"], document["passes"]
         graph, assigns = document["graph"], document["assigns"]
+        of_arguments, of_results = document.get("shardings", (None, None))
 
         def body(arguments: list[Tensor]) -> list[Tensor]:
+            for position in document.get("watched", []):
+                _core.Tape(False).watch(arguments[position])
+            # The nodes already make the moves that the sharding called for.
+            arguments = _with_shardings(arguments, [_SEPARATE] * len(arguments))
             known = {value: self._variables[number].read() for value, number in document["reads"]}
             outputs = self._apply_graph(graph, arguments, known)
             results = len(outputs) - len(assigns)
             for number, value in zip(assigns, outputs[results:], strict=True):
                 self._variables[number]._variable.store(value)
-            return outputs[:results]
+            return _with_shardings(outputs[:results], of_results or [_SEPARATE] * results)
 
-        return _core.trace(document["name"], *self._compiler, _placeholders(graph), body)
+        return _core.trace(document["name"], *self._compiler, _placeholders(graph, of_arguments), body)
 
     def _apply_graph(self, graph: Document, arguments: list[Tensor], values: dict[int, Tensor]) -> list[Tensor]:
         values |= zip([value for value, *_ in graph["inputs"]], arguments, strict=True)
@@ -183,11 +197,12 @@ class Reader:
         attrs = {key: _decode(value) for key, value in node.get("attrs", {}).items()}
         if op in _CONTROL_FLOW:
             first, second = (_core.trace_child(_placeholders(it), self._body(it)) for it in node["children"])
-            return _core.control_flow(_CONTROL_FLOW[op], first, second, inputs, node.get("derivatives", []), name)
+            derivatives, tickets = node.get("derivatives", []), node.get("tickets", (False, False))
+            return _core.control_flow(_CONTROL_FLOW[op], first, second, inputs, derivatives, tickets, name)
         if op == "custom_gradient":
             count = len(node["outputs"])
             rule = self._rule(node["rule"], name, len(inputs) - count, values)
-            return _core.with_custom_gradient(inputs[count:], inputs[:count], rule, name)
+            return _core.with_custom_gradient(inputs[count:], inputs[:count], rule, name, None)
         if op == "assign":
             return [_core.overwrite(*inputs)]
         if op == "pack":
@@ -216,8 +231,14 @@ class Reader:
         return backward
 
 
-def _placeholders(graph: Document) -> list[Tensor]:
-    return [_core.placeholder(shape, dtype, False, devices) for _, shape, dtype, devices in graph["inputs"]]
+def _placeholders(graph: Document, shardings: Sequence[Any] | None = None) -> list[Tensor]:
+    pairs = zip(graph["inputs"], shardings or [_SEPARATE] * len(graph["inputs"]), strict=True)
+    return [_core.placeholder(shape, dtype, devices, sharding) for (_, shape, dtype, devices), sharding in pairs]
+
+
+def _with_shardings(tensors: list[Tensor], shardings: Sequence[Any]) -> list[Tensor]:
+    pairs = zip(tensors, shardings, strict=True)
+    return [x if _core.sharding_of(x) == tuple(wanted) else _core.with_sharding(x, wanted) for x, wanted in pairs]
 
 
 def _read_structure(data: Any) -> _tree.Structure:
@@ -236,15 +257,18 @@ def _read_structure(data: Any) -> _tree.Structure:
     return kind, keys, children
 
 
-def to_file(graph: Graph[Any]) -> tuple[Document, dict[str, Tensor]]:
+def to_file(function: _core.Function, *structures: _tree.Structure) -> tuple[Document, dict[str, Tensor]]:
+    """The structures are those of the arguments, the keywords and the results."""
     writer = Writer()
-    structures = [writer.structure(each) for each in (graph._arguments, graph._keywords, graph._results)]
-    document = writer.function(graph._function)
-    document |= {"structures": structures, "variables": [each.name for each in writer.variables]}
+    described = [writer.structure(each) for each in structures]
+    document = writer.function(function)
+    document |= {"structures": described, "variables": [each.name for each in writer.variables]}
     return document, writer.tensors | {f"variable/{i}": each.read() for i, each in enumerate(writer.variables)}
 
 
-def from_file(document: Document, tensors: Mapping[str, Tensor]) -> Graph[Any]:
+def from_file(
+    document: Document, tensors: Mapping[str, Tensor]
+) -> tuple[_core.Function, _tree.Structure, _tree.Structure, _tree.Structure]:
     check_version(document["version"])
     variables = [Variable(tensors[f"variable/{i}"], name=name) for i, name in enumerate(document["variables"])]
     function = Reader(tensors, variables).function(document)
@@ -252,4 +276,4 @@ def from_file(document: Document, tensors: Mapping[str, Tensor]) -> Graph[Any]:
     counts = _tree.count(arguments) + _tree.count(keywords), _tree.count(results)
     if counts != (len(function.inputs()), len(function.outputs())):
         raise ValueError("its arguments and results do not fit its graph")
-    return Graph(function, arguments, keywords, results)
+    return function, arguments, keywords, results

@@ -8,7 +8,7 @@ from __future__ import annotations
 import json
 import math
 import zlib
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import IO, Any, NamedTuple
 
 from tapegrad import _core, _files
@@ -17,8 +17,11 @@ from tapegrad._core import Tensor
 _CODES = {"float64": "F64", "int64": "I64", "float32": "F32", "int32": "I32", "bool": "BOOL"}
 # The format itself stops at C64, so other readers refuse a file with C128.
 _CODES |= {"complex64": "C64", "complex128": "C128"}
-_DTYPES = {code: name for name, code in _CODES.items()}
-_SIZES = {"F64": 8, "I64": 8, "F32": 4, "I32": 4, "BOOL": 1, "C64": 8, "C128": 16}
+# How NumPy reads each code, and the dtype that holds all of its values.
+_READABLE = {code: (name, name) for name, code in _CODES.items()}
+_READABLE |= {"F16": ("float16", "float32"), "BF16": ("uint16", "float32"), "U32": ("uint32", "int64")}
+_READABLE |= {"I8": ("int8", "int32"), "U8": ("uint8", "int32"), "I16": ("int16", "int32"), "U16": ("uint16", "int32")}
+_READABLE |= {"U64": ("uint64", "int64")}
 _METADATA = "__metadata__"
 # The format has no checksum. Other readers ignore this key, whose name is its version.
 _CHECKSUM = "tapegrad.crc32"
@@ -104,7 +107,9 @@ def without_checksum(metadata: Mapping[str, str]) -> dict[str, str]:
     return {key: value for key, value in metadata.items() if key != _CHECKSUM}
 
 
-def _entry(name: str, field: Any) -> _Entry:
+def _entry(name: str, field: Any, is_wanted: bool) -> _Entry:
+    import numpy as np
+
     match field:
         case {"dtype": str(code), "shape": list(shape), "data_offsets": [start, end]} if all(
             type(number) is int and 0 <= number < 2**63 for number in (start, end, *shape)
@@ -112,22 +117,43 @@ def _entry(name: str, field: Any) -> _Entry:
             pass
         case _:
             raise Damage(f"is corrupt: tensor {name!r} lacks a valid dtype, shape or data_offsets")
-    if code not in _DTYPES:
-        raise Damage(f"holds tensor {name!r} as {code!r}, but tapegrad reads only {', '.join(_DTYPES)}")
+    if not is_wanted and start <= end:
+        return _Entry(start, end, name, code, shape)
+    if code not in _READABLE:
+        raise Damage(f"holds tensor {name!r} as {code!r}, but tapegrad reads only {', '.join(_READABLE)}")
+    stored, dtype = _READABLE[code]
     try:
-        _core.normalize_spec(shape, _DTYPES[code])
+        _core.normalize_spec(shape, dtype)
     except ValueError as error:
         raise Damage(f"holds tensor {name!r}, which tapegrad cannot: {error}") from None
-    if end - start != math.prod(shape) * _SIZES[code]:
+    if end - start != math.prod(shape) * np.dtype(stored).itemsize:
         raise Damage(f"is corrupt: tensor {name!r} is {code}{shape}, but has {end - start:,} bytes")
     return _Entry(start, end, name, code, shape)
 
 
-def read(file: IO[bytes], verify: bool) -> tuple[dict[str, Tensor], dict[str, str]]:
+def _tensor_of(entry: _Entry, data: bytearray) -> Tensor:
     import numpy as np
 
+    stored, dtype = _READABLE[entry.code]
+    array = np.frombuffer(data, np.dtype(stored).newbyteorder("<"))
+    if entry.code == "BF16":
+        # It is the upper half of a float32.
+        array = np.left_shift(array, 16, dtype="uint32").view("float32")
+    if entry.code == "U64" and array.max(initial=0) >= 2**63:
+        raise Damage(f"holds tensor {entry.name!r} as 'U64', with a value that int64 cannot hold")
+    array = array.astype(dtype, copy=False).reshape(entry.shape)
+    # Nothing else has this memory, so no tape need check that it stays the same.
+    array.flags.writeable = False
+    return _core.from_dlpack(array)
+
+
+def read(
+    file: IO[bytes], verify: bool, names: Container[str] | None = None
+) -> tuple[dict[str, Tensor], dict[str, str]]:
+    """Given `names`, the other tensors count only for the checksum."""
     fields, metadata = read_header(file)
-    entries = sorted(_entry(name, field) for name, field in fields.items())
+    wanted = fields if names is None else names
+    entries = sorted(_entry(name, field, name in wanted) for name, field in fields.items())
     verify = verify and _CHECKSUM in metadata
     tensors, sums, position = {}, [], 0
     for entry in entries:
@@ -135,11 +161,10 @@ def read(file: IO[bytes], verify: bool) -> tuple[dict[str, Tensor], dict[str, st
             raise Damage(f"is corrupt: tensor {entry.name!r} starts at byte {entry.start:,}, not {position:,}")
         data, position = _read(file, entry.end - entry.start, f"tensor {entry.name!r}"), entry.end
         sums.append(zlib.crc32(data) if verify else 0)
-        dtype = np.dtype(_DTYPES[entry.code])
-        array = np.frombuffer(data, dtype.newbyteorder("<")).astype(dtype, copy=False).reshape(entry.shape)
-        tensors[entry.name] = _core.from_dlpack(array)
+        if entry.name in wanted:
+            tensors[entry.name] = _tensor_of(entry, data)
     if file.read(1):
         raise Damage("is corrupt: there are bytes after its last tensor")
     if verify and metadata[_CHECKSUM] != _checksum(entries, sums, without_checksum(metadata)):
         raise Damage("is corrupt: its checksum does not match; if another program has edited it, pass verify=False")
-    return {name: tensors[name] for name in fields}, without_checksum(metadata)
+    return {name: tensors[name] for name in fields if name in tensors}, without_checksum(metadata)

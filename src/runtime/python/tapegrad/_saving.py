@@ -75,6 +75,7 @@ def _view(value: Any) -> Tensor:
 def load(file: _files.File, *, verify: bool = True) -> dict[str, Tensor]:
     """Read the tensors of a safetensors file, from a path or an open binary file.
 
+    A dtype that tapegrad lacks is widened, exactly: narrow floats to float32, and narrow integers to int32 or int64.
     Without `verify`, the checksum that `save` writes is ignored.
     """
     with _reading(file) as source:
@@ -93,7 +94,8 @@ def restore(variables: Mapping[str, Variable], file: _files.File, *, verify: boo
     for name, variable in variables.items():
         if not isinstance(variable, Variable):
             raise TypeError(f"cannot restore {name!r}, which is a {type(variable).__name__} and not a Variable")
-    tensors = load(file, verify=verify)
+    with _reading(file) as source:
+        tensors = _safetensors.read(source, verify, variables)[0]
     if missing := [name for name in variables if name not in tensors]:
         raise LookupError(f"{_files.name_of(file)} has no tensor named {', '.join(map(repr, missing))}")
     for name, variable in variables.items():
@@ -114,7 +116,8 @@ def save_function(f: Graph[Any] | Function[Any], file: _files.File) -> None:
     """
     if not isinstance(f, (Graph, Function)):
         raise TypeError(f"only a traced function can be saved, not a {type(f).__name__}; see tapegrad.function")
-    document, tensors = _program.to_file(f if isinstance(f, Graph) else f._only_graph())
+    graph = f if isinstance(f, Graph) else f._only_graph()
+    document, tensors = _program.to_file(graph._function, graph._arguments, graph._keywords, graph._results)
     _safetensors.write(tensors, {_FUNCTION: json.dumps(document, separators=(",", ":"))}, file)
 
 
@@ -125,7 +128,7 @@ def load_function(file: _files.File, *, verify: bool = True) -> Graph[Any]:
         if _FUNCTION not in metadata:
             raise Damage("holds tensors, but no function; read it with tapegrad.load")
         try:
-            return _program.from_file(json.loads(metadata[_FUNCTION]), tensors)
+            return Graph(*_program.from_file(json.loads(metadata[_FUNCTION]), tensors))
         except _program.MissingOp as error:
             raise LookupError(f"{_files.name_of(file)}: {error}") from None
         except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError) as error:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import enum
 import functools
 import threading
@@ -13,12 +14,15 @@ from tapegrad import _core, _tree
 from tapegrad._autodiff import name_of
 from tapegrad._core import Tensor
 from tapegrad._graph import Graph
+from tapegrad._guards import ANY_NAME, Guard
 from tapegrad._tensor import TensorSpec
 
 R = TypeVar("R")
 
 # A constant argument that changes on every call must not leak a graph each time.
 _MOST_GRAPHS = 256
+# For one signature. Two serve a flag that is turned on and off, as for training and evaluating.
+_MOST_STATES = 2
 
 DEFAULT_PASSES = ("fold_constants", "cse", "prune")
 
@@ -36,6 +40,15 @@ def is_result(name: str, value: object) -> bool:
     raise TypeError(
         f"{name} cannot return a {type(value).__name__} when traced; return tensors in tuples, lists or dicts"
     )
+
+
+class _Entry(Generic[R]):
+    """A graph, which is right for its signature while the guard holds."""
+
+    def __init__(self, graph: Graph[R], guard: Guard) -> None:
+        self.graph, self.guard = graph, guard
+        self.has_watched_inputs = graph._function.has_watched_inputs
+        self.aliased: dict[tuple[int, ...], Graph[R]] = {}
 
 
 class Function(Generic[R]):
@@ -67,17 +80,22 @@ class Function(Generic[R]):
         self._passes = tuple(passes)
         self._was_traced = False
         self._signature = None if input_signature is None else tuple(input_signature)
-        self._graphs: dict[Hashable, Graph[R]] = {}
+        self._entries: dict[Hashable, tuple[_Entry[R], ...]] = {}
         self._lock = threading.Lock()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> R:
         if self._signature is not None:
             if kwargs:
                 raise TypeError(f"{self._name} has an input_signature, so pass {', '.join(kwargs)} by position")
-            return self.trace()(*args)
-        leaves, structure = _tree.flatten((args, kwargs), _tree.is_input)
-        tensors, specs = _core.signature(leaves)
-        return self._graph_for(structure, tensors, specs)._run(tensors)
+            entry = self._entry_for(*self._describe(self._signature, {}))
+            if not entry.has_watched_inputs:
+                return entry.graph(*args)
+            tensors = _core.signature(_tree.match(entry.graph._arguments, args, f"{self._name}: args"))[0]
+        else:
+            leaves, structure = _tree.flatten((args, kwargs), _tree.is_input)
+            tensors, specs = _core.signature(leaves)
+            entry = self._entry_for(structure, tensors, specs)
+        return (self._graph_for_aliases(entry, tensors) if entry.has_watched_inputs else entry.graph)._run(tensors)
 
     def trace(self, /, *args: Any, **kwargs: Any) -> Graph[R]:
         """The graph for these arguments, in which a `TensorSpec` may stand for a tensor.
@@ -86,35 +104,59 @@ class Function(Generic[R]):
         """
         if self._signature is not None:
             args, kwargs = self._signature, {}
-        leaves, structure = _tree.flatten((args, kwargs), _is_input)
-        if any(isinstance(leaf, TensorSpec) for leaf in leaves):
-            inputs = [x if isinstance(x, TensorSpec) else _core.signature([x])[0][0] for x in leaves]
-            specs = tuple([x if isinstance(x, TensorSpec) else _core.signature([x])[1] for x in inputs])
-            return self._graph_for(structure, inputs, specs)
-        return self._graph_for(structure, *_core.signature(leaves))
+        return self._entry_for(*self._describe(args, kwargs)).graph
 
-    def _graph_for(self, structure: _tree.Structure, inputs: Sequence[Any], specs: Hashable) -> Graph[R]:
+    def _describe(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[_tree.Structure, list[Any], Hashable]:
+        leaves, structure = _tree.flatten((args, kwargs), _is_input)
+        if not any(isinstance(leaf, TensorSpec) for leaf in leaves):
+            return structure, *_core.signature(leaves)
+        inputs = [x if isinstance(x, TensorSpec) else _core.signature([x])[0][0] for x in leaves]
+        return structure, inputs, tuple([x if isinstance(x, TensorSpec) else _core.signature([x])[1] for x in inputs])
+
+    def _entry_for(self, structure: _tree.Structure, inputs: Sequence[Any], specs: Hashable) -> _Entry[R]:
         key = (structure, specs)
         try:
-            graph = self._graphs.get(key)
+            entries = self._entries.get(key, ())
         except TypeError as error:
             raise TypeError(f"{self._name}: an argument that is not an array must be hashable: {error}") from None
-        if graph is None:
-            graph = self._trace(structure, inputs)
-            if not graph._function.is_nested:
-                self._remember(key, graph)
+        for entry in entries:
+            if entry.guard.holds():
+                return entry
+        constants = list(_tree.constants(structure))
+        before = Guard([self._f, *constants])
+        graph = self._trace(structure, inputs)
+        guard = Guard([self._f, *constants], before)
+        entry = _Entry(dataclasses.replace(graph, _guard=Guard(constants, before, guard.names)), guard)
+        if not graph._function.is_nested:
+            self._remember(key, (entry, *entries[: _MOST_STATES - 1]))
+        return entry
+
+    def _graph_for_aliases(self, entry: _Entry[R], tensors: list[Tensor]) -> Graph[R]:
+        """A tape within the function must see one tensor where a call passes it twice, or closes over it too."""
+        function = entry.graph._function
+        if not (aliases := tuple(function.aliases(tensors))):
+            return entry.graph
+        if (graph := entry.aliased.get(aliases)) is None:
+            captures = function.closure()[0]
+            structure = tuple, None, (entry.graph._arguments, entry.graph._keywords)
+            likes = tensors if self._signature is None else entry.graph.inputs
+            graph = self._trace(structure, likes, lambda given: [[*given, *captures][i] for i in aliases])
+            if len(entry.aliased) < _MOST_GRAPHS:
+                entry.aliased[aliases] = graph
         return graph
 
-    def _trace(self, structure: _tree.Structure, inputs: Sequence[Any]) -> Graph[R]:
+    def _trace(
+        self, structure: _tree.Structure, inputs: Sequence[Any], choose: Callable[[list[Tensor]], list[Tensor]] = list
+    ) -> Graph[R]:
         results: _tree.Structure = None
 
         def body(placeholders: list[Tensor]) -> list[Any]:
             nonlocal results
-            args, kwargs = _tree.unflatten(structure, placeholders)
+            args, kwargs = _tree.unflatten(structure, choose(placeholders))
             leaves, results = _tree.flatten(self._f(*args, **kwargs), functools.partial(is_result, self._name))
             return leaves
 
-        likes = [_core.placeholder(x.shape, x.dtype, False, 0) if isinstance(x, TensorSpec) else x for x in inputs]
+        likes = [_core.placeholder(x.shape, x.dtype, 0, (0, 0)) if isinstance(x, TensorSpec) else x for x in inputs]
         traced = _core.trace(self._name, self._engine, self._passes, likes, body)
         with self._lock:
             again, self._was_traced = self._was_traced, True
@@ -124,30 +166,32 @@ class Function(Generic[R]):
         arguments, keywords = structure[2]
         return Graph(traced, arguments, keywords, results)
 
+    def _current_graphs(self) -> list[tuple[Hashable, Graph[R]]]:
+        """For each signature, the graph that a call would run now, if there is one."""
+        with self._lock:
+            known = list(self._entries.items())
+        current = [(key, next((it.graph for it in entries if it.guard.holds()), None)) for key, entries in known]
+        return [(key, graph) for key, graph in current if graph is not None]
+
     def _only_graph(self) -> Graph[R]:
         if self._signature is not None:
             return self.trace()
-        with self._lock:
-            graphs = list(self._graphs.values())
+        graphs = self._current_graphs()
         if len(graphs) != 1:
             raise ValueError(f"{self._name} has {len(graphs)} graphs; choose one with .trace(*arguments)")
-        return graphs[0]
+        return graphs[0][1]
 
-    def _remember(self, key: Hashable, graph: Graph[R]) -> None:
+    def _remember(self, key: Hashable, entries: tuple[_Entry[R], ...]) -> None:
         with self._lock:
-            if len(self._graphs) >= _MOST_GRAPHS:
-                del self._graphs[next(iter(self._graphs))]
-            self._graphs[key] = graph
+            if len(self._entries) >= _MOST_GRAPHS and key not in self._entries:
+                del self._entries[next(iter(self._entries))]
+            self._entries[key] = entries
 
-    def __reduce__(self) -> str | tuple[Any, ...]:
-        from tapegrad import _pickling
-
-        return _pickling.reduce_function(self)
-
-    def __setstate__(self, state: Any) -> None:
-        from tapegrad import _pickling
-
-        _pickling.fill_function(self, state)
+    def __setstate__(self, state: tuple[Any, list[tuple[Any, Graph[R]]]]) -> None:
+        source: Any = self._f
+        source.source, source.owner = state[0], self
+        for key, graph in state[1]:
+            self._remember(key, (_Entry(graph, Guard(_tree.constants(key[0]), names=[ANY_NAME])),))
 
     def __copy__(self) -> Function[R]:
         return self
@@ -159,9 +203,7 @@ class Function(Generic[R]):
         return f"<tapegrad.Function {self._name}, engine {self._engine!r}>"
 
     def __str__(self) -> str:
-        with self._lock:
-            graphs = list(self._graphs.values())
-        return "\n".join(map(str, graphs)) or repr(self)
+        return "\n".join(str(graph) for _, graph in self._current_graphs()) or repr(self)
 
 
 @overload
@@ -186,7 +228,10 @@ def function(
     """Trace `f` into a graph on its first call with each signature, and run that graph from then on.
 
     Tensors, arrays and Python floats, which may be nested in tuples, lists and dicts, are the graph's inputs. Any other
-    argument is a constant, and a new value of it is a new signature. The engine "graph" runs node by node; "fused"
+    argument is a constant, and a new value of it is a new signature. `f` is traced again if what it can reach through
+    those, its closure or its globals has changed.
+
+    The engine "graph" runs node by node; "fused"
     fuses element-wise chains and reuses buffers. An `input_signature` of `TensorSpec`s, whose shapes may be partly
     unknown, gives one graph for all calls. `passes` names those that rewrite each graph, in order. Without `f`, this
     returns a decorator.

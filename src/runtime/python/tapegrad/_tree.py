@@ -5,13 +5,25 @@ from __future__ import annotations
 import collections
 import contextlib
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from tapegrad._core import Tensor, VariableHandle
 
 # None for a leaf; (type, value) for a constant; (type, keys, children) for a container. Plain tuples, because a traced
 # function builds and hashes one on every call. A defaultdict's type is paired with its factory.
 Structure: TypeAlias = "tuple[Any, ...] | None"
+
+
+class _WithAttributes(NamedTuple):
+    """In place of the type of a dict that has attributes beside its items."""
+
+    kind: Any
+    attributes: tuple[tuple[str, Any], ...]
+
+
+def _attributes_of(node: dict[Any, Any]) -> tuple[tuple[str, Any], ...]:
+    # Some classes show their items as attributes too.
+    return tuple((name, value) for name, value in getattr(node, "__dict__", {}).items() if name not in node)
 
 
 def is_array(value: object) -> bool:
@@ -42,6 +54,8 @@ def _take_apart(node: Any, is_leaf: Callable[[object], bool], leaves: list[Any])
     elif isinstance(node, dict):
         if isinstance(node, collections.defaultdict):
             kind = kind, node.default_factory
+        if kind is not dict and (attributes := _attributes_of(node)):
+            kind = _WithAttributes(kind, attributes)
         keys, node = tuple(node), node.values()
     elif is_leaf(node):
         leaves.append(node)
@@ -77,6 +91,10 @@ def _put_together(structure: Structure, leaves: Iterator[Any]) -> Any:
 
 
 def _as_subclass(kind: Any, plain: dict[Any, Any]) -> Any:
+    if isinstance(kind, _WithAttributes):
+        made = _as_subclass(kind.kind, plain)
+        vars(made).update(kind.attributes)
+        return made
     if isinstance(kind, tuple):
         made = kind[0].__new__(kind[0])
         collections.defaultdict.__init__(made, kind[1], plain)
@@ -90,6 +108,18 @@ def _as_subclass(kind: Any, plain: dict[Any, Any]) -> Any:
     for key, item in plain.items():
         made[key] = item
     return made
+
+
+def constants(structure: Structure) -> Iterator[Any]:
+    if structure is not None and len(structure) == 2:
+        yield structure[1]
+    elif structure is not None:
+        kind, keys, children = structure
+        if kind not in (tuple, list, dict):
+            yield kind
+        yield from keys or ()
+        for child in children:
+            yield from constants(child)
 
 
 def count(structure: Structure) -> int:

@@ -81,7 +81,7 @@ class Variable(_core.VariableHandle):
         return self._variable.read()
 
     def assign(self, value: TensorLike) -> None:
-        """Replace the value. No gradient flows back into `value`."""
+        """Replace the value. The gradients of later reads flow back into `value`."""
         self._variable.assign(self._convert(value))
 
     def assign_add(self, delta: TensorLike) -> None:

@@ -106,7 +106,11 @@ def test_other_libraries_cannot_drop_a_gradient_unnoticed(convert):
 
 
 def test_values_can_be_read_on_purpose_while_recording():
-    assert_same(tg.grad(lambda x: tg.sum(x * x.numpy() * np.abs(tg.stop_gradient(x)) * x[1].item()))(X), 2 * X * X)
+    def f(x):
+        values = tg.stop_gradient(x)
+        return tg.sum(x * values.numpy() * np.abs(values) * values[1].item())
+
+    assert_same(tg.grad(f)(X), 2 * X * X)
 
 
 def test_argnums():

@@ -132,6 +132,41 @@ def test_restore_is_all_or_nothing(tmp_path):
     assert (a.tolist(), b.item()) == (X.tolist(), 3)
 
 
+def holding(**tensors):
+    header, data = {}, b""
+    for name, (code, array) in tensors.items():
+        offsets = [len(data), len(data := data + array.tobytes())]
+        header[name] = {"dtype": code, "shape": array.shape, "data_offsets": offsets}
+    return by_hand(header, data)
+
+
+@pytest.mark.parametrize("stored", ["i1", "u1", "<i2", "<u2", "<u4", "<u8"])
+def test_narrow_integers_are_widened(stored):
+    limits = np.iinfo(stored)
+    array = np.array([[limits.min, min(limits.max, 2**63 - 1)]], stored)
+    loaded = tg.load(holding(x=(f"{limits.kind.upper()}{limits.bits}", array)))["x"]
+    assert_same(loaded, array.astype("int32" if limits.bits < 32 else "int64"))
+
+
+def test_narrow_floats_are_widened():
+    bits = np.arange(2**16, dtype="<u2")
+    loaded = tg.load(holding(half=("F16", bits), brain=("BF16", bits), one=("BF16", bits[0x3F80, ...])))
+    assert_same(loaded["half"], bits.view("<f2").astype("float32"))
+    assert_same(loaded["one"], np.float32(1))
+    assert loaded["brain"].numpy().view("uint32").tolist() == [each << 16 for each in range(2**16)]
+
+
+def test_restore_reads_only_what_it_is_asked_for():
+    w, tensors = (
+        tg.Variable([0, 0], "float32"),
+        {"w": ("F16", X.astype("<f2")), "other": ("F8_E4M3", np.zeros(3, "u1"))},
+    )
+    tg.restore({"w": w}, holding(**tensors))
+    assert w.tolist() == X.tolist()
+    with pytest.raises(tg.FileFormatError, match="a value that int64 cannot hold"):
+        tg.load(holding(x=("U64", np.array([2**63], "<u8"))))
+
+
 @pytest.mark.parametrize("kind", ["tensors", "function"])
 def test_every_truncation_and_every_changed_byte_is_noticed(kind):
     if kind == "tensors":
@@ -151,7 +186,7 @@ def test_every_truncation_and_every_changed_byte_is_noticed(kind):
 @pytest.mark.parametrize(
     ("entry", "message"),
     [
-        ({"dtype": "BF16"}, "holds tensor 'x' as 'BF16', but tapegrad reads only F64"),
+        ({"dtype": "F8_E4M3"}, "holds tensor 'x' as 'F8_E4M3', but tapegrad reads only F64"),
         ({"shape": [2**50], "data_offsets": [0, 2**52]}, "truncated: tensor 'x' has 4 of its"),
         ({"shape": [0, 2**40, 2**40]}, "too many elements"),
         ({"shape": [-1]}, "lacks a valid"),

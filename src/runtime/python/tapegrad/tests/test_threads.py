@@ -65,7 +65,7 @@ def test_threads_share_a_function_and_its_gradient(mode):
         list(pool.map(work, range(60)))
 
 
-def test_tape_and_trace_belong_to_their_thread():
+def test_tape_follows_its_tensors_but_it_and_a_trace_belong_to_their_thread():
     x = tg.tensor(2.0)
     with ThreadPoolExecutor(1) as pool:
         with tg.Tape(persistent=True) as tape:
@@ -73,7 +73,7 @@ def test_tape_and_trace_belong_to_their_thread():
             here, there = x * x, pool.submit(tg.exp, x).result()
             with pytest.raises(RuntimeError, match="recording another thread"):
                 pool.submit(tape.gradient, here, x).result()
-        assert tape.gradient(there, x) is None
+        assert tape.gradient(there, x).item() == there.item()
         assert pool.submit(tape.gradient, here, x).result().item() == 4
         with pytest.raises(RuntimeError, match="outside the function, or the thread"):
             tg.function(lambda y: pool.submit(tg.exp, y).result())(x)

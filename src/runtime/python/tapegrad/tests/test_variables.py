@@ -84,8 +84,96 @@ def test_gradient_gathers_every_read_and_repeats_no_assignment(mode):
         return tape.gradient(y, [x, v])
 
     for dx, dv in (gradients(mode(f), tg.tensor(5.0)), mode(gradients)(f, tg.tensor(5.0))):
-        assert (dx.item(), dv.item()) == (3, 25)
+        assert (dx.item(), dv.item()) == (43, 25)
     assert (calls.item(), v.item()) == (2, 10)
+
+
+def test_gradient_flows_through_assignments(mode, dtype):
+    v, u = tg.Variable(X), tg.Variable(X)
+
+    def f(x):
+        x = tg.cast(x, "float64")
+        v.assign(x * x)
+        u.assign([1, 2])
+        mode(v.assign_add)(x)
+        tg.cond(x[0] > 0, lambda: u.assign(u * v), lambda: None)
+        tg.while_loop(lambda i: i < 2, lambda i: [v.assign(tg.tanh(v * x / 8)), i + 1][1], 0)
+        before = v + u
+        u.assign([3, 4])
+        return before * u
+
+    check_gradients(f, [X.astype(dtype)], order=2, engine=mode.engine)
+    assert tg.grad(lambda x: tg.Variable(x) * x)(3.0).item() == 6
+
+
+@pytest.mark.parametrize(
+    ("update", "slope"),
+    [
+        (lambda v: v.assign(v * 2), 24),
+        (lambda v: v.assign_add(1), 8),
+        (lambda v: v.assign(5), 10),
+        (lambda v: v.assign(tg.stop_gradient(v) * 2), 12),
+        (lambda v: [v.assign(5), v.assign(v * 2)], 40),
+        (lambda v: tg.while_loop(lambda i: i < 2, lambda i: [v.assign(v * 2), i + 1][1], 0), 96),
+    ],
+)
+def test_gradient_of_a_variable_that_is_assigned_under_the_tape(update, slope, mode):
+    v = tg.Variable(3.0)
+
+    def gradient(f):
+        v.assign(3.0)
+        with tg.Tape() as tape:
+            tape.watch(v)
+            y = f() * v
+        return tape.gradient(y, v)
+
+    def f():
+        update(v)
+        return v + 0
+
+    assert gradient(mode(f)).item() == mode(gradient)(f).item() == slope
+
+
+def test_variable_that_a_traced_branch_overwrites_is_refused(engine):
+    v = tg.Variable(3.0)
+    with tg.Tape() as tape:
+        tape.watch(v)
+        tg.function(lambda: tg.cond(v > 0, lambda: v.assign(5), lambda: None), engine)()
+        y = v * v
+    with pytest.raises(ValueError, match="may be overwritten within a traced cond"):
+        tape.gradient(y, v)
+
+
+@pytest.mark.parametrize("watches_again", [True, False])
+def test_tape_that_is_entered_again_sees_the_new_value(watches_again, mode):
+    w = tg.Variable(3.0)
+
+    def f():
+        tape, ys = tg.Tape(persistent=True), []
+        for _ in range(2):
+            with tape:
+                if watches_again or not ys:
+                    tape.watch(w)
+                ys.append(w * w)
+            w.assign_add(2)
+        return [tape.gradient(y, w) for y in (*ys, ys)]
+
+    assert [slope.item() for slope in mode(f)()] == [6, 10, 16]
+
+
+def test_watching_a_variable_again_starts_from_its_new_value(mode):
+    w = tg.Variable(3.0)
+
+    def f(rate):
+        with tg.Tape(persistent=True) as tape:
+            tape.watch(rate)
+            for _ in range(2):
+                tape.watch(w)
+                y = w * w
+                w.assign_sub(rate * tape.gradient(y, w))
+        return tape.gradient(y, [w, rate])
+
+    assert [slope.item() for slope in mode(f)(tg.tensor(0.25))] == [3, -18]
 
 
 def test_cell(mode, dtype):

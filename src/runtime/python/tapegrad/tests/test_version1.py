@@ -1,0 +1,77 @@
+"""Files and pickles that the first release wrote; see tests/runtime/write_version1.py in the repository."""
+
+import importlib.resources
+import pickle
+
+import numpy as np
+import pytest
+
+import tapegrad as tg
+from tapegrad.testing import check_gradients
+from tapegrad.tests.modes import assert_close, assert_same
+
+FOLDER = importlib.resources.files("tapegrad.tests") / "version1"
+DTYPES = ("bool", "int32", "int64", "float32", "float64")
+X = np.array([0.5, 0.75])
+DEVICE = tg.ParallelDevice(2)
+
+tg.register_op("version1_double", lambda x: x * 2)
+tg.register_gradient("version1_double", lambda d, y, x: d * 2)
+
+
+def function(name):
+    return tg.load_function(FOLDER / f"{name}.safetensors")
+
+
+@pytest.fixture
+def objects():
+    return pickle.loads((FOLDER / "objects.pickle").read_bytes())
+
+
+def test_tensors(objects):
+    loaded = tg.load(FOLDER / "tensors.safetensors")
+    for dtype in DTYPES:
+        for tensor in (loaded[dtype], objects["tensors"][dtype]):
+            assert_same(tensor, np.arange(6).reshape(2, 3).astype(dtype))
+    assert (loaded["scalar/é"].item(), loaded["empty"].shape) == (-0.5, (0, 3))
+    assert tg.load_metadata(FOLDER / "tensors.safetensors") == {"step": "7"}
+    assert [part.tolist() for part in objects["device"].unpack(objects["packed"])] == [[0, 1], [2]]
+    assert objects["spec"] == tg.TensorSpec([None, 2], "float32")
+
+
+def test_every_op_and_its_gradient(objects):
+    inputs, expected = objects["every_op"]
+    for op, results in function("every_op")(inputs).items():
+        for got, wanted in zip(results, expected.pop(op), strict=True):
+            assert_close(got, None if wanted is None else wanted.numpy(), 1e-12)
+    assert not expected
+
+
+def test_control_flow_and_a_custom_rule(objects):
+    for f in (function("control_flow"), objects["graph"]):
+        assert_close(f(X), np.exp(X**3).sum())
+        check_gradients(f, [X], order=2)
+    assert_close(function("second_derivative")(X), (6 * X + 9 * X**4) * np.exp(X**3))
+
+
+def test_derivative_of_a_loop_with_an_impure_op():
+    assert_close(function("own_op")(X), 12 * X**2 * np.exp(4 * X**3))
+    check_gradients(function("own_op"), [X], order=1)
+
+
+def test_devices():
+    assert function("devices")(3.0, DEVICE.split(np.arange(4.0))).item() == 36
+
+
+def test_variables_and_structures():
+    f = function("variables")
+    result = f(X, mode="fast")
+    assert (result["y"].left.tolist(), result["y"].right, result[3].item()) == ((X * X).tolist(), [None, "fast"], 6)
+    assert [(v.name, v.item()) for v in f.variables] == [("calls", 6)]
+
+
+def test_pickled_functions(objects):
+    accumulate, total = objects["function"]
+    assert (accumulate(X).tolist(), total.name, total.tolist()) == ((6 * X).tolist(), "total", (3 * X).tolist())
+    assert_close(objects["function_with_source"](X), np.tanh(X))
+    assert_same(objects["function_with_signature"](X), -X)
