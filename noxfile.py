@@ -19,6 +19,13 @@ def _install(session: nox.Session, *groups: str) -> None:
 
 
 @nox.session
+def example(session: nox.Session) -> None:
+    """Build and test the wheel of the tutorial's project."""
+    _install(session)
+    session.run("truewheel", "build", "examples/primes", *session.posargs)
+
+
+@nox.session
 def wheels(session: nox.Session) -> None:
     """Build and test tapegrad's wheels."""
     _install(session)

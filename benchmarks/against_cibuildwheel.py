@@ -1,4 +1,4 @@
-"""Time truewheel beside cibuildwheel, and print the tables that docs/performance.md holds.
+"""Time truewheel beside cibuildwheel, and print the tables that docs/reference/performance.md holds.
 
 Both build in Docker with the same compiler, flags and Pythons, offline and without tests, and both repair. Images,
 toolchains and requirements are at hand beforehand.

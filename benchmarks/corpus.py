@@ -1,4 +1,4 @@
-"""Build published projects, run their tests, and print the table that docs/performance.md holds.
+"""Build published projects, run their tests, and print the table that docs/reference/performance.md holds.
 
 Each is built twice: cold in one sandbox with its own tests, then in the other with its smoke test. The two wheels
 must be the same bytes. With --release, each is released instead, and then rebuilt from its release with an empty store.
