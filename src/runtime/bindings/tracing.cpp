@@ -178,6 +178,7 @@ void bind_tracing(py::module_& module) {
     return like;
   });
   module.def("operand", to_tensor);
+  module.def("is_traced", [](const Tensor& tensor) { return tensor.is_traced(); });
   module.def("is_weak", [](const Tensor& tensor) { return tensor.is_weak(); });
   module.def("adopt", [](const Tensor& tensor, py::handle dtype) { return adopt_dtype(tensor, to_dtype(dtype)); });
   module.def("constant", [](const Tensor& tensor) { return tensor.as_constant(); });

@@ -1,6 +1,7 @@
 #include "core/custom_gradient.h"
 
 #include "core/ops/ops.h"
+#include "core/variable.h"
 
 namespace tapegrad {
 namespace {
@@ -11,6 +12,7 @@ struct Custom {
   Tensors results;
   Replays replays;
   Reads reads;
+  std::vector<std::pair<std::shared_ptr<Variable>, Tensor>> variables{};
 };
 
 Attrs attrs_of(Custom custom) { return {{"rule", Payload(std::make_shared<const Custom>(std::move(custom)))}}; }
@@ -28,6 +30,7 @@ Tensors custom_backward(const Backward& b) {
   const Tensors cotangents = cotangents_or_zeros(b);
   const Setting scope(&Context::replays, custom.replays);
   Context& context = Context::current();
+  const Setting pinned(&Context::pins, {context.trace_id(), custom.variables});
   const auto own = std::make_shared<Replay>();
   for (size_t i = 0; i < count; ++i) {
     if (custom.results[i]) own->substitutes.emplace_back(context.resolve(custom.results[i]), b.outputs[i]);
@@ -71,7 +74,7 @@ Tensors with_custom_gradient(TensorSpan arguments, TensorSpan results, CustomRul
   if (results.empty()) fail(Fault::value, "custom_gradient '", name, "': the function returned no tensor");
   const Context& context = Context::current();
   // No traced tensor has values, so what a trace has read is constant.
-  if (context.trace) reads = {};
+  if (context.trace) reads = {.variables = std::move(reads.variables)};
   Tensors inputs;
   for (const Tensor& result : results) {
     // This lets a tape see that the function has read a tensor beside its arguments.
@@ -80,6 +83,7 @@ Tensors with_custom_gradient(TensorSpan arguments, TensorSpan results, CustomRul
   for (const Tensor& argument : arguments) inputs.push_back(argument);
   const bool has_read = reads.since;
   Custom custom{std::make_shared<const CustomRule>(std::move(rule)), {}, context.replays, std::move(reads)};
+  for (const auto& variable : custom.reads.variables) custom.variables.emplace_back(variable, variable->read());
   for (const Tensor& result : results) {
     const bool is_argument = std::ranges::any_of(arguments, [&](const Tensor& x) { return same_value(x, result); });
     custom.results.push_back(is_argument || result.is_constant() ? Tensor() : result);

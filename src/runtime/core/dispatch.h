@@ -9,6 +9,7 @@ class Journal;
 class ReadScope;
 class Tape;
 class Trace;
+class Variable;
 
 // What the values of a finished trace stand for, now that its graph has been replayed into another.
 struct Replay {
@@ -19,12 +20,19 @@ struct Replay {
 };
 using Replays = std::vector<std::shared_ptr<const Replay>>;
 
+// What variables held when a custom function used them, which is what its rule must differentiate.
+struct Pins {
+  uint64_t trace = 0;
+  std::span<const std::pair<std::shared_ptr<Variable>, Tensor>> values{};
+};
+
 // The state of one thread.
 struct Context {
   Trace* trace = nullptr;
   std::vector<std::shared_ptr<Tape>> tapes;
   // Set while a custom gradient rule runs: its closure still holds the tensors of the trace that made it.
   Replays replays;
+  Pins pins;
   ReadScope* reading = nullptr;
   // Set while a branch or a loop with impure ops runs for a tape.
   Journal* journal = nullptr;

@@ -103,7 +103,8 @@ Tensors Function::checked_inputs(TensorSpan arguments) const {
          inputs[i].spec(), ", but the signature says ", expected);
   }
   for (const Tensor& capture : graph_.captures) inputs.push_back(context.resolve(capture));
-  for (const auto& variable : graph_.variables) inputs.push_back(variable->read());
+  const bool is_unpinned = context.pins.values.empty() || !graph_.assigned.empty();
+  for (const auto& variable : graph_.variables) inputs.push_back(is_unpinned ? variable->latest() : variable->read());
   for (const Tensor& input : inputs) check_in_scope(input, context.trace);
   if (!aliases(arguments).empty()) {
     fail(Fault::value, name_,

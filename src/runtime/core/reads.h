@@ -4,7 +4,7 @@
 // go into its target. So each read has a time, and each tensor is stamped with the last time that floats entered it.
 #pragma once
 
-#include "core/op.h"
+#include "core/graph.h"
 
 namespace tapegrad {
 
@@ -30,6 +30,7 @@ struct Reads {
   uint64_t since = 0;
   // Those that some tape has tracked.
   std::vector<Tensor> tensors{};
+  Variables variables{};
 };
 
 // While it lives, the tapes that are already recording are not told of this thread's reads. Its owner answers for them.

@@ -43,6 +43,17 @@ Variable::Variable(const Tensor& value, std::string name)
 
 Tensor Variable::read() {
   const Context& context = Context::current();
+  for (const auto& [variable, value] : context.pins.values) {
+    if (variable.get() == this && context.pins.trace == context.trace_id()) return context.resolve(value);
+  }
+  return latest();
+}
+
+Tensor Variable::latest() {
+  const Context& context = Context::current();
+  if (context.reading && !std::ranges::count(context.reading->reads.variables, shared_from_this())) {
+    context.reading->reads.variables.push_back(shared_from_this());
+  }
   Tensor value;
   if (context.trace) {
     value = context.trace->read(shared_from_this());
@@ -67,6 +78,10 @@ void Variable::check(const Tensor& value) const {
 
 void Variable::store(Tensor value) {
   check(value);
+  // A rule that assigns keeps state of its own, and must go on from that.
+  if (Pins& pins = Context::current().pins;
+      std::ranges::any_of(pins.values, [&](auto& it) { return it.first.get() == this; }))
+    pins = {};
   if (Trace* trace = Context::current().trace) return trace->store(shared_from_this(), std::move(value));
   value.require_values("assign");
   if (value.borrows_memory()) value = overwrite(op<"cast">({value}, {{"dtype", spec_.dtype}}), value);
@@ -78,12 +93,12 @@ void Variable::assign(const Tensor& value) {
   const Tensor adopted = adopt_dtype(Context::current().resolve(value), spec_.dtype);
   check(adopted);
   const Update update({shared_from_this()});
-  store(overwrite(adopted, read()));
+  store(overwrite(adopted, latest()));
 }
 
 void Variable::combine(const Op& op, const Tensor& operand) {
   const Update update({shared_from_this()});
-  assign(apply_one(op, {read(), operand}, {}));
+  assign(apply_one(op, {latest(), operand}, {}));
 }
 
 Update::Update(Variables variables) {
@@ -130,7 +145,7 @@ Tensors store_assigned(const Variables& assigned, const Tensors& outputs) {
   Tensors values(outputs.begin() + results, outputs.end());
   for (size_t i = 0; i < assigned.size(); ++i) {
     assigned[i]->check(values[i]);
-    if (context.trace || !context.tapes.empty()) values[i] = overwrite(values[i], assigned[i]->read());
+    if (context.trace || !context.tapes.empty()) values[i] = overwrite(values[i], assigned[i]->latest());
   }
   for (size_t i = 0; i < assigned.size(); ++i) assigned[i]->store(values[i]);
   return Tensors(outputs.begin(), outputs.begin() + results);

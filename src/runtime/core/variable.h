@@ -17,6 +17,8 @@ class Variable : public std::enable_shared_from_this<Variable> {
 
   // The same tensor until the next assignment. In a trace, what it will hold at that point.
   Tensor read();
+  // The same, even in a custom gradient rule; see `Pins`.
+  Tensor latest();
   void assign(const Tensor& value);
   // Assigns `op(read(), operand)`, with no other thread's assignment in between.
   void combine(const Op& op, const Tensor& operand);

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from tapegrad import _core, _tree
-from tapegrad._guards import Guard
+from tapegrad._snapshot import Snapshot
 from tapegrad._tensor import TensorSpec
 from tapegrad._variable import Variable, handle_of
 
@@ -59,12 +59,12 @@ class Graph(Generic[R]):
     _arguments: _tree.Structure
     _keywords: _tree.Structure
     _results: _tree.Structure
-    # Of the objects among its arguments.
-    _guard: Guard | None = None
+    # Those among its arguments.
+    _objects: Snapshot | None = None
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> R:
         leaves = _tree.match(self._arguments, args, f"{self.name}: args")
-        if self._guard is not None and not self._guard.holds():
+        if self._objects is not None and not self._objects.holds():
             raise ValueError(f"{self.name}: an object among the arguments has changed since it was traced; trace again")
         return self._run(leaves + _tree.match(self._keywords, kwargs, f"{self.name}: kwargs"))
 

@@ -1,302 +1,52 @@
-"""Noticing when Python state that a trace may have read has changed since.
-
-The state is found by following names. Starting from the function and its constant arguments, the search takes every
-closure, every item of a container, and every global and attribute whose name occurs in code that it has reached.
-"""
+"""Deciding whether a graph is still right for the Python state that it was traced with."""
 
 from __future__ import annotations
 
-import collections
-import contextlib
-import dis
-import functools
-import operator
-import sys
-import types
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple
+import inspect
+from collections.abc import Sequence
+from typing import Any
 
-from tapegrad._core import Tensor, VariableHandle, fingerprint
-
-ANY_NAME = "*any name*"
-_ABSENT = object()
-_ATOMS = (type(None), bool, int, float, complex, str, bytes)
-_CONSTANT = (*_ATOMS, Tensor, VariableHandle, range, type(...), types.CodeType)
-_SEQUENCES = (list, set, collections.deque)
-# Code that mentions one of these may read any attribute.
-_REFLECTION = {"getattr", "vars", "dir", "__dict__", "__getattribute__", "attrgetter", "asdict", "astuple"}
-# Python calls these without naming them.
-_IMPLICIT = {"__call__", "__wrapped__", "__getattr__", "__getattribute__", "__getitem__", "__iter__", "__next__"}
-_IMPLICIT |= {"__len__", "__bool__", "__contains__", "__array__", "__float__", "__int__", "__index__", "__get__"}
-_IMPLICIT |= {"__enter__", "__neg__", "__abs__", "__missing__"}
-_IMPLICIT |= {f"__{r}{op}__" for op in ("add", "sub", "mul", "matmul", "truediv", "pow") for r in ("", "r")}
-_CONSTRUCTORS = ("__new__", "__init__", "__post_init__")
-_PARTS: Mapping[type, tuple[str, ...]] = {
-    types.MethodType: ("__func__", "__self__"),
-    types.BuiltinMethodType: ("__self__",),
-    functools.partial: ("func", "args", "keywords"),
-    functools.partialmethod: ("func", "args", "keywords"),
-    functools.cached_property: ("func",),
-    property: ("fget",),
-    staticmethod: ("__func__",),
-    classmethod: ("__func__",),
-}
+from tapegrad._core import VariableHandle
+from tapegrad._snapshot import ANY_NAME, Snapshot
 
 
-class _Fact(NamedTuple):
-    """`read(owner, key, _ABSENT)` gave `value`."""
-
-    read: Callable[[Any, Any, Any], Any]
-    owner: Any
-    key: Any
-    value: Any
-
-    def holds(self) -> bool:
-        return _same(self.read(self.owner, self.key, _ABSENT), self.value)
+def _owners(f: Any) -> list[Any]:
+    """`self` of a bound method, or a callable object, is an argument in all but its place."""
+    f = inspect.unwrap(f, stop=inspect.ismethod)
+    return [f.__self__] if inspect.ismethod(f) else [] if inspect.isfunction(f) else [f]
 
 
-def _same(a: object, b: object) -> bool:
-    # Unlike `==`, `repr` tells zeros by their signs, and takes a NaN for itself.
-    return a is b or (type(a) is type(b) and type(a) in _ATOMS and (repr(a) == repr(b) if a == b or a != a else False))
-
-
-def _look_up(mapping: Mapping[Any, Any], key: Any, default: Any) -> Any:
-    return mapping.get(key, default)
-
-
-class _Items:
-    """The items of a list or a set, or the keys of a dict."""
-
-    def __init__(self, owner: Any) -> None:
-        self.owner, self.items = owner, tuple(owner)
-
-    def holds(self) -> bool:
-        now = tuple(self.owner)
-        return len(now) == len(self.items) and (
-            all(map(operator.is_, now, self.items)) or all(map(_same, now, self.items))
-        )
-
-
-class _Memory:
-    """The elements of an array, which a trace copies."""
-
-    def __init__(self, owner: Any) -> None:
-        self.owner = owner
-        self.summary = self._summarize()
-
-    def _summarize(self) -> object:
-        view = memoryview(self.owner)
-        return view.shape, view.strides, view.format, fingerprint(view if view.contiguous else view.tobytes())
-
-    def holds(self) -> bool:
-        return self._summarize() == self.summary
-
-
-def _is_tapegrads(module: object) -> bool:
-    return str(module).startswith("tapegrad.") and not str(module).startswith("tapegrad.tests.")
-
-
-def _package_of(value: object) -> str:
-    return str(getattr(value, "__module__", None)).partition(".")[0]
-
-
-def _is_installed(module_globals: Mapping[str, Any]) -> bool:
-    file = str(module_globals.get("__file__"))
-    name = str(module_globals.get("__name__")).partition(".")[0]
-    if "site-packages" in file or "dist-packages" in file:
-        return True
-    return name in sys.stdlib_module_names or name in ("numpy", "tapegrad")
-
-
-@functools.lru_cache(maxsize=4096)
-def _names_in(code: types.CodeType) -> tuple[frozenset[str], frozenset[str]]:
-    """The globals and attributes that it may read, and the modules that it imports."""
-    names: set[str] = set()
-    modules: set[str] = set()
-    for step in dis.get_instructions(code):
-        if step.opcode in dis.hasname and not step.opname.startswith(("STORE", "DELETE")):
-            (modules if step.opname == "IMPORT_NAME" else names).add(step.argval)
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            inner = _names_in(constant)
-            names, modules = names | inner[0], modules | inner[1]
-        else:
-            names.update(each for each in (constant if type(constant) is tuple else [constant]) if type(each) is str)
-    return frozenset(names), frozenset(modules)
-
-
-class _Search:
-    def __init__(self, roots: Iterable[Any], names: Iterable[str]) -> None:
-        self.facts: dict[tuple[int, Any], _Fact] = {}
-        self.contents: dict[int, _Items | _Memory] = {}
-        self._seen: dict[int, Any] = {}
-        self.names = {*_IMPLICIT, *names}
-        # Namespaces whose names have not all been mentioned yet.
-        self._open: list[tuple[Any, Callable[[Any, Any, Any], Any], set[str], bool]] = []
-        self._waiting = list(roots)
-        # An installed package is searched only where it is the user's own: that of the function or of an argument.
-        self._own = {_package_of(root) for root in self._waiting} - {"numpy", *sys.stdlib_module_names}
-        while self._waiting:
-            while self._waiting:
-                self._visit(self._waiting.pop())
-            for owner, read, unread, is_data in self._open:
-                for name in unread & (unread if is_data and ANY_NAME in self.names else self.names):
-                    unread.remove(name)
-                    self._note(read, owner, name)
-
-    def _is_own(self, module_globals: Mapping[str, Any]) -> bool:
-        return not _is_installed(module_globals) or str(module_globals.get("__name__")).partition(".")[0] in self._own
-
-    def _is_own_class(self, kind: type) -> bool:
-        module = sys.modules.get(kind.__module__)
-        return module is None or self._is_own(vars(module))
-
-    def _note(self, read: Callable[[Any, Any, Any], Any], owner: Any, key: Any) -> None:
-        value = read(owner, key, _ABSENT)
-        self.facts[id(owner), key] = _Fact(read, owner, key, value)
-        self._waiting.append(value)
-
-    def _visit(self, value: Any) -> None:
-        if (isinstance(value, _CONSTANT) and not hasattr(value, "__dict__")) or id(value) in self._seen:
-            return
-        self._seen[id(value)] = value
-        if isinstance(value, types.FunctionType):
-            self._visit_function(value)
-        elif isinstance(value, types.ModuleType):
-            if self._is_own(vars(value)):
-                self._open.append((vars(value), dict.get, set(vars(value)), False))
-        elif isinstance(value, type):
-            if self._is_own_class(value):
-                self._visit_class(value)
-                self._waiting += [getattr(value, name, None) for name in _CONSTRUCTORS]
-        elif parts := _PARTS.get(type(value)):
-            self._waiting += [getattr(value, part) for part in parts]
-        else:
-            self._visit_contents(value)
-            self._visit_attributes(value)
-
-    def _visit_function(self, f: types.FunctionType) -> None:
-        is_own = self._is_own(f.__globals__)
-        # tapegrad's own wrappers reach nothing of the user's but what they wrap.
-        if _is_tapegrads(f.__globals__.get("__name__")):
-            self._waiting.append(getattr(f, "__wrapped__", None))
-            return
-        names, modules = _names_in(f.__code__)
-        self.names |= names
-        for cell in f.__closure__ or ():
-            self._note(_read_cell, cell, "cell_contents")
-        self._waiting += [f.__defaults__, f.__kwdefaults__]
-        self._open.append((vars(f), dict.get, set(vars(f)), False))
-        if is_own:
-            if not _REFLECTION.isdisjoint(names):
-                self.names.add(ANY_NAME)
-            for module in modules:
-                relative = f"{f.__globals__.get('__package__')}.{module}".rstrip(".")
-                self._waiting += map(sys.modules.get, (module, module.partition(".")[0], relative))
-            for name in names & f.__globals__.keys():
-                self._note(dict.get, f.__globals__, name)
-
-    def _visit_class(self, kind: type) -> None:
-        for base in kind.__mro__[:-1]:
-            if id(base.__mro__) in self._seen or _package_of(base) == "builtins":
-                continue
-            self._seen[id(base.__mro__)] = base.__mro__
-            is_own = self._is_own_class(base)
-            public = {name for name in vars(base) if not name.startswith("__") or name in _IMPLICIT}
-            self._open.append((vars(base), _look_up, public, is_own))
-
-    def _visit_contents(self, value: Any) -> None:
-        if isinstance(value, (dict, types.MappingProxyType)):
-            self.contents[id(value)] = _Items(value)
-            for key in tuple(value):
-                self._note(dict.get if isinstance(value, dict) else _look_up, value, key)
-        elif isinstance(value, (*_SEQUENCES, tuple, frozenset)):
-            if isinstance(value, _SEQUENCES):
-                self.contents[id(value)] = _Items(value)
-            self._waiting += value
-        elif _is_writable(value):
-            self.contents[id(value)] = _Memory(value)
-
-    def _visit_attributes(self, value: Any) -> None:
-        kind = type(value)
-        if _is_tapegrads(kind.__module__):
-            self._waiting.append(getattr(value, "__wrapped__", None))
-            return
-        attributes = getattr(value, "__dict__", None) if kind.__dictoffset__ else None
-        slots = [
-            slot
-            for base in kind.__mro__
-            if "__slots__" in vars(base)
-            for slot in vars(base).values()
-            if isinstance(slot, types.MemberDescriptorType)
-        ]
-        if not isinstance(attributes, dict) and not slots:
-            return
-        self._visit_class(kind)
-        is_data = self._is_own_class(kind) or kind.__name__.endswith("Namespace")
-        self._open.append((value, _read_slot, {slot.__name__ for slot in slots}, is_data))
-        if isinstance(attributes, dict):
-            self.facts[id(value), "__dict__"] = _Fact(getattr, value, "__dict__", attributes)
-            # A name that only the class has may be given to the object later.
-            inherited = {name for base in kind.__mro__[:-1] for name in vars(base) if not name.startswith("__")}
-            self._open.append((attributes, dict.get, {*attributes}, is_data))
-            self._open.append((attributes, dict.get, inherited, False))
-            self.contents[id(attributes)] = _Items(attributes)
-
-
-def _read_cell(cell: types.CellType, key: str, default: Any) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return default
-
-
-def _read_slot(owner: Any, key: str, default: Any) -> Any:
-    try:
-        return object.__getattribute__(owner, key)
-    except AttributeError:
-        return default
-
-
-def _is_writable(value: Any) -> bool:
-    """Whether it is an array whose memory may change, if only through another that it is a view of."""
-    with contextlib.suppress(TypeError, ValueError, BufferError):
-        return not memoryview(value).readonly or _is_writable(getattr(value, "base", None))
-    return False
+def _is_compared_by_value(constant: Any) -> bool:
+    return inspect.isfunction(type(constant).__eq__) and not isinstance(constant, VariableHandle)
 
 
 class Guard:
-    """What a function and its constant arguments could reach when it was traced."""
+    """Made before a function is traced with these constant arguments, and closed after."""
 
-    def __init__(self, roots: Iterable[Any], before: Guard | None = None, names: Iterable[str] = ()) -> None:
-        """`before` is from the start of the trace. What changed since is the function's own log or count of calls.
+    def __init__(self, f: Any, constants: Sequence[Any]) -> None:
+        """`f` is None where its code is unknown."""
+        self._f, self._constants = f, constants
+        self.state = self._take_state()
+        self._before = Snapshot([*constants, *_owners(f)], self.state.names)
+        # The cache finds the graph for an equal object too, but `==` need not compare all that the function reads.
+        self.has_values = any(_is_compared_by_value(each) for each in constants)
 
-        `names` count as read, beside those in the code that the roots reach.
-        """
-        search = _Search(roots, names)
-        self.names = search.names
-        self._facts, self._contents = search.facts, search.contents
-        if before is not None:
-            for key, fact in before._facts.items():
-                if type(fact.value) is int and not fact.holds():
-                    self._facts.pop(key, None)
-            for identity, contents in before._contents.items():
-                if contents.holds():
-                    continue
-                self._contents.pop(identity, None)
-                for key in tuple(contents.owner) if isinstance(contents.owner, dict) else ():
-                    if (identity, key) not in before._facts and type(contents.owner[key]) is int:
-                        self._facts.pop((identity, key), None)
-        by_reader = collections.defaultdict(list)
-        for fact in self._facts.values():
-            by_reader[fact.read].append((fact.owner, fact.key, _ABSENT, fact.value))
-        # In columns, so that `map` checks them without running any Python.
-        self._columns: list[tuple[Any, ...]] = [(read, *zip(*rows, strict=True)) for read, rows in by_reader.items()]
+    def close(self) -> Guard:
+        before, self.state = self.state, self._take_state()
+        # Each call of a function that changes what it reads of its arguments must run its Python.
+        self.is_spent = self._before.differs_from(Snapshot([*self._constants, *_owners(self._f)], self.state.names))
+        self.arguments = Snapshot(self._constants, self.state.names)
+        self._summary = self.arguments.summary() if self.has_values else None
+        self.state.excuse_changes(before)
+        self.arguments.excuse_changes(before)
+        del self._before
+        return self
 
-    def holds(self) -> bool:
-        for read, owners, keys, defaults, values in self._columns:
-            if not all(map(operator.is_, map(read, owners, keys, defaults), values)):
-                if not all(fact.holds() for fact in self._facts.values()):
-                    return False
-                break
-        return not self._contents or all(contents.holds() for contents in self._contents.values())
+    def _take_state(self) -> Snapshot:
+        return Snapshot([self._f, *self._constants], [ANY_NAME] if self._f is None else [])
+
+    def fits(self, constants: Sequence[Any]) -> bool:
+        """Whether these, which equal the constants, also hold what those held."""
+        return all(a is b for a, b in zip(constants, self._constants, strict=True)) or (
+            Snapshot(constants, self.state.names).summary() == self._summary
+        )

@@ -14,7 +14,7 @@ from tapegrad import _core, _tree
 from tapegrad._autodiff import name_of
 from tapegrad._core import Tensor
 from tapegrad._graph import Graph
-from tapegrad._guards import ANY_NAME, Guard
+from tapegrad._guards import Guard
 from tapegrad._tensor import TensorSpec
 
 R = TypeVar("R")
@@ -120,15 +120,16 @@ class Function(Generic[R]):
         except TypeError as error:
             raise TypeError(f"{self._name}: an argument that is not an array must be hashable: {error}") from None
         for entry in entries:
-            if entry.guard.holds():
+            guard = entry.guard
+            if guard.is_spent or not guard.state.holds():
+                continue
+            if not guard.has_values or guard.fits(list(_tree.constants(structure))):
                 return entry
-        constants = list(_tree.constants(structure))
-        before = Guard([self._f, *constants])
+        guard = Guard(self._f, list(_tree.constants(structure)))
         graph = self._trace(structure, inputs)
-        guard = Guard([self._f, *constants], before)
-        entry = _Entry(dataclasses.replace(graph, _guard=Guard(constants, before, guard.names)), guard)
+        entry = _Entry(dataclasses.replace(graph, _objects=guard.close().arguments), guard)
         if not graph._function.is_nested:
-            self._remember(key, (entry, *entries[: _MOST_STATES - 1]))
+            self._remember(key, (entry, *[it for it in entries if not it.guard.is_spent][: _MOST_STATES - 1]))
         return entry
 
     def _graph_for_aliases(self, entry: _Entry[R], tensors: list[Tensor]) -> Graph[R]:
@@ -170,7 +171,7 @@ class Function(Generic[R]):
         """For each signature, the graph that a call would run now, if there is one."""
         with self._lock:
             known = list(self._entries.items())
-        current = [(key, next((it.graph for it in entries if it.guard.holds()), None)) for key, entries in known]
+        current = [(key, next((it.graph for it in entries if it.guard.state.holds()), None)) for key, entries in known]
         return [(key, graph) for key, graph in current if graph is not None]
 
     def _only_graph(self) -> Graph[R]:
@@ -191,7 +192,7 @@ class Function(Generic[R]):
         source: Any = self._f
         source.source, source.owner = state[0], self
         for key, graph in state[1]:
-            self._remember(key, (_Entry(graph, Guard(_tree.constants(key[0]), names=[ANY_NAME])),))
+            self._remember(key, (_Entry(graph, Guard(None, list(_tree.constants(key[0]))).close()),))
 
     def __copy__(self) -> Function[R]:
         return self

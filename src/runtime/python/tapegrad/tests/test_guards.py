@@ -7,6 +7,7 @@ import functools
 import io
 import logging
 import pickle
+import random
 import sys
 import types
 
@@ -141,6 +142,70 @@ def test_what_the_function_does_not_read_or_changes_itself_causes_no_trace(engin
         model.step, model.rate, model.training = i, float("0.5"), i % 4 < 2
         step(model, np.ones(i % 2))
     assert (calls, len(log)) == (4, 4)
+
+
+class Stateful:
+    def __init__(self):
+        self.n, self.t, self.w, self.queue, self.array = 0, 0.0, tg.tensor(1.0), [3, 2, 1], np.zeros(1)
+        self.generators = np.random.default_rng(0), np.random.RandomState(0), random.Random(0)
+        self.log, self.table = [], None
+
+    def count(self, x):
+        self.n += 1
+        return x * self.n
+
+    def advance(self, x):
+        self.t += 0.5
+        return x * self.t
+
+    def pop(self, x):
+        return x * self.queue.pop()
+
+    def add(self, x):
+        self.array[0] += 1
+        return x * self.array
+
+    def draw(self, x, which=0):
+        return x * self.generators[which].random()
+
+    def keep(self, x):
+        self.w = self.w * x
+        return self.w
+
+    def harmless(self, x):
+        self.n += 1
+        self.log.append(x)
+        self.table = self.table or [2]
+        self.scratch = x * self.table[0]
+        return self.scratch
+
+
+@pytest.mark.parametrize(
+    ("name", "extra"), [("count", ()), ("advance", ()), ("pop", ()), ("add", ()), *(("draw", (i,)) for i in range(3))]
+)
+def test_function_that_changes_its_argument_acts_as_it_does_eagerly(name, extra, engine):
+    method = getattr(Stateful, name)
+    ways = [
+        functools.partial(method, Stateful()),
+        functools.partial(tg.function(method, engine), Stateful()),
+        tg.function(getattr(Stateful(), name), engine),
+    ]
+    eager, *traced = ([f(tg.tensor(2.0), *extra).item() for _ in range(3)] for f in ways)
+    assert traced == [eager, eager]
+
+
+def test_argument_may_hold_logs_and_scratch_but_no_traced_state(engine):
+    model, harmless, keep = Stateful(), tg.function(Stateful.harmless, engine), tg.function(Stateful.keep, engine)
+    assert ([harmless(model, 1.0).item() for _ in range(4)], model.n) == ([2] * 4, 2)
+    keep(model, 2.0)
+    with pytest.raises(RuntimeError, match="is used outside the function"):
+        keep(model, 2.0)
+
+
+def test_equal_object_shares_a_graph_only_if_it_holds_the_same(engine):
+    traces = []
+    f = tg.function(lambda settings, x: traces.append(None) or x * settings.w[0], engine)
+    assert ([f(Settings("a", [w]), 1.0).item() for w in (1.0, 1.0, 2.0, 1.0)], len(traces)) == ([1, 1, 2, 1], 2)
 
 
 def test_graph_refuses_an_argument_that_has_changed(engine):

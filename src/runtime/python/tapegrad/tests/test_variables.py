@@ -134,6 +134,24 @@ def test_gradient_of_a_variable_that_is_assigned_under_the_tape(update, slope, m
     assert gradient(mode(f)).item() == mode(gradient)(f).item() == slope
 
 
+def test_custom_rule_sees_the_value_that_its_function_saw(mode):
+    v = tg.Variable(2.0)
+
+    @tg.custom_gradient
+    def scale(x):
+        return x * v, mode(lambda d: d * v)
+
+    def f(x):
+        v.assign(2.0)
+        y = tg.cond(x > 0, scale, tg.negative, x)
+        v.assign(3.0)
+        y = scale(y)
+        v.assign(5.0)
+        return y
+
+    assert tg.grad(mode(f))(1.0).item() == mode(tg.grad(f))(1.0).item() == 6
+
+
 def test_variable_that_a_traced_branch_overwrites_is_refused(engine):
     v = tg.Variable(3.0)
     with tg.Tape() as tape:
