@@ -21,7 +21,7 @@ def run(request: protocol.Load, reply: protocol.Reply) -> None:
     root, machine = site_packages(prefix), Elf(Path(request.python).read_bytes()).machine
     binaries = dict(_binaries(prefix, machine))
     libraries = {path: elf for path, elf in binaries.items() if elf.is_library}
-    needed = {name for elf in binaries.values() for name in elf.dynamic("needed")}
+    needed = {name for elf in libraries.values() for name in elf.dynamic("needed")}
     modules = [path for path, elf in libraries.items() if _is_extension(path, elf)]
     # A library that another needs is loaded with that one. The rest are for ctypes, cffi or dlopen.
     alone = [path for path, elf in libraries.items() if needed.isdisjoint([path.name, *elf.dynamic("soname")])]

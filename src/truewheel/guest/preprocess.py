@@ -16,12 +16,16 @@ _STRING = rb'(?:\s|#.*\n)*(?:R"([^(\s]*)\(((?s:.*?))\)\1"|"((?:[^"\\]|\\.)*)")'
 _READS_A_FILE = rb"incbin|\.include|\.macro|\.irp"
 
 
-def _split_by_file(text: bytes) -> "list[tuple[bytes, bytes]]":
-    """Each stretch of the output, after the name in the line marker that begins it."""
+def _outside_toolchain(text: bytes) -> "list[tuple[bytes, bytes]]":
+    """The stretches of the output that can change, each with the line marker that begins it."""
     stretches = []
-    for stretch in (b"\n" + text).split(b"\n# ")[1:]:
-        marker, _, body = stretch.partition(b"\n")
-        stretches.append((marker, body) if marker[:1].isdigit() else (b"", stretch))
+    start = 0 if text.startswith(b"# ") else -1
+    while start >= 0:
+        end = text.find(b"\n# ", start + 1)
+        if not text.startswith(_UNCHANGING, text.find(b'"', start) + 1):
+            marker, _, body = text[start : end if end >= 0 else None].lstrip().partition(b"\n")
+            stretches.append((marker, body))
+        start = end
     return stretches
 
 
@@ -50,8 +54,9 @@ def may_read_files(text: bytes) -> bool:
 
 def digest_of_inputs(text: bytes) -> str:
     """Of the headers behind the preprocessor's output. Empty if that is not all that the compiler reads."""
-    stretches = [it for it in _split_by_file(text) if not it[0].partition(b'"')[2].startswith(_UNCHANGING)]
-    if not stretches or (any(b"asm" in body for _, body in stretches) and may_read_files(text)):
+    stretches = _outside_toolchain(text)
+    code = b"\n".join(body if marker[2:3].isdigit() else marker + b"\n" + body for marker, body in stretches)
+    if not stretches or (b"asm" in code and may_read_files(code)):
         return ""
     digest = blake2b(digest_size=20)
     # The flag 1 says that a file is entered, which sets it apart from what a #line names.
