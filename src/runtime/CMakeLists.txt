@@ -42,6 +42,8 @@ endif()
 # Every file compiles alone, but most of that time would go on the same headers and templates, so they go in groups.
 file(GLOB runtime_sources CONFIGURE_DEPENDS core/*.cpp core/engines/*.cpp)
 file(GLOB op_sources CONFIGURE_DEPENDS core/ops/*.cpp)
+file(GLOB rule_sources core/ops/decompositions.cpp core/ops/linear_systems.cpp)
+list(REMOVE_ITEM op_sources ${rule_sources})
 file(GLOB kernel_sources CONFIGURE_DEPENDS core/eigen/*.cpp)
 add_library(core OBJECT ${op_sources} ${runtime_sources} ${kernel_sources})
 set_source_files_properties(${runtime_sources} PROPERTIES UNITY_GROUP runtime)
@@ -60,9 +62,18 @@ set_target_properties(vectors PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0
 target_compile_options(vectors PRIVATE -Wno-psabi $<$<CONFIG:Release>:-O2 $<$<CXX_COMPILER_ID:GNU>:-fpeel-loops>>)
 target_include_directories(vectors PRIVATE ${PROJECT_SOURCE_DIR})
 
+# Likewise, on Eigen's vector types.
+file(GLOB linalg_sources CONFIGURE_DEPENDS core/linalg/*.cpp)
+add_library(linalg OBJECT ${linalg_sources})
+set_target_properties(linalg PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+target_compile_options(linalg PRIVATE $<$<CONFIG:Release>:-O2>)
+target_include_directories(linalg PRIVATE ${PROJECT_SOURCE_DIR})
+target_include_directories(linalg SYSTEM PRIVATE ${EIGEN_INCLUDE_DIR})
+target_compile_definitions(linalg PRIVATE EIGEN_FAST_MATH=0 EIGEN_DONT_PARALLELIZE EIGEN_NO_IO)
+
 # These run once for each trace, call or iteration, never for each element, so they are compiled for a short build.
 file(GLOB extension_sources CONFIGURE_DEPENDS core/control/*.cpp core/passes/*.cpp core/parallel/*.cpp capi/*.cpp)
-add_library(extensions OBJECT ${extension_sources})
+add_library(extensions OBJECT ${extension_sources} ${rule_sources})
 set_target_properties(extensions PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_compile_options(extensions PRIVATE $<$<CONFIG:Release>:-O1>)
 target_include_directories(extensions PRIVATE ${PROJECT_SOURCE_DIR} python/tapegrad/include)
@@ -71,7 +82,7 @@ target_include_directories(extensions PRIVATE ${PROJECT_SOURCE_DIR} python/tapeg
 file(GLOB binding_sources CONFIGURE_DEPENDS bindings/*.cpp)
 pybind11_add_module(_core ${binding_sources})
 target_compile_options(_core PRIVATE $<$<CONFIG:Release>:-O2>)
-target_link_libraries(_core PRIVATE core vectors extensions Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(_core PRIVATE core vectors linalg extensions Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(_core PRIVATE TAPEGRAD_VERSION="${SKBUILD_PROJECT_VERSION_FULL}")
 set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 set_source_files_properties(bindings/entry.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -71,12 +71,39 @@ def test_a_sample_of_the_matrix_passes_on_aarch64_with_neon(tmp_path):
     assert built.job["checks"][0]["tests"]["passed"] == 200
 
 
-def test_the_classifier_reaches_its_stated_accuracy(portable):
-    example = _RUNTIME / "examples/spirals.py"
+def _example(built, name):
+    """What the example prints, as pairs of a label and the number after it."""
+    done = _python(built, _RUNTIME / "examples" / name)
+    assert (done.returncode, done.stderr) == (0, "")
+    return [(label, float(number)) for label, number in re.findall(r"(?m)^(.+): (\S+)", done.stdout)]
+
+
+@pytest.mark.parametrize("name", ["spirals.py", "convolutional_network.py"])
+def test_a_classifier_reaches_its_stated_accuracy(name, portable):
+    example = _RUNTIME / "examples" / name
     stated = int(re.search(r"(\d+)% accuracy", example.read_text())[1]) / 100
-    done = _python(portable, example)
-    assert done.returncode == 0, done.stderr
-    assert float(done.stdout.removeprefix("accuracy: ")) >= stated
+    assert dict(_example(portable, name))["accuracy"] >= stated
+
+
+def test_each_method_of_scipy_that_takes_a_gradient_finds_the_minimum(portable):
+    distances = _example(portable, "scipy_minimize.py")
+    first_order = {"CG", "BFGS", "L-BFGS-B", "TNC", "SLSQP"}
+    second_order = {"Newton-CG", "dogleg", "trust-ncg", "trust-krylov", "trust-exact", "trust-constr"}
+    assert set(dict(distances)) == first_order | second_order
+    assert [each for each in distances if not each[1] < 1e-3] == []
+
+
+def test_the_gaussian_process_finds_the_noise_and_the_function(portable):
+    (_, noise), (_, error) = _example(portable, "gaussian_process.py")
+    assert noise == pytest.approx(0.1, abs=0.015)
+    assert error < 0.1
+
+
+def test_the_manual_names_every_function(portable):
+    names = _python(portable, "-c", "import tapegrad as tg; print(*tg.__all__, *tg.linalg.__all__)").stdout.split()
+    words = set(re.findall(r"\w+", "".join(page.read_text() for page in TOP.glob("docs/runtime*.md"))))
+    assert len(names) > 200
+    assert [name for name in names if name.islower() and name not in words] == []
 
 
 @pytest.mark.parametrize("page", _PAGES, ids=lambda page: page.name)

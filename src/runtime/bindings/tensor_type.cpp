@@ -164,13 +164,18 @@ py::object make_type() {
       slot(Py_nb_multiply, binary<"multiply">),
       slot(Py_nb_true_divide, binary<"divide">),
       slot(Py_nb_matrix_multiply, binary<"matmul">),
-      slot(Py_nb_and, binary<"logical_and">),
-      slot(Py_nb_or, binary<"logical_or">),
+      slot(Py_nb_and, binary<"bitwise_and">),
+      slot(Py_nb_or, binary<"bitwise_or">),
+      slot(Py_nb_xor, binary<"bitwise_xor">),
+      slot(Py_nb_lshift, binary<"bitwise_left_shift">),
+      slot(Py_nb_rshift, binary<"bitwise_right_shift">),
+      slot(Py_nb_floor_divide, binary<"floor_divide">),
+      slot(Py_nb_remainder, binary<"remainder">),
       slot(Py_nb_power, power),
       slot(Py_nb_negative, unary<"negative">),
       slot(Py_nb_positive, unary<"identity">),
       slot(Py_nb_absolute, unary<"abs">),
-      slot(Py_nb_invert, unary<"logical_not">),
+      slot(Py_nb_invert, unary<"bitwise_invert">),
       slot(Py_nb_bool, slot_bool),
       slot(Py_nb_int, slot_int),
       slot(Py_nb_float, slot_float),
@@ -224,8 +229,11 @@ void add_methods(py::handle type) {
   add_method(
       type, "tolist", [](const Tensor& x) { return to_numpy(x).attr("tolist")(); }, "The elements, as nested lists.");
   add_method(
-      type, "astype", [](const Tensor& x, py::handle dtype) { return cast(x, to_dtype(dtype)); }, py::arg("dtype"),
-      "As `tapegrad.cast`.");
+      type, "astype",
+      [](const Tensor& x, py::handle dtype, bool copy) {
+        return copy ? op<"cast">({x}, {{"dtype", to_dtype(dtype)}}) : cast(x, to_dtype(dtype));
+      },
+      py::arg("dtype"), py::kw_only(), py::arg("copy") = false, "As `tapegrad.astype`, but by default without a copy.");
   add_method(
       type, "reshape",
       [](const Tensor& x, const py::args& shape) {
@@ -275,7 +283,9 @@ py::object bind_tensor(py::module_& module) {
   add_properties(type);
   add_methods(type);
   module.attr("Tensor") = type;
+  module.attr("most_axes") = kMaxRank;
   module.def("tensor", copy_array);
+  module.def("stack", [](py::handle parts, int64_t axis) { return stack(to_tensors(parts), axis); });
   return type;
 }
 

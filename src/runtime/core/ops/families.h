@@ -20,6 +20,14 @@ std::vector<Op> identity_ops();
 std::vector<Op> layout_ops();
 std::vector<Op> slicing_ops();
 std::vector<Op> gather_ops();
+std::vector<Op> rearrange_ops();
+std::vector<Op> selection_ops();
+std::vector<Op> sorting_ops();
+std::vector<Op> convolution_ops();
+std::vector<Op> pooling_ops();
+std::vector<Op> linear_system_ops();
+std::vector<Op> decomposition_ops();
+std::vector<Op> norm_ops();
 
 // clang-format off
 inline constexpr std::vector<Op> (*kFamilies[])() = {
@@ -39,6 +47,14 @@ inline constexpr std::vector<Op> (*kFamilies[])() = {
     layout_ops,
     slicing_ops,
     gather_ops,
+    rearrange_ops,
+    selection_ops,
+    sorting_ops,
+    convolution_ops,
+    pooling_ops,
+    linear_system_ops,
+    decomposition_ops,
+    norm_ops,
 };
 // clang-format on
 

@@ -4,54 +4,135 @@
 #include "core/promotion.h"
 
 namespace tapegrad {
+namespace {
 
-Tensor subscript(const Tensor& x, std::span<const Subscript> parts) {
-  using Kind = IndexItem::Kind;
-  Index index;
-  Tensor indices;
-  size_t place = 0;
-  for (const Subscript& part : parts) {
-    if (const auto* item = std::get_if<IndexItem>(&part)) {
-      index.push_back(*item);
-      continue;
-    }
-    if (indices) fail(Fault::index, "an index into ", x.spec(), " can hold only one array; reshape, then gather");
-    indices = std::get<Tensor>(part);
-    if (indices.dtype() == DType::boolean) {
-      fail(Fault::index, "an index into ", x.spec(), " cannot be a mask, which has no fixed shape; use where()");
-    }
-    place = index.size();
-    index.emplace_back();
+using IndexKind = IndexItem::Kind;
+
+// For each axis of the mask, the positions along it of the true elements.
+Tensors true_positions(const Tensor& mask) {
+  const Tensor dense = mask.dense();
+  const Bool* const truths = static_cast<const Bool*>(dense.data());
+  const Shape& shape = mask.shape();
+  const int64_t size = shape.size();
+  // Each element is read once, because another thread may write borrowed memory.
+  const Tensor scratch = Tensor::scratch((size + 1) * sizeof(int64_t));
+  int64_t* const flat = static_cast<int64_t*>(scratch.data());
+  int64_t count = 0;
+  for (int64_t i = 0; i < size; ++i) {
+    flat[count] = i;
+    count += truths[i] != 0;
   }
-  if (!indices) return op<"slice">({x}, {{"index", index}});
-
-  const auto count = [&](size_t first, size_t last, Kind kind) -> int64_t {
-    return std::ranges::count(std::span(index).subspan(first, last - first), kind, &IndexItem::kind);
-  };
-  // NumPy moves the array's axes to the front if a slice lies between it and an integer.
-  size_t first = place, last = place + 1;
-  while (first > 0 && index[first - 1].kind == Kind::position) --first;
-  while (last < index.size() && index[last].kind == Kind::position) ++last;
-  if (count(0, first, Kind::position) + count(last, index.size(), Kind::position) > 0 && indices.shape() != Shape{}) {
-    fail(Fault::index, "an index into ", x.spec(), " cannot have a slice between an array and an integer; index twice");
+  Tensors positions;
+  for (size_t axis = 0; axis < std::max<size_t>(shape.rank(), 1); ++axis) {
+    positions.push_back(Tensor::allocate({DType::int64, {{count}}}));
+    int64_t* const to = static_cast<int64_t*>(positions.back().data());
+    const int64_t stride = shape.size(axis + 1, shape.rank());
+    for (int64_t i = 0; i < count; ++i) {
+      to[i] = stride == 1 ? flat[i] : flat[i] / stride;
+      flat[i] -= to[i] * stride;
+    }
   }
-
-  const auto axes = [&](size_t from, size_t to) {
-    return count(from, to, Kind::range) + count(from, to, Kind::new_axis);
-  };
-  const int64_t axis = count(0, place, Kind::ellipsis) > 0 ? -axes(place, index.size()) : axes(0, place);
-  const bool selects_all = std::ranges::all_of(
-      index, [](const IndexItem& item) { return item.kind == Kind::range && !item.start && !item.stop && !item.step; });
-  const bool needs_slice = !selects_all || index.size() > x.shape().rank();
-  return op<"gather">({needs_slice ? op<"slice">({x}, {{"index", index}}) : x, indices}, {{"axis", axis}});
+  return positions;
 }
 
-Tensor stack(TensorSpan parts) {
+// An index as two steps: a basic index, which keeps whole the axes that arrays select from, and then those arrays.
+class SplitIndex {
+ public:
+  SplitIndex(const Tensor& x, std::span<const Subscript> parts) : x_(x) {
+    bool begun = false, ended = false;
+    for (const Subscript& part : parts) {
+      const auto* item = std::get_if<IndexItem>(&part);
+      item ? basic_.push_back(*item) : add_array(std::get<Tensor>(part));
+      // NumPy puts the arrays' axes first if anything lies between two arrays, or an array and an integer.
+      const bool selects = !item || item->kind == IndexKind::position;
+      front_ |= selects && ended;
+      ended |= begun && !selects;
+      begun |= selects;
+    }
+  }
+
+  Tensor apply() const {
+    Tensors inputs{arrays_.empty() || !keeps_all() ? op<"slice">({x_}, {{"index", basic_}}) : x_};
+    if (arrays_.empty()) return inputs[0];
+    Dims axes;
+    for (const Array& array : arrays_) {
+      axes.push_back(axis_at(array.place));
+      inputs.push_back(array.indices);
+      if (array.mask_length != kUnknown) check_mask(inputs[0].shape(), axes.back(), array.mask_length);
+    }
+    if (axes.size() == 1 && (!front_ || axes[0] == 0)) return op<"gather">({inputs[0], inputs[1]}, {{"axis", axes[0]}});
+    return apply_op(builtin<"gather_nd">(), inputs, {{"axes", axes}, {"front", front_}})[0];
+  }
+
+ private:
+  struct Array {
+    Tensor indices;
+    size_t place;
+    int64_t mask_length = kUnknown;
+  };
+
+  void add_array(const Tensor& array) {
+    if (array.dtype() != DType::boolean) {
+      arrays_.push_back({array, basic_.size()});
+      basic_.emplace_back();
+      return;
+    }
+    if (array.is_traced() || array.devices()) {
+      fail(Fault::index, "an index into ", x_.spec(),
+           " cannot be a traced or packed mask, since its values would decide the result's shape; use where()");
+    }
+    const bool scalar = array.shape().rank() == 0;
+    size_t axis = 0;
+    for (const Tensor& positions : true_positions(array)) {
+      arrays_.push_back({positions, basic_.size(), scalar ? kUnknown : array.shape()[axis++]});
+      basic_.push_back({scalar ? IndexKind::new_axis : IndexKind::range});
+    }
+  }
+
+  void check_mask(const Shape& shape, int64_t axis, int64_t length) const {
+    const int64_t actual = shape.ranked ? shape[resolve_axis(axis, shape.rank())] : kUnknown;
+    if (actual == length) return;
+    fail(Fault::index, "an index into ", x_.spec(), " has a mask of length ", length, " for an axis of ",
+         actual == kUnknown ? text("unknown length") : text("length ", actual));
+  }
+
+  int64_t count(IndexKind kind, size_t first, size_t last) const {
+    return std::ranges::count(std::span(basic_).subspan(first, last - first), kind, &IndexItem::kind);
+  }
+
+  // After an ellipsis, axes count from the end, so that the rank need not be known.
+  int64_t axis_at(size_t place) const {
+    const auto axes = [&](size_t first, size_t last) {
+      return count(IndexKind::range, first, last) + count(IndexKind::new_axis, first, last);
+    };
+    return count(IndexKind::ellipsis, 0, place) > 0 ? -axes(place, basic_.size()) : axes(0, place);
+  }
+
+  bool keeps_all() const {
+    const auto whole = [](const IndexItem& it) {
+      return it.kind == IndexKind::range && !it.start && !it.stop && !it.step;
+    };
+    const size_t ranges = std::ranges::count_if(basic_, whole);
+    return ranges <= x_.shape().rank() && ranges + (count(IndexKind::ellipsis, 0, basic_.size()) > 0) == basic_.size();
+  }
+
+  const Tensor& x_;
+  Index basic_;
+  std::vector<Array> arrays_;
+  bool front_ = false;
+};
+
+}  // namespace
+
+Tensor subscript(const Tensor& x, std::span<const Subscript> parts) { return SplitIndex(x, parts).apply(); }
+
+Tensor stack(TensorSpan parts, int64_t axis) {
   const Op& concat = builtin<"concat">();
+  if (parts.empty()) fail(Fault::value, "stack: there must be at least one tensor");
   Tensors rows;
   // Promoting first lets Python scalars take the tensors' dtype.
-  for (const Tensor& part : promote(concat, parts)) rows.push_back(expand_dims(part, {0}));
-  return apply_op(concat, rows, {{"axis", int64_t{0}}})[0];
+  for (const Tensor& part : promote(concat, parts)) rows.push_back(expand_dims(part, {axis}));
+  return apply_op(concat, rows, {{"axis", axis}})[0];
 }
 
 }  // namespace tapegrad

@@ -7,10 +7,10 @@ namespace tapegrad {
 
 using Subscript = std::variant<IndexItem, Tensor>;
 
-// `x[parts]`, where at most one part is an array of indices.
+// `x[parts]`, by NumPy's rules. A tensor among the parts holds indices or is a mask.
 Tensor subscript(const Tensor& x, std::span<const Subscript> parts);
 
-// Joins tensors of one shape along a new first axis.
-Tensor stack(TensorSpan parts);
+// Joins tensors of one shape along a new axis.
+Tensor stack(TensorSpan parts, int64_t axis = 0);
 
 }  // namespace tapegrad

@@ -2,14 +2,36 @@
 
 import importlib as _importlib
 import typing as _typing
+from math import e, inf, nan, pi
 
+from tapegrad import _dtypes, _methods
 from tapegrad import _pickling as _pickling
 from tapegrad._autodiff import Tape, custom_gradient, grad, value_and_grad
+from tapegrad._contraction import dot, einsum, tensordot, vecdot
 from tapegrad._control import cond, while_loop
+from tapegrad._convolution import avg_pool2d, conv2d, max_pool2d
 from tapegrad._core import Tensor, build_info
 from tapegrad._core import version as _version
 from tapegrad._counters import Counter, Counts, counters
+from tapegrad._creation import (
+    arange,
+    diag,
+    empty,
+    empty_like,
+    eye,
+    full,
+    full_like,
+    linspace,
+    meshgrid,
+    ones,
+    ones_like,
+    tril,
+    triu,
+    zeros,
+    zeros_like,
+)
 from tapegrad._derivatives import hessian, jacobian, jvp
+from tapegrad._dtypes import astype, can_cast, finfo, iinfo, isdtype, result_type
 from tapegrad._elementwise import (
     abs,
     acos,
@@ -90,26 +112,38 @@ from tapegrad._elementwise import (
     where,
 )
 from tapegrad._graph import Cost, Graph
+from tapegrad._manipulation import (
+    broadcast_arrays,
+    broadcast_to,
+    concat,
+    diff,
+    expand_dims,
+    flip,
+    matrix_transpose,
+    moveaxis,
+    permute_dims,
+    repeat,
+    reshape,
+    roll,
+    shape,
+    squeeze,
+    stack,
+    swapaxes,
+    tile,
+    transpose,
+    unstack,
+)
 from tapegrad._ops import (
     bias_add,
-    broadcast_to,
     cast,
     check_numerics,
-    concat,
-    expand_dims,
-    gather,
     identity,
     identity_n,
     log_softmax,
     matmul,
-    ones_like,
-    reshape,
-    shape,
     softmax,
     sparse_softmax_cross_entropy,
     stop_gradient,
-    transpose,
-    zeros_like,
 )
 from tapegrad._parallel import ParallelDevice
 from tapegrad._passes import EditorNode, GraphEditor, pass_names, register_pass
@@ -133,20 +167,48 @@ from tapegrad._reductions import (
 )
 from tapegrad._registry import apply_op, op_schemas, register_gradient, register_op
 from tapegrad._saving import FileFormatError, load, load_function, load_metadata, restore, save, save_function
-from tapegrad._tensor import TensorSpec, from_dlpack, tensor
+from tapegrad._searching import (
+    argsort,
+    count_nonzero,
+    gather,
+    nonzero,
+    searchsorted,
+    sort,
+    take,
+    take_along_axis,
+    unique_all,
+    unique_counts,
+    unique_inverse,
+    unique_values,
+)
+from tapegrad._tensor import TensorSpec, asarray, from_dlpack, tensor
 from tapegrad._tracing import DEFAULT_PASSES, Function, function
 from tapegrad._variable import Variable
 
 __version__ = _version
+__array_api_version__ = _methods.API_VERSIONS[-1]
+__array_namespace_info__ = _dtypes.NamespaceInfo
+newaxis = None
 
 if _typing.TYPE_CHECKING:
+    from tapegrad import linalg as linalg
     from tapegrad import testing as testing
+
+    bool: _dtypes.DType
+    int32: _dtypes.DType
+    int64: _dtypes.DType
+    float32: _dtypes.DType
+    float64: _dtypes.DType
+    complex64: _dtypes.DType
+    complex128: _dtypes.DType
 else:
 
     def __getattr__(name: str) -> object:
-        # It imports NumPy, which takes longer than all of tapegrad.
-        if name == "testing":
-            return _importlib.import_module("tapegrad.testing")
+        # The dtypes and the checker import NumPy, which takes longer than all of tapegrad.
+        if name in _dtypes.DTYPE_NAMES:
+            return _dtypes.as_dtype(name)
+        if name in ("linalg", "testing"):
+            return _importlib.import_module(f"tapegrad.{name}")
         raise AttributeError(f"module 'tapegrad' has no attribute {name!r}")
 
 
@@ -173,13 +235,18 @@ __all__ = [
     "angle",
     "any",
     "apply_op",
+    "arange",
     "argmax",
     "argmin",
+    "argsort",
+    "asarray",
     "asin",
     "asinh",
+    "astype",
     "atan",
     "atan2",
     "atanh",
+    "avg_pool2d",
     "bias_add",
     "bitwise_and",
     "bitwise_invert",
@@ -187,8 +254,10 @@ __all__ = [
     "bitwise_or",
     "bitwise_right_shift",
     "bitwise_xor",
+    "broadcast_arrays",
     "broadcast_to",
     "build_info",
+    "can_cast",
     "cast",
     "ceil",
     "check_numerics",
@@ -196,23 +265,37 @@ __all__ = [
     "concat",
     "cond",
     "conj",
+    "conv2d",
     "copysign",
     "cos",
     "cosh",
+    "count_nonzero",
     "counters",
     "cumulative_prod",
     "cumulative_sum",
     "custom_gradient",
+    "diag",
+    "diff",
     "div_no_nan",
     "divide",
+    "dot",
+    "e",
+    "einsum",
+    "empty",
+    "empty_like",
     "equal",
     "erf",
     "exp",
     "expand_dims",
     "expm1",
+    "eye",
+    "finfo",
+    "flip",
     "floor",
     "floor_divide",
     "from_dlpack",
+    "full",
+    "full_like",
     "function",
     "gather",
     "get_include",
@@ -223,7 +306,10 @@ __all__ = [
     "hypot",
     "identity",
     "identity_n",
+    "iinfo",
     "imag",
+    "inf",
+    "isdtype",
     "isfinite",
     "isinf",
     "isnan",
@@ -232,6 +318,7 @@ __all__ = [
     "less",
     "less_equal",
     "lgamma",
+    "linspace",
     "load",
     "load_function",
     "load_metadata",
@@ -249,18 +336,28 @@ __all__ = [
     "logsumexp",
     "make_complex",
     "matmul",
+    "matrix_transpose",
     "max",
+    "max_pool2d",
     "maximum",
     "mean",
+    "meshgrid",
     "min",
     "minimum",
+    "moveaxis",
     "multiply",
+    "nan",
     "negative",
+    "newaxis",
     "nextafter",
+    "nonzero",
     "not_equal",
+    "ones",
     "ones_like",
     "op_schemas",
     "pass_names",
+    "permute_dims",
+    "pi",
     "polygamma",
     "positive",
     "pow",
@@ -273,11 +370,15 @@ __all__ = [
     "register_pass",
     "relu",
     "remainder",
+    "repeat",
     "reshape",
     "restore",
+    "result_type",
+    "roll",
     "round",
     "save",
     "save_function",
+    "searchsorted",
     "shape",
     "sigmoid",
     "sign",
@@ -286,21 +387,38 @@ __all__ = [
     "sinh",
     "softmax",
     "softplus",
+    "sort",
     "sparse_softmax_cross_entropy",
     "sqrt",
     "square",
+    "squeeze",
+    "stack",
     "std",
     "stop_gradient",
     "subtract",
     "sum",
+    "swapaxes",
+    "take",
+    "take_along_axis",
     "tan",
     "tanh",
     "tensor",
+    "tensordot",
+    "tile",
     "transpose",
+    "tril",
+    "triu",
     "trunc",
+    "unique_all",
+    "unique_counts",
+    "unique_inverse",
+    "unique_values",
+    "unstack",
     "value_and_grad",
     "var",
+    "vecdot",
     "where",
     "while_loop",
+    "zeros",
     "zeros_like",
 ]

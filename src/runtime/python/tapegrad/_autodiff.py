@@ -8,7 +8,7 @@ import types
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
-from tapegrad import _core, _ops, _tree
+from tapegrad import _core, _creation, _manipulation, _ops, _tree
 from tapegrad._core import Tensor
 from tapegrad._variable import Variable
 
@@ -97,7 +97,7 @@ def _as_objective(value: Any, name: str) -> Tensor:
             f"{name} must return a float scalar to be differentiated, not {result.dtype}{result.shape}; "
             "reduce it, or use a Tape with output_gradients"
         )
-    return result if result.shape == () else _ops.reshape(result, ())
+    return result if result.shape == () else _manipulation.reshape(result, ())
 
 
 class Transformed:
@@ -160,7 +160,7 @@ class _ValueAndGradient(Transformed):
             result, extra = self._split(self.__wrapped__(*arguments, **kwargs))
             value = _as_objective(result, self._name)
         found = tape._tape.gradient([value], [None], sources)
-        gradients = [_ops.zeros_like(x) if dx is None else dx for x, dx in zip(sources, found, strict=True)]
+        gradients = [_creation.zeros_like(x) if dx is None else dx for x, dx in zip(sources, found, strict=True)]
         return (value, extra) if self._has_aux else value, self._arrange(structure, gradients)
 
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec
 
-from tapegrad import _core, _ops, _tree
+from tapegrad import _core, _creation, _manipulation, _ops, _tree
 from tapegrad._autodiff import Tape, Transformed, _as_source, name_of
 from tapegrad._core import Tensor
 
@@ -39,7 +39,9 @@ def _blocks(tape: Tape, y: Tensor, sources: list[Tensor], name: str) -> list[Ten
     def block(j: int, x: Tensor) -> Tensor:
         if not rows or rows[0][j] is None:
             return _core.tensor(np.zeros((*y.shape, *x.shape), x.dtype), None)
-        return _ops.reshape(_ops.concat([_ops.reshape(row[j], math.prod(x.shape)) for row in rows]), y.shape + x.shape)
+        return _manipulation.reshape(
+            _manipulation.concat([_manipulation.reshape(row[j], math.prod(x.shape)) for row in rows]), y.shape + x.shape
+        )
 
     return [block(j, x) for j, x in enumerate(sources)]
 
@@ -96,11 +98,11 @@ def jvp(f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any]) 
         tape.watch(sources)
         results, layout = _results(f(*_tree.unflatten(structure, sources)), name)
     # The backward pass is linear in its cotangents, so its own backward pass runs the same way as `f`.
-    cotangents = [_ops.zeros_like(y) for y in results]
+    cotangents = [_creation.zeros_like(y) for y in results]
     with Tape() as transposed:
         transposed.watch(cotangents)
         gradients = tape.gradient(results, sources, cotangents)
     connected = [i for i, gradient in enumerate(gradients) if gradient is not None]
     found = transposed.gradient([gradients[i] for i in connected], cotangents, [directions[i] for i in connected])
-    changes = [_ops.zeros_like(y) if dy is None else dy for y, dy in zip(results, found, strict=True)]
+    changes = [_creation.zeros_like(y) if dy is None else dy for y, dy in zip(results, found, strict=True)]
     return _tree.unflatten(layout, results), _tree.unflatten(layout, changes)

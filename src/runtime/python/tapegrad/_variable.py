@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 import operator
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tapegrad import _core
 from tapegrad._core import Tensor
+from tapegrad._methods import Methods
 
 if TYPE_CHECKING:
     import numpy as np
@@ -36,7 +37,7 @@ def _refused(symbol: str, instead: str) -> Callable[..., Any]:
     return refuse
 
 
-class Variable(_core.VariableHandle):
+class Variable(_core.VariableHandle, Methods):
     """Holds a tensor that can be replaced by another of the same shape and dtype, eagerly or in a traced function.
 
     Ops and operators read it. It is hashed by identity.
@@ -75,6 +76,12 @@ class Variable(_core.VariableHandle):
     @property
     def T(self) -> Tensor:
         return self.read().T
+
+    def reshape(self, *shape: int | Sequence[int]) -> Tensor:
+        return self.read().reshape(*shape)
+
+    def astype(self, dtype: DTypeLike) -> Tensor:
+        return self.read().astype(dtype)
 
     def read(self) -> Tensor:
         """The value at this point, which later assignments leave alone."""
@@ -149,6 +156,11 @@ class Variable(_core.VariableHandle):
     __pow__, __rpow__ = _forward(operator.pow), _reflected(operator.pow)
     __and__, __rand__ = _forward(operator.and_), _reflected(operator.and_)
     __or__, __ror__ = _forward(operator.or_), _reflected(operator.or_)
+    __xor__, __rxor__ = _forward(operator.xor), _reflected(operator.xor)
+    __floordiv__, __rfloordiv__ = _forward(operator.floordiv), _reflected(operator.floordiv)
+    __mod__, __rmod__ = _forward(operator.mod), _reflected(operator.mod)
+    __lshift__, __rlshift__ = _forward(operator.lshift), _reflected(operator.lshift)
+    __rshift__, __rrshift__ = _forward(operator.rshift), _reflected(operator.rshift)
     __lt__, __le__ = _forward(operator.lt), _forward(operator.le)
     __gt__, __ge__ = _forward(operator.gt), _forward(operator.ge)
     __eq__, __ne__ = _forward(operator.eq), _forward(operator.ne)  # type: ignore[assignment]

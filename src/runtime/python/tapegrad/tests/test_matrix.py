@@ -14,6 +14,7 @@ from tapegrad.tests.record import KINDS, scattered
 TAKE_COMPLEX = {"add", "subtract", "multiply", "divide", "negative", "abs", "real", "imag", "conj", "angle", "equal"}
 TAKE_COMPLEX |= {"where", "sum", "mean", "matmul", "transpose", "concat", "slice", "gather", "scatter_add_like"}
 TAKE_COMPLEX |= {"pow", "square", "reciprocal", "sign", "round", "isnan", "prod", "cumulative_sum", "cumulative_prod"}
+TAKE_COMPLEX |= {"cholesky", "solve", "solve_triangular", "inv", "det", "slogdet", "qr", "eigh", "svd", "gather_nd"}
 
 each_record = pytest.mark.parametrize("record", RECORDS, ids=lambda record: record.op)
 each_kind = pytest.mark.parametrize("kind", KINDS)

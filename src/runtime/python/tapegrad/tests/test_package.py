@@ -12,6 +12,7 @@ import sysconfig
 
 import tapegrad as tg
 from tapegrad import _core
+from tapegrad._methods import Methods
 from tapegrad.tests.modes import run_python
 
 FILES = importlib.resources.files("tapegrad")
@@ -33,20 +34,20 @@ def test_stubs_declare_exactly_what_the_module_has():
     assert FILES.joinpath("py.typed").is_file()
     assert public(declared(STUBS)) == public(dir(_core))
     for stub in STUB_CLASSES:
-        assert public(declared(stub)) == public(vars(getattr(_core, stub.name))), stub.name
+        assert public(declared(stub)) == public(vars(getattr(_core, stub.name))) - set(vars(Methods)), stub.name
 
 
 def test_stubs_declare_exactly_the_operators_of_a_tensor():
     (stub,) = [node for node in STUB_CLASSES if node.name == "Tensor"]
     # Python shows the buffer protocol as methods only from 3.12 on.
-    free = {"__doc__", "__module__", "__new__", "__repr__", "__buffer__", "__release_buffer__"}
+    free = {"__doc__", "__module__", "__new__", "__repr__", "__buffer__", "__release_buffer__", *vars(Methods)}
     assert declared(stub) - free == set(vars(tg.Tensor)) - free
 
 
 def test_public_names_are_listed_and_documented():
     exported = {name for name in public(vars(tg)) if not inspect.ismodule(getattr(tg, name))}
     assert exported == set(tg.__all__)
-    assert [name for name in tg.__all__ if not getattr(tg, name).__doc__] == []
+    assert [name for name in tg.__all__ if callable(getattr(tg, name)) and not getattr(tg, name).__doc__] == []
 
 
 def test_build_info_agrees_with_the_wheel():

@@ -184,20 +184,6 @@ def test_one_array_may_index(index, mode):
     assert_same(mode(lambda x: x[index])(tg.tensor(GRID)), GRID[index])
 
 
-@pytest.mark.parametrize(
-    ("index", "message"),
-    [
-        (np.s_[[0], [1]], "only one array"),
-        (GRID > 3, "cannot be a mask"),
-        (np.s_[0, :, [1]], "a slice between an array and an integer"),
-    ],
-    ids=["two arrays", "mask", "split"],
-)
-def test_unsupported_index_says_so(index, message):
-    with pytest.raises(IndexError, match=message):
-        tg.tensor(GRID)[index]
-
-
 def test_repr_has_values_shape_dtype_and_device():
     assert repr(tg.tensor([[1, 0.1], [np.nan, -np.inf]], "float32")) == (
         "Tensor([[1.0, 0.1],\n        [nan, -inf]], shape=(2, 2), dtype=float32, device=cpu)"

@@ -1,0 +1,55 @@
+// The implicit QR iterations that diagonalise a real tridiagonal or bidiagonal matrix, whose norm must be near one.
+#pragma once
+
+#include "core/linalg/matrix.h"
+
+namespace tapegrad::linalg {
+
+// Plane rotations of neighbouring rows of a basis. They are put off, and then all applied to one strip of columns after
+// another, which stays in the first-level cache.
+class Rotations {
+ public:
+  // Keeps nothing.
+  Rotations() = default;
+  // The rows must be padded to whole cache lines, as those of a Workspace are.
+  template <class T>
+  explicit Rotations(const Matrix<T> basis)
+      : data_(basis.data),
+        length_(basis.columns * sizeof(T) / sizeof(Real<T>)),
+        stride_(basis.stride * sizeof(T) / sizeof(Real<T>)),
+        narrow_(sizeof(Real<T>) == sizeof(float)),
+        angles_(128 * basis.rows) {}
+
+  // Makes room for the rotations of rows (first, first + 1) up to (last - 1, last).
+  void begin_sweep(int64_t first, int64_t last);
+  void add(double cosine, double sine) {
+    if (data_) angles_[count_++] = cosine, angles_[count_++] = sine;
+  }
+  void flush();
+
+ private:
+  struct Sweep {
+    int64_t first, last;
+  };
+
+  template <class R>
+  void rotate();
+  template <int packets, class R>
+  void rotate_strip(R* strip, const R* angles) const;
+
+  void* data_ = nullptr;
+  int64_t length_ = 0, stride_ = 0;
+  bool narrow_ = false;
+  // Cosines and sines, in turn.
+  std::vector<double> angles_;
+  std::vector<float> narrow_angles_;
+  std::vector<Sweep> sweeps_;
+  size_t count_ = 0;
+};
+
+// `d` is the diagonal, and becomes the eigenvalues; `e` lies beside it. `epsilon` is the precision that is wanted.
+void diagonalize_tridiagonal(int64_t n, double* d, double* e, double epsilon, Rotations& basis);
+// `e` lies above `d`, which becomes the singular values, some perhaps negated.
+void diagonalize_bidiagonal(int64_t n, double* d, double* e, double epsilon, Rotations& left, Rotations& right);
+
+}  // namespace tapegrad::linalg
