@@ -18,13 +18,13 @@ from pathlib import Path
 import msgspec
 
 from common import TRUEWHEEL, download_sdist, make_cold, print_table, read_corpus, timed, write_config
+from truewheel.commands.image import make_image
 from truewheel.fetch.conda_forge import CondaForge
 from truewheel.fetch.pypi import PyPI
 from truewheel.guest import paths
 from truewheel.locks import toolchains
 from truewheel.locks.model import ProjectLock, read_record
 from truewheel.observer import Observer
-from truewheel.pipeline.image import make_image
 from truewheel.pipeline.options import Options
 from truewheel.sandbox.interface import Root, Tree
 from truewheel.store.disk import Store

@@ -18,11 +18,11 @@ import docker
 from common import TRUEWHEEL, build, download_sdist, make_cold, print_table, read_corpus, timed, write_config
 from truewheel.fetch.conda_forge import CondaForge
 from truewheel.guest import paths
+from truewheel.languages.wrapper import wrapper_settings
 from truewheel.locks import toolchains
 from truewheel.observer import Observer
 from truewheel.pipeline.options import Options
 from truewheel.pipeline.run import build_wheels
-from truewheel.plan.flags import wrapper_settings
 from truewheel.plan.jobs import plan_jobs
 from truewheel.plan.parts import for_build
 from truewheel.profile.machine import sampling

@@ -9,7 +9,7 @@ import msgspec
 
 from truewheel.guest.protocol import TestEvent
 from truewheel.results import TestCase
-from truewheel.sandbox.session import report_path
+from truewheel.sandbox.outputs import report_path
 
 _STOPPED = "the process ended during this test"
 # A test's worst outcome counts, such as a failed subtest or teardown after a pass.

@@ -9,7 +9,7 @@ import subprocess
 import time
 import tomllib
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from decimal import Decimal
 from pathlib import Path
@@ -148,3 +148,11 @@ def digest(*values: object) -> str:
 def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def check_version(origin: object, document: Mapping[str, Any], newest: int) -> None:
+    """Of any file whose format has versions. One that states none has the newest."""
+    if (version := document.get("version", newest)) not in (newest, str(newest)):
+        maker = f", as it was made by truewheel {document['truewheel']}" if "truewheel" in document else ""
+        message = f"{origin} has format version {version}, and this truewheel reads version {newest}"
+        raise SettingsError(message, hint=f"upgrade truewheel{maker}")

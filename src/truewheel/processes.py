@@ -7,12 +7,12 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from truewheel.observer import Observer
+from truewheel.cancellation import CancelToken
 
 
 def run_process(
     argv: Sequence[str],
-    observer: Observer,
+    token: CancelToken,
     output: Callable[[bytes], object],
     *,
     env: Mapping[str, str],
@@ -40,7 +40,7 @@ def run_process(
 
         assert process.stdout
         try:
-            with observer.stopping(stop):
+            with token.stopping(stop):
                 while chunk := process.stdout.read(1 << 16):
                     output(chunk)
                 return process.wait()

@@ -12,7 +12,7 @@ class Python:
     free_threaded: bool = False
 
     def __str__(self) -> str:
-        return f"3.{self.minor}{'t' * self.free_threaded}"
+        return f"3.{self.minor}t" if self.free_threaded else f"3.{self.minor}"
 
     @property
     def abi(self) -> str:

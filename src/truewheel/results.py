@@ -1,15 +1,24 @@
 """What came of a run."""
 
 import time
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from email.parser import HeaderParser
 from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 from truewheel.audit.findings import Finding
 from truewheel.errors import Interrupted, TruewheelError
-from truewheel.fetch.pins import Answers
+from truewheel.fetch.pins import PinSet
 from truewheel.guest.protocol import Compile
 from truewheel.plan.jobs import Job
+from truewheel.platforms import Libc
+
+
+class Span(NamedTuple):
+    name: str
+    start: float
+    end: float
 
 
 @dataclass(frozen=True)
@@ -23,6 +32,30 @@ class Failure:
     @classmethod
     def of(cls, error: TruewheelError, step: str = "") -> "Failure":
         return cls(step, error.message, error.excerpt, error.hint, error.exit_status)
+
+
+@dataclass(frozen=True)
+class Note:
+    text: str
+
+
+@dataclass(frozen=True)
+class Rebuilt:
+    """Why no stored result would do."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class Cancelled:
+    """It was stopped, or never started, because another job failed."""
+
+
+@dataclass(frozen=True)
+class Shared:
+    """The later jobs that its abi3 wheel stands in for."""
+
+    jobs: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -57,71 +90,98 @@ class TestCase:
     details: str
 
 
-@dataclass
-class Check:
-    """Loading and testing a wheel on one Python."""
+@dataclass(frozen=True)
+class PythonResult:
+    """Of loading and testing a wheel on one Python."""
 
+    job: str
     python: str
-    loaded_glibc: str
+    loaded_on: Libc
     ok: bool = False
-    modules: list[str] = field(default_factory=list)
+    modules: tuple[str, ...] = ()
     # These need a library that the tag leaves to the system, and that the root lacks.
-    not_loaded: list[str] = field(default_factory=list)
-    # Empty when no tests ran.
-    tested_glibc: str = ""
+    not_loaded: tuple[str, ...] = ()
+    # Nothing, when no tests ran.
+    tested_on: Libc | None = None
     # Tests by outcome. Empty when the test program is neither pytest nor unittest.
-    counts: dict[str, int] = field(default_factory=dict)
-    cases: list[TestCase] = field(default_factory=list)
-    # The xdist worker, name, start and end of each test that pytest ran.
-    timings: list[tuple[str, str, float, float]] = field(default_factory=list)
+    counts: Mapping[str, int] = field(default_factory=dict)
+    cases: tuple[TestCase, ...] = ()
+    # The xdist worker, name, start and end of each test.
+    timings: tuple[tuple[str, str, float, float], ...] = ()
 
     @property
     def ran_tests(self) -> bool:
         """A command that is neither pytest nor unittest is itself the test."""
-        return bool(self.tested_glibc) and set(self.counts) != {"skipped"}
+        return self.tested_on is not None and set(self.counts) != {"skipped"}
 
     def describe(self) -> str:
-        if not self.tested_glibc and self.not_loaded:
+        if not self.tested_on and self.not_loaded:
             return f"no tests; {len(self.not_loaded)} of {len(self.not_loaded) + len(self.modules)} modules not loaded"
-        if not self.tested_glibc and self.ok and not self.modules:
+        if not self.tested_on and self.ok and not self.modules:
             return "no tests; nothing to load"
-        if not self.tested_glibc:
-            return f"no tests; {'loaded' if self.ok else 'not loaded'} on glibc {self.loaded_glibc}"
+        if not self.tested_on:
+            return f"no tests; {'loaded' if self.ok else 'not loaded'} on {self.loaded_on}"
         if self.ok and not self.ran_tests:
-            return f"no test ran; {self.counts['skipped']} skipped on glibc {self.tested_glibc}"
+            return f"no test ran; {self.counts['skipped']} skipped on {self.tested_on}"
         kinds = [kind for kind in ("passed", "failed", "skipped") if self.counts.get(kind)]
         counts = ", ".join(f"{self.counts[kind]} {kind}" for kind in kinds) or ("passed" if self.ok else "failed")
-        return f"{counts} on glibc {self.tested_glibc}"
+        return f"{counts} on {self.tested_on}"
 
 
-@dataclass
+Event = Span | Rebuilt | Note | Compile | Contents | Finding | Shared | PythonResult | Failure | Cancelled
+_E = TypeVar("_E")
+
+
+@dataclass(frozen=True)
 class JobResult:
     job: Job
     log: Path
+    events: tuple[Event, ...] = ()
     wheel: Wheel | None = None
-    contents: Contents | None = None
-    failure: Failure | None = None
-    checks: list[Check] = field(default_factory=list)
-    # The name, start and end of each step.
-    steps: list[tuple[str, float, float]] = field(default_factory=list)
-    compiles: list[Compile] = field(default_factory=list)
-    findings: list[Finding] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    # It came from the store. Otherwise, what stood in the way.
-    cached: bool = False
-    rebuilt_because: str = ""
+    # Those that it asked for.
+    pins: PinSet = field(default_factory=PinSet)
     # Its failure does not fail the run.
     may_fail: bool = False
-    # It was stopped, or never started, because another job failed.
-    cancelled: bool = False
-    # The later jobs that its abi3 wheel stands in for.
-    serves: list[str] = field(default_factory=list)
-    # Those of them that failed, and were allowed to.
-    excused: list[str] = field(default_factory=list)
-    # The pins that it was built with, once it has passed.
-    answers: Answers | None = None
-    # Commands that run it again, and that open its sandbox.
-    advice: list[str] = field(default_factory=list)
+
+    def all(self, kind: type[_E]) -> list[_E]:
+        return [event for event in self.events if isinstance(event, kind)]
+
+    @property
+    def steps(self) -> list[Span]:
+        return self.all(Span)
+
+    @property
+    def compiles(self) -> list[Compile]:
+        return self.all(Compile)
+
+    @property
+    def findings(self) -> list[Finding]:
+        return self.all(Finding)
+
+    @property
+    def pythons(self) -> list[PythonResult]:
+        return self.all(PythonResult)
+
+    @property
+    def failure(self) -> Failure | None:
+        return next(iter(self.all(Failure)), None)
+
+    @property
+    def serves(self) -> list[str]:
+        return [name for shared in self.all(Shared) for name in shared.jobs]
+
+    @property
+    def excused(self) -> list[str]:
+        """Those of the jobs that it serves which failed, and were allowed to."""
+        return [it.job for it in self.pythons[: -1 if self.failure else None] if not it.ok]
+
+    @property
+    def cached(self) -> bool:
+        return any(step.name == "restore" for step in self.steps)
+
+    @property
+    def rebuilt_because(self) -> str:
+        return "".join(it.reason for it in self.all(Rebuilt))
 
     @property
     def reuse(self) -> str:
@@ -132,21 +192,33 @@ class JobResult:
     @property
     def verdict(self) -> str:
         """Its outcome, for people."""
-        if self.outcome == "passed" and any(check.tested_glibc and not check.ran_tests for check in self.checks):
+        if self.outcome == "passed" and any(it.tested_on and not it.ran_tests for it in self.pythons):
             return "built, but no test ran"
         return self.reuse if self.cached else self.outcome
 
     @property
     def seconds(self) -> float:
-        return self.steps[-1][2] - self.steps[0][1] if self.steps else 0.0
+        return self.steps[-1].end - self.steps[0].start if self.steps else 0.0
 
     @property
     def outcome(self) -> str:
         if self.failure is None:
-            return "cancelled" if self.cancelled else "passed"
+            return "cancelled" if self.all(Cancelled) else "passed"
         if self.failure.exit_status == Interrupted.exit_status:
             return "interrupted"
         return "allowed failure" if self.may_fail else "failed"
+
+    def shifted(self, by: float) -> "JobResult":
+        """As a clock that is so many seconds ahead would have recorded it."""
+
+        def shift(event: Event) -> Event:
+            if isinstance(event, PythonResult):
+                return replace(event, timings=tuple((lane, it, a + by, b + by) for lane, it, a, b in event.timings))
+            if isinstance(event, Compile):
+                return replace(event, start=event.start + by, end=event.end + by)
+            return Span(event.name, event.start + by, event.end + by) if isinstance(event, Span) else event
+
+        return replace(self, events=tuple(map(shift, self.events)))
 
 
 @dataclass(frozen=True)
@@ -171,16 +243,18 @@ class Run:
     not_run: list[str] = field(default_factory=list)
     # What stopped the run before any job.
     failure: Failure | None = None
-    # The name, start and end of each of truewheel's own steps.
-    steps: list[tuple[str, float, float]] = field(default_factory=list)
+    # For each job that failed: commands that run it again, and that open its sandbox.
+    advice: dict[str, list[str]] = field(default_factory=dict)
+    # truewheel's own.
+    steps: list[Span] = field(default_factory=list)
     samples: list[Sample] = field(default_factory=list)
 
     def finish(self, step: str) -> None:
-        self.steps.append((step, self.start + self.seconds, time.time()))
+        self.steps.append(Span(step, self.start + self.seconds, time.time()))
 
     @property
     def seconds(self) -> float:
-        return self.steps[-1][2] - self.start if self.steps else 0.0
+        return self.steps[-1].end - self.start if self.steps else 0.0
 
     @property
     def exit_status(self) -> int:

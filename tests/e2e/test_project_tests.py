@@ -86,10 +86,10 @@ def test_the_cibuildwheel_table_is_honoured(project):
             }
         ],
     )
-    built = project.build(env={"CIBW_TEST_COMMAND": "false"})
+    built = project.build(env={"CIBW_TEST_COMMAND_MACOS": "false"})
     assert built.status == 0, built.output
     assert built.job["checks"][0]["tests"]
-    assert "'archs' is ignored" in built.log
+    assert "'archs': aarch64 is left out" in built.log
 
 
 def test_tests_move_to_a_newer_glibc_when_their_requirements_need_it(project):

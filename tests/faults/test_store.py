@@ -90,8 +90,8 @@ def test_an_altered_package_in_the_cache_is_not_installed(site):
 def test_a_stored_results_verdict_cannot_change_unseen(site):
     site.project.settings(test_command="true")
     assert site.build(cache=True).wheel
-    (record,) = site.entries("results/*/result.json")
-    record.write_text(record.read_text().replace('"tested_glibc":"2.17"', '"tested_glibc":"2.18"'))
+    (record,) = site.entries("results/*/result")
+    record.write_bytes(record.read_bytes().replace(b"2.17", b"2.18"))
     assert "the stored result is damaged" in site.build(cache=True).output
 
 

@@ -83,7 +83,7 @@ def test_the_request_for_gpus(tmp_path_factory, monkeypatch, gpus, count, ids):
     path, created = tmp_path_factory.mktemp("e") / "socket", []
     monkeypatch.setenv("DOCKER_HOST", f"unix://{path}")
     with _recording_engine(path, created), pytest.raises(Exception, match="noted"):
-        Docker(Store(Observer())).run(Call(Root((), path), [], ["true"], print, Observer(), gpus))
+        Docker(Store(Observer())).run(Call(Root((), path), [], ["true"], print, Observer().token, gpus))
     (request,) = created[0]["HostConfig"]["DeviceRequests"]
     assert (request["Count"], request["DeviceIDs"], request["Capabilities"]) == (count, ids, [["gpu"]])
 

@@ -10,7 +10,7 @@ import pytest
 from truewheel.errors import LockError, SettingsError
 from truewheel.files import bundled
 from truewheel.locks import model, toolchains
-from truewheel.pipeline.lock import find_lock
+from truewheel.plan.lock import find_lock
 from truewheel.pythons import PYTHONS
 
 LOCK = model.ProjectLock(
@@ -19,7 +19,7 @@ LOCK = model.ProjectLock(
     resolutions=(
         model.Resolution(
             model.VERSION,
-            model.Wanted("3.12", "x86_64", ("a>=1",)),
+            model.Requirements("3.12", "x86_64", ("a>=1",)),
             (model.PythonPin("a", "a-1!2.0+local-py3-none-any.whl", "a" * 64),),
         ),
     ),

@@ -9,7 +9,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from truewheel.observer import Observer
-from truewheel.pipeline.reuse import Reuse
+from truewheel.pipeline.context import RunPlan, new_context
+from truewheel.pipeline.options import Options
+from truewheel.pipeline.reuse import StoredResults
 from truewheel.settings.layers import parse_layer, stack
 from truewheel.source.snapshot import Snapshot
 from truewheel.store.disk import Store
@@ -77,7 +79,13 @@ def _key(job, tree, *, backwards=False):
                 path.write_text(text)
                 path.chmod(0o755 if kind == "program" else 0o644)
                 os.utime(path, (backwards, backwards))
-        return Reuse(Store(Observer()), None, {(): Snapshot(Path(folder), {}, {})}, "", Path())._entry(job).name
+        sources, store = {(): Snapshot(Path(folder), {}, {})}, Store(Observer())
+        with store.scratch() as scratch:
+            return (
+                StoredResults(new_context(RunPlan([job]), Options(Path()), None, sources, store, scratch))
+                ._entry(job)
+                .name
+            )
 
 
 def test_two_sources_have_one_key_exactly_when_they_hold_the_same(plan):

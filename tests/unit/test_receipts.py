@@ -1,6 +1,7 @@
 """Which earlier wheels leave the output folder."""
 
 import zipfile
+from dataclasses import replace
 
 import pytest
 
@@ -19,11 +20,11 @@ def run(plan, tmp_path):
         receipts, result = Receipts(out, tmp_path / "reports"), JobResult(job, tmp_path / "log")
         if version:
             tag = tag or f"{job.python.abi}-{job.python.abi}"
-            wheel = tmp_path / f"demo-{version}-{tag}-{job.target.platform_tag(job.settings.glibc)}.whl"
+            wheel = tmp_path / f"demo-{version}-{tag}-{job.target.tag}.whl"
             zipfile.ZipFile(wheel, "w").close()
-            result.wheel = Delivery(out, tmp_path / "symbols", receipts).deliver(job, wheel, tmp_path / "none")
+            result = replace(result, wheel=Delivery(out, receipts=receipts).deliver(job, wheel, tmp_path / "none"))
         else:
-            result.failure = Failure("build", "it failed", "", "", 1)
+            result = replace(result, events=(Failure("build", "it failed", "", "", 1),))
         run.notes = list(receipts.supersede([result], [job]))
         return {" ".join(path.name.split("-")[1:3]) for path in out.rglob("*.whl")}
 

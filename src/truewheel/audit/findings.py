@@ -20,6 +20,8 @@ class Finding:
     warning: bool = False
     # The entry of the `waive` setting that covers it.
     waived_by: str = ""
+    # It is about the system's C++ library, of which a repair can give the wheel its own.
+    is_of_cxx_runtime: bool = False
 
     @property
     def severity(self) -> str:
@@ -27,6 +29,12 @@ class Finding:
 
     def __str__(self) -> str:
         return f"{self.file}: {self.message}" if self.file else self.message
+
+
+def float_mode(member: str, cause: str) -> Finding:
+    message = f"{cause} the floating-point mode of the whole process, such as flushing subnormal numbers to zero"
+    hint = "linking with -mdaz-ftz or -mpc64 does that, as -ffast-math did before GCC 13; name the flag in 'drop-flags'"
+    return Finding("float-mode", member, message, hint)
 
 
 def apply_waivers(findings: Iterable[Finding], waivers: Sequence[str]) -> list[Finding]:

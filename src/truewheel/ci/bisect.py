@@ -65,7 +65,7 @@ def _wait(argv: Sequence[str], folder: Path, observer: Observer) -> int:
     """Steps report on standard error. Git's own talk is left out."""
     env = git.environment()
     return run_process(
-        argv, observer, lambda _talk: None, env=env, cwd=folder, stop_with=signal.SIGINT, keeps_stderr=True
+        argv, observer.token, lambda _talk: None, env=env, cwd=folder, stop_with=signal.SIGINT, keeps_stderr=True
     )
 
 

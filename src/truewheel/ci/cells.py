@@ -124,7 +124,7 @@ def _matches(entry: Entry, cell: Cell) -> bool:
 
 
 def _wheel(job: Job) -> object:
-    return job.python, job.settings.target, job.settings.glibc, job.label
+    return job.python, job.target, job.label
 
 
 def _check_outputs(cells: Sequence[Cell], matrix: Matrix) -> None:

@@ -266,17 +266,17 @@ def export(pipeline: Pipeline) -> bytes:
     if holds_secret(pipeline.requirement):
         message = f"{pipeline.matrix.path}: 'install' may hold a password or a token, which a pipeline would publish"
         raise SettingsError(message, hint="leave it out of the address, and give the runner a .netrc or an SSH key")
-    return _sealed(_text(pipeline))
+    return _with_checksum(_text(pipeline))
 
 
-def _sealed(text: bytes) -> bytes:
+def _with_checksum(text: bytes) -> bytes:
     return text + f"# sha256: {hashlib.sha256(text).hexdigest()}\n".encode()
 
 
 def is_unedited(path: Path, pipeline: Pipeline) -> bool:
     """An export of version 0.1.0 has no checksum, so it counts only if it is that version's for this very matrix."""
     content = path.read_bytes().replace(b"\r\n", b"\n")
-    if content == _sealed(content.rpartition(b"# sha256: ")[0]):
+    if content == _with_checksum(content.rpartition(b"# sha256: ")[0]):
         return True
     requirements = (pipeline.requirement, "truewheel==0.1.0")
     return any(content == _text(replace(pipeline, version="0.1.0", requirement=it)) for it in requirements)

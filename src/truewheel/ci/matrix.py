@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from truewheel.errors import SettingsError, suggest
-from truewheel.files import read_toml, toml_files
+from truewheel.files import check_version, read_toml, toml_files
 from truewheel.settings import kinds
-from truewheel.settings.layers import Layer, check_keys, check_version, parse_layer, parse_value
+from truewheel.settings.layers import Layer, check_keys, parse_layer, parse_value
 from truewheel.source.project import is_project, settings_roots
 
 _VERSION = 1

@@ -14,8 +14,9 @@ from truewheel.ci.matrix import Matrix
 from truewheel.errors import SettingsError
 from truewheel.files import replacing
 from truewheel.observer import Observer
+from truewheel.pipeline.context import RunPlan
 from truewheel.pipeline.options import Options
-from truewheel.pipeline.run import Agenda, build_wheels
+from truewheel.pipeline.run import build_wheels
 from truewheel.pythons import parse_python
 from truewheel.reports import markdown
 from truewheel.results import JobResult, Run
@@ -80,8 +81,8 @@ def shown(path: Path) -> str:
     return f"./{text}" if text.startswith("-") else text
 
 
-def agenda_of(cells: Sequence[Cell]) -> Agenda:
-    return Agenda(
+def plan_of(cells: Sequence[Cell]) -> RunPlan:
+    return RunPlan(
         [cell.job for cell in cells if cell.job],
         may_fail={cell.name for cell in cells if cell.may_fail},
         not_run=[cell.name for cell in cells if not cell.job],
@@ -96,7 +97,7 @@ def run_matrix(
     last = last_results(reports, matrix) or LastResults(1, clean(matrix.path.stem), [])
     waiting, passed = set(last.cells), set(last.passed)
 
-    def plan(project: Project) -> Agenda:
+    def plan(project: Project) -> RunPlan:
         cells = choice.to_run(whole := choosing.plan_cells(matrix, project, tests=options.tests, above=options.layers))
         waiting.intersection_update(cell.name for cell in whole)
         waiting.update(cell.name for cell in cells if cell.job)
@@ -113,7 +114,7 @@ def run_matrix(
             )
             return [rerun] if options.scheduler else [rerun, shell]
 
-        return replace(agenda_of(cells), advice=advice)
+        return replace(plan_of(cells), advice=advice)
 
     run = build_wheels(options, out, reports, observer, plan)
     now = {name for name, outcome in run.outcomes().items() if outcome == "passed"}

@@ -10,13 +10,12 @@ import click
 from truewheel.cli import flags
 from truewheel.cli.output import say, show_run
 from truewheel.cli.status import watching
-from truewheel.compilers import COMPILERS
 from truewheel.guest.protocol import Flags
-from truewheel.pipeline.lock import find_lock
+from truewheel.languages.wrapper import wrapper_settings
 from truewheel.pipeline.run import build_wheels
-from truewheel.plan import commands, parts
-from truewheel.plan.flags import wrapper_settings
-from truewheel.plan.jobs import Job, plan_jobs
+from truewheel.plan import commands
+from truewheel.plan.jobs import Job
+from truewheel.plan.lock import find_lock
 from truewheel.source.project import peek_at
 
 
@@ -38,7 +37,7 @@ def build(out: Path, reports: Path | None, dry_run: bool, **given: Any) -> int:
         say(("note: ", "yellow"), "using CIBW_OUTPUT_DIR", stderr=True)
     if dry_run:
         with peek_at(options.source) as project:
-            jobs = plan_jobs(project, options.configs, options.pythons, tests=options.tests, above=options.layers)
+            jobs = options.plan_jobs(project)
             find_lock(project, required=options.locked)
         show_plan(jobs, out)
         return 0
@@ -62,7 +61,7 @@ def show_plan(jobs: Sequence[Job], out: Path) -> None:
 
 
 def _describe(job: Job, out: Path) -> list[tuple[str, str]]:
-    settings, wrapper, compiler = job.settings, wrapper_settings(job), COMPILERS[job.settings.toolchain]
+    settings, link = job.settings, wrapper_settings(job)["link"]
     backend_options = [
         f"-C{key}={item}"
         for key, value in commands.config_settings(job).items()
@@ -73,19 +72,18 @@ def _describe(job: Job, out: Path) -> list[tuple[str, str]]:
         return f"{program} {shlex.join(flags['first'])} ... {shlex.join(flags['last'])}"
 
     rows = [
-        ("toolchains", f"{parts.compiler(job)}, {parts.sysroot(job, settings.glibc)}, {parts.python(job)}"),
-        *((name, ", ".join(spec.packages)) for name, spec in parts.build_packages(job).items()),
+        ("toolchains", f"{job.target.part(job.compiler.name)}, {job.target.system_part}, {job.python_part}"),
+        *((name, ", ".join(spec.packages)) for name, spec in job.build_packages.items()),
         ("build-requires", ", ".join(job.build_needs.requirements)),
         ("environment", "\n".join(f"{name}={word}" for name, word in settings.environment)),
         *commands.hooks(job).items(),
         ("build", f"{job.backend}: build_wheel in {job.package_path} {shlex.join(backend_options)}".rstrip()),
-        ("compile C", around(compiler.cc, wrapper["c"])),
-        ("compile C++", around(compiler.cxx, wrapper["cxx"])),
-        ("link", around(compiler.cxx, wrapper["link"])),
+        *((f"compile {it.title}", around(it.command(job), it.flags(job))) for it in job.languages),
+        ("link", around(job.compiler.commands["cxx"], link)),
         ("drop-flags", shlex.join(settings.drop_flags)),
-        ("repair", commands.repair_command(job)),
+        ("repair", commands.repair(job)["command"]),
         ("waive", ", ".join(settings.waive)),
-        ("load", f"each module and library, on glibc {settings.glibc}{' under QEMU' if job.target.is_foreign else ''}"),
+        ("load", f"each module and library, on {job.target.libc} {job.machines.runner.value}".strip()),
     ]
     if job.runs_tests:
         rows += [

@@ -16,7 +16,7 @@ def doctor(sandbox: str, offline: bool) -> int:
 
     The exit status is 3 if no build could succeed.
     """
-    from truewheel.pipeline.doctor import examine
+    from truewheel.commands.doctor import examine
 
     can_build = True
     with watching("nothing") as observer:

@@ -12,7 +12,7 @@ from truewheel.ci.matrix import Matrix, open_matrix
 from truewheel.cli import flags
 from truewheel.cli.output import say, show_failures
 from truewheel.cli.status import watching
-from truewheel.pipeline.lock import lock_project
+from truewheel.commands.lock import lock_project
 from truewheel.plan.jobs import Job
 from truewheel.source.project import Project
 
@@ -41,7 +41,7 @@ def lock(reference: str | None, **given: Any) -> int:
             plan = partial(_jobs_of, matrix)
         path, written, failed = lock_project(options, stack.enter_context(watching()), plan)
     if failed:
-        show_failures(failed)
+        show_failures(failed, {})
         say(f"\n{path} was not written", stderr=True)
         return max(result.failure.exit_status for result in failed if result.failure)
     files = {pin for resolution in written.resolutions for pin in resolution.files}

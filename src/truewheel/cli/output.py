@@ -11,7 +11,7 @@ from rich.text import Text
 
 from truewheel.audit.findings import Finding
 from truewheel.errors import TruewheelError
-from truewheel.results import Check, Failure, JobResult, Run
+from truewheel.results import Failure, JobResult, PythonResult, Run
 from truewheel.text import clean, first_of
 
 _MOST_DETAILS = 8
@@ -95,7 +95,7 @@ def show_failure(failure: Failure, heading: str = "") -> None:
         say(("  hint: ", "bold cyan"), failure.hint, stderr=True)
 
 
-def show_failures(results: Iterable[JobResult]) -> None:
+def show_failures(results: Iterable[JobResult], advice: Mapping[str, list[str]]) -> None:
     """Jobs that failed alike, as a compile error makes them, are told once."""
     alike: dict[Failure, list[JobResult]] = {}
     for result in results:
@@ -103,14 +103,14 @@ def show_failures(results: Iterable[JobResult]) -> None:
             alike.setdefault(result.failure, []).append(result)
     for failure, group in alike.items():
         say("", stderr=True)
-        checks = group[0].checks
+        checks = group[0].pythons
         python = f" on Python {checks[-1].python}" if len(checks) > 1 and not checks[-1].ok else ""
         show_failure(failure, f"{', '.join(r.job.name for r in group)} failed in step '{failure.step}'{python}: ")
         for result in group:
             say(
                 ("  log: ", "bold"), str(result.log), " (it is allowed to fail)" if result.may_fail else "", stderr=True
             )
-            for heading, command in zip(("rerun", "inspect"), result.advice, strict=False):
+            for heading, command in zip(("rerun", "inspect"), advice.get(result.job.name, ()), strict=False):
                 say((f"  {heading}: ", "bold"), command, stderr=True)
 
 
@@ -120,7 +120,7 @@ def show_wheels(run: Run) -> None:
         show_table(
             ["Tag", "Size", "SHA-256", "Tests", "Time"],
             [
-                [wheel.tag, decimal(wheel.size), wheel.sha256[:12], _tests(result.checks), _time(result)]
+                [wheel.tag, decimal(wheel.size), wheel.sha256[:12], _tests(result.pythons), _time(result)]
                 for result, wheel in delivered
             ],
         )
@@ -136,7 +136,7 @@ def show_run(run: Run) -> None:
     if run.failure:
         show_failure(run.failure)
     show_wheels(run)
-    show_failures(run.jobs)
+    show_failures(run.jobs, run.advice)
     if not run.failure:
         outcomes = [result.outcome for result in run.jobs] + ["not run" for _ in run.not_run]
         built = sum(1 for result in run.jobs if result.wheel)
@@ -149,7 +149,7 @@ def show_run(run: Run) -> None:
         )
 
 
-def _tests(checks: Sequence[Check]) -> str:
+def _tests(checks: Sequence[PythonResult]) -> str:
     return "\n".join(f"{check.python}: {check.describe()}" if len(checks) > 1 else check.describe() for check in checks)
 
 

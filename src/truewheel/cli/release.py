@@ -13,13 +13,13 @@ import click
 from truewheel.audit.findings import Finding
 from truewheel.ci.cells import plan_cells
 from truewheel.ci.matrix import Matrix, open_matrix
-from truewheel.ci.run import Choice, agenda_of
+from truewheel.ci.run import Choice, plan_of
 from truewheel.cli import flags
 from truewheel.cli.build import show_plan
 from truewheel.cli.output import say, show_failure, show_failures, show_findings, show_wheels
 from truewheel.cli.status import watching
+from truewheel.pipeline.context import RunPlan
 from truewheel.pipeline.options import Options
-from truewheel.pipeline.run import Agenda
 from truewheel.plan.jobs import plan_jobs
 from truewheel.results import Run
 from truewheel.source.project import Project, peek_at
@@ -94,11 +94,11 @@ def release(
     return 0
 
 
-def _plan(matrix: Matrix | None, options: Options, project: Project) -> Agenda:
+def _plan(matrix: Matrix | None, options: Options, project: Project) -> RunPlan:
     tests, above = options.tests, options.layers
     if matrix:
-        return agenda_of(Choice(pythons=options.pythons).apply(plan_cells(matrix, project, tests=tests, above=above)))
-    return Agenda(plan_jobs(project, options.configs, options.pythons, tests=tests, default_all=True, above=above))
+        return plan_of(Choice(pythons=options.pythons).apply(plan_cells(matrix, project, tests=tests, above=above)))
+    return RunPlan(plan_jobs(project, options.configs, options.pythons, tests=tests, default_all=True, above=above))
 
 
 def _once_each(findings: Sequence[Finding]) -> list[Finding]:
@@ -114,7 +114,7 @@ def _ask(name: str) -> str:
 
 
 def _failed(run: Run, verdict: str) -> int:
-    show_failures(run.jobs)
+    show_failures(run.jobs, run.advice)
     if run.failure:
         say("", stderr=True)
         show_failure(run.failure)

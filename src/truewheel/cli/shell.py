@@ -43,7 +43,7 @@ def shell(words: tuple[str, ...], command: str | None, fresh: bool, **given: Any
     If the job's last run failed, the sandbox is as that left it, with its build tree or its installed wheel.
     Nothing that you change there reaches the project.
     """
-    from truewheel.pipeline.shell import open_shell
+    from truewheel.commands.shell import open_shell
 
     words = (command,) if command else words
     is_terminal = sys.stdin.isatty() and sys.stdout.isatty()

@@ -36,6 +36,9 @@ class _Lines(Observer):
                 self._notes.add(text)
                 say(("note: ", "yellow"), text, stderr=True)
 
+    def started(self, job: str, reason: str) -> None:
+        self.step(job, reason)
+
     def step(self, job: str, step: str) -> None:
         if step != "waiting":
             say(f"{job}: {step}", stderr=True)
@@ -95,10 +98,12 @@ class _Grid(_Bars):
         super().__init__()
         self._states: dict[str, str] = {}
 
+    def started(self, job: str, reason: str) -> None:
+        self.step(job, "starting")
+
     def step(self, job: str, step: str) -> None:
         with self._lock:
-            # A reason for rebuilding comes as a step too, and is too long for a cell.
-            self._states[job] = step if len(step) < 20 else "starting"
+            self._states[job] = step
             self.live.update(Group(grid(self._states), self._bars))
 
     def ended(self, job: str, outcome: str) -> None:
@@ -115,9 +120,7 @@ def watching(style: Literal["bars", "grid", "lines", "nothing"] = "bars") -> Ite
     def stop(_number: int, _frame: object) -> None:
         if not first_signal:
             first_signal.append(time.monotonic())
-            observer.cancelled = True
-            # Not here: the main thread may be holding a lock that stopping needs.
-            threading.Thread(target=observer.cancel).start()
+            observer.token.cancel_soon()
         elif time.monotonic() - first_signal[0] > _SECONDS_OF_PATIENCE:
             # Sandboxes have long been killed; what remains is waiting for a server.
             console(stderr=True).show_cursor()

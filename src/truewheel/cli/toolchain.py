@@ -9,14 +9,15 @@ from rich.filesize import decimal
 from truewheel.cli import completion, flags
 from truewheel.cli.output import say, show_table
 from truewheel.cli.status import watching
+from truewheel.commands.lock import lock_toolchain
 from truewheel.errors import LockError
 from truewheel.fetch.prefixes import prefix_name
 from truewheel.files import refuse_foreign
 from truewheel.locks import toolchains
 from truewheel.locks.model import PartLock
 from truewheel.observer import Observer
-from truewheel.pipeline.lock import lock_toolchain
 from truewheel.pipeline.options import Options
+from truewheel.platforms import images
 from truewheel.store.disk import Store
 
 
@@ -79,7 +80,7 @@ def image(
 
     It holds the `python` setting or else all Pythons, with the config's compiler flags and packages.
     """
-    from truewheel.pipeline.image import is_own_image, make_image
+    from truewheel.commands.image import is_own_image, make_image
 
     if tag and not re.fullmatch(r"[a-z0-9][a-z0-9._/:-]*:\w[\w.-]*", tag):
         raise click.BadParameter("it must be NAME:TAG, with the name in lower case", param_hint="--tag")
@@ -89,4 +90,4 @@ def image(
         tag, jobs = make_image(Options(source or Path(), configs, pythons, offline=offline), tag, output, observer)
     pythons_held = ", ".join(str(job.python) for job in jobs)
     say(f"Wrote {output}, which holds" if output else "Loaded", f" {tag}, with Python {pythons_held}")
-    say(f'In [tool.cibuildwheel], set manylinux-{jobs[0].target.name}-image = "{tag}"')
+    say(f'In [tool.cibuildwheel], set {images.option(jobs[0].target.arch.name)} = "{tag}"')

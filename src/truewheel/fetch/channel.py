@@ -25,6 +25,7 @@ from truewheel.files import digest, remove_tree, sha256_of
 from truewheel.guest import paths
 from truewheel.locks.model import CondaPin, PartLock, Spec
 from truewheel.observer import Observer
+from truewheel.platforms.manylinux import virtual_packages
 from truewheel.store.disk import Store
 
 _NAME: Final = "conda-forge"
@@ -47,7 +48,7 @@ class Channel:
         self._query = mark + query
 
     def solve(self, name: str, spec: Spec) -> tuple[CondaPin, ...]:
-        system = {"__unix": "0", "__linux": "3.10" if spec.glibc == "2.17" else "4.18", "__glibc": spec.glibc}
+        system = virtual_packages(spec.glibc)
         virtual = [
             rattler.GenericVirtualPackage(rattler.PackageName(it), rattler.Version(version), rattler.BuildString("0"))
             for it, version in system.items()
@@ -183,7 +184,7 @@ def _record(pin: CondaPin, base: str) -> rattler.RepoDataRecord:
 def _wait(work: Coroutine[Any, Any, _T], observer: Observer) -> _T:
     async def until_cancelled() -> _T:
         task, loop = asyncio.ensure_future(work), asyncio.get_running_loop()
-        with observer.stopping(lambda: loop.call_soon_threadsafe(task.cancel)):
+        with observer.token.stopping(lambda: loop.call_soon_threadsafe(task.cancel)):
             return await task
 
     try:

@@ -85,12 +85,12 @@ class Client:
             file.seek(0)
             file.truncate()
             try:
-                return self._observer.wait_for(partial(self._attempt, request, file))
+                return self._observer.token.wait_for(partial(self._attempt, request, file))
             except _Again as again:
                 if attempt >= again.attempts or again.pause > _LONGEST_PAUSE:
                     again.error.message += f" (attempt {attempt} of {again.attempts})"
                     raise again.error from None
-                with self._observer.stopping((stopped := threading.Event()).set):
+                with self._observer.token.stopping((stopped := threading.Event()).set):
                     stopped.wait(max(again.pause, _FIRST_PAUSE * 2 ** (attempt - 1)))
         raise AssertionError
 
@@ -127,7 +127,7 @@ class Client:
             if answer.is_success:
                 is_raw = headers["Accept-Encoding"] == "identity" and url.path.endswith(".gz")
                 for chunk in answer.iter_raw(1 << 18) if is_raw else answer.iter_bytes(1 << 18):
-                    self._observer.check()
+                    self._observer.token.check()
                     file.write(chunk)
                     request.progress(file.tell(), int(answer.headers.get("Content-Length", 0)))
         return answer

@@ -17,7 +17,7 @@ from truewheel.fetch.pypi import PyPI
 from truewheel.files import digest
 from truewheel.indexes import Index
 from truewheel.locks import toolchains
-from truewheel.locks.model import VERSION, CondaPin, PartLock, ProjectLock, PythonPin, Resolution, Spec, Wanted
+from truewheel.locks.model import VERSION, CondaPin, PartLock, ProjectLock, PythonPin, Requirements, Resolution, Spec
 from truewheel.plan.jobs import Job
 from truewheel.store.disk import Store
 from truewheel.store.records import read_cached, write_cached
@@ -25,42 +25,50 @@ from truewheel.store.records import read_cached, write_cached
 _R = TypeVar("_R", PartLock, Resolution)
 
 
-class Answers(msgspec.Struct):
-    """What one job was told."""
+class PinSet(msgspec.Struct):
+    """The pins that one job asked for."""
 
     toolchains: dict[str, PartLock] = {}
     packages: dict[str, PartLock] = {}
     resolutions: dict[str, Resolution] = {}
 
-    def add(self, more: "Answers") -> None:
+    def add(self, more: "PinSet") -> None:
         self.toolchains |= more.toolchains
         self.packages |= more.packages
         self.resolutions |= more.resolutions
 
 
 class Pins:
-    def __init__(self, store: Store, lock: ProjectLock | None, *, locked: bool, offline: bool, refresh: bool) -> None:
+    def __init__(
+        self,
+        store: Store,
+        lock: ProjectLock | None,
+        *,
+        locked: bool,
+        offline: bool,
+        refresh: bool,
+        notes_gaps: bool = True,
+    ) -> None:
         self._store = store
         self.lock = lock
         self._locked = locked
         self._offline = offline
         self._refresh = refresh
-        # Then a gap in the lock is no news.
-        self.is_relocking = False
+        self._notes_gaps = notes_gaps
         self.conda = CondaForge(store, offline=offline)
         self.pypi = PyPI(store, offline=offline)
         self._by_indexes: dict[tuple[Index, ...], PyPI] = {(): self.pypi}
         self._project = ""
         # What this run has answered, by the path of its memory, which another run may rewrite meanwhile.
         self._used: dict[Path, Any] = {}
-        self.answers = Answers()
+        self.asked = PinSet()
 
     def for_one_job(self, job: Job) -> "Pins":
         """The same pins, with its project's memory and indexes, and a record of their own of what is asked."""
         view = copy.copy(self)
         view.pypi = self._by_indexes.setdefault(job.indexes, PyPI(self._store, job.indexes, offline=self._offline))
         view._project = job.identity
-        view.answers = Answers()
+        view.asked = PinSet()
         return view
 
     @property
@@ -78,11 +86,11 @@ class Pins:
 
         return [entry for entry in recall(Resolution) if entry.wanted.python == python], recall(PartLock)
 
-    def remember(self, answers: Answers) -> None:
+    def remember(self, pins: PinSet) -> None:
         """What another machine resolved, so that this one builds with the same."""
         lock = self.lock or ProjectLock(VERSION, "")
         locked = {entry.key for entry in lock.resolutions} | {part.key for part in lock.packages}
-        records: list[PartLock | Resolution] = [*answers.packages.values(), *answers.resolutions.values()]
+        records: list[PartLock | Resolution] = [*pins.packages.values(), *pins.resolutions.values()]
         for record in records:
             if record.key not in locked:
                 write_cached(self._memory(type(record), record.key), record)
@@ -93,7 +101,7 @@ class Pins:
     def _memory(self, kind: type[PartLock | Resolution], key: str) -> Path:
         return self._store.mark("resolutions", f"{self._prefix(kind)}-{key}")
 
-    def what_changed(self, earlier: Answers) -> str:
+    def what_changed(self, earlier: PinSet) -> str:
         """What would be answered otherwise now, if anything. It resolves nothing."""
         for name, answer in earlier.toolchains.items():
             if self.toolchain(name) != answer:
@@ -114,24 +122,24 @@ class Pins:
         if not embedded:
             self._missing(f"the toolchain '{name}'")
         lock = embedded[0] if embedded else toolchains.read_lock(name)
-        self.answers.toolchains[name] = lock
+        self.asked.toolchains[name] = lock
         return lock
 
     def packages(self, name: str, spec: Spec, resolve: Callable[[], PartLock] | None = None) -> PartLock:
         key, what = digest(name, spec), f"{name} {', '.join(spec.packages)}"
         locked = next((part for part in (self.lock.packages if self.lock else ()) if part.key == key), None)
         solve = resolve or partial(self.conda.resolve, (name, spec))
-        self.answers.packages[key] = locked or self._unlocked(PartLock, key, what, solve)
-        return self.answers.packages[key]
+        self.asked.packages[key] = locked or self._unlocked(PartLock, key, what, solve)
+        return self.asked.packages[key]
 
-    def requirements(self, wanted: Wanted, resolve: Callable[[], Resolution]) -> tuple[PythonPin, ...]:
+    def requirements(self, wanted: Requirements, resolve: Callable[[], Resolution]) -> tuple[PythonPin, ...]:
         if not wanted.requirements:
             return ()
         key, what = digest(wanted), f"{', '.join(wanted.requirements)} on Python {wanted.python}"
         entries = sorted(self.lock.resolutions if self.lock else (), key=lambda entry: entry.wanted != wanted)
         locked = next((Resolution(VERSION, wanted, entry.files) for entry in entries if entry.meets(wanted)), None)
-        self.answers.resolutions[key] = locked or self._unlocked(Resolution, key, what, resolve)
-        return self.answers.resolutions[key].files
+        self.asked.resolutions[key] = locked or self._unlocked(Resolution, key, what, resolve)
+        return self.asked.resolutions[key].files
 
     def _unlocked(self, kind: type[_R], key: str, what: str, resolve: Callable[[], _R]) -> _R:
         self._missing(what)
@@ -152,7 +160,7 @@ class Pins:
         problem = f"truewheel.lock is stale: it does not pin {what}"
         if self._locked:
             raise LockError(problem, hint="run `truewheel lock`, with the same --config and --python")
-        if self.lock and not self.is_relocking:
+        if self.lock and self._notes_gaps:
             self._store.observer.note(f"{problem}; run `truewheel lock`")
 
 

@@ -6,9 +6,10 @@ import shutil
 from pathlib import Path
 
 from truewheel.fetch.inventory import write_inventory
-from truewheel.fetch.locales import extract_locale
 from truewheel.files import digest
+from truewheel.languages.compilers import SYSCONFIG
 from truewheel.locks.model import PartLock
+from truewheel.platforms.locales import extract_locale
 from truewheel.store.buckets import BUCKETS
 
 _NEVER_NEEDED = ("conda-meta", "man", "doc", "share/man", "share/doc", "share/info", "share/locale", "compiler_compat")
@@ -44,13 +45,7 @@ def _clean_sysconfig(path: Path) -> None:
     """conda's flags would give modules an RPATH into this prefix, and show them the headers of Python's libraries."""
     (assignment,) = (node for node in ast.parse(path.read_bytes()).body if isinstance(node, ast.Assign))
     values = ast.literal_eval(assignment.value)
-    values |= {
-        "CC": "gcc -pthread",
-        "CXX": "g++ -pthread",
-        "LINKCC": "gcc -pthread",
-        "LDCXXSHARED": "g++ -pthread -shared",
-    }
-    values |= dict.fromkeys(("LDSHARED", "BLDSHARED"), "gcc -pthread -shared")
+    values |= SYSCONFIG
     values |= dict.fromkeys(("CPPFLAGS", "LDFLAGS", "PY_LDFLAGS", "CONFIGURE_CFLAGS", "CONFIGURE_LDFLAGS"), "")
     # Without -O: the level is the compiler wrapper's to give.
     values["OPT"] = "-DNDEBUG -Wall"

@@ -13,7 +13,7 @@ from truewheel.fetch.fetcher import Fetcher
 from truewheel.files import sha256_of
 from truewheel.indexes import PUBLIC, Index
 from truewheel.locks import toolchains
-from truewheel.locks.model import VERSION, PythonPin, Resolution, Wanted
+from truewheel.locks.model import VERSION, PythonPin, Requirements, Resolution
 from truewheel.store.disk import Store
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Need:
-    wanted: Wanted
+    wanted: Requirements
     # The interpreter's whole version.
     python_version: str
     # Makes the wheel of an sdist, in a sandbox. Only that tells what the sdist requires.

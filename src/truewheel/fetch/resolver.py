@@ -29,11 +29,10 @@ from truewheel.fetch.metadata import fetch_metadata, read_metadata
 from truewheel.fetch.pypi import Need, PyPI
 from truewheel.fetch.relay import Asked, Reply, relaying
 from truewheel.locks.model import PythonPin
-from truewheel.plan import tags
+from truewheel.platforms import newest
 from truewheel.processes import run_process
 from truewheel.pythons import parse_python
 from truewheel.store.disk import Store
-from truewheel.targets import GLIBCS
 
 _CHOSEN = "chosen.txt"
 _NOT_FOR_UV = re.compile(r"UV_.*|SSL_.*|.*_proxy", re.IGNORECASE)
@@ -47,7 +46,8 @@ class Resolver:
         self._need = need
         self._wanted = need.wanted
         self._python = parse_python(need.wanted.python)
-        self._machine = f"Python {self._python} on {need.wanted.target} and glibc {GLIBCS[-1]}"
+        self._platform = newest(need.wanted.target)
+        self._machine = f"Python {self._python} on {need.wanted.target} and {self._platform.libc}"
         self._pypi = pypi
         self._config = pypi.config
         self._finder = pypi.finder
@@ -90,7 +90,7 @@ class Resolver:
             *("--no-header", "--no-annotate", "--no-progress", "--color=never", "--no-python-downloads"),
             f"--python={sys.executable}",
             f"--python-version={self._need.python_version}",
-            f"--python-platform={wanted.target}-unknown-linux-gnu",
+            f"--python-platform={self._platform.uv_name}",
             *(["--prerelease=allow"] if wanted.prereleases else []),
             *([f"--exclude-newer={self._config.exclude_newer}"] if self._config.exclude_newer else []),
         ]
@@ -99,7 +99,7 @@ class Resolver:
         with relaying(self._answer) as url:
             # The client behind the relay decides when to give up.
             env |= {"UV_DEFAULT_INDEX": url, "UV_HTTP_TIMEOUT": "86400", "UV_CONCURRENT_DOWNLOADS": "8"}
-            status = run_process(argv, self._store.observer, said.extend, env=env, cwd=self._scratch)
+            status = run_process(argv, self._store.observer.token, said.extend, env=env, cwd=self._scratch)
         return (said.decode(errors="replace") or f"uv exited with status {status}") if status else ""
 
     def _answer(self, asked: Asked) -> Reply:
@@ -120,7 +120,7 @@ class Resolver:
         return list(chain.from_iterable(islice(self._finder.offers(name), places)))
 
     def _choose_files(self, name: str) -> dict[Version, File]:
-        """One for each version: from the earliest place, and there a wheel for the oldest glibc, where tests run."""
+        """One for each version: from the earliest place, and there a wheel for the oldest system, where tests run."""
         files, wanted = self._files(name), self._wanted
         usable = [file for file in files if any(self._rank(file))]
         avoids_sdists = wanted.prefer_binary and name not in self._needs_sdists
@@ -132,8 +132,8 @@ class Resolver:
         return {file.version: file for file in usable}
 
     def _rank(self, file: File) -> tuple[int, ...]:
-        name, target = file.link.filename, self._wanted.target
-        return tuple(tags.rank(name, self._python, target, it) for it in GLIBCS) if file.link.is_wheel else ()
+        ranks = (release.rank(file.link.filename, self._python) for release in self._platform.releases)
+        return tuple(ranks) if file.link.is_wheel else ()
 
     def _with_wheels(self, name: str) -> set[Version]:
         """For any machine."""

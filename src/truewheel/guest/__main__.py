@@ -13,7 +13,7 @@ from .memory import watch_memory
 from .shell import StepFailed
 
 
-def main(task: str, memory_limit: int) -> int:
+def main(kind: str, memory_limit: int) -> int:
     # Each engine adds variables of its own, and none may reach a build.
     os.environ.clear()
     os.environ["PATH"] = "/usr/bin"
@@ -23,28 +23,26 @@ def main(task: str, memory_limit: int) -> int:
     for number in signal.valid_signals() - {signal.SIGPIPE}:
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, signal.SIG_DFL)
-    request = getattr(protocol, task)(**json.loads(Path(paths.CALL, protocol.REQUEST_FILE).read_bytes()))
-    reply = protocol.Reply()
+    request = getattr(protocol, kind)(**json.loads(Path(paths.CALL, protocol.REQUEST_FILE).read_bytes()))
 
     def exceeded(name: str) -> None:
         error = (
             f"it ran out of memory: it was stopped at its limit of {memory_limit >> 20:,} MiB, most of that in {name}"
         )
-        _write(protocol.Reply(error, "raise 'memory-limit', or try fewer --jobs"))
+        _write(protocol.Response(error=error, hint="raise 'memory-limit', or try fewer --jobs"))
         # The sandbox ends with this process.
         os._exit(0)
 
     watch_memory(memory_limit, exceeded)
     try:
-        importlib.import_module(f".{task.lower()}", __package__).run(request, reply)
+        _write(protocol.Response(importlib.import_module(f".tasks.{request.task}", __package__).run(request)))
     except StepFailed as failure:
-        reply.error, reply.hint = failure.message, failure.hint
-    _write(reply)
+        _write(protocol.Response(error=failure.message, hint=failure.hint))
     return 0
 
 
-def _write(reply: protocol.Reply) -> None:
-    Path(paths.CALL, protocol.REPLY_FILE).write_text(json.dumps(asdict(reply)))
+def _write(response: protocol.Response[object]) -> None:
+    Path(paths.CALL, protocol.REPLY_FILE).write_text(json.dumps(asdict(response)))
 
 
 if __name__ == "__main__":

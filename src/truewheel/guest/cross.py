@@ -5,22 +5,23 @@ import shutil
 import string
 from pathlib import Path
 
-from . import paths
-from .install import site_packages
+from . import paths, protocol
+from .tasks.install import site_packages
 
 
-def describe_target(machine: str, target_python: str, search_path: str) -> None:
-    """`target_python` is the prefix of the target's interpreter."""
+def describe_target(target: protocol.CrossTarget, search_path: str) -> None:
+    target_python = target["prefix"]
     # When cross-compiling, Meson trusts no NAME-config program unless the cross file names it.
     programs = {
         path.name: path for folder in reversed(search_path.split(":")) for path in Path(folder).glob("*-config")
     }
     listed = [f"{name} = '{path}'" for name, path in sorted(programs.items()) if path.parent != Path("/usr/bin")]
-    is_little_endian = Path(target_python, "bin/python").read_bytes()[5] == 1
-    values = {"machine": machine, "venv": paths.VENV, "config_programs": "\n".join(listed)}
-    values["endian"] = "little" if is_little_endian else "big"
+    values = {"machine": target["machine"], "venv": paths.VENV, "config_programs": "\n".join(listed)}
+    values["endian"] = target["byte_order"]
     for path in map(Path, (paths.CMAKE_CROSS_FILE, paths.MESON_CROSS_FILE)):
-        path.write_text(string.Template(Path(__file__).with_name(f"{path.name}.in").read_text()).substitute(values))
+        path.write_text(
+            string.Template(Path(paths.GUEST, f"descriptions/{path.name}.in").read_text()).substitute(values)
+        )
 
     for data in Path(target_python).glob("lib/python3*/_sysconfigdata_*_linux_*-*.py"):
         shutil.copy(data, paths.STARTUP)

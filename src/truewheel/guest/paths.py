@@ -44,6 +44,7 @@ LOCAL_FOLDERS = tuple(f"{LOCAL}/{name}" for name in ("bin", "include", "lib", "l
 HOME = f"{JOB}/home"
 COMPILER = f"{JOB}/compiler"
 COMPILES = f"{JOB}/compiles"
+COMPILE_LIST = f"{JOB}/compiles.json"
 # It exists until the backend starts.
 IN_HOOKS = f"{JOB}/in-hooks"
 OWN_CORE = f"{JOB}/core"

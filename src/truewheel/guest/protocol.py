@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypedDict
+from typing import Any, ClassVar, Generic, Literal, TypedDict, TypeVar
 
 REQUEST_FILE = "request.json"
 REPLY_FILE = "reply.json"
-# Begins a line of output that names the step which follows.
-STEP_MARK = "==> truewheel: "
-# 2020-01-01: the default SOURCE_DATE_EPOCH, and the age of every source file.
+# The guest's output is the only live channel, so an event travels in it as this, a step's name and a newline.
+EVENT_MARK = b"\0truewheel:"
+# 2020-01-01: the default SOURCE_DATE_EPOCH, and the age of every committed file.
 EPOCH = 1577836800
 # Of a source, an sdist or a wheel, unpacked.
 MOST_FILES = 250_000
@@ -20,6 +20,12 @@ INVENTORY_FILE = "packages.json"
 # Within a wheel's .dist-info folder.
 SBOM = "sboms/truewheel.cdx.json"
 THEIR_LICENCES = "licenses/third-party"
+
+Step = Literal[
+    "start", "restore", "provision", "prepare", "before-all", "before-build", "build", "repair", "audit", "load",
+    "before-test", "test", "after-test", "nox", "deliver",
+]  # fmt: skip
+Reply = TypeVar("Reply")
 
 
 @dataclass(frozen=True)
@@ -56,7 +62,7 @@ class CompilerCache(TypedDict):
 
 
 class CxxRuntime(TypedDict):
-    platform: str
+    platform_tag: str
     # The command that links one for a wheel, and the folders that may hold a whole one.
     link: list[str]
     folders: list[str]
@@ -94,18 +100,50 @@ class Observation:
     hint: str
 
 
-@dataclass(frozen=True)
-class Linkage:
-    """Fill `paths.LINKAGE` for a platform tag. `compiler` is the command for C."""
+class CrossTarget(TypedDict):
+    machine: str
+    multiarch: str
+    byte_order: Literal["little", "big"]
+    elf_machine: int
+    # Of the target's Python, and of the build's environment with that Python.
+    prefix: str
+    target_venv: str
 
-    platform: str
+
+class Repair(TypedDict):
+    folder: str
+    strip: bool
+    label: str
+    command: str
+
+
+@dataclass(frozen=True)
+class Request(Generic[Reply]):
+    # The module of `tasks` that carries it out.
+    task: ClassVar[str]
+
+
+@dataclass(frozen=True)
+class Response(Generic[Reply]):
+    reply: Reply | None = None
+    error: str = ""
+    hint: str = ""
+
+
+@dataclass(frozen=True)
+class Linkage(Request[None]):
+    """Fill `paths.LINKAGE`. `compiler` is the command for C."""
+
+    task = "linkage"
+    platform_tag: str
     compiler: Sequence[str]
 
 
 @dataclass(frozen=True)
-class Install:
+class Install(Request[None]):
     """Make a virtual environment from the wheels in `paths.WHEELS`."""
 
+    task = "install"
     venv: str
     with_pip: bool
     # The file of the `installer` package, which installs the others and is then imported from its wheel.
@@ -115,47 +153,99 @@ class Install:
 
 
 @dataclass(frozen=True)
-class Run:
+class Run(Request[None]):
+    task = "run"
     commands: Sequence[Sequence[str]]
 
 
-@dataclass(frozen=True)
-class Repair:
+class Shell(TypedDict):
+    """Where a project's own commands run, and with what."""
+
     folder: str
-    strip: bool
-    label: str
-    command: str
-
-
-@dataclass(frozen=True)
-class Build:
-    """Run the hooks, ask the backend what it needs and, if nothing is missing, build."""
-
-    # "wheel"; "metadata", for the wheel's requirements alone; "dependency", for a wheel that is not repaired;
-    # "requirements", for those of the backend alone; "sdist"; or "copy", to stop before the hooks.
-    goal: str
-    # The hooks have run, and the environment now holds what the backend asked for.
-    resume: bool
-    project: str
-    package: str
     variables: dict[str, str]
+    # Names, and shell words for their values.
     assignments: Sequence[Sequence[str]]
     library_folders: Sequence[str]
-    hooks: dict[str, str]
+
+
+class Backend(TypedDict):
+    """How to call a project's build backend."""
+
+    package: str
+    hooks: dict[Step, str]
     config_settings: dict[str, Any]
     compiler: Wrapper
-    # The arguments of `install` in each `startup_*` module that the build's Python is to run.
-    startup: dict[str, dict[str, Any]]
-    # The fields of a `Repair`.
-    repair: dict[str, Any]
-    # Further arguments of `sdist.repack`.
-    sdist: dict[str, str] = field(default_factory=dict)
+    cross: CrossTarget | None
+    # For the sources of one extension of setuptools.
+    workers: int
 
 
 @dataclass(frozen=True)
-class Load:
+class BackendReply:
+    # What the backend asks for. Unless this is empty, it has done nothing else.
+    requires: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class WheelReply(BackendReply):
+    # What the variables of `environment` were for the backend.
+    values: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class MetadataReply(BackendReply):
+    metadata: str = ""
+    sdist_requires: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class BackendRequest(Request[Reply]):
+    """The first one for a copy of the project prepares it, and runs the hooks. A later one goes on from there."""
+
+    task = "build"
+    shell: Shell
+    backend: Backend
+
+
+class Prepare(BackendRequest[BackendReply]):
+    """Stop before the hooks."""
+
+
+class GetRequires(BackendRequest[BackendReply]):
+    """Ask for all that the backend requires, installed or not."""
+
+
+class ReadMetadata(BackendRequest[MetadataReply]):
+    pass
+
+
+@dataclass(frozen=True)
+class BuildSdist(BackendRequest[BackendReply]):
+    # Further arguments of `sdist.repack`, for a nightly version.
+    nightly: dict[str, str]
+
+
+@dataclass(frozen=True)
+class BuildWheel(BackendRequest[WheelReply]):
+    # A requirement's wheel is not repaired.
+    repair: Repair | None
+
+
+@dataclass(frozen=True)
+class LoadReply:
+    loaded: list[str] = field(default_factory=list)
+    # With the reason for each.
+    not_loaded: dict[str, str] = field(default_factory=dict)
+    change_float_mode: list[str] = field(default_factory=list)
+    # A symbol is undefined, which one of the wheel's requirements may define.
+    needs_requirements: bool = False
+
+
+@dataclass(frozen=True)
+class Load(Request[LoadReply]):
     """Load each module and library of the wheel in `paths.WHEELS`. Its requirements may be in `paths.VENV_TEMPLATE`."""
 
+    task = "load"
     python: str
     variables: dict[str, str]
     # Globs of the files that may fail to load.
@@ -164,28 +254,24 @@ class Load:
 
 
 @dataclass(frozen=True)
-class Test:
+class Test(Request[None]):
     """Install the wheel in `paths.WHEELS` and run the project's tests."""
 
-    project: str
-    variables: dict[str, str]
-    assignments: Sequence[Sequence[str]]
-    library_folders: Sequence[str]
+    task = "test"
+    shell: Shell
     before_test: str
     sources: Sequence[str]
     command: str
-    # Commands to run afterwards in the project, by the name of their step.
-    afterwards: dict[str, str]
+    # Commands to run afterwards in the project.
+    afterwards: dict[Step, str]
 
 
 @dataclass(frozen=True)
-class Interact:
-    """Run a person's command, or a shell, among the trees of an earlier call."""
+class Interact(Request[int]):
+    """Run a person's command, or a shell, among the trees of an earlier call. The reply is its exit status."""
 
-    folder: str
-    variables: dict[str, str]
-    assignments: Sequence[Sequence[str]]
-    library_folders: Sequence[str]
+    task = "interact"
+    shell: Shell
     command: Sequence[str]
     # Its rows and columns; empty for no terminal.
     terminal: Sequence[int]
@@ -215,7 +301,7 @@ class TestEvent:
 
 @dataclass(frozen=True)
 class Compile:
-    """One call of the compiler or the linker."""
+    """One call of the compiler or the linker. A backend request leaves a list of them in `paths.COMPILE_LIST`."""
 
     sources: list[str]
     output: str
@@ -232,25 +318,3 @@ class Compile:
     modules: list[str]
     # With -ftime-trace: the kind, name, start and end of its slowest headers and templates.
     inside: list[tuple[str, str, float, float]] = field(default_factory=list)
-
-
-@dataclass
-class Reply:
-    error: str = ""
-    hint: str = ""
-    notes: list[str] = field(default_factory=list)
-    # What the backend asked for, when the environment lacks any of it.
-    backend_requires: list[str] = field(default_factory=list)
-    # For the goal "metadata": the wheel's METADATA, and what the backend needs for making an sdist.
-    metadata: str = ""
-    sdist_requires: list[str] = field(default_factory=list)
-    compiles: list[Compile] = field(default_factory=list)
-    # What the variables of `environment` were for the backend.
-    values: dict[str, str] = field(default_factory=dict)
-    # A symbol is undefined, which one of the wheel's requirements may define.
-    needs_requirements: bool = False
-    loaded: list[str] = field(default_factory=list)
-    not_loaded: list[str] = field(default_factory=list)
-    change_float_mode: list[str] = field(default_factory=list)
-    # Of the command of an `Interact`.
-    status: int = 0

@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -17,8 +18,9 @@ class StepFailed(Exception):
         self.hint = hint
 
 
-def step(name: str) -> None:
-    print(f"\n{protocol.STEP_MARK}{name}", flush=True)
+def step(name: protocol.Step) -> None:
+    sys.stdout.flush()
+    os.write(1, protocol.EVENT_MARK + f"{name}\n".encode())
 
 
 def run_command(command: str, folder: str, env: Mapping[str, str]) -> None:
@@ -39,14 +41,15 @@ def copy_tree(source: str, destination: str) -> None:
     subprocess.run(["cp", "-R", "-T", "--preserve=mode,timestamps,links", source, destination], check=True)
 
 
-def evaluate(variables: Mapping[str, str], assignments: Sequence[Sequence[str]], folder: str) -> dict[str, str]:
-    """The environment after the project's assignments, whose values are shell words."""
+def evaluate(shell: protocol.Shell) -> dict[str, str]:
+    """The environment after the project's assignments, with the libraries of this moment in the loader's cache."""
+    index_libraries(shell["library_folders"])
     for expected in (paths.HOME, *paths.LOCAL_FOLDERS):
         os.makedirs(expected, exist_ok=True)
-    env = dict(variables)
-    for name, word in assignments:
+    env = dict(shell["variables"])
+    for name, word in shell["assignments"]:
         script = f'{name}={word} && printf %s "${name}"'
-        done = subprocess.run(["/bin/sh", "-c", script], cwd=folder, env=env, stdout=subprocess.PIPE)
+        done = subprocess.run(["/bin/sh", "-c", script], cwd=shell["folder"], env=env, stdout=subprocess.PIPE)
         if done.returncode:
             raise StepFailed(f"cannot evaluate the variable {name}={word}")
         env[name] = os.fsdecode(done.stdout)

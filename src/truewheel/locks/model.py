@@ -9,8 +9,8 @@ import tomli_w
 from packaging.requirements import Requirement
 
 from truewheel.errors import LockError
-from truewheel.files import digest, read_toml, replacing
-from truewheel.targets import BUILD_GLIBC, BUILD_MACHINE
+from truewheel.files import check_version, digest, read_toml, replacing
+from truewheel.platforms import BUILD_MACHINE
 
 VERSION = 1
 
@@ -29,8 +29,8 @@ class Spec(_Record, frozen=True):
 
     packages: tuple[str, ...] = ()
     requirements: tuple[str, ...] = ()
-    platform: _Name = BUILD_MACHINE.conda_platform
-    glibc: str = BUILD_GLIBC
+    platform: _Name = BUILD_MACHINE.arch.conda_platform
+    glibc: str = BUILD_MACHINE.libc.version
     # Packages to drop from the solution, and files to delete after installing.
     without: tuple[str, ...] = ()
     omit: tuple[_Glob, ...] = ()
@@ -88,7 +88,7 @@ class PartLock(_Record, frozen=True):
         return digest(self.name, self.spec)
 
 
-class Wanted(_Record, frozen=True):
+class Requirements(_Record, frozen=True):
     """Requirements whose markers have been applied, for one interpreter."""
 
     python: str
@@ -108,14 +108,14 @@ class Wanted(_Record, frozen=True):
 
 class Resolution(_Record, frozen=True):
     version: int
-    wanted: Wanted
+    wanted: Requirements
     files: tuple[PythonPin, ...]
 
     @property
     def key(self) -> str:
         return digest(self.wanted)
 
-    def meets(self, wanted: Wanted) -> bool:
+    def meets(self, wanted: Requirements) -> bool:
         """Constraints and wishes for wheels only narrow the choice, so more of them outdate no pins that obey them."""
         earlier = self.wanted
         narrowing = {name: getattr(wanted, name) for name in ("constraints", "only_binary", "prefer_binary")}
@@ -154,12 +154,7 @@ _R = TypeVar("_R", bound=_Record)
 
 
 def read_record(path: Path, kind: type[_R]) -> _R:
-    table = read_toml(path)
-    if table.get("version", VERSION) != VERSION:
-        raise LockError(
-            f"{path} has format version {table['version']}, and this truewheel reads version {VERSION}",
-            hint="upgrade truewheel",
-        )
+    check_version(path, table := read_toml(path), VERSION)
     try:
         return msgspec.convert(table, kind)
     except msgspec.ValidationError as error:

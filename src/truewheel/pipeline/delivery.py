@@ -10,20 +10,20 @@ from truewheel.files import replacing, sha256_of
 from truewheel.pipeline.receipts import Receipts
 from truewheel.plan.jobs import Job
 from truewheel.results import Wheel
-from truewheel.sandbox.session import output_path
+from truewheel.sandbox.outputs import output_path
 
 
 class Delivery:
-    def __init__(self, out: Path, symbols: Path, receipts: Receipts | None = None) -> None:
+    def __init__(self, out: Path, reports: Path | None = None, receipts: Receipts | None = None) -> None:
         """A folder that is new for this run needs no `receipts`."""
-        self._out = out
-        self._symbols = symbols
+        self.out = out
+        self._symbols = (reports or out) / "symbols"
         self.receipts = receipts
         self._writers: dict[Path, str] = {}
 
     def deliver(self, job: Job, wheel: Path, symbols: Path) -> Wheel:
         """`symbols` is a folder of files that are named by build id. It need not exist."""
-        path, sha256 = self._out / job.label / wheel.name, sha256_of(wheel)
+        path, sha256 = self.out / job.label / wheel.name, sha256_of(wheel)
         if (writer := self._writers.setdefault(path, job.name)) != job.name:
             raise JobError(f"{writer} has written {path} already", hint="two jobs must not give a wheel the same name")
         if self.receipts:
@@ -39,7 +39,7 @@ class Delivery:
             self.receipts.write(job, path, sha256)
         python, abi, platforms = wheel.stem.split("-")[-3:]
         # The other platforms of a compressed tag are older spellings of this one.
-        platform = max(platforms.split("."), key=lambda name: name.startswith("manylinux_"))
+        platform = max(platforms.split("."), key=lambda name: name.startswith(f"{job.target.family}_"))
         return Wheel(path, f"{python}-{abi}-{platform}", wheel.stat().st_size, sha256, tuple(copies))
 
     def _forget_symbols(self, wheel: str, new: Collection[Path]) -> None:

@@ -4,7 +4,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from truewheel.host import usable_cores
+from truewheel.plan.jobs import Job, plan_jobs
 from truewheel.settings.layers import Layer, parse_layer
+from truewheel.source.project import Project
 
 
 @dataclass(frozen=True)
@@ -28,9 +30,15 @@ class Options:
     scheduler: str = ""
     driver: str = "truewheel"
     # A release's second build. It sees another date, and asks for every pin that a stored wheel would hide.
-    second_look: bool = False
+    is_second_build: bool = False
+    # Off where the lock is being made, or is not the project's own.
+    notes_lock_gaps: bool = True
 
     @property
     def layers(self) -> list[Layer]:
         """The flags that are settings."""
         return [parse_layer("--timeout", {"timeout": self.timeout})] if self.timeout else []
+
+    def plan_jobs(self, project: Project, *, default_all: bool = False) -> list[Job]:
+        configs, pythons = self.configs, self.pythons
+        return plan_jobs(project, configs, pythons, tests=self.tests, default_all=default_all, above=self.layers)

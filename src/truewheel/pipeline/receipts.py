@@ -10,12 +10,12 @@ import msgspec
 from packaging.utils import canonicalize_name
 
 from truewheel.errors import SettingsError
-from truewheel.files import replacing, sha256_of, write_json
+from truewheel.files import replacing, sha256_of
 from truewheel.guest.protocol import SBOM
-from truewheel.plan import tags
 from truewheel.plan.jobs import Job
 from truewheel.results import JobResult
 from truewheel.source.outputs import SUPERSEDED, receipt_path
+from truewheel.store.records import read_cached, write_cached
 
 
 class _Receipt(msgspec.Struct):
@@ -23,7 +23,7 @@ class _Receipt(msgspec.Struct):
     project: str
     job: str
     label: str
-    glibc: str
+    platform_tag: str
 
 
 class Receipts:
@@ -32,11 +32,15 @@ class Receipts:
         self._superseded = reports / SUPERSEDED
 
     def write(self, job: Job, wheel: Path, sha256: str) -> None:
-        write_json(receipt_path(wheel), _Receipt(sha256, job.project, job.name, job.label, job.settings.glibc))
+        write_cached(receipt_path(wheel), _Receipt(sha256, job.project, job.name, job.label, job.target.tag))
 
     def check_free(self, wheel: Path) -> None:
         """Before a wheel of this name is delivered. Reports may have been cleared away, but an SBOM still tells."""
-        if wheel.exists() and not _is_as_delivered(wheel, _read(wheel)) and not _has_our_sbom(wheel):
+        if (
+            wheel.exists()
+            and not _is_as_delivered(wheel, read_cached(receipt_path(wheel), _Receipt))
+            and not _has_our_sbom(wheel)
+        ):
             raise SettingsError(
                 f"{wheel} is in the way, and truewheel did not write it", hint="move it, or choose another --out"
             )
@@ -53,7 +57,7 @@ class Receipts:
             for name in (result.job.name, *result.serves)
         ]
         for wheel in sorted({*self._out.glob("[!.]*.whl"), *self._out.glob("[!.]*/*+*.whl")} - delivered.keys()):
-            receipt = _read(wheel)
+            receipt = read_cached(receipt_path(wheel), _Receipt)
             release = _release(wheel, receipt.label if receipt else "")
             is_other_version = release not in versions and release[0] in dict(versions)
             is_redone = receipt and any(_stands_for(wheel, receipt, job, failed=failed) for job, failed in decided)
@@ -80,9 +84,7 @@ def _stands_for(wheel: Path, receipt: _Receipt, job: Job, *, failed: bool) -> bo
         return False
     if receipt.job == job.name:
         return True
-    is_for_it = receipt.glibc == job.settings.glibc and tags.rank(
-        wheel.name, job.python, job.target.name, receipt.glibc
-    )
+    is_for_it = receipt.platform_tag == job.target.tag and job.target.rank(wheel.name, job.python)
     return bool(is_for_it) and (failed or receipt.job.startswith(f"{job.python.abi}-"))
 
 
@@ -90,12 +92,6 @@ def _release(wheel: Path, label: str) -> tuple[str, str]:
     """Its project, and its version without the label."""
     name, version, *_ = [*wheel.name.split("-"), ""]
     return canonicalize_name(name), version[: -len(label) - 1] if label else version
-
-
-def _read(wheel: Path) -> _Receipt | None:
-    with suppress(OSError, msgspec.DecodeError):
-        return msgspec.json.decode(receipt_path(wheel).read_bytes(), type=_Receipt)
-    return None
 
 
 def _is_as_delivered(wheel: Path, receipt: _Receipt | None) -> bool:

@@ -9,7 +9,8 @@ import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Mapping
+import time
+from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import cache
 from pathlib import Path
@@ -18,16 +19,17 @@ import msgspec
 
 import truewheel
 from truewheel.audit.findings import Finding
-from truewheel.fetch.pins import Answers, Pins
+from truewheel.fetch.pins import PinSet
 from truewheel.files import digest, replacing, sha256_of
+from truewheel.pipeline.context import RunContext
 from truewheel.pipeline.delivery import gather_symbols
+from truewheel.pipeline.sharing import is_for_one_python
 from truewheel.plan.jobs import Job
-from truewheel.results import Check, Contents, JobResult
+from truewheel.results import Contents, JobResult, Note, PythonResult, Shared, Span
 from truewheel.source.snapshot import Snapshot
-from truewheel.store.disk import Store
+from truewheel.store.records import read_cached, write_cached
 
-_VERSION = 1
-_RECORD = "result.json"
+_RECORD = "result"
 _MOST_NAMED = 3
 # These choose the jobs, and have no effect on one that passes.
 _CHOOSING = ("python", "build", "skip", "timeout", "memory_limit")
@@ -41,18 +43,17 @@ class Inputs(msgspec.Struct):
 
 
 class Stored(msgspec.Struct):
-    version: int
     contents: Contents
     # The SHA-256 of the wheel, of its symbols and of the log, by name.
     files: dict[str, str]
-    answers: Answers
+    pins: PinSet
     # The jobs that it was tested for: several, for an abi3 wheel.
     served: str
-    checks: list[Check]
+    pythons: list[PythonResult]
     findings: list[Finding]
-    notes: list[str]
+    notes: list[Note]
     # Of all the above.
-    seal: str = ""
+    checksum: str = ""
 
 
 @cache
@@ -90,84 +91,91 @@ def _describe_files(folder: Path) -> dict[str, str]:
     return found
 
 
-class Reuse:
-    def __init__(
-        self, store: Store, pins: Pins, sources: Mapping[tuple[str, ...], Snapshot], gpus: str, scratch: Path
-    ) -> None:
-        """`sources` are by the value of `include-ignored`."""
-        self._store = store
-        self._pins = pins
-        self._gpus = gpus
-        self._scratch = scratch
-        self._files = {include: _describe_source(snapshot) for include, snapshot in sources.items()}
-        self._digests = {include: digest(files) for include, files in self._files.items()}
+class StoredResults:
+    def __init__(self, run: RunContext) -> None:
+        self._run = run
+        self._store = run.store
+        self._is_on = run.options.cache and run.options.driver == "truewheel"
+        self._files = {key: _describe_source(it) for key, it in run.snapshots.items() if self._is_on}
+        self._digests = {key: digest(files) for key, files in self._files.items()}
 
-    def _inputs(self, job: Job) -> Inputs:
-        return Inputs(
-            own_code(), _describe_job(job) | {"--gpus": self._gpus}, self._files[job.settings.include_ignored]
+    def restore(self, job: Job) -> JobResult | str:
+        """The result, with its wheel delivered; or else why there is none."""
+        run, sharing, start = self._run, self._run.sharing, time.time()
+        if run.options.is_second_build:
+            return "a release builds everything twice"
+        if not self._is_on:
+            return "of --driver" if run.options.cache else "of --no-cache"
+        if isinstance(found := self._find(job), str):
+            return found
+        stored, folder = found
+        served = sharing.served_by(job, stored.contents)
+        may_be_served = not is_for_one_python(stored.contents, job) and not sharing.is_settled(job)
+        if may_be_served or stored.served != _name_jobs(served):
+            return "the Pythons that share its wheel changed"
+        sharing.announce(job, stored.contents)
+        wheel = run.delivery.deliver(job, folder / stored.contents.name, folder)
+        with replacing(run.log(job)) as partial:
+            partial.write_bytes(b"Nothing changed, so this is the stored log.\n" + (folder / "log").read_bytes())
+        write_cached(self._history(job), self._inputs(job))
+        events = (Span("restore", start, time.time()), stored.contents, Shared(tuple(it.name for it in served[1:])))
+        return JobResult(
+            job, run.log(job), (*events, *stored.pythons, *stored.findings, *stored.notes), wheel, stored.pins
         )
 
-    def _entry(self, job: Job) -> Path:
-        return self._store.mark(
-            "results", digest(own_code(), self._inputs(job).settings, self._digests[job.settings.include_ignored])
-        )
-
-    def _history(self, job: Job) -> Path:
-        return self._store.mark("history", f"{digest(job.identity, job.name)}.json")
-
-    def find(self, job: Job) -> tuple[Stored, Path] | str:
-        """The result and the folder that holds its wheel and its log; or else why there is none."""
-        entry = self._entry(job)
-        if not entry.exists():
-            return self._what_changed(job)
-        try:
-            # Links of this run's own, since another may replace the entry.
-            entry = Path(
-                shutil.copytree(entry, tempfile.mkdtemp(dir=self._scratch), copy_function=os.link, dirs_exist_ok=True)
-            )
-            stored = msgspec.json.decode((entry / _RECORD).read_bytes(), type=Stored)
-            files = {path.name: sha256_of(path) for path in entry.iterdir() if path.name != _RECORD}
-            is_whole = files == stored.files and stored.seal == _seal(stored)
-        except (OSError, msgspec.DecodeError, UnicodeDecodeError):
-            is_whole = False
-        if not is_whole:
-            return "the stored result is damaged"
-        return self._pins.for_one_job(job).what_changed(stored.answers) or (stored, entry)
-
-    def keep(self, result: JobResult, served: list[Job]) -> None:
-        assert result.wheel
-        assert result.contents
-        assert result.answers
-        checks = [replace(check, timings=[]) for check in result.checks]
-        notes = result.notes[len(result.job.notes) :]
-        originals = {result.contents.name: result.wheel.path, "log": result.log, **gather_symbols(result.wheel)}
-        entry = self._entry(result.job)
+    def keep(self, result: JobResult) -> None:
+        """If it has just passed."""
+        if not self._is_on or not result.wheel or result.cached or result.excused:
+            return
+        job, (contents,) = result.job, result.all(Contents)
+        originals = {contents.name: result.wheel.path, "log": result.log, **gather_symbols(result.wheel)}
+        entry, served = self._entry(job), _name_jobs(self._run.sharing.served_by(job, contents))
         with self._store.scratch() as scratch:
             (partial := scratch / "entry").mkdir()
             files = {name: sha256_of(Path(shutil.copyfile(path, partial / name))) for name, path in originals.items()}
-            if files[result.contents.name] != result.wheel.sha256:
+            if files[contents.name] != result.wheel.sha256:
                 # Another run has written to the same output folder since.
                 return
-            stored = Stored(
-                _VERSION, result.contents, files, result.answers, name_jobs(served), checks, result.findings, notes
-            )
-            stored.seal = _seal(stored)
-            (partial / _RECORD).write_bytes(msgspec.json.encode(stored))
+            pythons = [replace(it, timings=()) for it in result.pythons]
+            stored = Stored(contents, files, result.pins, served, pythons, result.findings, result.all(Note))
+            stored.checksum = _checksum(stored)
+            write_cached(partial / _RECORD, stored)
             with self._store.lock(f"results-{entry.name}"):
                 self._store.remove(entry)
                 entry.parent.mkdir(exist_ok=True)
                 partial.rename(entry)
-        self.remember(result.job)
+        write_cached(self._history(job), self._inputs(job))
 
-    def remember(self, job: Job) -> None:
-        """These inputs are what the next change is told against."""
-        with replacing(self._history(job)) as partial:
-            partial.write_bytes(msgspec.json.encode(self._inputs(job)))
+    def _inputs(self, job: Job) -> Inputs:
+        settings = _describe_job(job) | {"--gpus": self._run.options.gpus}
+        return Inputs(own_code(), settings, self._files[job.settings.include_ignored])
+
+    def _entry(self, job: Job) -> Path:
+        source = self._digests[job.settings.include_ignored]
+        return self._store.mark("results", digest(own_code(), self._inputs(job).settings, source))
+
+    def _history(self, job: Job) -> Path:
+        """The inputs that it last passed with, which the next change is told against."""
+        return self._store.mark("history", digest(job.identity, job.name))
+
+    def _find(self, job: Job) -> tuple[Stored, Path] | str:
+        """With the folder that holds its wheel and its log."""
+        if not (entry := self._entry(job)).exists():
+            return self._what_changed(job)
+        found = None
+        # Links of this run's own, since another may replace the entry.
+        with suppress(OSError):
+            shutil.copytree(entry, own := Path(tempfile.mkdtemp(dir=self._run.scratch), "entry"), copy_function=os.link)
+            files = {path.name: sha256_of(path) for path in own.iterdir() if path.name != _RECORD}
+            stored = read_cached(own / _RECORD, Stored)
+            if stored and files == stored.files and stored.checksum == _checksum(stored):
+                found = stored, own
+        if not found:
+            return "the stored result is damaged"
+        return self._run.pins.for_one_job(job).what_changed(found[0].pins) or found
 
     def _what_changed(self, job: Job) -> str:
-        try:
-            earlier = msgspec.json.decode(self._history(job).read_bytes(), type=Inputs)
-        except (OSError, msgspec.DecodeError, UnicodeDecodeError):
+        if not (earlier := read_cached(self._history(job), Inputs)):
             return "it has no stored result"
         now = self._inputs(job)
         changed = ["truewheel itself"] if earlier.truewheel != now.truewheel else []
@@ -182,11 +190,11 @@ class Reuse:
         return f"{', '.join(changed[:_MOST_NAMED])}{more} changed" if changed else "its stored result is gone"
 
 
-def _seal(stored: Stored) -> str:
-    return digest(msgspec.structs.replace(stored, seal=""))
+def _checksum(stored: Stored) -> str:
+    return digest(msgspec.structs.replace(stored, checksum=""))
 
 
-def name_jobs(jobs: list[Job]) -> str:
+def _name_jobs(jobs: list[Job]) -> str:
     return digest(list(map(_describe_job, jobs)))
 
 

@@ -1,24 +1,21 @@
 """All the jobs of one source, and their reports."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 from truewheel.errors import MachineError, explained
 from truewheel.host import require_host
 from truewheel.observer import Observer
+from truewheel.pipeline.context import RunContext, RunPlan, new_context, take_snapshots
 from truewheel.pipeline.delivery import Delivery
-from truewheel.pipeline.job import Collaborators, keep_result, restore_job, run_job
-from truewheel.pipeline.lock import find_lock
+from truewheel.pipeline.executors import Pending, local
+from truewheel.pipeline.failed import FailedSandboxes
 from truewheel.pipeline.options import Options
 from truewheel.pipeline.receipts import Receipts
-from truewheel.pipeline.reuse import Reuse
-from truewheel.pipeline.scenes import Scenes
-from truewheel.pipeline.sharing import Sharing
-from truewheel.pipeline.workshop import Workshop, open_workshop
-from truewheel.plan.jobs import Job, plan_jobs
+from truewheel.pipeline.reuse import StoredResults
+from truewheel.plan.jobs import Job
+from truewheel.plan.lock import find_lock
 from truewheel.profile import machine, model
 from truewheel.profile.record import record
 from truewheel.reports import html, junit, summary
@@ -27,39 +24,24 @@ from truewheel.source.outputs import REPORTS
 from truewheel.source.project import Project, open_project
 from truewheel.store.disk import Store
 
-SYMBOLS = "symbols"
-_SHARED = "shares the wheel of an earlier Python"
-
-
-@dataclass(frozen=True)
-class Agenda:
-    jobs: Sequence[Job]
-    may_fail: Collection[str] = ()
-    not_run: Sequence[str] = ()
-    # The commands to show for a job that failed.
-    advice: Callable[[JobResult], list[str]] = lambda _result: []
-
 
 def build_wheels(
-    options: Options, out: Path, reports: Path, observer: Observer, plan: Callable[[Project], Agenda] | None = None
+    options: Options, out: Path, reports: Path, observer: Observer, plan: Callable[[Project], RunPlan] | None = None
 ) -> Run:
     """Without a `plan`, the options name one stack. Failures are in the result, and the reports are always written."""
     out.mkdir(parents=True, exist_ok=True)
     store = Store(observer)
     with recording(options, reports) as run, store.scratch() as scratch:
         project = open_project(options.source, scratch / "sdist")
-        if plan:
-            agenda = plan(project)
-        else:
-            agenda = Agenda(
-                plan_jobs(project, options.configs, options.pythons, tests=options.tests, above=options.layers)
-            )
+        planned = plan(project) if plan else RunPlan(options.plan_jobs(project))
         lock = find_lock(project, required=options.locked)
         run.finish("plan")
-        workshop = open_workshop(
-            project, agenda.jobs, options, lock, store, scratch, outputs=[out, out / REPORTS, reports]
+        snapshots = take_snapshots(project, planned.jobs, store, scratch, [out, out / REPORTS, reports])
+        delivery = Delivery(out, reports, Receipts(out, reports))
+        run_jobs(
+            run,
+            new_context(planned, options, lock, snapshots, store, scratch, logs=reports / "logs", delivery=delivery),
         )
-        run_jobs(run, agenda, workshop, Delivery(out, reports / SYMBOLS, Receipts(out, reports)))
     return run
 
 
@@ -90,65 +72,48 @@ def write_reports(run: Run, folder: Path) -> None:
     html.write(run, trace, folder / "report.html")
 
 
-def run_jobs(run: Run, agenda: Agenda, workshop: Workshop, delivery: Delivery) -> None:
-    options, store, jobs = workshop.options, workshop.provisioner.store, agenda.jobs
-    run.not_run = list(agenda.not_run)
-    for note in dict.fromkeys(note for job in jobs for note in job.notes):
-        store.observer.note(note)
-    reuses = options.cache and options.driver == "truewheel"
-    shared = Collaborators(
-        Sharing(jobs),
-        delivery,
-        Reuse(store, workshop.provisioner.pins, workshop.snapshots, options.gpus, workshop.scratch) if reuses else None,
-        Scenes(store, options.source),
-        agenda.may_fail,
-        "a release builds everything twice"
-        if options.second_look
-        else f"of --{'driver' if options.cache else 'no-cache'}",
-    )
+def run_jobs(run: Run, context: RunContext) -> None:
+    plan, options, observer = context.plan, context.options, context.observer
+    run.not_run, stored = list(plan.not_run), StoredResults(context)
     run.finish("copy source")
-    results = [
-        JobResult(job, run.reports / f"logs/{job.name}.log", may_fail=job.name in agenda.may_fail) for job in jobs
-    ]
 
-    def ended(result: JobResult, *, is_needed: bool) -> None:
-        if not is_needed:
-            result.log.unlink(missing_ok=True)
-            store.observer.ended(result.job.name, _SHARED)
-            return
+    def ended(job: Job, result: JobResult | None) -> None:
+        if result is None:
+            context.log(job).unlink(missing_ok=True)
+            return observer.ended(job.name, "shares the wheel of an earlier Python")
         run.jobs.append(result)
         if result.failure:
-            result.advice = agenda.advice(result)
-        elif result.wheel and shared.scenes:
-            shared.scenes.forget(result.job)
+            run.advice[job.name] = plan.advice(result)
+        elif result.wheel:
+            FailedSandboxes(context.store, options.source).forget(job)
         if result.outcome == "failed" and options.fail_fast:
-            workshop.scope.cancel()
+            context.token.cancel()
         try:
-            keep_result(result, shared)
+            stored.keep(result)
         except (OSError, MachineError) as error:
-            store.observer.note(f"the result of {result.job.name} was not stored: {explained(error).message}")
-        store.observer.ended(result.job.name, result.verdict)
+            observer.note(f"the result of {job.name} was not stored: {explained(error).message}")
+        return observer.ended(job.name, result.verdict)
 
     pending = []
-    for result in results:
-        if (is_served := shared.sharing.is_served_already(result.job)) or restore_job(result, shared):
-            ended(result, is_needed=not is_served)
+    for job in plan.jobs:
+        if isinstance(found := None if context.sharing.is_served_already(job) else stored.restore(job), str):
+            pending.append(Pending(job, found))
+            observer.step(job.name, "waiting")
         else:
-            pending.append(result)
-            store.observer.step(result.job.name, "waiting")
+            ended(job, found)
     run.finish("look up results")
     if pending and options.scheduler:
-        from truewheel.pipeline.cluster import run_on_cluster
+        from truewheel.pipeline.executors import cluster
 
         run.sandbox = "dask"
-        run_on_cluster(pending, workshop, shared, ended)
+        cluster.execute(pending, context, ended)
     elif pending:
-        run.sandbox = workshop.sandbox.name
+        run.sandbox = context.sandbox().name
         run.finish("open sandbox")
-        with ThreadPoolExecutor(options.cores) as pool:
-            list(pool.map(lambda result: ended(result, is_needed=run_job(result, workshop, shared)), pending))
-    order = {job.name: number for number, job in enumerate(jobs)}
+        local.execute(pending, context, ended)
+    order = {job.name: number for number, job in enumerate(plan.jobs)}
     run.jobs.sort(key=lambda result: order[result.job.name])
-    for note in delivery.receipts.supersede(run.jobs, jobs) if delivery.receipts else ():
-        store.observer.note(note)
+    receipts = context.delivery.receipts
+    for note in receipts.supersede(run.jobs, plan.jobs) if receipts else ():
+        observer.note(note)
     run.finish("jobs")

@@ -4,10 +4,10 @@ Only the backend knows whether a wheel will be abi3, so every Python starts with
 the wheel of an earlier one ends without a result, and that earlier job tests its wheel on both.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
+from contextlib import contextmanager
 
-from truewheel.plan import tags
 from truewheel.plan.jobs import Job, supports
 from truewheel.results import Contents
 
@@ -27,6 +27,21 @@ class Sharing:
         """Only a job's first announcement counts."""
         if not self._wheels[job.name].done():
             self._wheels[job.name].set_result(wheel)
+
+    @contextmanager
+    def building(self, job: Job) -> Iterator[None]:
+        """However the block ends, later jobs no longer wait for this one."""
+        try:
+            yield
+        finally:
+            self.announce(job, None)
+
+    def share(self, job: Job, wheel: Contents) -> list[Job]:
+        """The jobs that this wheel is for, its own first. None, if an earlier wheel serves that one as well."""
+        if not is_for_one_python(wheel, job) and self.provider(job):
+            return []
+        self.announce(job, wheel)
+        return self.served_by(job, wheel)
 
     def provider(self, job: Job) -> Job | None:
         """The earlier job whose wheel serves this one's Python. Waits for their builds."""
@@ -56,5 +71,5 @@ def is_for_one_python(wheel: Contents, job: Job) -> bool:
 
 
 def _serves(wheel: Contents, job: Job) -> bool:
-    fits = tags.rank(wheel.name, job.python, job.settings.target, job.settings.glibc)
+    fits = job.target.rank(wheel.name, job.python)
     return bool(fits) and supports(wheel.requires_python, job.python)

@@ -7,17 +7,13 @@ from pathlib import Path
 
 from truewheel.errors import SettingsError
 from truewheel.files import read_toml
-from truewheel.settings import cibuildwheel, images, kinds
+from truewheel.platforms import ARCHITECTURES, BUILD_MACHINE, images
+from truewheel.settings import cibuildwheel, kinds
 from truewheel.settings.layers import Layer, parse_layer
 from truewheel.settings.model import KEYS
 from truewheel.source.project import Project
-from truewheel.targets import BUILD_MACHINE, GLIBCS, TARGETS
 
-_NATIVE = ("auto", "auto64", "native", "all", BUILD_MACHINE.name)
-_NO_IMAGE = (
-    f"no manylinux image is named, so the wheel is for glibc {GLIBCS[0]}, where cibuildwheel's default is 2.28; "
-    "name an image or set 'glibc' to choose"
-)
+_NATIVE = ("auto", "auto64", "native", "all", BUILD_MACHINE.arch.name)
 
 
 class Cibuildwheel:
@@ -46,7 +42,7 @@ class Cibuildwheel:
     def target_layers(self) -> list[Layer]:
         """A run has one target, so `archs` chooses only when it leaves this machine's out."""
         names = self._table.architectures()
-        targets = [name for name in names if name in TARGETS] if set(names).isdisjoint(_NATIVE) else []
+        targets = [name for name in names if name in ARCHITECTURES] if set(names).isdisjoint(_NATIVE) else []
         return [self._layer("archs", {"target": target}) for target in targets[:1]]
 
     def read(self, build: str | None, target: str, above: Sequence[Layer]) -> tuple[list[Layer], list[str]]:
@@ -61,7 +57,7 @@ class Cibuildwheel:
             by_origin[origin]["python"] = "all"
         layers = [parse_layer(origin, given) for origin, given in by_origin.items()]
         layers += [*self.target_layers(), *self._frontend_layers(build, notes)]
-        if "glibc" not in winners:
+        if images.SETTING not in winners:
             layers += self._image_layers(build, target, notes)
         if "target" not in winners and (others := set(table.architectures()).difference(_NATIVE, [target])):
             advice = "--config cross-compile builds for aarch64"
@@ -90,27 +86,19 @@ class Cibuildwheel:
         return [self._layer("build-frontend", {"config-settings": f"{given} {shlex.join(settings)}"})]
 
     def _image_layers(self, build: str | None, target: str, notes: list[str]) -> list[Layer]:
-        option = f"manylinux-{target}-image"
-        image, origin = self._table.image(build, target), self._table.origin_of(option)
-        if not image:
-            notes.append(_NO_IMAGE)
+        option, image = images.option(target), self._table.image(build, target)
+        try:
+            version, note = images.version_for(image, f"{self._table.origin_of(option)}: '{option}'")
+        except SettingsError:
+            # An override may yet name another image for each build.
+            if build:
+                raise
             return []
-        if (minor := images.glibc_of(image)) is None:
-            notes.append(f"{origin}: the name of '{option}' tells no glibc, so the wheel is for {GLIBCS[0]}")
-            return []
-        if glibc := images.newest_within(minor):
-            if glibc != f"2.{minor}":
-                notes.append(f"{origin}: '{option}' has glibc 2.{minor}, and the nearest older one here is {glibc}")
-            return [self._layer(option, {"glibc": glibc})]
-        if build:
-            raise SettingsError(
-                f"{origin}: '{option}' is {image}, with glibc 2.{minor}, and the oldest here is {GLIBCS[0]}",
-                hint=f"""to accept a newer tag than the image's, set glibc = "{GLIBCS[0]}" in [tool.truewheel]""",
-            )
-        return []
+        notes += filter(None, [note])
+        return [self._layer(option, {images.SETTING: version})] if version else []
 
     def _variable_notes(self, target: str, winners: Mapping[str, str]) -> list[str]:
-        translated = {"archs": "target", "build-frontend": "config-settings", f"manylinux-{target}-image": "glibc"}
+        translated = {"archs": "target", "build-frontend": "config-settings", images.option(target): images.SETTING}
         used = [name for name in ("CIBW_INHERIT", "CIBW_PROJECT_REQUIRES_PYTHON") if self._variables.get(name)]
         notes = []
         for option, key in ({key: key for key in cibuildwheel.HONOURED} | translated).items():

@@ -6,13 +6,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from truewheel.compilers import COMPILERS
 from truewheel.guest import paths
-from truewheel.guest.protocol import EPOCH, Repair
-from truewheel.plan import cross, flags, parts, sanitizers
+from truewheel.guest.protocol import EPOCH, Repair, Step
+from truewheel.languages import sanitizers, wrapper
 from truewheel.plan.jobs import Job
+from truewheel.platforms import Platform, cross
 from truewheel.settings import cibuildwheel
-from truewheel.targets import BUILD_GLIBC
 
 # Those of a build's variables that hold outside truewheel's own sandboxes too.
 PORTABLE_VARIABLES = ("SOURCE_DATE_EPOCH", "TZ", "PIP_NO_INDEX", "PYTHONHASHSEED", "CYTHON_FORCE_REGEN")
@@ -24,8 +23,8 @@ def fill(job: Job, text: str, **more: str) -> str:
     return cibuildwheel.fill_placeholders(text, project=job.project_path, package=job.package_path, **more)
 
 
-def hooks(job: Job) -> dict[str, str]:
-    commands = {"before-all": job.settings.before_all, "before-build": job.settings.before_build}
+def hooks(job: Job) -> dict[Step, str]:
+    commands: dict[Step, str] = {"before-all": job.settings.before_all, "before-build": job.settings.before_build}
     return {name: fill(job, command) for name, command in commands.items() if command}
 
 
@@ -34,52 +33,39 @@ def config_settings(job: Job, *, cross_files: bool = True) -> dict[str, Any]:
         key: fill(job, value) if isinstance(value, str) else [fill(job, item) for item in value]
         for key, value in job.settings.config_settings.items()
     }
-    for key, first in cross.config_settings(job).items() if cross_files else ():
+    for key, first in cross.config_settings(job.machines, job.backend).items() if cross_files else ():
         own = filled.get(key, [])
         filled[key] = [first, *([own] if isinstance(own, str) else own)]
     return filled
 
 
-def startup(job: Job, cores: int) -> dict[str, dict[str, Any]]:
-    """What the build's Python does when it starts: the guest's `startup_*` modules, with their arguments."""
-    modules = {"cross": cross.startup(job)} if job.target.is_foreign else {}
-    return modules | ({"parallel": {"workers": cores}} if job.settings.parallel_compile and cores > 1 else {})
-
-
-def repair_command(job: Job) -> str:
-    """The sandbox fills in `{wheel}`."""
-    # A sanitizer's library must be loaded before the interpreter, so a copy in the wheel would be of no use.
-    repair = "auditwheel repair" + "".join(f" --exclude {library}" for library in sanitizers.libraries(job))
-    if job.settings.repair_wheel_command:
-        return fill(job, job.settings.repair_wheel_command, dest_dir=paths.FINAL_WHEEL).replace(
-            "auditwheel repair", repair
-        )
-    # --only-plat, because an older tag would promise a glibc that the wheel is never loaded on.
-    strip = " --strip" if job.settings.strip else ""
-    options = f"--plat {job.target.platform_tag(job.settings.glibc)} --only-plat{strip}"
-    # The wheel is packed once more afterwards, so that compressing it here would be wasted.
-    return f"{repair} {options} -z 0 -w {paths.FINAL_WHEEL} {{wheel}}"
-
-
 def repair(job: Job) -> Repair:
-    return Repair(job.project_path, job.settings.strip, job.label, repair_command(job))
+    own = fill(job, job.settings.repair_wheel_command, dest_dir=paths.FINAL_WHEEL)
+    # A sanitizer's library must be loaded before the interpreter, so a copy in the wheel would be of no use.
+    command = job.target.repair_command(own, excluded=sanitizers.libraries(job), strip=job.settings.strip)
+    return Repair(folder=job.project_path, strip=job.settings.strip, label=job.label, command=command)
+
+
+def excluded_libraries(job: Job) -> list[str]:
+    """Globs of those that the wheel lacks on purpose."""
+    return [*sanitizers.libraries(job), *job.target.excluded_libraries(job.settings.repair_wheel_command)]
 
 
 def test_command(job: Job, wheel: str) -> str:
     return fill(job, job.settings.test_command, wheel=f"{paths.WHEELS}/{wheel}")
 
 
-def after_tests(job: Job, wheel: str) -> dict[str, str]:
+def after_tests(job: Job, wheel: str) -> dict[Step, str]:
     # There is no index to install from, so sessions use the tests' environment.
     sessions = job.settings.nox_sessions
-    steps = {
+    steps: dict[Step, str] = {
         "after-test": fill(job, job.settings.after_test, wheel=f"{paths.WHEELS}/{wheel}"),
         "nox": shlex.join(["nox", "--no-venv", "--no-install", "--sessions", *sessions]) if sessions else "",
     }
     return {name: command for name, command in steps.items() if command}
 
 
-def _common_variables(job: Job, glibc: str) -> dict[str, str]:
+def _common_variables(job: Job, system: Platform) -> dict[str, str]:
     return {
         "PATH": f"{paths.VENV}/bin:{paths.LOCAL}/bin:/usr/bin",
         "HOME": paths.HOME,
@@ -95,20 +81,19 @@ def _common_variables(job: Job, glibc: str) -> dict[str, str]:
         # Many projects then treat a failed extension as fatal.
         "CIBUILDWHEEL": "1",
         "CIBUILDWHEEL_BUILD_IDENTIFIER": job.identifier,
-        # Older glibcs lack this locale, and Python then chooses UTF-8 itself.
-        **({"LANG": "C.UTF-8"} if glibc == BUILD_GLIBC else {}),
+        **system.variables,
     }
 
 
 def test_library_folders(job: Job) -> list[str]:
-    return [f"{paths.part(name)}/lib" for name in parts.test_packages(job)]
+    return [f"{paths.part(name)}/lib" for name in job.test_packages]
 
 
-def test_variables(job: Job, glibc: str, cores: int) -> dict[str, str]:
+def test_variables(job: Job, system: Platform, cores: int) -> dict[str, str]:
     return {
-        **_common_variables(job, glibc),
+        **_common_variables(job, system),
         **sanitizers.test_variables(job),
-        **cross.library_variables(job, test_library_folders(job)),
+        **cross.library_variables(job.machines, test_library_folders(job)),
         "PYTEST_XDIST_AUTO_NUM_WORKERS": str(cores),
     }
 
@@ -136,39 +121,33 @@ def settled_environment(job: Job, built: Evaluated, variables: Mapping[str, str]
 
 
 def toolchain_variables(job: Job) -> dict[str, str]:
-    """How builds find the compiler and the packages."""
-    prefixes, sysroot = flags.prefixes(job), parts.sysroot_path(job)
-    system = paths.FOREIGN_LIBRARIES if job.target.is_foreign else "/lib64"
+    """How builds find the compilers and the packages."""
+    prefixes, machines = job.prefixes, job.machines
     return {
         # The prefixes are for scripts such as xml2-config.
         "PATH": ":".join([f"{paths.LOCAL}/bin", "/usr/bin", *(f"{prefix}/bin" for prefix in prefixes[1:])]),
-        "CC": COMPILERS[job.settings.toolchain].cc,
-        "CXX": COMPILERS[job.settings.toolchain].cxx,
+        **{name: value for language in job.languages for name, value in language.variables(job).items()},
         "PKG_CONFIG_LIBDIR": ":".join(f"{p}/{sub}/pkgconfig" for p in prefixes for sub in ("lib", "lib64", "share")),
-        "CMAKE_TOOLCHAIN_FILE": f"{paths.GUEST}/toolchain.cmake",
+        "CMAKE_TOOLCHAIN_FILE": f"{paths.GUEST}/descriptions/toolchain.cmake",
         "CMAKE_PREFIX_PATH": ":".join(prefixes),
-        "CMAKE_LIBRARY_PATH": f"{sysroot}/usr/lib64",
         # CMake 4 refuses projects that ask for an older one.
         "CMAKE_POLICY_VERSION_MINIMUM": "3.5",
-        "AUDITWHEEL_PLAT": job.target.platform_tag(job.settings.glibc),
-        "AUDITWHEEL_ARCH": job.target.name,
-        "AUDITWHEEL_LD_LIBRARY_PATH": ":".join([system, *flags.runtime_library_folders(job)]),
-        **cross.library_variables(job, flags.runtime_library_folders(job)),
+        **job.target.build_variables(job.runtime_library_folders, is_cross=machines.is_cross),
+        **cross.library_variables(machines, job.runtime_library_folders),
     }
 
 
 def build_variables(job: Job, cores: int) -> dict[str, str]:
     toolchain = toolchain_variables(job)
     return {
-        **_common_variables(job, BUILD_GLIBC),
+        **_common_variables(job, job.machines.build),
         **toolchain,
         "PATH": f"{paths.VENV}/bin:{toolchain['PATH']}",
-        # Around the wrapper, a project's own ccache would not see the config's flags.
-        "CCACHE_DISABLE": "1",
+        **wrapper.VARIABLES,
         "PYTHONHASHSEED": "0",
-        # All sources have one age, so Cython could not tell that a generated file is out of date.
+        # Committed sources have one age, so Cython could not tell that a generated file is out of date.
         "CYTHON_FORCE_REGEN": "1",
         "CMAKE_BUILD_PARALLEL_LEVEL": str(cores),
         **sanitizers.build_variables(job),
-        **cross.build_variables(job),
+        **cross.build_variables(job.machines),
     }

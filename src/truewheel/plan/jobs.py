@@ -11,17 +11,19 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from truewheel.errors import SettingsError
 from truewheel.guest import paths
 from truewheel.indexes import Index
+from truewheel.languages import LANGUAGES, Language
+from truewheel.languages.compilers import COMPILERS, Compiler
 from truewheel.locks import toolchains
-from truewheel.locks.model import Wanted
+from truewheel.locks.model import Requirements, Spec
 from truewheel.plan.requirements import PIP_VARIABLES, plan_needs
-from truewheel.plan.stack import Stack, check_combination, identifier
+from truewheel.plan.stack import Stack, check_combination
+from truewheel.platforms import Machines, Platform, machines_for
 from truewheel.pythons import PYTHONS, UNLOCKED, Python, parse_python
 from truewheel.settings import cibuildwheel, offline
 from truewheel.settings.configs import config_name
 from truewheel.settings.layers import Layer, Resolved
 from truewheel.settings.model import Settings, attribute
 from truewheel.source.project import Project
-from truewheel.targets import TARGETS, Target
 
 _STABLE_ABI = re.compile(r"abi3|limited.api|stable.abi|py.api", re.IGNORECASE)
 
@@ -37,8 +39,8 @@ class Job:
     project_path: str
     package_path: str
     backend: str
-    build_needs: Wanted
-    test_needs: Wanted
+    build_needs: Requirements
+    test_needs: Requirements
     runs_tests: bool
     # Its wheel may turn out to serve later Pythons too. Only the backend knows.
     may_share_wheel: bool
@@ -51,8 +53,54 @@ class Job:
     indexes: tuple[Index, ...] = ()
 
     @property
-    def target(self) -> Target:
-        return TARGETS[self.settings.target]
+    def machines(self) -> Machines:
+        return machines_for(self.settings)
+
+    @property
+    def target(self) -> Platform:
+        return self.machines.target
+
+    @property
+    def compiler(self) -> Compiler:
+        return COMPILERS[self.settings.toolchain]
+
+    @property
+    def languages(self) -> list[Language]:
+        return [language for language in LANGUAGES if language.is_used(self)]
+
+    @property
+    def python_part(self) -> str:
+        """The Python that the wheel is for. Builds run on `python.part`, which is the build machine's."""
+        return self.target.part(self.python.part)
+
+    @property
+    def build_packages(self) -> dict[str, Spec]:
+        """What the settings add from conda-forge for the build, by the name of its part."""
+        return _specs(
+            (paths.SYSTEM_PACKAGES, self.settings.system_packages, self.target),
+            (paths.HEADER_PACKAGES, self.settings.header_packages, self.machines.build),
+            (paths.BUILD_TOOLS, self.settings.build_tools, self.machines.build),
+        )
+
+    @property
+    def test_packages(self) -> dict[str, Spec]:
+        return _specs(("test-tools", self.settings.test_tools, self.target.newest))
+
+    @property
+    def prefixes(self) -> list[str]:
+        """Where hooks and packages put headers and libraries."""
+        return [paths.LOCAL, *(paths.part(name) for name in self.build_packages if name != paths.BUILD_TOOLS)]
+
+    @property
+    def library_folders(self) -> list[str]:
+        system = [f"{paths.part(paths.SYSTEM_PACKAGES)}/lib"] if self.settings.system_packages else []
+        return [f"{paths.LOCAL}/lib64", f"{paths.LOCAL}/lib", *system]
+
+    @property
+    def runtime_library_folders(self) -> list[str]:
+        """Where a build finds libraries to run its probes, and the repair those to vendor, such as OpenMP's."""
+        holder = paths.part(self.target.system_part) if self.machines.is_cross else self.compiler.folder(self.target)
+        return [*self.library_folders, f"{holder}/lib"]
 
     @property
     def label(self) -> str:
@@ -60,7 +108,11 @@ class Job:
 
     @property
     def identifier(self) -> str:
-        return identifier(self.python, self.settings.target)
+        return self.target.identifier(self.python)
+
+
+def _specs(*rows: tuple[str, Sequence[str], Platform]) -> dict[str, Spec]:
+    return {name: Spec(tuple(sorted(set(packages))), **on.conda_system) for name, packages, on in rows if packages}
 
 
 def job_name(python: Python, target: str, configs: Sequence[str]) -> str:
@@ -89,7 +141,7 @@ def plan_job(project: Project, configs: tuple[str, ...], python: Python, resolve
     check_combination(resolved)
     runs_tests = tests and bool(settings.test_command or settings.after_test or settings.nox_sessions)
     if runs_tests and settings.test_skip:
-        runs_tests = not cibuildwheel.selects(settings.test_skip, identifier(python, settings.target))
+        runs_tests = not cibuildwheel.selects(settings.test_skip, machines_for(settings).target.identifier(python))
     root = _project_root(project, settings)
     try:
         needs = plan_needs(project, root, settings, python, tests=runs_tests)
@@ -128,7 +180,7 @@ def _choose_pythons(project: Project, settings: Settings, default_all: bool) -> 
             f"{project.name} requires Python {requires}, which excludes {', '.join(map(str, refused))}",
             hint=f"choose with --python from: {', '.join(map(str, allowed))}" if allowed else "",
         )
-    locked = [python for python in PYTHONS if TARGETS[settings.target].part(python.part) in toolchains.names()]
+    locked = [python for python in PYTHONS if machines_for(settings).target.part(python.part) in toolchains.names()]
     if refused := sorted(chosen.difference(locked)):
         raise SettingsError(
             f"there is no locked Python {', '.join(map(str, refused))} for {settings.target}",
@@ -155,7 +207,7 @@ def _choose_pythons(project: Project, settings: Settings, default_all: bool) -> 
 
 
 def _is_selected(python: Python, settings: Settings) -> bool:
-    build = identifier(python, settings.target)
+    build = machines_for(settings).target.identifier(python)
     return cibuildwheel.selects(settings.build, build) and not cibuildwheel.selects(settings.skip, build)
 
 
@@ -198,7 +250,8 @@ def _label_notes(resolved: Resolved) -> list[str]:
 
 def _offline_notes(resolved: Resolved, runs_tests: bool) -> list[str]:
     notes = []
-    for key in ("before-all", "before-build", "repair-wheel-command", *("before-test", "test-command") * runs_tests):
+    of_tests = ("before-test", "test-command") if runs_tests else ()
+    for key in ("before-all", "before-build", "repair-wheel-command", *of_tests):
         command = getattr(resolved.settings, attribute(key))
         if advice := offline.advice(key, command):
             if offline.is_hopeless(command):

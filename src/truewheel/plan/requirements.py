@@ -15,14 +15,14 @@ from packaging.utils import canonicalize_name
 
 from truewheel.errors import SettingsError, suggest
 from truewheel.indexes import Index, from_pip, is_true
-from truewheel.locks.model import Wanted
+from truewheel.locks.model import Requirements
 from truewheel.plan.indexes import project_indexes
+from truewheel.platforms import BUILD_MACHINE, newest
 from truewheel.pythons import Python, parse_python
 from truewheel.redaction import keep_private, redact
 from truewheel.settings.kinds import Assignment
 from truewheel.settings.model import Settings
 from truewheel.source.project import Project
-from truewheel.targets import BUILD_MACHINE
 
 # What PEP 518 and pypa/build assume of a project that names none.
 _LEGACY_REQUIRES = ["setuptools >= 40.8.0"]
@@ -59,9 +59,9 @@ class _Found:
 
 @dataclass(frozen=True)
 class Needs:
-    build: Wanted
+    build: Requirements
     # Without the wheel's own requirements, which only the backend knows.
-    test: Wanted
+    test: Requirements
     indexes: tuple[Index, ...]
     notes: tuple[str, ...]
 
@@ -86,10 +86,10 @@ def plan_needs(project: Project, root: Path, settings: Settings, python: Python,
                 raise SettingsError(f"test-extras: '{extra}' is not the name of an extra")
         test.requirements += [_checked("test-groups", item) for item in _groups(project, settings.test_groups)]
 
-    def wanted(found: _Found) -> Wanted:
+    def wanted(found: _Found) -> Requirements:
         binary = {"only_binary": tuple(sorted(found.only_binary)), "prefer_binary": found.prefer_binary}
         empty = msgspec.structs.replace(
-            Wanted(str(python), settings.target, (), prereleases=found.prereleases), **binary
+            Requirements(str(python), settings.target, (), prereleases=found.prereleases), **binary
         )
         constraints = tuple(sorted(set(_applying(found.constraints, empty))))
         return add_requirements(
@@ -98,7 +98,7 @@ def plan_needs(project: Project, root: Path, settings: Settings, python: Python,
 
     test_needs = msgspec.structs.replace(wanted(test), provided=test.provided)
     # A cross build's markers see the target, but its programs run on the build machine.
-    build_needs = msgspec.structs.replace(wanted(build), target=BUILD_MACHINE.name)
+    build_needs = msgspec.structs.replace(wanted(build), target=BUILD_MACHINE.arch.name)
     # An sdist is someone else's, and does not choose the servers that this machine turns to.
     indexes = () if project.archive else project_indexes(project, [*build.indexes, *test.indexes])
     return Needs(build_needs, test_needs, indexes, tuple(map(redact, dict.fromkeys([*build.notes, *test.notes]))))
@@ -124,12 +124,12 @@ def _superseded(texts: list[str]) -> list[str]:
     return [text for text in texts if not (it := Requirement(text)).url or canonicalize_name(it.name) not in plain]
 
 
-def add_requirements(wanted: Wanted, more: Iterable[str]) -> Wanted:
+def add_requirements(wanted: Requirements, more: Iterable[str]) -> Requirements:
     requirements = {*wanted.requirements, *_applying(more, wanted)}
     return msgspec.structs.replace(wanted, requirements=tuple(sorted(requirements)))
 
 
-def add_wheel_requirements(wanted: Wanted, metadata: str, extras: Iterable[str]) -> Wanted:
+def add_wheel_requirements(wanted: Requirements, metadata: str, extras: Iterable[str]) -> Requirements:
     """Add what a wheel with this METADATA needs. A requirement on the project itself only selects more extras."""
     headers = HeaderParser().parsestr(metadata)
     name = canonicalize_name(headers.get("Name", ""))
@@ -148,19 +148,16 @@ def add_wheel_requirements(wanted: Wanted, metadata: str, extras: Iterable[str])
     return msgspec.structs.replace(wanted, requirements=tuple(sorted(requirements)), provided=name)
 
 
-def _applying(texts: Iterable[str], wanted: Wanted, extra: str = "") -> Iterator[str]:
+def _applying(texts: Iterable[str], wanted: Requirements, extra: str = "") -> Iterator[str]:
     """Those whose markers hold, without the markers and in one spelling, so that equal needs share a lock entry."""
     version = f"3.{parse_python(wanted.python).minor}"
     environment = {
         **dict.fromkeys(("python_full_version", "implementation_version"), f"{version}.99"),
         "python_version": version,
-        "platform_machine": wanted.target,
+        **newest(wanted.target).markers,
         "extra": extra,
         "implementation_name": "cpython",
         "platform_python_implementation": "CPython",
-        "os_name": "posix",
-        "sys_platform": "linux",
-        "platform_system": "Linux",
         "platform_release": "",
         "platform_version": "",
     }

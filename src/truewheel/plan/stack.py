@@ -8,21 +8,17 @@ from pathlib import Path
 
 from truewheel.errors import SettingsError
 from truewheel.files import bundled
+from truewheel.languages.build_tools import check_build_tools
+from truewheel.languages.compilers import COMPILERS
 from truewheel.locks import toolchains
-from truewheel.plan.build_tools import check_build_tools
 from truewheel.plan.cibuildwheel import Cibuildwheel
+from truewheel.platforms import ARCHITECTURES, machines_for
 from truewheel.pythons import Python
 from truewheel.settings.configs import DEFAULTS, Configs
 from truewheel.settings.layers import Layer, Resolved, parse_layer, stack
 from truewheel.settings.private import guard_secrets
 from truewheel.source import git
 from truewheel.source.project import Project
-from truewheel.targets import TARGETS
-
-
-def identifier(python: Python, target: str) -> str:
-    """cibuildwheel's name for a build, which `build`, `skip`, `test-skip` and `select` match."""
-    return f"{python.abi}-manylinux_{target}"
 
 
 def find_configs(project: Project | None) -> Configs:
@@ -66,8 +62,9 @@ class Stack:
         # Also what a variable inherits from the table.
         known = [*self._defaults, *self._above]
         if table := self._cibuildwheel:
-            target = stack([*self._defaults, *table.target_layers(), *self._above]).settings.target
-            build = identifier(python, target) if python else None
+            platform = machines_for(stack([*self._defaults, *table.target_layers(), *self._above]).settings).target
+            target = platform.arch.name
+            build = platform.identifier(python) if python else None
             theirs, notes = table.read(build, target, self._above)
             known.append(table.own_layer(build))
         resolved = stack([*self._defaults, *theirs, *self._above])
@@ -105,7 +102,8 @@ def _is_committed(file: Path, root: Path) -> bool:
 
 def check_combination(resolved: Resolved) -> None:
     """Refuse settings that are each valid, but cannot hold together."""
-    settings, target = resolved.settings, TARGETS[resolved.settings.target]
+    settings, machines = resolved.settings, machines_for(resolved.settings)
+    target = machines.target.arch
 
     def refuse(key: str, reason: str) -> SettingsError:
         stated = f"{resolved.origin(key)} sets '{key}' and {resolved.origin('target')} sets the target {target.name}"
@@ -113,14 +111,15 @@ def check_combination(resolved: Resolved) -> None:
 
     check_build_tools(resolved)
     if settings.cpu not in target.cpus:
-        owner = next(other.name for other in TARGETS.values() if settings.cpu in other.cpus)
+        owner = next(other.name for other in ARCHITECTURES.values() if settings.cpu in other.cpus)
         raise refuse("cpu", f"{settings.cpu} is an instruction set of {owner}, which {target.name} processors lack")
-    if target.part(settings.toolchain) not in toolchains.names():
+    if machines.target.part(settings.toolchain) not in toolchains.names():
         raise refuse("toolchain", f"no locked {settings.toolchain} compiles for {target.name}")
-    if settings.time_trace and settings.toolchain != "clang":
-        message = f"{resolved.origin('time-trace')} sets 'time-trace', which needs the clang toolchain"
-        raise SettingsError(message, hint="add --config clang")
-    if settings.sanitizers and target.is_foreign:
+    if settings.time_trace and not COMPILERS[settings.toolchain].has_time_trace:
+        able = next(name for name, compiler in COMPILERS.items() if compiler.has_time_trace)
+        message = f"{resolved.origin('time-trace')} sets 'time-trace', which needs the {able} toolchain"
+        raise SettingsError(message, hint=f"add --config {able}")
+    if settings.sanitizers and machines.is_cross:
         raise refuse("sanitizers", "sanitizers need the real processor, and that target's tests run under QEMU")
 
 

@@ -15,20 +15,9 @@ _TICKS = os.sysconf("SC_CLK_TCK")
 
 def process_start() -> float:
     """When this process began, so that the trace covers the interpreter's start and the imports."""
+    # psutil counts from a boot time in whole seconds, which is longer than many runs.
     ticks = int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[19])
     return time.time() - (time.clock_gettime(time.CLOCK_BOOTTIME) - ticks / _TICKS)
-
-
-def _busy_seconds() -> float:
-    with open("/proc/stat", "rb") as file:
-        user, nice, system, _idle, _waiting, interrupts, soft = map(int, file.readline().split()[1:8])
-    return (user + nice + system + interrupts + soft) / _TICKS
-
-
-def _memory_in_use() -> int:
-    with open("/proc/meminfo", "rb") as file:
-        total, _free, available = (int(file.readline().split()[1]) for _ in range(3))
-    return (total - available) * 1024
 
 
 @contextmanager
@@ -36,13 +25,20 @@ def sampling(samples: list[Sample]) -> Iterator[None]:
     stop = threading.Event()
 
     def watch() -> None:
-        then, busy_then, stopped = time.time(), _busy_seconds(), False
+        import psutil
+
+        def busy_seconds() -> float:
+            times = psutil.cpu_times()
+            return times.user + times.nice + times.system + times.irq + times.softirq
+
+        then, busy_then, stopped = time.time(), busy_seconds(), False
         while not stopped:
             stopped = stop.wait(_SECONDS_BETWEEN)
-            now, busy = time.time(), _busy_seconds()
+            now, busy = time.time(), busy_seconds()
             # The kernel counts in hundredths of a second, which would swamp a shorter interval.
             cores = (busy - busy_then) / max(now - then, _SECONDS_BETWEEN)
-            samples.append(Sample(then, cores, _memory_in_use()))
+            memory = psutil.virtual_memory()
+            samples.append(Sample(then, cores, memory.total - memory.available))
             then, busy_then = now, busy
 
     thread = threading.Thread(target=watch)

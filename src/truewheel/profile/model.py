@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from truewheel.errors import SettingsError
-from truewheel.files import replacing
+from truewheel.files import check_version, replacing
 
 FILE = "profile.json.gz"
 VERSION = 1
@@ -73,9 +73,7 @@ def read_trace(path: Path) -> Trace:
     hint = f"every build leaves a {FILE} among its reports"
     try:
         content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
-        if (version := msgspec.json.decode(content, type=_Versioned).version) != VERSION:
-            message = f"{path} has format version {version}, and this truewheel reads version {VERSION}"
-            raise SettingsError(message, hint="upgrade truewheel")
+        check_version(path, msgspec.structs.asdict(msgspec.json.decode(content, type=_Versioned)), VERSION)
         return msgspec.json.decode(content, type=Trace)
     except FileNotFoundError:
         raise SettingsError(f"{path} does not exist", hint=hint) from None

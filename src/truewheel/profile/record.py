@@ -64,6 +64,6 @@ def _record_job(process: _Process, result: JobResult) -> None:
         for kind, name, start, end in call.inside:
             process.span(lane, kind, name, min(call.start + start, call.end), min(call.start + end, call.end))
 
-    for check in result.checks:
+    for check in result.pythons:
         for worker, name, start, end in check.timings:
             process.span(f"tests {worker}".strip(), "test", name, start, end)

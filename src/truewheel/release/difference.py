@@ -1,12 +1,9 @@
 """Saying where two builds of one file differ."""
 
-import io
 import re
 from pathlib import Path
 
-from elftools.common.exceptions import ELFError
-from elftools.elf.elffile import ELFFile
-
+from truewheel.audit.formats import FORMATS
 from truewheel.release import archives
 
 _MOST_NAMED = 5
@@ -54,11 +51,7 @@ def _within(first: bytes, second: bytes) -> str:
 
 
 def _sections(content: bytes) -> dict[str, bytes]:
-    try:
-        sections = ELFFile(io.BytesIO(content)).iter_sections()
-        return {it.name: it.data() for it in sections if it["sh_type"] != "SHT_NOBITS"}
-    except ELFError:
-        return {}
+    return {name: data for kind in FORMATS.values() for name, data in kind.sections(content).items()}
 
 
 def _first_difference(first: bytes, second: bytes) -> str:

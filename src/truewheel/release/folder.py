@@ -10,11 +10,11 @@ import msgspec
 from truewheel.errors import SettingsError
 from truewheel.files import sha256_of, write_json
 from truewheel.locks.model import ProjectLock, write_record
-from truewheel.pipeline import lock as project_lock
 from truewheel.pipeline.run import write_reports
+from truewheel.plan import lock as project_lock
 from truewheel.release import provenance, secrets
 from truewheel.release.manifest import MANIFEST, PROVENANCE, REPORTS, SUMS, File, Manifest, sums
-from truewheel.results import Run
+from truewheel.results import JobResult, Run
 
 
 def refuse_occupied(out: Path) -> None:
@@ -33,11 +33,12 @@ def moved(run: Run, staged: Path, out: Path) -> Run:
     def there(path: Path) -> Path:
         return out / path.relative_to(staged)
 
-    jobs = [replace(result, log=out / REPORTS / "logs" / result.log.name) for result in run.jobs]
-    for result in jobs:
+    def move(result: JobResult) -> JobResult:
         if wheel := result.wheel:
-            result.wheel = replace(wheel, path=there(wheel.path), symbols=tuple(map(there, wheel.symbols)))
-    return replace(run, reports=out / REPORTS, jobs=jobs)
+            wheel = replace(wheel, path=there(wheel.path), symbols=tuple(map(there, wheel.symbols)))
+        return replace(result, log=out / REPORTS / "logs" / result.log.name, wheel=wheel)
+
+    return replace(run, reports=out / REPORTS, jobs=list(map(move, run.jobs)))
 
 
 def complete(staged: Path, manifest: Manifest, lock: ProjectLock, run: Run, logs: list[Path], store: Path) -> None:

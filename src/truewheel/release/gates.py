@@ -79,9 +79,9 @@ def check_built(run: Run, sdist: Path, policy: Policy, observer: Observer) -> It
 
 def _untested(run: Run, policy: Policy) -> Iterator[Finding]:
     for result in run.jobs:
-        if result.wheel and (pythons := [check.python for check in result.checks if not check.ran_tests]):
+        if result.wheel and (pythons := [check.python for check in result.pythons if not check.ran_tests]):
             message = f"no tests ran on Python {', '.join(pythons)}"
-            hint = "all were skipped" if any(check.counts for check in result.checks) else "set 'test-command'"
+            hint = "all were skipped" if any(check.counts for check in result.pythons) else "set 'test-command'"
             hint = "" if result.job.settings.test_command and not result.job.runs_tests else hint
             yield Finding(
                 "tests", result.wheel.path.name, message, hint, result.job.name, warning=not policy.require_tests
@@ -120,8 +120,8 @@ def _twine_check(files: Sequence[Path], observer: Observer) -> Iterator[Finding]
     while files:
         argv = [sys.executable, "-P", "-m", "twine", "--no-color", "check", *map(str, files)]
         output = bytearray()
-        run_process(argv, observer, output.extend, env=os.environ | {"COLUMNS": "1000"})
-        observer.check()
+        run_process(argv, observer.token, output.extend, env=os.environ | {"COLUMNS": "1000"})
+        observer.token.check()
         text = output.decode(errors="replace")
         verdicts = re.split(r"(?m)^Checking ", text)[1:] or [text]
         # It takes the wheels first.

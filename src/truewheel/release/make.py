@@ -4,28 +4,29 @@ import shutil
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
 from truewheel import __version__
 from truewheel.audit.findings import Finding, apply_waivers, as_data, errors
+from truewheel.commands.lock import merged_lock
+from truewheel.commands.sdist import make_sdist, snapshot_of_sdist
 from truewheel.errors import JobError, SettingsError
-from truewheel.fetch.pins import Answers
+from truewheel.fetch.pins import PinSet
 from truewheel.files import digest, replacing, sha256_of
 from truewheel.locks.model import VERSION, ProjectLock
 from truewheel.observer import Observer
-from truewheel.pipeline.delivery import Delivery
-from truewheel.pipeline.lock import find_lock, merged_lock
+from truewheel.pipeline.context import RunPlan, Snapshots, new_context, take_snapshots
 from truewheel.pipeline.options import Options
-from truewheel.pipeline.run import SYMBOLS, Agenda, recording, run_jobs
-from truewheel.pipeline.sdist import make_sdist, snapshot_of_sdist
-from truewheel.pipeline.workshop import Workshop, equip_workshop, take_snapshots
+from truewheel.pipeline.run import recording, run_jobs
 from truewheel.plan.jobs import Job
+from truewheel.plan.lock import find_lock
 from truewheel.release import checkout, folder, gates, manifest, nightly
 from truewheel.release.policy import Policy
 from truewheel.release.sources import check_sources
-from truewheel.results import JobResult, Run
+from truewheel.results import Run
 from truewheel.source.project import Project, open_project
 from truewheel.store.disk import Store
 from truewheel.text import clean_all
@@ -38,7 +39,7 @@ _SECOND = "second-build"
 class Request:
     options: Options
     policy: Policy
-    plan: Callable[[Project], Agenda]
+    plan: Callable[[Project], RunPlan]
     out: Path
     # Where the reports are also when there is no release.
     reports: Path | None
@@ -63,7 +64,11 @@ class _Pass:
     """One build of everything. Its files, and the pins that each took, are by the name of their job."""
 
     files: dict[str, Path] = field(default_factory=dict)
-    answers: dict[str, Answers] = field(default_factory=dict)
+    pins: dict[str, PinSet] = field(default_factory=dict)
+
+    def pinned(self, project: str, rest: ProjectLock | None) -> ProjectLock:
+        lock = merged_lock(ProjectLock(VERSION, project), project, self.pins)
+        return lock.before(rest) if rest else lock
 
 
 def check_source(request: Request, project: Project) -> checkout.Commit | None:
@@ -88,21 +93,21 @@ def make_release(request: Request, observer: Observer) -> Release:
     name = f"release-{digest(ascii(out))}"
     with store.lock(name, f"waiting for another release to {request.out}"), store.scratch() as scratch:
         project = open_project(request.options.source, scratch / "sdist")
-        commit, agenda = check_source(request, project), request.plan(project)
+        commit, plan = check_source(request, project), request.plan(project)
         out.parent.mkdir(parents=True, exist_ok=True)
         if not request.reports:
             store.remove(store.path("logs", name))
         reports = request.reports or store.folder("logs", name)
         with recording(request.options, reports) as run:
-            maker = _Maker(request, project, agenda, commit, store, scratch, release := Release(run))
+            maker = _Maker(request, project, plan, commit, store, scratch, release := Release(run))
             described, lock = maker.build_and_judge()
         if run.exit_status:
             return release
         logs = [*(result.log for result in run.jobs), *([reports / f"logs/{_SDIST}.log"] if commit else [])]
         folder.complete(maker.staged, described, lock, run, logs, store.top)
-        with replacing(out) as partial:
-            shutil.copytree(maker.staged, partial)
-            observer.check()
+        with replacing(out) as copy:
+            shutil.copytree(maker.staged, copy)
+            observer.token.check()
             folder.refuse_occupied(request.out)
     return Release(folder.moved(run, maker.staged, request.out), release.findings, described)
 
@@ -111,7 +116,7 @@ def make_release(request: Request, observer: Observer) -> Release:
 class _Maker:
     request: Request
     project: Project
-    agenda: Agenda
+    plan: RunPlan
     commit: checkout.Commit | None
     store: Store
     scratch: Path
@@ -123,99 +128,106 @@ class _Maker:
 
     def build_and_judge(self) -> tuple[manifest.Manifest, ProjectLock]:
         options, policy, release, run = self.request.options, self.request.policy, self.release, self.release.run
-        release.judge(gates.foreign_cells(self.agenda.not_run), policy)
-        if not self.agenda.jobs:
+        release.judge(gates.foreign_cells(self.plan.not_run), policy)
+        if not self.plan.jobs:
             raise SettingsError("the matrix has no cell that truewheel builds")
         if self.commit:
-            release.judge(checkout.shallow_history(self.project, self.agenda.jobs[0].build_needs.requirements), policy)
+            release.judge(checkout.shallow_history(self.project, self.plan.jobs[0].build_needs.requirements), policy)
         lock = find_lock(self.project, required=options.locked)
         # One copy serves both builds, since the checkout may be edited while they run.
         leftovers = list(self.commit.leftovers) if self.commit else []
         sources = take_snapshots(
-            self.project, self.agenda.jobs, self.store, self.scratch, [self.request.out, run.reports], leftovers
+            self.project, self.plan.jobs, self.store, self.scratch, [self.request.out, run.reports], leftovers
         )
         # What an earlier build resolved may be long out of date.
         options = replace(options, refresh=True)
-        workshop = equip_workshop(options, lock, sources, self.store, self.scratch / "first")
-        first = self._build(run, self.agenda, workshop, None)
+        first = self._build(run, self.plan, options, lock, sources, "first", None)
         sdist = first.files[_SDIST]
         if self.commit:
-            job = _sdist_job(self.agenda)
-            release.judge(
-                check_sources(sdist, workshop.snapshot(job), job, lambda: self._of_checkout(workshop)), policy
-            )
+            job = _sdist_job(self.plan)
+            of_checkout = partial(self._of_checkout, options, first.pinned(self.project.name, lock), sources)
+            release.judge(check_sources(sdist, sources[job.settings.include_ignored], job, of_checkout), policy)
         release.judge(gates.check_built(run, sdist, policy, self.store.observer), policy)
         run.finish("gates")
 
         self.store.observer.note("building everything again, without caches and at a later date")
-        empty = ProjectLock(VERSION, self.project.name)
-        pinned = merged_lock(empty, self.project.name, first.answers).before(lock or empty)
-        options = replace(options, cache=False, locked=False, second_look=True, keeps_failures=False)
-        second = self._build_again(equip_workshop(options, pinned, sources, self.store, self.scratch / "second"), sdist)
+        options = replace(options, cache=False, locked=False, is_second_build=True)
+        second = self._build_again(options, first.pinned(self.project.name, lock), sources, sdist)
         run.finish("second build")
         for name, file in second.files.items():
             if sha256_of(file) != sha256_of(first.files[name]):
                 self._keep_for_comparing(first.files[name], file)
         release.judge(gates.compare_builds(first.files, second.files), policy)
-        for name, more in second.answers.items():
-            first.answers[name].add(more)
-        return self._describe(sdist), merged_lock(empty, self.project.name, first.answers)
+        for name, more in second.pins.items():
+            first.pins[name].add(more)
+        return self._describe(sdist), first.pinned(self.project.name, None)
 
-    def _build(self, run: Run, agenda: Agenda, workshop: Workshop, sdist: Path | None) -> _Pass:
+    def _build(
+        self,
+        run: Run,
+        plan: RunPlan,
+        options: Options,
+        lock: ProjectLock | None,
+        sources: Snapshots,
+        name: str,
+        sdist: Path | None,
+    ) -> _Pass:
         """An sdist, and the wheels: from `sdist` if that is given, else from the new one."""
-        done, out = _Pass(), workshop.scratch / "out"
+        done, store = _Pass(), self.store
+        context = new_context(plan, options, lock, sources, store, self.scratch / name, logs=run.reports / "logs")
         if self.project.archive:
-            out.mkdir()
-            done.files[_SDIST] = gates.copy_sdist(self.project.archive, out)
+            context.delivery.out.mkdir()
+            done.files[_SDIST] = gates.copy_sdist(self.project.archive, context.delivery.out)
         else:
-            run.sandbox = workshop.sandbox.name
-            result = JobResult(_sdist_job(self.agenda), run.reports / f"logs/{_SDIST}.log")
+            run.sandbox = context.sandbox().name
             date = self.commit.date if self.commit and self.request.is_nightly else ""
-            made = make_sdist(result, workshop, out, nightly.sdist_arguments(self.project, date) if date else {})
-            if not (made and result.answers):
+            result, made = make_sdist(
+                _sdist_job(plan), context, nightly.sdist_arguments(self.project, date) if date else {}
+            )
+            if not made:
                 run.jobs.append(result)
-                self.store.observer.check()
+                store.observer.token.check()
                 raise JobError("there is no release without an sdist")
-            done.files[_SDIST], done.answers[_SDIST] = made, result.answers
+            done.files[_SDIST], done.pins[_SDIST] = made, result.pins
             run.finish("sdist")
         if not sdist:
             found = [*self._tag(done.files[_SDIST])[1], *gates.check_file_name(done.files[_SDIST])]
             self.release.judge(found, self.request.policy)
 
-        package = agenda.jobs[0].package_path
-        source = snapshot_of_sdist(sdist or done.files[_SDIST], package, workshop.scratch / "sdist", workshop.scope)
-        sources = {key: replace(source, checkout=it if self.commit else None) for key, it in workshop.snapshots.items()}
-        run_jobs(run, agenda, replace(workshop, snapshots=sources), Delivery(out, out / SYMBOLS))
-        self.store.observer.check()
+        package = plan.jobs[0].package_path
+        source = snapshot_of_sdist(sdist or done.files[_SDIST], package, context.scratch / "sdist", store.observer)
+        sources = {key: replace(source, checkout=it if self.commit else None) for key, it in sources.items()}
+        run_jobs(run, replace(context, snapshots=sources))
+        store.observer.token.check()
         if run.exit_status:
             raise JobError("there is no release unless every job passes")
         for result in run.jobs:
-            if result.wheel and result.answers:
-                done.files[result.job.name], done.answers[result.job.name] = result.wheel.path, result.answers
+            if result.wheel:
+                done.files[result.job.name], done.pins[result.job.name] = result.wheel.path, result.pins
         return done
 
-    def _build_again(self, workshop: Workshop, sdist: Path) -> _Pass:
+    def _build_again(self, options: Options, lock: ProjectLock, sources: Snapshots, sdist: Path) -> _Pass:
         run = self.release.run
-        jobs = [replace(it.job, runs_tests=False, may_share_wheel=False, notes=()) for it in run.jobs if it.wheel]
-        again = Run(run.source, run.reports / _SECOND)
+        plan, again = (
+            RunPlan([_untested(it.job) for it in run.jobs if it.wheel]),
+            Run(run.source, run.reports / _SECOND),
+        )
         try:
-            return self._build(again, Agenda(jobs), workshop, sdist)
+            return self._build(again, plan, _quiet(options), lock, sources, "second", sdist)
         finally:
             run.jobs += [
                 replace(it, job=replace(it.job, name=f"{it.job.name}-again")) for it in again.jobs if it.failure
             ]
 
-    def _of_checkout(self, workshop: Workshop) -> tuple[Path, Path] | None:
-        wheels = {it.job.name: (it.job, it.wheel.path) for it in self.release.run.jobs if it.wheel}
-        if not wheels:
+    def _of_checkout(self, options: Options, lock: ProjectLock, sources: Snapshots) -> tuple[Path, Path] | None:
+        if not (wheels := [(it.job, it.wheel.path) for it in self.release.run.jobs if it.wheel]):
             return None
-        job, released = min(wheels.values(), key=lambda it: _strangeness(it[0]))
+        job, released = min(wheels, key=lambda it: _strangeness(it[0]))
         self.store.observer.note("the sdist leaves files out, so the checkout is built too, for comparison")
-        run, out = Run(self.release.run.source, self.release.run.reports / "checkout"), self.scratch / "checkout"
-        agenda = Agenda([replace(job, runs_tests=False, may_share_wheel=False, notes=())])
-        workshop = replace(workshop, options=replace(workshop.options, keeps_failures=False))
-        run_jobs(run, agenda, workshop, Delivery(out, out / SYMBOLS))
-        self.store.observer.check()
+        run, plan = Run(self.release.run.source, self.release.run.reports / "checkout"), RunPlan([_untested(job)])
+        scratch, logs = self.scratch / "checkout", run.reports / "logs"
+        run_jobs(run, new_context(plan, _quiet(options), lock, sources, self.store, scratch, logs=logs))
+        self.store.observer.token.check()
         return next(((released, it.wheel.path) for it in run.jobs if it.wheel), None)
 
     def _keep_for_comparing(self, first: Path, second: Path) -> None:
@@ -237,7 +249,7 @@ class _Maker:
                 result.job,
                 str(result.wheel.path),
                 list(map(str, result.wheel.symbols)),
-                {check.python: check.describe() for check in result.checks},
+                {check.python: check.describe() for check in result.pythons},
             )
             for result in folder.moved(self.release.run, self.staged, Path()).jobs
             if result.wheel
@@ -256,9 +268,18 @@ class _Maker:
         )
 
 
-def _sdist_job(agenda: Agenda) -> Job:
-    return replace(min(agenda.jobs, key=_strangeness), name=_SDIST, notes=())
+def _untested(job: Job) -> Job:
+    return replace(job, runs_tests=False, may_share_wheel=False, notes=())
+
+
+def _quiet(options: Options) -> Options:
+    """For a build that only serves a comparison."""
+    return replace(options, keeps_failures=False, notes_lock_gaps=False)
+
+
+def _sdist_job(plan: RunPlan) -> Job:
+    return replace(min(plan.jobs, key=_strangeness), name=_SDIST, notes=())
 
 
 def _strangeness(job: Job) -> tuple[bool, bool]:
-    return job.target.is_foreign, bool(job.label)
+    return job.machines.is_cross, bool(job.label)

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from truewheel.locks.model import Wanted
+from truewheel.locks.model import Requirements
 from truewheel.plan.jobs import Job
 from truewheel.pythons import parse_python
 from truewheel.settings.model import Settings, attribute
@@ -46,7 +46,7 @@ class Build(_Record, frozen=True):
     backend: str
     project_path: _InProject
     package_path: _InProject
-    build_needs: Wanted
+    build_needs: Requirements
     settings: dict[str, Any]
     withheld: list[Withheld] = []
 

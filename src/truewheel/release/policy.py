@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from truewheel.errors import SettingsError
-from truewheel.files import read_toml, toml_files
+from truewheel.files import check_version, read_toml, toml_files
 from truewheel.settings import kinds
-from truewheel.settings.layers import check_keys, check_version, parse_value
+from truewheel.settings.layers import check_keys, parse_value
 from truewheel.settings.model import attribute
 from truewheel.source.project import is_project, settings_roots
 

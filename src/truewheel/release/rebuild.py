@@ -10,16 +10,16 @@ from pathlib import Path
 import msgspec
 
 from truewheel import __version__
+from truewheel.commands.sdist import snapshot_of_sdist
 from truewheel.errors import JobError, SettingsError, suggest
 from truewheel.files import digest, sha256_of
 from truewheel.locks.model import ProjectLock, read_record
 from truewheel.observer import Observer
-from truewheel.pipeline import lock as project_lock
+from truewheel.pipeline.context import RunPlan, new_context
 from truewheel.pipeline.delivery import Delivery
 from truewheel.pipeline.options import Options
-from truewheel.pipeline.run import SYMBOLS, Agenda, recording, run_jobs
-from truewheel.pipeline.sdist import snapshot_of_sdist
-from truewheel.pipeline.workshop import equip_workshop
+from truewheel.pipeline.run import recording, run_jobs
+from truewheel.plan import lock as project_lock
 from truewheel.release.difference import differences
 from truewheel.release.manifest import MANIFEST, Build, Manifest, job_of
 from truewheel.release.secrets import ask_for
@@ -61,10 +61,11 @@ def rebuild(
         empty = Store(observer, scratch / "store")
         with empty.scratch() as inner:
             source = snapshot_of_sdist(folder / manifest.sdist, jobs[0].package_path, inner, observer)
-            workshop = equip_workshop(
-                options, lock, {job.settings.include_ignored: source for job in jobs}, empty, inner
+            sources, delivery = {job.settings.include_ignored: source for job in jobs}, Delivery(reports / "wheels")
+            logs = reports / "logs"
+            run_jobs(
+                run, new_context(RunPlan(jobs), options, lock, sources, empty, inner, logs=logs, delivery=delivery)
             )
-            run_jobs(run, Agenda(jobs), workshop, Delivery(reports / "wheels", reports / "wheels" / SYMBOLS))
         made = {result.job.name: result.wheel.path for result in run.jobs if result.wheel}
         lines = [
             line for it in builds if it.job in made for line in _differences(it.wheel, folder / it.wheel, made[it.job])

@@ -11,7 +11,7 @@ from truewheel.errors import SettingsError
 from truewheel.plan.jobs import Job
 from truewheel.redaction import HIDDEN
 from truewheel.release import archives
-from truewheel.results import Run
+from truewheel.results import Event, PythonResult, Run
 from truewheel.settings.model import as_table
 from truewheel.settings.private import Withheld, private_values, secret_addresses, text_hash
 
@@ -56,21 +56,18 @@ def hider(run: Run) -> Callable[[str], str]:
 
 def without_values(run: Run) -> Run:
     """The same for what the tests reported."""
-    hide, jobs = hider(run), []
-    for result in run.jobs:
-        checks = [
-            replace(
-                check,
-                cases=[
-                    replace(it, name=hide(it.name), message=hide(it.message), details=hide(it.details))
-                    for it in check.cases
-                ],
-                timings=[(worker, hide(name), start, end) for worker, name, start, end in check.timings],
-            )
-            for check in result.checks
-        ]
-        jobs.append(replace(result, checks=checks))
-    return replace(run, jobs=jobs)
+    hide = hider(run)
+
+    def hidden(event: Event) -> Event:
+        if not isinstance(event, PythonResult):
+            return event
+        cases = (
+            replace(it, name=hide(it.name), message=hide(it.message), details=hide(it.details)) for it in event.cases
+        )
+        timings = ((worker, hide(name), start, end) for worker, name, start, end in event.timings)
+        return replace(event, cases=tuple(cases), timings=tuple(timings))
+
+    return replace(run, jobs=[replace(result, events=tuple(map(hidden, result.events))) for result in run.jobs])
 
 
 def ask_for(withheld: Sequence[Withheld], prompt: Callable[[str], str] | None) -> dict[Withheld, str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from truewheel.errors import JobError, SettingsError
-from truewheel.files import sha256_of
+from truewheel.files import check_version, sha256_of
 from truewheel.release import provenance
 from truewheel.release.manifest import MANIFEST, PROVENANCE, SUMS, VERSION, Manifest, sums
 
@@ -34,11 +34,7 @@ def _read_manifest(folder: Path) -> Manifest:
         raise JobError(f"{folder / MANIFEST} does not have the hash that {SUMS} gives: one of the two was changed")
     try:
         document = msgspec.json.decode((folder / MANIFEST).read_bytes(), type=dict)
-        if document.get("version") != VERSION:
-            message = (
-                f"{folder} has format version {document.get('version')}, and this truewheel reads version {VERSION}"
-            )
-            raise SettingsError(message, hint=f"it was made by truewheel {document.get('truewheel')}")
+        check_version(folder, document, VERSION)
         return msgspec.convert(document, Manifest)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise JobError(f"{folder / MANIFEST} is damaged: {error}") from None

@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from truewheel.errors import MAKE_ROOM, JobError, MachineError, TruewheelError
 from truewheel.guest.protocol import Compile
+from truewheel.languages.compilers import ECHO
 from truewheel.plan.jobs import Job
 from truewheel.results import Failure
 from truewheel.settings import offline
@@ -98,9 +99,7 @@ def _build_lines(output: str, compiles: Sequence[Compile]) -> list[str]:
         return _cause_lines(output) or _last_lines(output)
     # The backend may have survived that error, and stopped for another reason.
     last = _last_lines(output)[-1:]
-    is_echo = re.search(
-        r"gcc|g\+\+|\bcc\b|c\+\+|ninja|make|build (failed|stopped)|exit (status|code)", "".join(last), re.I
-    )
+    is_echo = re.search(rf"{ECHO}|ninja|make|build (failed|stopped)|exit (status|code)", "".join(last), re.I)
     return compiler if is_echo else [*compiler[: _MOST_LINES - 2], "...", *last]
 
 
@@ -116,7 +115,7 @@ def _compiler_lines(compiles: Sequence[Compile]) -> list[str]:
     start = first
     while start > max(first - 4, 0) and _COMPILER_CONTEXT.match(lines[start - 1]):
         start -= 1
-    # GCC indents the source that it quotes.
+    # Compilers indent the source that they quote.
     end = next((number for number in range(first + 1, len(lines)) if not lines[number].startswith(" ")), len(lines))
     return lines[start:end]
 
@@ -138,7 +137,8 @@ def _last_lines(output: str) -> list[str]:
         return lines[-10:]
     end = next((number for number, line in enumerate(lines) if not line.startswith(" ")), len(lines))
     frames = [line for line in lines[:end] if re.match(r'\s*File "(?!/opt/truewheel|/usr/lib|<frozen)', line)]
-    return [*before.splitlines()[-3:] * ("CalledProcessError" in rest), *frames[-3:], *lines[end:][-8:]]
+    of_program = before.splitlines()[-3:] if "CalledProcessError" in rest else []
+    return [*of_program, *frames[-3:], *lines[end:][-8:]]
 
 
 def _sanitizer_lines(output: str) -> list[str]:
@@ -195,11 +195,8 @@ def _hint(step: str, output: str, excerpt: str, job: Job, snapshot: Snapshot) ->
         return f"{indirect[2]} needs the headers of {indirect[1]} too; add its package to 'system-packages'"
     if "cannot find -lpython" in excerpt:
         return 'a module must not link libpython; set drop-flags = ["-lpython3*"]'
-    if "could not be located" in excerpt:
-        return (
-            "auditwheel must find each library to vendor it: install it into /usr/local, give the module an RPATH "
-            "from $ORIGIN, or name its folder in LD_LIBRARY_PATH in 'environment'"
-        )
+    if of_platform := job.target.explain(excerpt):
+        return of_platform
     if missing := re.search(r"([\w.+-]+): command not found|(?:directory|found): '([\w+-]+)'$", excerpt, re.MULTILINE):
         setting = "'test-requires' or 'test-tools'" if in_tests else "'build-requires' or 'build-tools'"
         return f"the sandbox has no {missing[1] or missing[2]}; name its package in {setting}"
@@ -207,16 +204,11 @@ def _hint(step: str, output: str, excerpt: str, job: Job, snapshot: Snapshot) ->
         r"\.h(pp)?: No such file|cannot find -l|Could NOT find|ependency .* not found|pkg-config search", excerpt
     ):
         return "builds see no file of the host. Name the library's conda-forge package in 'system-packages'"
-    if "too-recent versioned symbols" in excerpt:
-        return (
-            f"something in the wheel, perhaps one of 'system-packages', needs newer system libraries than glibc "
-            f"{job.settings.glibc} comes with. Try an older version of that package, or --config manylinux_2_28"
-        )
-    if job.target.is_foreign and (
+    if job.machines.is_cross and (
         flag := re.search(r"unrecognized command-line option '(-m\S+)'|value 'native'", excerpt)
     ):
         name = flag[1] or "-march=native"
-        return f'{name} is not for {job.target.name}; set drop-flags = ["{name}"]'
+        return f'{name} is not for {job.target.arch.name}; set drop-flags = ["{name}"]'
     if "Read-only file system" in excerpt:
         return "a build may write only to the project, /usr/local, /tmp and its home"
     if in_tests and re.search(r"no tests ran|Ran 0 tests|file or directory not found|can't open file", output):

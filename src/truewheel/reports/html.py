@@ -97,8 +97,8 @@ def _matrix(body: Element, results: Sequence[JobResult]) -> None:
         return
     cells: dict[tuple[str, str], JobResult] = {}
     for result in results:
-        stack = f"{result.job.target.name} {'+'.join(result.job.configs)}"
-        for python in (str(result.job.python), *(check.python for check in result.checks)):
+        stack = f"{result.job.target.arch.name} {'+'.join(result.job.configs)}"
+        for python in (str(result.job.python), *(check.python for check in result.pythons)):
             cells[stack, python] = result
     stacks, pythons = (list(dict.fromkeys(key[axis] for key in cells)) for axis in (0, 1))
     lines = _table(_section(body, "Jobs"), ["", *(f"Python {python}" for python in pythons)], ([it] for it in stacks))
@@ -109,7 +109,7 @@ def _matrix(body: Element, results: Sequence[JobResult]) -> None:
                 _add(
                     cell, "span", found.outcome, class_=f"badge {found.outcome.replace(' ', '-')}"
                 ).tail = f" {found.seconds:.1f} s"
-                for note in (*(check.describe() for check in found.checks if check.python == python), found.reuse):
+                for note in (*(check.describe() for check in found.pythons if check.python == python), found.reuse):
                     _add(cell, "div", note, class_="quiet")
 
 
@@ -124,10 +124,9 @@ def _failures(body: Element, run: Run) -> None:
         for tag, text in (("pre", failure.excerpt), ("p", failure.hint)):
             if text:
                 _add(section, tag, text)
-        for result in run.jobs:
-            if result.job.name == name and result.advice:
-                _add(section, "pre", "\n".join(result.advice))
-    cases = [(it.job.name, case) for it in run.jobs for check in it.checks for case in check.cases]
+        if advice := run.advice.get(name):
+            _add(section, "pre", "\n".join(advice))
+    cases = [(it.job.name, case) for it in run.jobs for check in it.pythons for case in check.cases]
     failed = [(name, case) for name, case in cases if case.outcome == "failed"]
     for name, case in failed[:_MOST_FAILURES]:
         details = _add(section, "details")

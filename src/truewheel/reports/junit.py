@@ -20,9 +20,9 @@ def write(run: Run, path: Path) -> None:
     for result in run.jobs:
         name = result.job.name
         cases = [_as_case(name, "wheel", result.seconds, result.failure)]
-        if result.cancelled:
+        if result.outcome == "cancelled":
             cases = [replace(cases[0], outcome="skipped", message="cancelled, because another job failed")]
-        for check in result.checks:
+        for check in result.pythons:
             group = name if check.python == str(result.job.python) else f"{name}.on-cp{check.python.replace('.', '')}"
             cases += [replace(case, group=f"{group}.{case.group}") for case in check.cases]
         if result.outcome == "allowed failure" or (result.excused and result.outcome == "passed"):

@@ -32,7 +32,7 @@ def _failure(name: str, failure: Failure, commands: list[str]) -> list[str]:
 def write(run: Run, title: str, path: Path) -> None:
     rows = [["Cell", "Outcome", "Tests", "Wheel", "Time"], ["---"] * 5]
     for result in run.jobs:
-        tests = "; ".join(check.describe() for check in result.checks)
+        tests = "; ".join(check.describe() for check in result.pythons)
         wheel = f"{result.wheel.size / 1000:.0f} kB" if result.wheel else ""
         time = "cached" if result.cached else f"{result.seconds:.0f} s"
         rows.append([_text(", ".join([result.job.name, *result.serves])), result.outcome, tests, wheel, time])
@@ -41,7 +41,12 @@ def write(run: Run, title: str, path: Path) -> None:
         f"<!-- version {_VERSION} -->\n## {_text(title)} {'failed' if run.exit_status else 'passed'}",
         "\n".join(f"| {' | '.join(row)} |" for row in rows),
         *(_failure("truewheel", run.failure, []) if run.failure else []),
-        *(piece for it in run.jobs if it.failure for piece in _failure(it.job.name, it.failure, it.advice)),
+        *(
+            piece
+            for it in run.jobs
+            if it.failure
+            for piece in _failure(it.job.name, it.failure, run.advice.get(it.job.name, []))
+        ),
     ]
     with replacing(path) as partial:
         partial.write_text("\n\n".join(pieces) + "\n", encoding="utf-8")

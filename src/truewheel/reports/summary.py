@@ -6,7 +6,7 @@ from pathlib import Path
 from truewheel import __version__
 from truewheel.audit.findings import as_data
 from truewheel.files import write_json
-from truewheel.results import Check, Failure, JobResult, Run, Wheel
+from truewheel.results import Failure, JobResult, Note, PythonResult, Run, Wheel
 from truewheel.settings.private import recorded
 from truewheel.text import clean, clean_all
 
@@ -47,7 +47,7 @@ def _job(result: JobResult) -> dict[str, object]:
         "wheel": _wheel(wheel) if wheel else None,
         "failure": _failure(result.failure),
         "findings": [clean_all(as_data(finding)) for finding in result.findings],
-        "checks": [_check(check) for check in result.checks],
+        "checks": [_check(check) for check in result.pythons],
         "steps": [{"name": name, "seconds": round(end - start, 3)} for name, start, end in result.steps],
         "compiles": [
             {
@@ -60,7 +60,7 @@ def _job(result: JobResult) -> dict[str, object]:
             for call in result.compiles
             if call.sources and not call.probe
         ],
-        "notes": [clean(note) for note in result.notes],
+        "notes": [clean(note) for note in (*job.notes, *(it.text for it in result.all(Note)))],
         "settings": recorded(job.settings, job.private_variables)[0],
     }
 
@@ -69,10 +69,10 @@ def _wheel(wheel: Wheel) -> dict[str, object]:
     return asdict(wheel) | {"path": clean(str(wheel.path)), "symbols": [clean(str(path)) for path in wheel.symbols]}
 
 
-def _check(check: Check) -> dict[str, object]:
+def _check(check: PythonResult) -> dict[str, object]:
     return {
         "python": check.python,
         "ok": check.ok,
-        "loaded": {"glibc": check.loaded_glibc, "modules": check.modules},
-        "tests": {"glibc": check.tested_glibc, **check.counts} if check.tested_glibc else None,
+        "loaded": {check.loaded_on.name: check.loaded_on.version, "modules": check.modules},
+        "tests": {libc.name: libc.version, **check.counts} if (libc := check.tested_on) else None,
     }

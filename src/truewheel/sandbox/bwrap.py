@@ -5,8 +5,7 @@ from pathlib import Path
 
 from truewheel.errors import MachineError
 from truewheel.processes import run_process
-from truewheel.sandbox.interface import HOSTNAME, Call, Root, Tree
-from truewheel.sandbox.skeleton import TOP_LINKS
+from truewheel.sandbox.interface import HOSTNAME, TOP_LINKS, Call, Root, Tree
 
 _ISOLATION = ("--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--die-with-parent", "--new-session")
 
@@ -40,4 +39,4 @@ class Bubblewrap:
         for tree in (Tree(call.root.skeleton / "usr", "/usr"), *call.root.parts, *call.trees):
             command += ["--bind" if tree.writable else "--ro-bind", str(tree.path), tree.at]
         command += ["--remount-ro", "/", "--chdir", "/", *call.argv]
-        return run_process(command, call.observer, call.output, env={}, stdin=call.stdin)
+        return run_process(command, call.token, call.output, env={}, stdin=call.stdin)

@@ -4,14 +4,14 @@ from truewheel.errors import MachineError, SettingsError
 from truewheel.fetch.conda_forge import CondaForge
 from truewheel.host import require_host
 from truewheel.locks import toolchains
+from truewheel.platforms import BUILD_MACHINE
 from truewheel.sandbox.bwrap import Bubblewrap
 from truewheel.sandbox.interface import Sandbox
 from truewheel.store.disk import Store
-from truewheel.targets import BUILD_MACHINE
 
 
 def open_sandbox(choice: str, store: Store, *, offline: bool, gpus: str = "") -> Sandbox:
-    require_host(BUILD_MACHINE.name)
+    require_host(BUILD_MACHINE.arch.name)
     if gpus and choice == "bwrap":
         raise SettingsError("--gpus needs the Docker sandbox")
     if choice != "bwrap":

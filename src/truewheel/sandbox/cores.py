@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from truewheel.cancellation import CancelToken
 from truewheel.guest import paths
-from truewheel.observer import Scope
 
 
 class Cores:
@@ -31,9 +31,9 @@ class Cores:
         return max(1, self.count // max(1, len(self._holders)))
 
     @contextmanager
-    def holding_one(self, scope: Scope) -> Iterator[None]:
+    def holding_one(self, token: CancelToken) -> Iterator[None]:
         """Once the work is cancelled, the block runs without one, and is left to notice that."""
-        while not (scope.cancelled or scope.whole.cancelled):
+        while not token.cancelled:
             for number in range(self.count):
                 with (self.folder / str(number)).open() as core:
                     try:

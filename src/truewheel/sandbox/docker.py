@@ -127,7 +127,7 @@ class Docker:
         with self._store.scratch() as scratch:
             try:
                 archive = image.archive(root, image.image_name(root), present, scratch, self._store.observer)
-                events = self._store.observer.wait_for(lambda: list(self._api.load_image(archive)))
+                events = self._store.observer.token.wait_for(lambda: list(self._api.load_image(archive)))
             except APIError as error:
                 return str(error.explanation)
         return next((str(event["error"]) for event in events if "error" in event), "")
@@ -137,7 +137,7 @@ class Docker:
         with _engine_errors():
             if self.sees_our_files:
                 try:
-                    return self._run(call, _binds([*call.root.parts * self._mounts_parts, *call.trees]))
+                    return self._run(call, _binds([*(call.root.parts if self._mounts_parts else ()), *call.trees]))
                 except APIError as error:
                     # Each call has folders with new, random names, so such an engine always lacks one.
                     if not re.search("bind source path does not exist|[Mm]ounts denied", str(error.explanation)):
@@ -164,7 +164,7 @@ class Docker:
                 if call.stdin is not None:
                     threading.Thread(target=_feed, args=(call.stdin, connection), daemon=True).start()
                 self._api.start(container)
-                with call.observer.stopping(lambda: self._kill(container)):
+                with call.token.stopping(lambda: self._kill(container)):
                     for chunk in stream:
                         call.output(chunk)
                     return int(self._api.wait(container)["StatusCode"])

@@ -54,7 +54,7 @@ def archive(root: Root, name: str, present: Sequence[str], scratch: Path, observ
 
 def _write_layer(tree: Tree, file: Path, observer: Observer) -> None:
     def normalise(member: tarfile.TarInfo) -> tarfile.TarInfo:
-        observer.check()
+        observer.token.check()
         mode = 0o755 if member.isdir() or member.mode & stat.S_IXUSR else 0o644
         return member.replace(mtime=EPOCH, mode=mode, uid=0, gid=0, uname="", gname="", deep=False)
 
@@ -70,7 +70,7 @@ def _stream(files: Sequence[Path], observer: Observer) -> Iterator[bytes]:
         yield header.tobuf()
         with file.open("rb") as content:
             while chunk := content.read(1 << 20):
-                observer.check()
+                observer.token.check()
                 done += len(chunk)
                 observer.transfer("making a Docker image", done, total)
                 yield chunk

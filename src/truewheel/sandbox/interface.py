@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from truewheel.observer import Observer
-from truewheel.targets import BUILD_MACHINE
+from truewheel.cancellation import CancelToken
+from truewheel.platforms import BUILD_MACHINE
 
 HOSTNAME = "truewheel"
+TOP_LINKS = {"bin": "usr/bin", "sbin": "usr/bin", "lib": "usr/lib", "lib64": "usr/lib64", "var/tmp": "../tmp"}
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,10 @@ class Tree:
     path: Path
     at: str
     writable: bool = False
+
+    def links(self, pattern: str, folder: str) -> dict[str, str]:
+        """Links in a folder of the sandbox, to each of its files that match."""
+        return {f"{folder}/{path.name}": f"{self.at}/{path.relative_to(self.path)}" for path in self.path.glob(pattern)}
 
 
 @dataclass(frozen=True)
@@ -29,7 +34,7 @@ class Root:
     skeleton: Path
     # These matter only to an image that other programs run.
     variables: tuple[tuple[str, str], ...] = ()
-    architecture: str = BUILD_MACHINE.docker_name
+    architecture: str = BUILD_MACHINE.arch.docker_name
 
 
 @dataclass(frozen=True)
@@ -38,8 +43,7 @@ class Call:
     trees: Sequence[Tree]
     argv: Sequence[str]
     output: Callable[[bytes], None]
-    # Cancelling it ends the call.
-    observer: Observer
+    token: CancelToken
     # As for `docker run --gpus`.
     gpus: str = ""
     # A descriptor to read its input from.

@@ -3,9 +3,12 @@
 import os
 from typing import BinaryIO
 
+from truewheel.errors import JobError
+from truewheel.limits import MOST_OUTPUT
 from truewheel.redaction import redact
 
 _LONGEST_OPEN_LINE = 8192
+_MOST_READ = 4 << 20
 
 
 class Log:
@@ -14,28 +17,45 @@ class Log:
         # The last line, until it ends. It is written at once, so that the log is live, and again as it grows.
         self._open_line = b""
         self._settled = file.tell()
+        # Where each step's latest output begins, and where each heading does.
+        self._starts: dict[str, int] = {}
+        self._headings: list[int] = []
 
-    @property
-    def size(self) -> int:
-        return self._file.tell()
+    def say(self, line: str) -> None:
+        self._write(os.fsencode(f"{line}\n"))
 
-    def write(self, chunk: bytes) -> tuple[int, bytes]:
-        """Returns the offset at which it wrote, which begins a line unless that is very long, and what."""
+    def begin(self, step: str) -> None:
+        self._headings.append(self._file.tell())
+        self.say(f"\n==> truewheel: {step}")
+        self._starts[step] = self._file.tell()
+
+    def receive(self, chunk: bytes) -> None:
+        """Of a program's output."""
+        self._write(chunk)
+        if self._file.tell() > MOST_OUTPUT:
+            message = f"it was stopped after printing {MOST_OUTPUT >> 20} MiB of output, which is the limit"
+            raise JobError(message, hint="something may be printing in a loop; the end of the log shows what")
+
+    def output_of(self, step: str) -> str:
+        """What a step printed when it last ran; of a very long output, the beginning and the end."""
+        start = self._starts.get(step, self._file.tell())
+        end = next((offset for offset in self._headings if offset >= start), self._file.tell())
+        output = os.pread(self._file.fileno(), min(end - start, _MOST_READ), start)
+        rest = min(end - start - len(output), _MOST_READ)
+        return (output + os.pread(self._file.fileno(), rest, end - rest)).decode(errors="replace")
+
+    def _write(self, chunk: bytes) -> None:
         text, start = self._open_line + chunk, self._settled
         cut = text.rfind(b"\n") + 1
         if len(text) - cut > _LONGEST_OPEN_LINE:
             cut = text.rfind(b" ", len(text) - _LONGEST_OPEN_LINE) + 1 or len(text) - _LONGEST_OPEN_LINE // 2
         settled, self._open_line = _redacted(text[:cut]), text[cut:]
-        written, end = settled + _redacted(self._open_line), self.size
+        written, end = settled + _redacted(self._open_line), self._file.tell()
         self._file.seek(start)
         self._file.write(written)
-        if self.size < end:
+        if self._file.tell() < end:
             self._file.truncate()
         self._settled += len(settled)
-        return start, written
-
-    def read(self, start: int, size: int) -> bytes:
-        return os.pread(self._file.fileno(), size, start)
 
 
 def _redacted(text: bytes) -> bytes:

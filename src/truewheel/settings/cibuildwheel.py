@@ -17,7 +17,7 @@ import msgspec
 import tomli_w
 
 from truewheel.errors import SettingsError
-from truewheel.targets import TARGETS
+from truewheel.platforms import ARCHITECTURES, images
 
 FILES = ("cibuildwheel.toml", ".cibuildwheel.toml", "pyproject.toml")
 
@@ -28,7 +28,7 @@ HONOURED = (
     *("test-skip", "test-groups", "test-extras", "test-requires", "test-sources", "test-environment"),
 )
 # These choose settings that have other names.
-_TRANSLATED = ("archs", "build-frontend", *(f"manylinux-{target}-image" for target in TARGETS))
+_TRANSLATED = ("archs", "build-frontend", *map(images.option, ARCHITECTURES))
 _WITHOUT_PLATFORM = ("build", "skip", "test-skip", "enable", "build-frontend")
 _UNSET = "\0"
 # Options without effect here, and why. An empty reason is an option of other platforms, which needs no note.
@@ -144,7 +144,7 @@ class Table:
         return {key: value for key, value in values.items() if value and value != defaults.get(key)}
 
     def image(self, identifier: str | None, target: str) -> str:
-        return self._get(f"manylinux-{target}-image", identifier, None)
+        return self._get(images.option(target), identifier, None)
 
     def architectures(self) -> list[str]:
         from cibuildwheel import options

@@ -68,12 +68,6 @@ def check_keys(origin: str, table: Mapping[str, Any], valid: tuple[str, ...]) ->
             raise SettingsError(f"{origin}: unknown key '{key}'", hint=suggest(key, valid))
 
 
-def check_version(origin: str, table: Mapping[str, Any], newest: int) -> None:
-    if (version := table.get("version", newest)) not in (newest, str(newest)):
-        message = f"{origin} has format version {version}, and this truewheel reads version {newest}"
-        raise SettingsError(message, hint="upgrade truewheel")
-
-
 def _as_typed(value: object) -> object:
     """No setting is a fraction, so `3.10` and `2.17` are versions that were typed without quotes."""
     if isinstance(value, list):

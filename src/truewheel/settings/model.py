@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from truewheel.compilers import COMPILERS
+from truewheel.languages.compilers import COMPILERS, DEFAULT_COMPILER
+from truewheel.platforms import ARCHITECTURES, BUILD_MACHINE, LIBC_VERSIONS
 from truewheel.settings import kinds
 from truewheel.settings.kinds import Assignment, Kind
-from truewheel.targets import BUILD_MACHINE, GLIBCS, TARGETS
 
-_CPUS = dict.fromkeys(cpu for target in TARGETS.values() for cpu in target.cpus)
+_CPUS = dict.fromkeys(cpu for target in ARCHITECTURES.values() for cpu in target.cpus)
 
 
 @dataclass(frozen=True)
@@ -39,12 +39,14 @@ class Settings:
         kinds.LABEL, "Gives the wheel a local version, such as `1.0+avx2`, and an output folder of its own."
     )
 
-    toolchain: str = _setting(kinds.one_of(COMPILERS), "Chooses the locked compiler.", "gcc")
+    toolchain: str = _setting(kinds.one_of(COMPILERS), "Chooses the locked compiler.", DEFAULT_COMPILER.name)
     target: str = _setting(
-        kinds.one_of(TARGETS), "Chooses the architecture that the wheel runs on.", BUILD_MACHINE.name
+        kinds.one_of(ARCHITECTURES), "Chooses the architecture that the wheel runs on.", BUILD_MACHINE.arch.name
     )
     glibc: str = _setting(
-        kinds.one_of(GLIBCS), "Sets the oldest glibc that the wheel runs on, and so its manylinux tag.", GLIBCS[0]
+        kinds.one_of(LIBC_VERSIONS),
+        "Sets the oldest glibc that the wheel runs on, and so its manylinux tag.",
+        LIBC_VERSIONS[0],
     )
     cpu: str = _setting(
         kinds.one_of(_CPUS),

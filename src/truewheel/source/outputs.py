@@ -20,7 +20,7 @@ def receipt_path(wheel: Path) -> Path:
     """Where a delivered wheel is on record. It stays with the output folder, wherever a run's reports go."""
     is_in_label_folder = f"{wheel.parent.name}-" in wheel.name.partition("+")[2]
     out = wheel.parents[1] if is_in_label_folder else wheel.parent
-    return out / REPORTS / "delivered" / f"{wheel.name}.json"
+    return out / REPORTS / "delivered" / f"{wheel.name}.receipt"
 
 
 def is_output(path: Path, reports: Collection[Path]) -> bool:

@@ -47,12 +47,12 @@ def take_snapshot(
     selection = _Selection(project, never, outputs, include)
     folder.mkdir()
     for path in selection.paths:
-        observer.check()
+        observer.token.check()
         _copy(path, folder / path.relative_to(project.tree), project.tree)
     links = [path for path in selection.paths if path.is_symlink()]
     if leaving := [it for it in links if not Path(os.path.realpath(it)).is_relative_to(project.tree)]:
         names = ", ".join(os.path.relpath(path, project.folder) for path in leaving[:_MOST_NAMED])
-        more = ", ..." * (len(leaving) > _MOST_NAMED)
+        more = ", ..." if len(leaving) > _MOST_NAMED else ""
         observer.note(f"links that leave the project are not followed, so the build lacks their files: {names}{more}")
     rewritten = {path for path in links if path.readlink().is_relative_to(project.tree)}
 

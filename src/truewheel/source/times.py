@@ -3,11 +3,12 @@
 from pathlib import Path
 
 from truewheel.guest.protocol import EPOCH
+from truewheel.languages import LANGUAGES
 
 # Among edited files, each kind may be generated from any later one, and all from a kind that is not listed.
 _KINDS = (
     (".o", ".a", ".so", ".mo"),
-    (".c", ".h", ".cc", ".hh", ".cpp", ".hpp", ".cxx", ".hxx", ".inc", ".inl", ".s", ".S", ".f", ".f90"),
+    (".inc", ".inl", ".f", ".f90", *(suffix for language in LANGUAGES for suffix in language.suffixes)),
     (".pyx", ".pxd", ".pxi", ".pyi"),
     (".py",),
 )

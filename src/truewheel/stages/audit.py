@@ -1,35 +1,40 @@
 """Checking that a wheel is what the job asked for. It only reads the wheel."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-import msgspec
 from packaging.utils import parse_wheel_filename
 
-from truewheel.audit.findings import Finding, apply_waivers, errors
+from truewheel.audit.findings import Finding, apply_waivers, errors, float_mode
 from truewheel.errors import JobError, SettingsError
 from truewheel.guest.protocol import OBSERVATIONS_FILE, Compile, Observation
-from truewheel.plan import commands, tags
+from truewheel.plan import commands
 from truewheel.plan.jobs import Job, supports
 from truewheel.results import Contents
-from truewheel.sandbox.session import output_path
+from truewheel.sandbox.outputs import read_output
+from truewheel.stages.build import BuiltWheel
+from truewheel.timeline import Timeline
 
 _SETUPTOOLS_GAVE_UP = re.compile(r'building extension "([\w.]+)" failed')
-_EXCLUDED = re.compile(r"""--exclude[= ]+["']?([^\s"']+)""")
 _MOST_SHOWN = 15
 
 
-def read_wheel(wheel: Path) -> Contents:
-    from truewheel.audit.wheel import elf_members, open_wheel
+def read_wheel(wheel: Path, job: Job) -> Contents:
+    from truewheel.audit.formats import FORMATS
+    from truewheel.audit.wheel import binaries_of, open_wheel
 
     try:
         with open_wheel(wheel) as archive:
             found = [name for name in archive.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", name)]
             if len(found) != 1:
                 raise JobError(f"{wheel.name} is not a valid wheel: it has {len(found)} METADATA files")
-            return Contents(wheel.name, archive.read(found[0]).decode(errors="replace"), elf_members(archive))
+            return Contents(
+                wheel.name,
+                archive.read(found[0]).decode(errors="replace"),
+                binaries_of(archive, FORMATS[job.target.binary_format]),
+            )
     except SettingsError as error:
         raise JobError(error.message) from None
 
@@ -45,47 +50,39 @@ def check_request(wheel: Contents, job: Job, compiles: Sequence[Compile], build_
         raise JobError("; ".join(fault.message for fault in faults), hint=faults[0].hint)
 
 
-def audit(
-    wheel: Path, job: Job, compiles: Sequence[Compile], names: Callable[[str], Mapping[int, str]], *, repaired: bool
-) -> list[Finding]:
+def audit(built: BuiltWheel, job: Job, *, repaired: bool) -> list[Finding]:
     from truewheel.audit.wheel import audit_wheel
 
-    # Libraries that the repair is told to leave out are missing on purpose.
-    excluded = [f"library:{name}" for name in _EXCLUDED.findall(commands.repair_command(job))]
+    excluded = [f"library:{name}" for name in commands.excluded_libraries(job)]
     settings = replace(job.settings, waive=(*job.settings.waive, *excluded))
-    findings = audit_wheel(wheel, settings, judge_tag=repaired, names=names).findings
+    findings = audit_wheel(built.path, settings, judge_tag=repaired, names=built.function_names).findings
     if not repaired:
-        # The repair would have given it a C++ runtime that is new enough.
-        findings = [finding for finding in findings if " of libstdc++.so" not in finding.message]
+        # The repair would have mended the rest, and given it a C++ runtime that is new enough.
+        return [it for it in findings if it.check in ("symbol-version", "machine") and not it.is_of_cxx_runtime]
 
     # One file may have a reason to be unoptimised. All of them together make a debug build.
-    real = [call for call in compiles if not call.probe and not call.failed]
+    real = [call for call in built.compiles if not call.probe and not call.failed]
     sources = {PurePosixPath(source).name for call in real for source in call.sources}
     marked = [name for finding in findings if finding.check == "unoptimized" for name in finding.subject.split()]
     if sources and sources <= {PurePosixPath(name).name for name in marked}:
         findings = [replace(it, warning=False) if it.check == "unoptimized" and it.subject else it for it in findings]
-    return findings
-
-
-def observed(folder: Path, job: Job) -> list[Finding]:
-    """What the repair saw in the sandbox, and left in that folder."""
-    path = output_path(folder, OBSERVATIONS_FILE)
-    seen = msgspec.json.decode(path.read_bytes(), type=list[Observation]) if path.is_file() else []
-    return apply_waivers(
-        (Finding(it.check, it.file, it.message, it.hint, it.subject) for it in seen), job.settings.waive
-    )
+    seen = read_output(built.observations, OBSERVATIONS_FILE, list[Observation]) or []
+    in_sandbox = (Finding(it.check, it.file, it.message, it.hint, it.subject) for it in seen)
+    return [*apply_waivers(in_sandbox, job.settings.waive), *findings]
 
 
 def float_mode_findings(modules: Sequence[str], job: Job, known: Sequence[Finding]) -> list[Finding]:
     """For modules that were seen to change it, unless reading them has shown that already."""
-    from truewheel.audit.code import float_mode
-
     told = {finding.file for finding in known if finding.check == "float-mode"}
     found = [float_mode(module, "importing it changes") for module in modules if module not in told]
     return apply_waivers(found, job.settings.waive)
 
 
-def refuse_errors(findings: Sequence[Finding]) -> None:
+def judge(findings: Sequence[Finding], timeline: Timeline) -> None:
+    """All are recorded, and any error fails the job."""
+    timeline.record(*findings)
+    for finding in findings:
+        timeline.log.say("\n    ".join([f"{finding.severity} [{finding.check}] {finding}", *finding.details]))
     if not (found := errors(findings)):
         return
     lines = [f"[{finding.check}] {finding}" for finding in found[:_MOST_SHOWN]]
@@ -120,16 +117,14 @@ def _no_native_code(wheel: Contents, compiles: Sequence[Compile]) -> JobError:
 
 
 def _wrong_tags(wheel: Contents, job: Job) -> Iterator[JobError]:
-    settings = job.settings
-    platforms = {tag.platform for tag in parse_wheel_filename(wheel.name)[3]}
-    is_manylinux = all(re.fullmatch(rf"manylinux\w+_{settings.target}", platform) for platform in platforms)
-    if not is_manylinux or platforms.isdisjoint(job.target.platform_tags(settings.glibc)):
+    target, platforms = job.target, {tag.platform for tag in parse_wheel_filename(wheel.name)[3]}
+    is_of_family = all(re.fullmatch(rf"{target.family}\w+_{target.arch.name}", platform) for platform in platforms)
+    if not is_of_family or platforms.isdisjoint(target.accepted_tags):
         yield JobError(
-            f"the wheel's tag is {'.'.join(sorted(platforms))}, and the config asks for "
-            f"{job.target.platform_tag(settings.glibc)}",
+            f"the wheel's tag is {'.'.join(sorted(platforms))}, and the config asks for {target.tag}",
             hint="'repair-wheel-command' must give it that tag; remove the setting for truewheel's own repair",
         )
-    elif not tags.rank(wheel.name, job.python, settings.target, settings.glibc):
+    elif not target.rank(wheel.name, job.python):
         yield JobError(f"{wheel.name} does not install on Python {job.python}, for which it was built")
     if not supports(wheel.requires_python, job.python):
         yield JobError(f"the wheel requires Python {wheel.requires_python}, which excludes {job.python}")

@@ -2,103 +2,118 @@
 
 import os
 import re
-from collections.abc import Mapping
-from dataclasses import asdict, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from truewheel.errors import JobError
 from truewheel.files import digest
 from truewheel.guest import paths, protocol
-from truewheel.plan import commands, flags, parts
+from truewheel.languages.wrapper import wrapper_settings
+from truewheel.plan import commands
 from truewheel.plan.jobs import Job
+from truewheel.platforms import cross
+from truewheel.sandbox.client import GuestClient, GuestRoot
 from truewheel.sandbox.cores import Cores
 from truewheel.sandbox.interface import Tree
-from truewheel.sandbox.session import Place, Session, output_path
+from truewheel.sandbox.outputs import output_path, read_output
 from truewheel.source.snapshot import Snapshot
 
 
-class Build:
+@dataclass(frozen=True)
+class BuiltWheel:
+    path: Path
+    # Folders that the repair has filled.
+    symbols: Path
+    observations: Path
+    source_for_tests: Snapshot
+    environment: commands.Evaluated
+    compiles: tuple[protocol.Compile, ...] = ()
+    # Of a binary in the wheel, by address, from before it was stripped.
+    function_names: Callable[[str], Mapping[int, str]] = lambda _member: {}
+
+
+class BuildTree:
     """One copy of the source, and the calls that work on it."""
 
     def __init__(
-        self, job: Job, snapshot: Snapshot, place: Place, session: Session, *, cores: Cores, compiler_cache: Path | None
+        self,
+        job: Job,
+        snapshot: Snapshot,
+        root: GuestRoot,
+        guest: GuestClient,
+        cores: Cores,
+        compiler_cache: Path | None,
     ) -> None:
-        self._job = job
+        self.job = job
+        self.root = root
         self._snapshot = snapshot
-        self.place = place
-        self._session = session
-        self._cores = cores
-        self._compiler_cache = compiler_cache
-        self._folders = {at: session.folder() for at in (paths.PROJECT, paths.JOB, paths.LOCAL, "/tmp")}
-        self._started = False
-
-    def run(self, goal: str, environment: Path, sdist: Mapping[str, str] | None = None) -> protocol.Reply:
-        """If the reply has `backend_requires`, nothing was built: call again with an environment that holds them."""
-        trees = [
-            Tree(environment, paths.VENV),
-            Tree(self._snapshot.folder, paths.SOURCE),
-            Tree(self._cores.folder, paths.CORES),
-            *(Tree(path, at) for at, path in self._snapshot.git_objects.items()),
+        self._guest = guest
+        self._folders = {at: guest.folder() for at in (paths.PROJECT, paths.JOB, paths.LOCAL, "/tmp")}
+        self._trees = [
+            Tree(snapshot.folder, paths.SOURCE),
+            Tree(cores.folder, paths.CORES),
+            *(Tree(path, at) for at, path in snapshot.git_objects.items()),
             *(Tree(path, at, writable=True) for at, path in self._folders.items()),
+            *([Tree(compiler_cache, paths.COMPILER_CACHE, writable=True)] if compiler_cache else []),
         ]
-        if self._compiler_cache:
-            trees.append(Tree(self._compiler_cache, paths.COMPILER_CACHE, writable=True))
-        request, self._started = replace(self._request(goal), sdist=dict(sdist or {})), True
-        return self._session.call(self.place, request, trees)
+        toolchain = {job.compiler.folder(job.target), paths.part(job.target.system_part)}
+        key = digest([part.path.name for part in root.root.parts if part.at in toolchain]) if compiler_cache else ""
+        # The two fields of every request for it.
+        self.shell = protocol.Shell(
+            folder=job.project_path,
+            variables=commands.build_variables(job, cores.count),
+            assignments=job.settings.environment,
+            library_folders=job.runtime_library_folders,
+        )
+        self.backend = protocol.Backend(
+            package=job.package_path,
+            hooks=commands.hooks(job),
+            config_settings=commands.config_settings(job),
+            compiler=wrapper_settings(job, cache_key=key, cores=cores.locks_in_sandbox()),
+            cross=cross.description(job.machines, paths.part(job.python_part)),
+            workers=cores.count if job.settings.parallel_compile else 1,
+        )
+
+    def call(self, request: protocol.BackendRequest[protocol.Reply], environment: Path) -> protocol.Reply:
+        return self._guest.call(self.root, request, [Tree(environment, paths.VENV), *self._trees])
+
+    def compiles(self) -> list[protocol.Compile]:
+        name = PurePosixPath(paths.COMPILE_LIST).name
+        return read_output(self._folders[paths.JOB], name, list[protocol.Compile]) or []
 
     def wheel(self) -> Path:
-        folder = self._output(paths.FINAL_WHEEL)
-        wheels = [output_path(folder, path.name) for path in folder.glob("*.whl")]
-        if len(wheels) != 1:
+        if len(wheels := self._outputs(paths.FINAL_WHEEL, "*.whl")) != 1:
             raise JobError(f"the build left {len(wheels)} wheels, where one was expected")
         return wheels[0]
 
-    def symbols(self) -> Path:
-        return self._output(paths.DEBUG_SYMBOLS)
-
-    def observations(self) -> Path:
-        return self._output(paths.OBSERVATIONS)
-
     def sdist(self) -> Path:
-        folder = self._output(paths.SDIST)
-        return output_path(folder, next(folder.glob("*.tar.gz")).name)
+        return self._outputs(paths.SDIST, "*.tar.gz")[0]
 
     def unrepaired_wheel(self) -> Path | None:
         """After a failed repair: the wheel with its vendored libraries if it can have any tag at all, else without."""
-        folders = map(self._output, (paths.REJECTED_WHEEL, paths.RAW_WHEEL))
-        return next((output_path(folder, path.name) for folder in folders for path in folder.glob("*.whl")), None)
+        return next((it for at in (paths.REJECTED_WHEEL, paths.RAW_WHEEL) for it in self._outputs(at, "*.whl")), None)
 
-    def function_names(self, member: str) -> dict[int, str]:
-        """Of a binary in the wheel, by address, from before it was stripped."""
+    def built(self, wheel: Path, values: Mapping[str, str]) -> BuiltWheel:
+        # The tests get the project with what its hooks added, and with nothing that its backend did.
+        source = self._output(paths.AFTER_HOOKS) if self.backend["hooks"] else self._snapshot.folder
+        return BuiltWheel(
+            wheel,
+            self._output(paths.DEBUG_SYMBOLS),
+            self._output(paths.OBSERVATIONS),
+            replace(self._snapshot, folder=source),
+            commands.Evaluated(self.job, values),
+            tuple(self.compiles()),
+            self._function_names,
+        )
+
+    def _function_names(self, member: str) -> dict[int, str]:
         listing = self._output(os.path.normpath(f"{paths.FUNCTION_NAMES}/{member.replace('..', '_')}"))
         text = listing.read_text(errors="replace") if listing.is_file() else ""
         return {int(address, 16): name for address, name in re.findall(r"(?m)^([0-9a-f]+) [tTW] ([^$].*)", text)}
 
-    def source_for_tests(self) -> Snapshot:
-        """The project with what its hooks added, and with nothing that its backend did."""
-        if not commands.hooks(self._job):
-            return self._snapshot
-        return replace(self._snapshot, folder=self._output(paths.AFTER_HOOKS))
-
     def _output(self, path: str) -> Path:
         return output_path(self._folders[paths.JOB], str(PurePosixPath(path).relative_to(paths.JOB)))
 
-    def _request(self, goal: str) -> protocol.Build:
-        job = self._job
-        toolchain = {paths.part(parts.compiler(job)), paths.part(parts.sysroot(job, job.settings.glibc))}
-        names = [part.path.name for part in self.place.root.parts if part.at in toolchain]
-        cache_key = digest(names) if self._compiler_cache else ""
-        return protocol.Build(
-            goal=goal,
-            resume=self._started,
-            project=job.project_path,
-            package=job.package_path,
-            variables=commands.build_variables(job, self._cores.count),
-            assignments=job.settings.environment,
-            library_folders=flags.runtime_library_folders(job),
-            hooks=commands.hooks(job),
-            config_settings=commands.config_settings(job),
-            compiler=flags.wrapper_settings(job, cache_key=cache_key, cores=self._cores.locks_in_sandbox()),
-            startup=commands.startup(job, self._cores.count),
-            repair=asdict(commands.repair(job)),
-        )
+    def _outputs(self, folder: str, pattern: str) -> list[Path]:
+        return [self._output(f"{folder}/{path.name}") for path in self._output(folder).glob(pattern)]

@@ -3,115 +3,117 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from truewheel.cases import Attempt, counted_attempts, read_runs
 from truewheel.checks import waived_globs
 from truewheel.errors import JobError
 from truewheel.guest import paths, protocol
+from truewheel.languages import sanitizers
 from truewheel.locks.model import PythonPin
-from truewheel.plan import commands, parts, sanitizers, tags
+from truewheel.plan import commands
 from truewheel.plan.jobs import Job
-from truewheel.results import Check
+from truewheel.platforms import Platform
+from truewheel.sandbox.client import GuestClient, GuestRoot
 from truewheel.sandbox.interface import Tree
-from truewheel.sandbox.session import Place, Session, output_path
-from truewheel.source.snapshot import Snapshot
-from truewheel.targets import BUILD_GLIBC, GLIBCS
+from truewheel.sandbox.outputs import output_path
+from truewheel.stages.build import BuiltWheel
 
 _MOST_NAMED = 10
 
 
-def promised_glibc(job: Job, wheel: Path) -> str:
+@dataclass(frozen=True)
+class Runtime:
+    """A root that is ready for a wheel, and the environment that holds the wheel's requirements."""
+
+    system: Platform
+    root: GuestRoot
+    environment: Path
+
+
+@dataclass(frozen=True)
+class TestRun:
+    attempts: Sequence[Attempt]
+    counts: dict[str, int]
+    error: JobError | None
+
+
+def promised_system(job: Job, wheel: Path) -> Platform:
     """A project's own repair command may give an older tag than the config asked for."""
-    return next(glibc for glibc in GLIBCS if tags.rank(wheel.name, job.python, job.settings.target, glibc))
+    return next(system for system in job.target.releases if system.rank(wheel.name, job.python))
 
 
-def glibc_for_tests(job: Job, promised: str, pins: Iterable[PythonPin]) -> str:
+def possible_systems(job: Job) -> Sequence[Platform]:
+    """Those that its wheel may be loaded or tested on, as far as that is known before it is built."""
+    releases = job.target.releases
+    return releases if job.settings.repair_wheel_command else releases[releases.index(job.target) :]
+
+
+def system_for(job: Job, promised: Platform, pins: Iterable[PythonPin]) -> Platform:
     """The one that the tag promises, unless something that the tests need does not run on it."""
-    fits = all(tags.rank(pin.file, job.python, job.settings.target, promised) for pin in pins if pin.is_wheel)
-    return promised if fits and not parts.test_packages(job) else BUILD_GLIBC
+    fits = all(promised.rank(pin.file, job.python) for pin in pins if pin.is_wheel)
+    return promised if fits and not job.test_packages else promised.newest
 
 
 def load(
-    job: Job,
-    wheel: Path,
-    place: Place,
-    session: Session,
-    *,
-    has_requirements: bool = False,
-    requirements: Path | None = None,
-) -> protocol.Reply:
-    """With `has_requirements`, the reply may ask for another call, with an environment that holds them."""
-    python, waived = f"{paths.part(parts.python(job))}/bin/python", waived_globs("load", job.settings.waive)
-    request = protocol.Load(python, sanitizers.test_variables(job), waived, has_requirements)
-    trees = [_wheel_tree(wheel, session), Tree(session.folder(), paths.JOB, writable=True)]
+    job: Job, wheel: Path, root: GuestRoot, guest: GuestClient, requirements: Path | None, *, may_ask: bool
+) -> protocol.LoadReply:
+    """With `may_ask`, the reply may ask for another call, with an environment that holds the `requirements`."""
+    python, waived = f"{paths.part(job.python_part)}/bin/python", waived_globs("load", job.settings.waive)
+    trees = [_wheel_tree(wheel, guest), Tree(guest.folder(), paths.JOB, writable=True)]
     if requirements:
         trees.append(Tree(requirements, paths.VENV_TEMPLATE))
-    return session.call(place, request, trees)
+    return guest.call(root, protocol.Load(python, sanitizers.test_variables(job), waived, may_ask), trees)
 
 
-def run_tests(
-    job: Job,
-    wheel: Path,
-    source: Snapshot,
-    built: commands.Evaluated,
-    environment: Path,
-    place: Place,
-    session: Session,
-    check: Check,
-    cores: int,
-) -> None:
-    """Counts the tests in `check`, also when it raises."""
-    folders = {at: session.folder() for at in (paths.PROJECT, paths.JOB, paths.LOCAL, paths.VENV)}
+def run_tests(job: Job, built: BuiltWheel, runtime: Runtime, guest: GuestClient, cores: int) -> TestRun:
+    source = built.source_for_tests
+    folders = {at: guest.folder() for at in (paths.PROJECT, paths.JOB, paths.LOCAL, paths.VENV)}
     trees = [
-        _wheel_tree(wheel, session),
-        Tree(environment, paths.VENV_TEMPLATE),
+        _wheel_tree(built.path, guest),
+        Tree(runtime.environment, paths.VENV_TEMPLATE),
         Tree(source.folder, paths.SOURCE),
         *([Tree(source.checkout.folder, paths.CHECKOUT)] if source.checkout else []),
         *(Tree(path, at) for at, path in (source.checkout or source).git_objects.items()),
         *(Tree(path, at, writable=True) for at, path in folders.items()),
     ]
-    variables = commands.test_variables(job, check.tested_glibc, cores)
-    request = protocol.Test(
-        project=job.project_path,
+    variables = commands.test_variables(job, runtime.system, cores)
+    shell = protocol.Shell(
+        folder=job.project_path,
         variables=variables,
-        assignments=(*commands.settled_environment(job, built, variables), *job.settings.test_environment),
+        assignments=(*commands.settled_environment(job, built.environment, variables), *job.settings.test_environment),
         library_folders=commands.test_library_folders(job),
+    )
+    request = protocol.Test(
+        shell,
         before_test=commands.fill(job, job.settings.before_test),
         sources=job.settings.test_sources,
-        command=commands.test_command(job, wheel.name),
-        afterwards=commands.after_tests(job, wheel.name),
+        command=commands.test_command(job, built.path.name),
+        afterwards=commands.after_tests(job, built.path.name),
     )
-    reports = PurePosixPath(paths.TEST_REPORTS).name
+    error = None
     try:
-        session.call(place, request, trees)
-    except JobError as error:
-        attempts = _count(output_path(folders[paths.JOB], reports), check)
-        if stopped := [it.name for it in attempts if it.crashed][:_MOST_NAMED]:
-            error.message += f", during {', '.join(stopped)}"
-        raise
-    refuse_failures(_count(output_path(folders[paths.JOB], reports), check), check)
+        guest.call(runtime.root, request, trees)
+    except JobError as caught:
+        error = caught
+    runs = read_runs(output_path(folders[paths.JOB], PurePosixPath(paths.TEST_REPORTS).name))
+    attempts = counted_attempts(runs)
+    if error and (stopped := [it.name for it in attempts if it.crashed][:_MOST_NAMED]):
+        error.message += f", during {', '.join(stopped)}"
+    counts = dict(Counter(it.case.outcome for it in attempts)) or ({"passed": 0} if runs else {})
+    return TestRun(attempts, counts, error or _hidden_failure(attempts, has_runner=bool(runs)))
 
 
-def _count(reports: Path, check: Check) -> list[Attempt]:
-    attempts = counted_attempts(runs := read_runs(reports))
-    check.cases = [it.case for it in attempts]
-    check.timings = [(it.worker, it.name, it.start, it.end) for it in attempts]
-    check.counts = dict(Counter(case.outcome for case in check.cases)) or ({"passed": 0} if runs else {})
-    return attempts
-
-
-def refuse_failures(attempts: Sequence[Attempt], check: Check) -> None:
+def _hidden_failure(attempts: Sequence[Attempt], *, has_runner: bool) -> JobError | None:
     """After a command that succeeded, as one does whose last line or pipe hides the runner's status."""
     if failed := [it for it in attempts if it.case.outcome == "failed"]:
         lines = [f"FAILED {it.name} - {it.case.message}".partition("\n")[0][:400] for it in failed[:_MOST_NAMED]]
         tests = "1 test" if len(failed) == 1 else f"{len(failed)} tests"
-        raise JobError(f"{tests} failed, although the command exited with status 0", excerpt="\n".join(lines))
-    if check.counts and not any(check.counts.values()):
-        raise JobError("the test command found no tests")
+        return JobError(f"{tests} failed, although the command exited with status 0", excerpt="\n".join(lines))
+    return JobError("the test command found no tests") if has_runner and not attempts else None
 
 
-def _wheel_tree(wheel: Path, session: Session) -> Tree:
-    folder = session.folder()
-    os.link(wheel, folder / wheel.name)
+def _wheel_tree(wheel: Path, guest: GuestClient) -> Tree:
+    os.link(wheel, (folder := guest.folder()) / wheel.name)
     return Tree(folder, paths.WHEELS)

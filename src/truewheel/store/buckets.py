@@ -8,7 +8,8 @@ Kind = Literal[
     "prefixes", "conda-packages", "downloads", "built", "environments", "compiler-cache", "results", "failed",
     "resolutions", "conda-index", "skeletons", "emulation", "image-files", "history", "logs",
 ]  # fmt: skip
-# The store's own records of its entries and of the runs that use them.
+# The store's own records of its entries and of the runs that use them. Exported pipelines name the folder of
+# checksums, `seals`, among what they cache.
 Bookkeeping = Literal["scratch", "locks", "used", "seals"]
 
 # Each entry's name ends in a digest, by which it is told from any file of the user's.

@@ -17,7 +17,7 @@ import platformdirs
 from truewheel.errors import MachineError, explained
 from truewheel.files import remove_tree
 from truewheel.observer import Observer
-from truewheel.store import marker, seals
+from truewheel.store import checksums, marker
 from truewheel.store.buckets import Bookkeeping, Kind
 
 FORMAT = "v1"
@@ -58,27 +58,27 @@ class Store:
     ) -> Path:
         """The entry's folder. Whichever thread or process first misses it has `fill` write it, and others wait.
 
-        A damaged entry counts as missing. `check` says what is wrong with one; without it, the entry is sealed.
+        A damaged entry counts as missing. `check` says what is wrong with one; without it, it gets checksums.
         """
-        entry, seal = self.path(kind, name), self.path("seals", f"{kind}-{name}")
+        entry, listing = self.path(kind, name), self.path("seals", f"{kind}-{name}")
         if entry in self._whole:
             return entry
         self.mark(kind, name)
 
         def damage() -> str:
-            return "missing" if not entry.exists() else check(entry) if check else seals.find_damage(seal, entry)
+            return "missing" if not entry.exists() else check(entry) if check else checksums.find_damage(listing, entry)
 
         if damage():
             with self.lock(f"{kind}-{name}"):
                 if problem := damage():
-                    if entry.exists() and (check or seal.exists()):
+                    if entry.exists() and (check or listing.exists()):
                         self.observer.note(f"{entry} is damaged ({problem}), so it is made again")
                     self.remove(entry)
                     with self.scratch() as scratch:
                         (partial := scratch / "entry").mkdir()
                         fill(partial)
                         if not check:
-                            seals.write_seal(seal, partial)
+                            checksums.write_checksums(listing, partial)
                         partial.rename(self._made(kind) / name)
         self._whole.add(entry)
         return entry
@@ -139,7 +139,7 @@ class Store:
 
         lock = filelock.FileLock(self._made("locks") / name)
         while True:
-            self.observer.check()
+            self.observer.token.check()
             try:
                 lock.acquire(timeout=0.2, poll_interval=0.02)
                 break

@@ -9,8 +9,8 @@ import pytest
 
 from support.command import TRUEWHEEL
 from truewheel.cli import truewheel
+from truewheel.commands.image import is_own_image
 from truewheel.observer import Observer
-from truewheel.pipeline.image import is_own_image
 from truewheel.sandbox import image
 from truewheel.sandbox.interface import Root
 

@@ -13,7 +13,7 @@ import pytest
 from support.servers import serving
 from truewheel.fetch import client
 from truewheel.fetch.pypi import Need, PyPI
-from truewheel.locks.model import Wanted
+from truewheel.locks.model import Requirements
 from truewheel.observer import Observer
 from truewheel.store.disk import Store
 
@@ -113,7 +113,7 @@ def resolve(store):
     """Gives the names of the files."""
 
     def resolve(*requirements, indexes=(), build=None, **wishes):
-        pypi, wanted = PyPI(store, indexes), Wanted("3.12", "x86_64", requirements, **wishes)
+        pypi, wanted = PyPI(store, indexes), Requirements("3.12", "x86_64", requirements, **wishes)
         return [pin.file for pin in pypi.resolve(Need(wanted, "3.12.1", build or pypi.fetch)).files]
 
     return resolve

@@ -9,7 +9,7 @@ from truewheel.errors import JobError, LockError, MachineError, SettingsError
 from truewheel.fetch.pins import Pins
 from truewheel.fetch.pypi import PyPI
 from truewheel.indexes import Index, from_pip
-from truewheel.locks.model import VERSION, PartLock, ProjectLock, PythonPin, Resolution, Spec, Wanted
+from truewheel.locks.model import VERSION, PartLock, ProjectLock, PythonPin, Requirements, Resolution, Spec
 
 NEWER_GLIBC = "cp312-cp312-manylinux_2_39_x86_64"
 
@@ -134,7 +134,7 @@ def test_another_machine_is_sent_the_indexes_without_their_passwords(serve, defa
 
 def test_an_answer_is_remembered_for_one_project_and_one_origin(plan, store, env):
     job, asked = plan(""), []
-    wanted, spec = Wanted("3.12", "x86_64", ("a",)), Spec(("a",))
+    wanted, spec = Requirements("3.12", "x86_64", ("a",)), Spec(("a",))
 
     def ask(job, refresh=False, **variables):
         env(**variables)
@@ -154,12 +154,12 @@ def test_an_answer_is_remembered_for_one_project_and_one_origin(plan, store, env
 
 
 def test_a_lock_meets_later_constraints_and_wishes_that_its_pins_obey(store):
-    wanted, pins = Wanted("3.12", "x86_64", ("a",)), (PythonPin("a", "a-1-py3-none-any.whl", "0" * 64),)
+    wanted, pins = Requirements("3.12", "x86_64", ("a",)), (PythonPin("a", "a-1-py3-none-any.whl", "0" * 64),)
     lock = ProjectLock(VERSION, "demo", resolutions=(Resolution(VERSION, wanted, pins),))
     locked = Pins(store, lock, locked=True, offline=True, refresh=False)
-    assert locked.requirements(Wanted("3.12", "x86_64", ("a",), ("a<2",), only_binary=("a",)), None) == pins
+    assert locked.requirements(Requirements("3.12", "x86_64", ("a",), ("a<2",), only_binary=("a",)), None) == pins
     with pytest.raises(LockError, match="stale"):
-        locked.requirements(Wanted("3.12", "x86_64", ("a",), ("a>1",)), None)
+        locked.requirements(Requirements("3.12", "x86_64", ("a",), ("a>1",)), None)
 
 
 def test_a_yanked_file_is_passed_over_and_a_hash_that_is_none_is_not_believed(default, resolve, monkeypatch):

@@ -2,8 +2,8 @@
 
 import pytest
 
-from truewheel.guest.compiler import command, expanded, within_limits
-from truewheel.plan.flags import wrapper_settings
+from truewheel.guest.wrapper.compiler import command, expanded, within_limits
+from truewheel.languages.wrapper import wrapper_settings
 
 
 @pytest.fixture

@@ -2,8 +2,8 @@
 
 import pytest
 
-from truewheel.guest.compiler import is_cacheable, named_files
-from truewheel.guest.preprocess import digest_of_inputs
+from truewheel.guest.wrapper.compiler import is_cacheable, named_files
+from truewheel.guest.wrapper.preprocess import digest_of_inputs
 
 
 def _digest(code):

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from truewheel.cases import counted_attempts, read_runs
-from truewheel.guest.test import write_hooks
+from truewheel.guest.tasks.test import write_hooks
 
 _FAILS_ONCE = """
     import os, unittest

@@ -5,8 +5,10 @@ import sys
 import pytest
 
 from truewheel.errors import SettingsError
-from truewheel.plan import commands, tags
+from truewheel.plan import commands
 from truewheel.plan.jobs import plan_jobs
+from truewheel.platforms.architectures import X86_64
+from truewheel.platforms.manylinux import Manylinux
 from truewheel.pythons import PYTHONS, Python
 from truewheel.source.project import open_project
 
@@ -132,7 +134,7 @@ def test_the_project_placeholder_of_a_subfolder_is_where_its_paths_exist(project
     [("release", "2_17", True), ("manylinux_2_28", "2_28", True), ("debug", "2_17", False)],
 )
 def test_the_repair_command_follows_the_config(plan, config, platform, strips):
-    words = commands.repair_command(plan(configs=[config])).split()
+    words = commands.repair(plan(configs=[config]))["command"].split()
     assert words[words.index("--plat") + 1] == f"manylinux_{platform}_x86_64"
     assert ("--strip" in words) == strips
 
@@ -162,7 +164,7 @@ def test_a_build_gets_nothing_of_the_hosts_environment_and_no_cflags(plan, monke
     ],
 )
 def test_which_wheels_an_interpreter_installs(tag, python, glibc, installs):
-    assert bool(tags.rank(f"a-1-{tag}.whl", python, "x86_64", glibc)) == installs
+    assert bool(Manylinux.of(X86_64, glibc).rank(f"a-1-{tag}.whl", python)) == installs
 
 
 def test_all_names_the_versions_that_it_leaves_out(project):

@@ -3,7 +3,7 @@
 import pytest
 
 from truewheel.errors import SettingsError
-from truewheel.locks.model import Wanted
+from truewheel.locks.model import Requirements
 from truewheel.plan.jobs import plan_jobs
 from truewheel.plan.requirements import add_wheel_requirements
 from truewheel.source.project import open_project
@@ -72,7 +72,7 @@ def test_a_requirements_file_is_read_as_pip_reads_it(plan, value):
         "limits.txt": "numpy<3\nold<1; python_version < '3'",
     }
     job = plan(f"{TESTED}test-requires = {value}", files)
-    assert job.test_needs == Wanted("3.12", "x86_64", ("numpy", "pytest==8.0"), ("numpy<3",), prereleases=True)
+    assert job.test_needs == Requirements("3.12", "x86_64", ("numpy", "pytest==8.0"), ("numpy<3",), prereleases=True)
     assert [note.split()[-3] for note in job.notes] == ["--hash"]
     assert [index.url for index in job.indexes] == ["https://example.invalid/"]
 
@@ -196,7 +196,7 @@ def test_the_tests_requirements_are_not_read_when_no_tests_run(plan):
     ],
 )
 def test_the_wheels_own_requirements_are_added(python, own, extras, expected):
-    wanted = add_wheel_requirements(Wanted(python, "x86_64", own), METADATA, extras)
+    wanted = add_wheel_requirements(Requirements(python, "x86_64", own), METADATA, extras)
     assert (wanted.requirements, wanted.provided) == (expected, "my-demo")
 
 

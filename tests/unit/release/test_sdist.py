@@ -9,7 +9,7 @@ import pytest
 
 from truewheel.errors import SettingsError
 from truewheel.guest import paths
-from truewheel.guest.sdist import repack, restate_version
+from truewheel.guest.formats.sdist import repack, restate_version
 from truewheel.release import archives, gates
 from truewheel.release.publish import plan_shipments
 

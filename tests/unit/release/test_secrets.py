@@ -73,11 +73,12 @@ def test_no_output_holds_a_secret(project, cli, monkeypatch, words):
 def test_a_log_holds_no_secret_however_it_arrives(size):
     text = f"one\n\xff {_ADDRESS} two\n{_ADDRESS}".encode("latin-1")
     with tempfile.TemporaryFile(buffering=0) as file:
-        log = Log(file)
+        (log := Log(file)).begin("build")
         for at in range(0, len(text), size):
-            log.write(text[at : at + size])
-        assert log.read(0, 1000) == redaction.redact(text.decode("latin-1")).encode("latin-1")
-        assert b"MADE_UP" not in log.read(0, 1000)
+            log.receive(text[at : at + size])
+        assert log.output_of("build") == redaction.redact(text.decode(errors="replace"))
+        file.seek(0)
+        assert b"MADE_UP" not in file.read()
 
 
 def test_which_addresses_surely_hold_a_secret():

@@ -2,6 +2,7 @@
 
 import json
 import os
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -9,8 +10,9 @@ import pytest
 
 from truewheel import results
 from truewheel.errors import Interrupted, JobError, SettingsError
+from truewheel.platforms import Libc
 from truewheel.reports import junit, summary
-from truewheel.results import Check, Failure, JobResult, Run, Wheel
+from truewheel.results import Failure, JobResult, PythonResult, Run, Span, Wheel
 
 AWKWARD = '<&>"\x1b[31m red\x1b[0m \x00\x0c]]> \u00e9 ' + os.fsdecode(b"\xff")
 READABLE = '<&>" red ]]> \u00e9 ?'
@@ -23,18 +25,19 @@ def run(plan):
         results.TestCase("tests.a", "test_one", "passed", 0.25, "", ""),
         results.TestCase("tests.a", f"test_two[{AWKWARD}]", "skipped", 0.0, "no GPU", ""),
     ]
+    old, new = Libc("glibc", "2.17"), Libc("glibc", "2.28")
     checks = [
-        Check(python, "2.17", ok=True, modules=["a._b"], tested_glibc="2.28", counts={"passed": 1}, cases=cases)
+        PythonResult("", python, old, True, ("a._b",), tested_on=new, counts={"passed": 1}, cases=cases)
         for python in ("3.11", "3.12")
     ]
     wheel = Wheel(Path("out/a.whl"), "cp311-abi3-manylinux_2_17_x86_64", 1234, "ab" * 32)
-    steps = [("build", 10.0, 12.0), ("test", 12.0, 13.5)]
+    steps = [Span("build", 10.0, 12.0), Span("test", 12.0, 13.5)]
     failure = Failure.of(JobError("it failed", excerpt=AWKWARD, hint="try this"), "build")
     jobs = [
-        JobResult(plan(python="3.11"), Path("logs/a.log"), wheel=wheel, checks=checks, steps=steps),
-        JobResult(plan(python="3.14t", configs=["debug"]), Path("logs/b.log"), failure=failure),
+        JobResult(plan(python="3.11"), Path("logs/a.log"), (*steps, *checks), wheel),
+        JobResult(plan(python="3.14t", configs=["debug"]), Path("logs/b.log"), (failure,)),
     ]
-    return Run("demo", Path("reports"), sandbox="bwrap", jobs=jobs, steps=[("jobs", 0.0, 4.0)])
+    return Run("demo", Path("reports"), sandbox="bwrap", jobs=jobs, steps=[Span("jobs", 0.0, 4.0)])
 
 
 def as_json(run):
@@ -88,6 +91,6 @@ def test_a_run_that_never_started_is_no_success_in_either_file():
 
 
 def test_an_interruption_outranks_a_failure(run):
-    run.jobs[0].failure = Failure.of(Interrupted(), "test")
+    run.jobs[0] = replace(run.jobs[0], events=(Failure.of(Interrupted(), "test"),))
     document = as_json(run)
     assert (document["exit-status"], [job["outcome"] for job in document["jobs"]]) == (130, ["interrupted", "failed"])

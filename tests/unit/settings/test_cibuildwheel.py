@@ -9,7 +9,8 @@ from cibuildwheel import options
 
 from truewheel.errors import SettingsError
 from truewheel.plan import commands
-from truewheel.plan.stack import Stack, identifier
+from truewheel.plan.stack import Stack
+from truewheel.platforms import BUILD_MACHINE
 from truewheel.pythons import PYTHONS, Python
 from truewheel.settings import cibuildwheel
 
@@ -107,7 +108,7 @@ VARIABLES = {
 def test_values_are_those_that_cibuildwheel_reads(project, table, variables, python, monkeypatch):
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
-    opened, build = project(table), identifier(python, "x86_64")
+    opened, build = project(table), BUILD_MACHINE.identifier(python)
     ours, theirs = Stack(opened, []).resolve(python).settings, their_options(opened.folder).build_options(build)
 
     for name in ("before_all", "before_build", "before_test", "test_command", "config_settings"):
@@ -133,7 +134,7 @@ def test_overrides_inherit_in_the_direction_that_they_name(resolve):
 
 def test_identifiers_are_ones_that_cibuildwheel_knows():
     known = (files("cibuildwheel") / "resources/build-platforms.toml").read_text()
-    assert [python for python in PYTHONS if f'"{identifier(python, "x86_64")}"' not in known] == []
+    assert [python for python in PYTHONS if f'"{BUILD_MACHINE.identifier(python)}"' not in known] == []
 
 
 def test_the_files_are_those_that_cibuildwheel_seeks():
@@ -232,7 +233,7 @@ def test_placeholders_are_filled_and_other_braces_stay(plan):
     """)
     assert commands.hooks(job) == {"before-build": "sh /project/prepare.sh ${HOME} {a,b}"}
     assert commands.test_command(job, "a.whl") == "check /opt/truewheel/wheels/a.whl /project/tests && awk '{print $1}'"
-    assert commands.repair_command(job) == "fix {wheel} /job/wheel"
+    assert commands.repair(job)["command"] == "fix {wheel} /job/wheel"
     assert commands.config_settings(job) == {"args": ["-I/project/include", "-g"]}
 
 
@@ -270,5 +271,5 @@ def test_an_error_names_the_file_and_the_option(resolve, text, message):
 
 def test_the_repair_cannot_be_turned_off_and_a_note_says_so(plan):
     job = plan('[tool.cibuildwheel.linux]\nrepair-wheel-command = ""')
-    assert commands.repair_command(job).startswith("auditwheel repair")
+    assert commands.repair(job)["command"].startswith("auditwheel repair")
     assert "an empty 'repair-wheel-command' is ignored" in job.notes[0]

@@ -3,7 +3,12 @@
 import pytest
 
 _WHEEL, _LABELLED = "a-1-cp312-cp312-linux_x86_64.whl", "a-1+avx2-cp312-cp312-linux_x86_64.whl"
-_DELIVERED = [_WHEEL, f"avx2/{_LABELLED}", f".reports/delivered/{_WHEEL}.json", f".reports/delivered/{_LABELLED}.json"]
+_DELIVERED = [
+    _WHEEL,
+    f"avx2/{_LABELLED}",
+    f".reports/delivered/{_WHEEL}.receipt",
+    f".reports/delivered/{_LABELLED}.receipt",
+]
 _REPORTS = ["run.json", "profile.json.gz", "report.html", "logs/cp312-x86_64-release.log", "symbols/.build-id/a/b"]
 
 

@@ -1,0 +1,104 @@
+"""Writing `truewheel.lock`, and locking the toolchains."""
+
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+from truewheel.errors import LockError
+from truewheel.fetch.conda_forge import CondaForge
+from truewheel.fetch.pins import PinSet
+from truewheel.fetch.pypi import Need, PyPI
+from truewheel.guest import protocol
+from truewheel.locks import toolchains
+from truewheel.locks.model import VERSION, PartLock, ProjectLock, PythonPin, Requirements, read_record, write_record
+from truewheel.observer import Observer
+from truewheel.pipeline.attempt import attempt
+from truewheel.pipeline.backend import open_tree, pin_sdists_needs, resolve, run_backend
+from truewheel.pipeline.context import RunContext, RunPlan, new_context, take_snapshots
+from truewheel.pipeline.options import Options
+from truewheel.pipeline.testing import pin_runtimes
+from truewheel.plan.jobs import Job
+from truewheel.plan.lock import FILE, find_lock, lock_path
+from truewheel.plan.requirements import add_requirements
+from truewheel.platforms import BUILD_MACHINE
+from truewheel.pythons import PYTHONS
+from truewheel.results import JobResult
+from truewheel.source.project import Project, open_project
+from truewheel.store.disk import Store
+
+
+def lock_project(
+    options: Options, observer: Observer, plan: Callable[[Project], list[Job]] | None = None
+) -> tuple[Path, ProjectLock, list[JobResult]]:
+    """Returns the lock, its path, and the jobs that failed. Unless all succeed, nothing is written."""
+    store = Store(observer)
+    with store.scratch() as scratch:
+        project = open_project(options.source, scratch / "sdist")
+        jobs = plan(project) if plan else options.plan_jobs(project, default_all=True)
+        path = lock_path(project)
+        if project.archive and path.exists() and (other := read_record(path, ProjectLock).project) != project.name:
+            raise LockError(f"the {FILE} in this folder is {other}'s", hint="lock the sdist from another folder")
+        earlier = find_lock(project)
+        options = replace(options, notes_lock_gaps=False, keeps_failures=False)
+        snapshots, logs = take_snapshots(project, jobs, store, scratch), store.folder("logs", project.identity)
+        run = new_context(
+            RunPlan(jobs), options, None if options.refresh else earlier, snapshots, store, scratch, logs=logs
+        )
+        observer.note(f"asking the backend for its requirements, in {run.sandbox().name}")
+        with ThreadPoolExecutor(options.cores) as pool:
+            results = list(pool.map(lambda job: pin_job(job, run), jobs))
+    pins = {result.job.name: result.pins for result in results if not result.failure}
+    lock = merged_lock(earlier or ProjectLock(VERSION, project.name), project.name, pins)
+    if not (failed := [result for result in results if result.failure]):
+        write_record(path, lock, "truewheel lock")
+    return path, lock, failed
+
+
+def merged_lock(earlier: ProjectLock, project: str, pins: Mapping[str, PinSet]) -> ProjectLock:
+    """The pins of these jobs, and of the earlier lock's other jobs."""
+    jobs = dict(earlier.jobs)
+    resolutions = {entry.key: entry for entry in earlier.resolutions}
+    packages = {part.key: part for part in earlier.packages}
+    embedded = {part.name: part for part in earlier.toolchains}
+    for name, told in pins.items():
+        jobs[name] = " ".join([*sorted(told.toolchains), *sorted([*told.packages, *told.resolutions])])
+        resolutions |= told.resolutions
+        packages |= told.packages
+        embedded |= told.toolchains
+    used = {key for keys in jobs.values() for key in keys.split()}
+    return ProjectLock(
+        VERSION,
+        project,
+        dict(sorted(jobs.items())),
+        tuple(sorted((it for key, it in resolutions.items() if key in used), key=lambda entry: repr(entry.wanted))),
+        tuple(sorted((it for key, it in packages.items() if key in used), key=lambda it: (it.name, repr(it.spec)))),
+        tuple(part for name, part in sorted(embedded.items()) if name in used),
+    )
+
+
+def pin_job(job: Job, run: RunContext) -> JobResult:
+    """Only the backend knows its own needs and the wheel's, so it has to run. It need not compile to tell them."""
+    with attempt(job, run) as context:
+        tree = open_tree(context)
+        reply = run_backend(context, tree, protocol.ReadMetadata(tree.shell, tree.backend))
+        pin_runtimes(context, reply.metadata)
+        # For a release, which makes an sdist first.
+        resolve(context, add_requirements(job.build_needs, reply.sdist_requires))
+        pin_sdists_needs(context)
+    result = context.result()
+    run.observer.ended(job.name, result.outcome if result.failure else "locked")
+    return result
+
+
+def lock_toolchain(name: str, observer: Observer) -> Path:
+    def refuse_sdist(pin: PythonPin) -> Path:
+        raise LockError(f"the toolchain '{name}' needs {pin.name}, which has no wheel")
+
+    store, spec = Store(observer), toolchains.read_spec(name)
+    packages = CondaForge(store).resolve((name, spec)).packages if spec.packages else ()
+    wheels: tuple[PythonPin, ...] = ()
+    if spec.requirements:
+        wanted = Requirements(str(PYTHONS[0]), BUILD_MACHINE.arch.name, spec.requirements, only_binary=(":all:",))
+        wheels = PyPI(store).resolve(Need(wanted, f"{PYTHONS[0]}.99", refuse_sdist)).files
+    return toolchains.write_lock(PartLock(VERSION, name, spec, packages, wheels))

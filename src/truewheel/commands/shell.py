@@ -1,0 +1,54 @@
+"""`truewheel shell`: a job's sandbox, for a person."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from truewheel.errors import SettingsError, TruewheelError
+from truewheel.guest import protocol
+from truewheel.observer import Observer
+from truewheel.pipeline.attempt import attempt
+from truewheel.pipeline.backend import open_tree, run_backend
+from truewheel.pipeline.context import RunPlan, new_context, take_snapshots
+from truewheel.pipeline.failed import FailedSandboxes
+from truewheel.pipeline.options import Options
+from truewheel.plan.lock import find_lock
+from truewheel.sandbox.client import GuestClient, SandboxState
+from truewheel.source.project import open_project
+from truewheel.store.disk import Store
+
+
+@dataclass(frozen=True)
+class Shell:
+    guest: GuestClient
+    state: SandboxState
+
+    def run(self, command: Sequence[str], terminal: Sequence[int], stdin: int, output: Callable[[bytes], None]) -> int:
+        """`terminal` is its rows and columns, or empty for none. Returns the command's exit status."""
+        request = protocol.Interact(self.state.shell, command, terminal)
+        return replace(self.guest, output=output).call(self.state.root, request, self.state.trees, stdin)
+
+
+@contextmanager
+def open_shell(options: Options, observer: Observer, *, fresh: bool) -> Iterator[Shell]:
+    store, options = Store(observer), replace(options, timeout="0", keeps_failures=False)
+    with store.scratch() as scratch:
+        project = open_project(options.source, scratch / "sdist")
+        job, *others = options.plan_jobs(project)
+        if others:
+            raise SettingsError("a shell is for one job", hint=f"choose its Python, as in --python {job.python}")
+        lock = find_lock(project, required=options.locked)
+        run = new_context(RunPlan([job]), options, lock, take_snapshots(project, [job], store, scratch), store, scratch)
+        kept = None if fresh else FailedSandboxes(store, options.source).find(job)
+        with attempt(job, run) as context:
+            if not kept:
+                tree = open_tree(context)
+                run_backend(context, tree, protocol.Prepare(tree.shell, tree.backend))
+            observer.ended(job.name, "as it was when it failed" if kept else "ready, with nothing built yet")
+            state = kept or context.guest.state
+            assert state
+            yield Shell(context.guest, state)
+        if failure := context.result().failure:
+            error = TruewheelError(failure.message, hint=failure.hint, excerpt=failure.excerpt)
+            error.exit_status = failure.exit_status
+            raise error

@@ -1,0 +1,1 @@
+"""What the host can ask of the guest: one module for each kind of request."""

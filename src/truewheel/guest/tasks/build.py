@@ -1,0 +1,153 @@
+"""From a copy of the source to a repaired wheel."""
+
+import codecs
+import json
+import marshal
+import os
+import shutil
+import subprocess
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from importlib import metadata
+from pathlib import Path
+from typing import Any, Literal
+
+import build
+from packaging.requirements import Requirement
+
+from .. import paths, protocol
+from ..cross import describe_target
+from ..formats import sdist
+from ..shell import StepFailed, copy_tree, describe_status, epoch, evaluate, index_libraries, run_command, step
+from ..wrapper.compiles import read_compiles
+from .install import site_packages
+from .repair import repair
+
+
+def run(request: protocol.BackendRequest[Any]) -> protocol.BackendReply:
+    try:
+        return _run(request)
+    except build.BuildBackendException as error:
+        if isinstance(error.exception, subprocess.CalledProcessError):
+            raise StepFailed(f"the build backend {describe_status(error.exception.returncode)}") from None
+        print(getattr(error.exception, "traceback", ""), flush=True)
+        raise StepFailed(str(error)) from None
+    except build.BuildException as error:
+        raise StepFailed(str(error)) from None
+    finally:
+        Path(paths.COMPILE_LIST).write_text(json.dumps(list(map(asdict, read_compiles()))))
+
+
+def _run(request: protocol.BackendRequest[Any]) -> protocol.BackendReply:
+    backend, settings = request.backend, request.backend["config_settings"]
+    if is_first := not os.path.exists(paths.COMPILES):
+        _prepare(backend)
+    env = evaluate(request.shell)
+    if backend["cross"]:
+        describe_target(backend["cross"], env["PATH"])
+    if isinstance(request, protocol.Prepare):
+        return protocol.BackendReply()
+    if is_first and backend["hooks"]:
+        _run_hooks(request.shell, backend["hooks"], env)
+        # A `$(...)` may ask a program that the hooks have just installed.
+        env = evaluate(request.shell)
+
+    def call_hook(cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None) -> None:
+        argv = [cmd[0], f"{paths.GUEST}/hooks/backend.py", *cmd[1:]]
+        subprocess.run(argv, cwd=cwd, env={**env, **(extra_environ or {})}, check=True)
+
+    Path(paths.IN_HOOKS).unlink(missing_ok=True)
+    step("build")
+    builder = build.ProjectBuilder(backend["package"], f"{paths.VENV}/bin/python", call_hook)
+    if is_first:
+        kind: Literal["sdist", "wheel"] = "sdist" if isinstance(request, protocol.BuildSdist) else "wheel"
+        asked = list(_applying(builder.get_requires_for_build(kind, settings)))
+        if isinstance(request, protocol.GetRequires) or not all(map(_is_installed, asked)):
+            return protocol.BackendReply(list(map(str, asked)))
+    match request:
+        case protocol.ReadMetadata():
+            return _metadata(builder, settings)
+        case protocol.BuildSdist():
+            sdist.repack(Path(builder.build("sdist", paths.RAW_WHEEL, settings)), epoch(env), **request.nightly)
+        case protocol.BuildWheel():
+            wheel = Path(builder.build("wheel", paths.RAW_WHEEL if request.repair else paths.FINAL_WHEEL, settings))
+            if request.repair:
+                step("repair")
+                repair(wheel, request.repair, env)
+            names = (name for name, _ in request.shell["assignments"])
+            return protocol.WheelReply(values={it: os.fsencode(env[it]).decode(errors="replace") for it in names})
+    return protocol.BackendReply()
+
+
+def _run_hooks(shell: protocol.Shell, hooks: Mapping[protocol.Step, str], env: Mapping[str, str]) -> None:
+    for name, command in hooks.items():
+        step(name)
+        run_command(command, shell["folder"], env)
+        index_libraries(shell["library_folders"])
+    # The tests may need what the hooks made, but nothing that the backend makes.
+    # The roots' cp fails on a folder that it may not write to.
+    subprocess.run(["find", paths.PROJECT, "-type", "d", "!", "-perm", "-u+w", "-exec", "chmod", "u+w", "{}", "+"])
+    copy_tree(paths.PROJECT, paths.AFTER_HOOKS)
+
+
+def _prepare(backend: protocol.Backend) -> None:
+    copy_tree(paths.SOURCE, paths.PROJECT)
+    os.makedirs(paths.COMPILES)
+    Path(paths.COMPILER).write_bytes(marshal.dumps(dict(backend["compiler"])))
+    Path(paths.IN_HOOKS).touch()
+    Path(paths.OWN_CORE).touch()
+    parallel = {"workers": backend["workers"]} if backend["workers"] > 1 else None
+    _write_startup({name: it for name, it in {"cross": backend["cross"], "parallel": parallel}.items() if it})
+    in_git = Path(paths.PROJECT, ".git").is_dir()
+    if in_git:
+        # Until git has compared contents, its plumbing commands call every copied file modified.
+        subprocess.run(["git", "update-index", "-q", "--refresh"], cwd=paths.PROJECT, capture_output=True)
+
+    # Some editors save a byte-order mark, which every backend's TOML parser refuses.
+    pyproject = Path(backend["package"], "pyproject.toml")
+    if pyproject.is_file() and (content := pyproject.read_bytes()).startswith(codecs.BOM_UTF8):
+        if in_git and subprocess.run(["git", "diff", "--quiet", pyproject], cwd=backend["package"]).returncode == 0:
+            subprocess.run(["git", "update-index", "--assume-unchanged", pyproject], cwd=backend["package"])
+        pyproject.write_bytes(content.removeprefix(codecs.BOM_UTF8))
+        os.utime(pyproject, (protocol.EPOCH, protocol.EPOCH))
+
+
+def _write_startup(modules: Mapping[str, object]) -> None:
+    """The build's Python calls `install` of each of these hooks as it starts, with these arguments."""
+    os.makedirs(paths.STARTUP)
+    for name in modules:
+        shutil.copy(f"{paths.GUEST}/hooks/startup_{name}.py", f"{paths.STARTUP}/_truewheel_{name}.py")
+    calls = (f"__import__('_truewheel_{name}').install(**{arguments!r})\n" for name, arguments in modules.items())
+    Path(paths.STARTUP, "sitecustomize.py").write_text("".join(calls))
+
+
+def _applying(texts: Iterable[str]) -> Iterator[Requirement]:
+    """Markers are judged here, where a cross build's machine is its target."""
+    for text in sorted(texts):
+        try:
+            requirement = Requirement(text)
+        except ValueError:
+            raise StepFailed(f"the build backend asks for {text!r}, which is not a requirement") from None
+        if not requirement.marker or requirement.marker.evaluate():
+            requirement.marker = None
+            yield requirement
+
+
+def _is_installed(requirement: Requirement) -> bool:
+    found = metadata.distributions(name=requirement.name, path=[str(site_packages(paths.VENV))])
+    return not requirement.extras and any(requirement.specifier.contains(d.version, prereleases=True) for d in found)
+
+
+def _metadata(builder: build.ProjectBuilder, settings: Mapping[str, Any]) -> protocol.MetadataReply:
+    if folder := builder.prepare("wheel", paths.RAW_WHEEL, settings):
+        text = Path(folder, "METADATA").read_text(encoding="utf-8")
+    else:
+        # The hook is optional, and a backend without it has to build.
+        wheel = builder.build("wheel", paths.RAW_WHEEL, settings)
+        text = next(iter(metadata.distributions(path=[wheel]))).read_text("METADATA") or ""
+    for_sdist = []
+    # A project that can make no sdist can still be locked.
+    with suppress(build.BuildBackendException):
+        for_sdist = list(map(str, _applying(builder.get_requires_for_build("sdist", settings))))
+    return protocol.MetadataReply(metadata=text, sdist_requires=for_sdist)

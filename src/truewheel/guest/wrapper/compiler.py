@@ -1,0 +1,244 @@
+#!/opt/truewheel/venv/bin/python -IS
+"""The compiler wrapper, which every build finds as gcc, cc, g++ and c++.
+
+It adds the config's flags, waits for a core, calls ccache, and records the call. Flags cannot go through CFLAGS:
+that replaces setuptools' own, and some backends ignore it. A configure script calls this hundreds of times, so it
+imports only built-in modules, and it reads a file because some build systems clear the environment.
+"""
+
+import fcntl
+import marshal
+import os
+import sys
+import time
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ..protocol import Wrapper
+
+SETTINGS = "/job/compiler"
+_CXX_SOURCES = (".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".CPP", ".cppm", ".ixx")
+CXX_SUFFIXES = (*_CXX_SOURCES, ".ii", ".hpp", ".hh", ".hxx")
+C_AND_CXX_SUFFIXES = (".c", *_CXX_SOURCES)
+SOURCE_SUFFIXES = (".c", ".i", ".s", ".S", *CXX_SUFFIXES)
+_MAKES_NO_CODE = {"-E", "-M", "-MM", "-fsyntax-only"}
+_STOPS_BEFORE_LINKING = {"-c", "-S", "-r", *_MAKES_NO_CODE}
+_TAKES_A_VALUE = {
+    *("-o", "-x", "-I", "-L", "-D", "-U", "-B", "-MF", "-MT", "-MQ", "-u", "-z", "-T", "--param", "--sysroot"),
+    *("-include", "-imacros", "-isystem", "-iquote", "-idirafter", "-isysroot", "-target"),
+    *("-Xlinker", "-Xassembler", "-Xpreprocessor", "-Xclang", "-mllvm"),
+}
+_STRIPPING = {"-s", "--strip-all", "-S", "--strip-debug"}
+# Locals go with the other symbols, and until then they tell the audit which files a binary was made from.
+_STRIPPING |= {"-x", "--discard-all"}
+# With these, the compiler reads files that neither its arguments nor the preprocessor's output name.
+_READS_UNSEEN = (
+    *("-B", "-specs", "--specs", "--config", "-fmodule", "-fprebuilt-", "-fplugin", "-fpass-plugin"),
+    *("-fprofile-use", "-fprofile-instr-use", "-fauto-profile", "-fbranch-probabilities"),
+    *("-fdirectives-only", "-frewrite-includes", "-fpreprocessed"),
+)
+_NAMES_AN_OUTPUT = ("-o", "-MF", "-MT", "-MQ", "-MJ", "-Wp,-M")
+# Well within the kernel's limits, for the compiler's own subprocesses too.
+_LONGEST_COMMAND = 60_000
+
+
+def inputs(args: list[str]) -> list[str]:
+    return [
+        arg
+        for previous, arg in zip(["", *args], args, strict=False)
+        if (arg == "-" or not arg.startswith("-")) and previous not in _TAKES_A_VALUE
+    ]
+
+
+def option(args: list[str], name: str) -> str:
+    """The last value of an option that is written `-o FILE` or `-oFILE`."""
+    value = ""
+    for previous, arg in zip(["", *args], args, strict=False):
+        if previous == name:
+            value = arg
+        elif arg.startswith(name):
+            value = arg[len(name) :]
+    return value
+
+
+def _split(text: str) -> list[str]:
+    """As GCC reads a response file: a backslash escapes within any quotes too."""
+    if not any(special in text for special in "'\"\\"):
+        return text.split()
+    import re
+
+    words = re.findall(r"""(?s)(?:\\.|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\S)+""", text)
+    piece = re.compile(r"""(?s)\\(.)|"((?:\\.|[^"\\])*)"|'((?:\\.|[^'\\])*)'""")
+    return [piece.sub(lambda it: it[1] or re.sub(r"(?s)\\(.)", r"\1", it[2] or it[3] or ""), word) for word in words]
+
+
+def within_limits(argv: list[str], response_file: str) -> list[str]:
+    if sum(map(len, argv)) + len(argv) < _LONGEST_COMMAND:
+        return argv
+    with open(response_file, "w", errors="surrogateescape") as file:
+        file.writelines('"' + arg.replace("\\", "\\\\").replace('"', '\\"') + '"\n' for arg in argv[1:])
+    return [argv[0], f"@{response_file}"]
+
+
+def expanded(args: list[str]) -> list[str]:
+    """With the words of each response file in its place."""
+    words = []
+    for arg in args:
+        if arg.startswith("@") and os.path.isfile(arg[1:]):
+            with open(arg[1:], errors="surrogateescape") as file:
+                words += expanded(_split(file.read()))
+        else:
+            words.append(arg)
+    return words
+
+
+def _kept(args: list[str], drop: list[str], keep_symbols: bool) -> list[str]:
+    kept: list[str] = []
+    stripping = _STRIPPING if keep_symbols else set()
+    for arg in args:
+        is_for_linker = kept[-1:] == ["-Xlinker"]
+        is_dropped = any(arg.startswith(flag[:-1]) if flag.endswith("*") else arg == flag for flag in drop)
+        if is_dropped or (arg in stripping and (is_for_linker or arg == "-s")):
+            del kept[len(kept) - is_for_linker :]
+        elif not arg.startswith("-Wl,"):
+            kept.append(arg)
+        elif len(words := [word for word in arg.split(",") if word not in stripping]) > 1:
+            kept.append(",".join(words))
+    return kept
+
+
+def _suspect_flags(argv: list[str]) -> list[str]:
+    """Those in effect that tie the code to this processor, or leave it unoptimised."""
+    last = {prefix: arg for arg in argv for prefix in ("-O", "-march=", "-mcpu=", "-mtune=") if arg.startswith(prefix)}
+    return [flag for flag in last.values() if flag in ("-O0", "-Og") or flag.partition("=")[2].startswith("native")]
+
+
+def command(
+    program: str, args: list[str], settings: "Wrapper", link_map: str = "", *, in_hooks: bool = False
+) -> list[str]:
+    """The real compiler's command: defaults, then the project's arguments, then what must win over them."""
+    is_cxx_driver = program.endswith("++")
+    if (native := settings["for_build"]) and program.startswith(native["prefix"]):
+        return [*(native["cxx"] if is_cxx_driver else native["c"]), *args]
+    files = inputs(args)
+    if language := option(args, "-x"):
+        is_cxx = language.startswith("c++")
+    else:
+        is_cxx = is_cxx_driver or any(file.endswith(CXX_SUFFIXES) for file in files)
+    flags = settings["cxx"] if is_cxx else settings["c"]
+    # Linker flags would turn a question such as `gcc -v` into a link.
+    is_header = "header" in language or all(file.endswith((".h", ".hh", ".hpp", ".hxx")) for file in files)
+    links = not is_header and not _STOPS_BEFORE_LINKING.intersection(args)
+    link = settings["link"] if links else {"first": [], "last": []}
+    driver = settings["drivers"]["cpp" if program == "cpp" else "cxx" if is_cxx_driver else "c"]
+    kept = _kept(args, settings["drop"], settings["keep_symbols"])
+    mapping = [f"-Wl,-Map={link_map}"] if links and link_map else []
+    # What hooks build may be vendored under a name that hashes all of it, with the folder that it was built in.
+    line_tables = ["-g1"] if settings["line_tables"] and not in_hooks else []
+    argv = [driver, *flags["first"], *line_tables, *link["first"], *kept, *flags["last"], *link["last"], *mapping]
+
+    sources = [] if is_header else [file for file in files if file.endswith(C_AND_CXX_SUFFIXES)]
+    suspects = [flag for flag in _suspect_flags(argv) if flag not in flags["last"]]
+    if suspects and sources and program != "cpp" and not _MAKES_NO_CODE.intersection(args):
+        names = "".join(letter if letter.isalnum() or letter in "/.+- " else "_" for letter in " ".join(sources))
+        argv += [
+            f'-DTRUEWHEEL_FLAGS="{",".join(suspects)}"',
+            f'-DTRUEWHEEL_SOURCES="{names}"',
+            "-include",
+            settings["mark"],
+        ]
+    return argv
+
+
+def is_cacheable(argv: list[str]) -> bool:
+    """Whether `preprocess` gets to see all the text that is compiled."""
+    language, files = option(argv, "-x"), inputs(argv[1:])
+    is_plain = language in ("c", "c++") if language else all(file.endswith(C_AND_CXX_SUFFIXES) for file in files)
+    return is_plain and "-c" in argv and "-P" not in argv and not any(arg.startswith(_READS_UNSEEN) for arg in argv)
+
+
+def named_files(argv: list[str]) -> list[str]:
+    """The source, and whatever else a flag hands to the compiler, as `-fsanitize-ignorelist=FILE` does."""
+    words = [
+        word.removeprefix("@")
+        for previous, arg in zip(argv, argv[1:], strict=False)  # noqa: RUF007
+        if previous not in _NAMES_AN_OUTPUT and not arg.startswith((*_NAMES_AN_OUTPUT, "-D"))
+        for word in {arg: None, **dict.fromkeys(arg.replace("=", ",").split(","))}
+    ]
+    return [word for word in words if not word.startswith("-") and os.path.isfile(word)]
+
+
+def _own_map(args: list[str]) -> str:
+    """The file in which the project wants the linker's map. The linker writes only one."""
+    words = [word for arg in args if arg != "-Xlinker" for word in (arg.split(",") if arg[:4] == "-Wl," else [arg])]
+    return option([f"-{word.lstrip('-')}" if word[:5] == "--Map" else word for word in words], "-Map").lstrip("=")
+
+
+def _take_core(locks: list[str]) -> int:
+    """Returns the descriptor that holds one: the job's own, or one that no job of the run is using."""
+    descriptors = [os.open(lock, os.O_RDONLY) for lock in locks]
+    while True:
+        for descriptor in descriptors:
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                continue
+            return descriptor
+        time.sleep(0.01)
+
+
+def main() -> int:
+    with open(SETTINGS, "rb") as file:
+        settings: Wrapper = marshal.load(file)
+    args = expanded(sys.argv[1:])
+    record = f"{settings['records']}/{time.time_ns()}-{os.getpid()}"
+    in_hooks = os.path.exists(settings["in_hooks"])
+    argv = command(os.path.basename(sys.argv[0]), args, settings, f"{record}.map", in_hooks=in_hooks)
+    is_link = f"-Wl,-Map={record}.map" in argv
+    if not inputs(args):
+        os.execv(argv[0], argv)
+
+    # A call that reads a pipe may be waiting for another that needs the core.
+    if settings["cores"] and "-" not in args:
+        _take_core(settings["cores"])
+    start = time.time()
+    env, launcher = dict(os.environ), []
+    if settings["time_trace"] and "-c" in args:
+        argv.append(f"-ftime-trace={record}.json")
+    elif settings["ccache"] and is_cacheable(argv) and ":" not in "".join(files := named_files(argv)):
+        env = {name: value for name, value in env.items() if not name.startswith("CCACHE_")}
+        env |= settings["ccache"]["variables"] | {"CCACHE_STATSLOG": f"{record}.ccache"}
+        # The preprocessor's output has lost the columns, which sanitizers and source_location record.
+        env["CCACHE_EXTRAFILES"] = ":".join(files)
+        # ccache sees that such a flag is there, but not its value.
+        env["CCACHE_COMPILERCHECK"] += "".join(arg for arg in argv if arg.startswith("-f") and "-prefix-map=" in arg)
+        launcher = [settings["ccache"]["program"]]
+    argv = [*launcher, *within_limits(argv, f"{record}.arguments")]
+    reader, writer = os.pipe()
+    # The descriptors of make's job server pass through; Python's ignored SIGPIPE (13) must not.
+    pid = os.posix_spawn(argv[0], argv, env, file_actions=[(os.POSIX_SPAWN_DUP2, writer, 2)], setsigdef=[13])
+    os.close(writer)
+    with open(reader, "rb") as file:
+        messages = file.read()
+    _, wait_status, usage = os.wait4(pid, 0)
+    status = os.waitstatus_to_exitcode(wait_status)
+    sys.stderr.buffer.write(messages)
+
+    call = {"args": args, "folder": os.getcwd(), "start": start, "end": time.time(), "status": status}
+    call |= {"cpu": usage.ru_utime + usage.ru_stime, "memory": usage.ru_maxrss * 1024}
+    if not status and is_link and os.path.isfile(output := option(args, "-o") or "a.out"):
+        if (own_map := _own_map(args)) and os.path.isfile(f"{record}.map"):
+            own_map = f"{own_map}/{os.path.basename(output)}.map" if os.path.isdir(own_map) else own_map
+            with open(f"{record}.map", "rb") as file, open(own_map, "wb") as copy:
+                copy.write(file.read())
+        # It holds the build id, by which this link is known again after its output was moved, renamed or patched.
+        with open(output, "rb") as file:
+            call["head"] = file.read(4096)
+    with open(f"{record}.partial", "wb") as written:
+        marshal.dump(call | {"messages": messages if status else b""}, written)
+    os.rename(f"{record}.partial", f"{record}.call")
+    return status if status >= 0 else 128 - status
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,105 @@
+"""Reading back what the compiler wrapper recorded."""
+
+import marshal
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from .. import paths, protocol
+from ..formats.elf.symbols import build_id
+from . import compiler
+from .time_trace import read_time_trace
+
+_PROBE_PATH = re.compile(
+    r"/(CMakeScratch|CMakeTmp|CompilerId\w+|meson-private|\.sconf_temp)/|/(conftest|_configtest)\."
+)
+_MAIN = re.compile(r"\b(int|void)\s+main\s*\(")
+_MODULE = re.compile(r"\b(?:PyInit_|PyModExport_|(?:PYBIND11|NB|BOOST_PYTHON)_MODULE\s*\(\s*)(\w+)")
+_EXTENSION_FILE = re.compile(r"(\w+)\.(?:cpython-[\w-]+|abi3t?)\.so")
+_ONLY_CHECKS = {"-M", "-MM", "-fsyntax-only"}
+_LONGEST_MESSAGES = 100_000
+
+
+def read_compiles() -> list[protocol.Compile]:
+    return [_read(record) for record in sorted(Path(paths.COMPILES).glob("*.call"))]
+
+
+def compiled_names() -> set[str]:
+    """The file names of all that the wrapper has turned into code."""
+    calls = (marshal.loads(record.read_bytes()) for record in Path(paths.COMPILES).glob("*.call"))
+    made = (call["args"] for call in calls if not call["status"] and _ONLY_CHECKS.isdisjoint(call["args"]))
+    return {_printable(os.path.basename(file)) for args in made for file in compiler.inputs(args)}
+
+
+def find_links(binaries: Iterable[Path]) -> dict[str, set[Path]]:
+    """Those that this build linked, by name, with the archives that gave them code."""
+    links: dict[str, set[Path]] = {}
+    for name, record, call in _linking_calls(binaries):
+        links.setdefault(name, set()).update(_archives(record.with_suffix(".map"), call["folder"]))
+    return links
+
+
+def linked_objects(binaries: Iterable[Path]) -> Iterator[tuple[str, Path]]:
+    """Each one's name, with the object files that its link was given."""
+    for name, _, call in _linking_calls(binaries):
+        yield from ((name, Path(call["folder"], it)) for it in set(compiler.inputs(call["args"])) if it.endswith(".o"))
+
+
+def _linking_calls(binaries: Iterable[Path]) -> Iterator[tuple[str, Path, dict[str, Any]]]:
+    identities = [(binary.name, build_id(binary)) for binary in binaries]
+    for record in Path(paths.COMPILES).glob("*.call") if identities else ():
+        if "head" not in (call := marshal.loads(record.read_bytes())):
+            continue
+        output = os.path.basename(compiler.option(call["args"], "-o"))
+        for name, identity in identities:
+            if identity in call["head"] if identity else name == output:
+                yield name, record, call
+
+
+def _archives(link_map: Path, folder: str) -> Iterator[Path]:
+    lines = os.fsdecode(link_map.read_bytes()).splitlines() if link_map.exists() else []
+    for name in {line.partition(".a(")[0].rpartition(" ")[2] for line in lines if ".a(" in line}:
+        yield Path(folder, f"{name}.a")
+    # The members of a thin one go by their own names.
+    for path in (Path(folder, line[5:]) for line in lines if line.startswith("LOAD ") and line.endswith(".a")):
+        with suppress(OSError), path.open("rb") as file:
+            if file.read(7) == b"!<thin>":
+                yield path
+
+
+def _read(record: Path) -> protocol.Compile:
+    call: dict[str, Any] = marshal.loads(record.read_bytes())
+    files = [os.path.normpath(os.path.join(call["folder"], file)) for file in compiler.inputs(call["args"])]
+    sources = [file for file in files if file.endswith(compiler.SOURCE_SUFFIXES)]
+    output = compiler.option(call["args"], "-o")
+    failed = call["status"] != 0
+    present = [source for source in sources if os.path.isfile(source)] if failed else []
+    text = "".join(Path(source).read_text(errors="replace") for source in present)
+    modules = _MODULE.findall(text) + _EXTENSION_FILE.findall(output) if failed else []
+    statistics = record.with_suffix(".ccache")
+    return protocol.Compile(
+        sources=[_printable(source.removeprefix(f"{paths.PROJECT}/")) for source in sources],
+        output=_printable(output),
+        start=call["start"],
+        end=call["end"],
+        cpu_seconds=call["cpu"],
+        peak_memory=call["memory"],
+        failed=failed,
+        cached=statistics.exists() and b"_cache_hit" in statistics.read_bytes(),
+        probe=(
+            any(_PROBE_PATH.search(file) for file in files)
+            or "-" in call["args"]
+            or (failed and present != sources and not any(file.startswith(paths.PROJECT) for file in sources))
+            or (not modules and bool(_MAIN.search(text)))
+        ),
+        messages=call["messages"][:_LONGEST_MESSAGES].decode(errors="replace"),
+        modules=sorted(set(modules)),
+        inside=[] if failed else read_time_trace(record.with_suffix(".json")),
+    )
+
+
+def _printable(path: str) -> str:
+    return os.fsencode(path).decode(errors="replace")

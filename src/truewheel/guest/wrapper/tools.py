@@ -1,0 +1,62 @@
+"""The programs that rewrite binaries, as builds and repair commands get them."""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+from .. import paths
+from ..formats.elf.payloads import keeping_payload, payload_of
+
+
+def main(tool: str, *args: str) -> int:
+    return {"strip": _strip, "patchelf": _patchelf, "auditwheel": _auditwheel}[tool](list(args))
+
+
+def _strip(args: list[str]) -> int:
+    """A file with a payload is left as it is."""
+    parser = argparse.ArgumentParser(add_help=False)
+    parser.add_argument("-o")
+    options, rest = parser.parse_known_args(args)
+    spared = [] if "--only-keep-debug" in args else [arg for arg in rest if payload_of(Path(arg))]
+    if spared and options.o:
+        return 0 if options.o == spared[0] else subprocess.run(["cp", spared[0], options.o]).returncode
+    kept = [arg for arg in args if arg not in spared]
+    if spared and not any(map(os.path.isfile, kept)):
+        return 0
+    return subprocess.run([paths.REAL_STRIP, *kept]).returncode
+
+
+def _patchelf(args: list[str]) -> int:
+    with ExitStack() as stack:
+        for arg in filter(os.path.isfile, args):
+            stack.enter_context(keeping_payload(Path(arg)))
+        return subprocess.run([paths.REAL_PATCHELF, *args]).returncode
+
+
+def _auditwheel(args: list[str]) -> int:
+    """It accepts any need of libstdc++, since the wheel then gets a runtime of its own."""
+    from auditwheel.main import main as run
+
+    from ..formats.elf import cxx_runtime, policy
+    from ..tasks import repair
+
+    sys.argv = ["auditwheel", *args]
+    if "repair" not in args:
+        return run() or 0
+    parser = argparse.ArgumentParser(add_help=False)
+    parser.add_argument("-w", "--wheel-dir", type=Path, default=os.environ.get("AUDITWHEEL_WHEEL_DIR", "wheelhouse"))
+    folder = parser.parse_known_args(args)[0].wheel_dir
+    earlier = {wheel: wheel.stat().st_mtime_ns for wheel in folder.glob("*.whl")}
+    settings = cxx_runtime.read_settings()
+    with tempfile.TemporaryDirectory() as scratch:
+        policy.accept_any_cxx_runtime(settings["platform_tag"], Path(scratch))
+        status = run() or 0
+    for wheel in folder.glob("*.whl"):
+        # truewheel's own repair sees to what lands there, and packs it only once.
+        if earlier.get(wheel) != wheel.stat().st_mtime_ns and folder != Path(paths.FINAL_WHEEL):
+            repair.add_cxx_runtime(wheel, settings)
+    return status

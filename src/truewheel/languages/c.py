@@ -1,0 +1,91 @@
+"""C and C++, which share a compiler, the compiler wrapper and its cache."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import TYPE_CHECKING
+
+from truewheel.guest import paths
+from truewheel.guest.protocol import Flags
+from truewheel.languages import sanitizers
+from truewheel.languages.compilers import DEFAULT_COMPILER, FOR_BUILD
+from truewheel.languages.model import Language
+
+if TYPE_CHECKING:
+    from truewheel.plan.jobs import Job
+    from truewheel.sandbox.interface import Tree
+
+_WRAPPER = f"{paths.GUEST}/wrapper/compiler.py"
+_TOOL = f"{paths.GUEST}/wrapper/tool.sh"
+
+
+@dataclass(frozen=True)
+class _CFamily(Language):
+    # Its name in the compiler wrapper's settings, the variable that names its compiler, and its setting of flags.
+    key: str
+    variable: str
+    setting: str
+    defaults: tuple[str, ...] = ()
+
+    def is_used(self, job: "Job") -> bool:
+        # Every other language links through these, and so does truewheel itself.
+        return True
+
+    def parts(self, job: "Job") -> list[str]:
+        own = [job.target.part(job.compiler.name), job.target.system_part]
+        return [DEFAULT_COMPILER.name, FOR_BUILD.system_part, *own] if job.machines.is_cross else own
+
+    def programs(self, job: "Job", parts: Mapping[str, "Tree"]) -> dict[str, str]:
+        links = _toolchain_links(parts[job.target.part(job.compiler.name)], job.target.triplet)
+        links |= parts[job.target.system_part].links("*/sysroot/usr/include", "/usr")
+        return links | ({f"/usr/bin/{self._for_build}": _WRAPPER} if job.machines.is_cross else {})
+
+    def variables(self, job: "Job") -> dict[str, str]:
+        for_build = {f"{self.variable}_FOR_BUILD": self._for_build} if job.machines.is_cross else {}
+        return {self.variable: self.command(job)} | for_build
+
+    def command(self, job: "Job") -> str:
+        return job.compiler.commands[self.key]
+
+    def flags(self, job: "Job") -> Flags:
+        settings = job.settings
+        level, for_debugger = f"-O{settings.optimization}", settings.optimization in "0g"
+        first = [*job.compiler.target_flags(job.target), *job.target.arch.cpus[settings.cpu]]
+        if not for_debugger:
+            first.append(level)
+        if job.package_path != paths.PROJECT:
+            # A package gives the same bytes from within a checkout as from its own folder.
+            first.append(f"-ffile-prefix-map={job.package_path}={paths.PROJECT}")
+        wanted = {level: for_debugger, "-g": settings.debug_info, "-UNDEBUG": settings.assertions}
+        last = [*(flag for flag, is_wanted in wanted.items() if is_wanted), *sanitizers.compiler_flags(job)]
+        # These come after the sysroot, so that no package replaces a header of the C library.
+        last += [f"-idirafter{prefix}/include" for prefix in job.prefixes]
+        return {"first": [*first, *self.defaults], "last": [*last, *getattr(settings, self.setting)]}
+
+    @property
+    def _for_build(self) -> str:
+        return f"{FOR_BUILD.triplet}-{DEFAULT_COMPILER.commands[self.key]}"
+
+
+# GCC 15 defaults to C23, whose `bool` and empty parameter lists break much of the C that builds everywhere else.
+C = _CFamily("C", (".c", ".h", ".s", ".S"), "c", "CC", "cflags", defaults=("-std=gnu17",))
+CXX = _CFamily("C++", (".cc", ".cpp", ".cxx", ".hh", ".hpp", ".hxx"), "cxx", "CXX", "cxxflags")
+
+
+def _toolchain_links(compiler: "Tree", triplet: str) -> dict[str, str]:
+    """Its programs under their full and plain names, with wrappers in place of its drivers and strip."""
+    programs = compiler.links(f"bin/{triplet}-*", "/usr/bin")
+    links = {link.replace(f"/{triplet}-", "/"): target for link, target in programs.items()}
+    real = {it: links[f"/usr/bin/{PurePosixPath(it).name}"] for it in (paths.REAL_STRIP, paths.REAL_AR, paths.REAL_NM)}
+    real |= compiler.links("lib/gcc/*/*/libstdc++.a", str(PurePosixPath(paths.STATIC_CXX).parent))
+    llvm = compiler.links("bin/llvm-*", "/usr/bin") | compiler.links("bin/*lld", "/usr/bin")
+    # The plain ones cannot read objects that were compiled with -flto, and would leave an archive's index empty.
+    for name in ("ar", "nm", "ranlib"):
+        links[f"/usr/bin/{name}"] = llvm.get(f"/usr/bin/llvm-{name}") or links[f"/usr/bin/gcc-{name}"]
+    links |= dict.fromkeys(("/usr/bin/strip", "/usr/bin/llvm-strip"), _TOOL)
+    wrapped = ("gcc", "cc", "g++", "c++", "cpp", *(it for it in ("clang", "clang++") if f"/usr/bin/{it}" in links))
+    links |= {f"/usr/bin/{name}": _WRAPPER for name in wrapped}
+    # These scripts call the real driver, past the wrapper.
+    links = {link: target for link, target in links.items() if link not in ("/usr/bin/c89", "/usr/bin/c99")}
+    links |= {link.replace("/bin/", f"/bin/{triplet}-"): target for link, target in links.items()}
+    return llvm | links | real

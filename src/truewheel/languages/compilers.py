@@ -1,0 +1,77 @@
+"""The values of the `toolchain` setting, as rows of data."""
+
+from dataclasses import dataclass
+
+from truewheel.guest import paths
+from truewheel.platforms import BUILD_MACHINE, Platform
+
+
+@dataclass(frozen=True)
+class Compiler:
+    name: str
+    # Programs of its part by language, and flags for all of them. `{triplet}` is the target's.
+    drivers: dict[str, str]
+    flags: tuple[str, ...]
+    link_flags: tuple[str, ...]
+    # What builds call it, by language.
+    commands: dict[str, str]
+    # The library of each sanitizer, in the part's `lib`, and what makes modules share it. `{machine}` is the target.
+    sanitizers: dict[str, str]
+    sanitizer_link_flags: tuple[str, ...] = ()
+    # The first sanitizer's library holds the others too.
+    has_one_runtime: bool = False
+    # The program that names the frames of a sanitizer's report, if the library cannot.
+    symbolizer: str = ""
+    has_time_trace: bool = False
+
+    def folder(self, target: Platform) -> str:
+        return paths.part(target.part(self.name))
+
+    def driver(self, language: str, target: Platform) -> str:
+        return f"{self.folder(target)}/bin/{self.drivers[language].format(triplet=target.triplet)}"
+
+    def target_flags(self, target: Platform) -> list[str]:
+        return [*(flag.format(triplet=target.triplet) for flag in self.flags), f"--sysroot={target.sysroot}"]
+
+    def bare_command(self, target: Platform, language: str = "c") -> list[str]:
+        """It compiles and links, with none of the settings' flags."""
+        return [self.driver(language, target), *self.link_flags, *self.target_flags(target)]
+
+
+_GCC = Compiler(
+    name="gcc",
+    drivers={"c": "{triplet}-gcc", "cxx": "{triplet}-g++", "cpp": "{triplet}-cpp"},
+    flags=(),
+    link_flags=(),
+    commands={"c": "gcc", "cxx": "g++"},
+    sanitizers={"address": "libasan.so.8", "undefined": "libubsan.so.1"},
+)
+_CLANG = Compiler(
+    name="clang",
+    drivers={"c": "clang", "cxx": "clang++", "cpp": "clang-cpp"},
+    # A project's -Werror must not trip over flags of the wrapper's that a call has no use for.
+    flags=("--target={triplet}", "-Qunused-arguments"),
+    link_flags=("-fuse-ld=lld",),
+    commands={"c": "clang", "cxx": "clang++"},
+    sanitizers={
+        "address": "libclang_rt.asan-{machine}.so",
+        "undefined": "libclang_rt.ubsan_standalone-{machine}.so",
+    },
+    sanitizer_link_flags=("-shared-libsan",),
+    has_one_runtime=True,
+    symbolizer="llvm-symbolizer",
+    has_time_trace=True,
+)
+COMPILERS = {compiler.name: compiler for compiler in (_GCC, _CLANG)}
+# It also compiles a cross build's own tools, for the oldest system of the build machine, and requirements' sdists.
+DEFAULT_COMPILER = _GCC
+FOR_BUILD = BUILD_MACHINE.releases[0]
+# What Python's sysconfig tells build backends. The compiler wrapper stands behind these names.
+SYSCONFIG = {
+    **dict.fromkeys(("CC", "LINKCC"), "gcc -pthread"),
+    **dict.fromkeys(("LDSHARED", "BLDSHARED"), "gcc -pthread -shared"),
+    "CXX": "g++ -pthread",
+    "LDCXXSHARED": "g++ -pthread -shared",
+}
+# Matches a line of a build tool's that speaks of the compiler.
+ECHO = r"gcc|g\+\+|\bcc\b|c\+\+"

@@ -1,0 +1,43 @@
+"""What every language answers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from truewheel.guest.protocol import Flags
+
+if TYPE_CHECKING:
+    from truewheel.plan.jobs import Job
+    from truewheel.sandbox.interface import Tree
+
+
+@dataclass(frozen=True)
+class Language(ABC):
+    # As people write it.
+    title: str
+    # Of its sources and headers.
+    suffixes: tuple[str, ...]
+
+    @abstractmethod
+    def is_used(self, job: "Job") -> bool:
+        """Only then are its parts fetched."""
+
+    @abstractmethod
+    def parts(self, job: "Job") -> list[str]:
+        """Its toolchains, in the order of a root's layers. Each part's inventory tells the SBOM what it holds."""
+
+    @abstractmethod
+    def programs(self, job: "Job", parts: Mapping[str, "Tree"]) -> dict[str, str]:
+        """The links by which a build finds them."""
+
+    @abstractmethod
+    def variables(self, job: "Job") -> dict[str, str]: ...
+
+    @abstractmethod
+    def command(self, job: "Job") -> str:
+        """What builds call its compiler."""
+
+    @abstractmethod
+    def flags(self, job: "Job") -> Flags:
+        """What the settings add to each compile."""

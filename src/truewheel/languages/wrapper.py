@@ -1,0 +1,80 @@
+"""The settings of the compiler wrapper, which adds the config's flags to each call and caches its result."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from truewheel.guest import paths, protocol
+from truewheel.languages import sanitizers
+from truewheel.languages.c import CXX, C
+from truewheel.languages.compilers import DEFAULT_COMPILER, FOR_BUILD
+
+if TYPE_CHECKING:
+    from truewheel.plan.jobs import Job
+
+# What is static of the C++ runtime must be hidden, or one binary's copy would replace another's. Hiding every archive
+# (ALL) would also hide a PyInit function that lives in one.
+_RUNTIMES = (f"-L{paths.LINKAGE}", "-Wl,--exclude-libs,libstdc++.a:libsupc++.a", "-Wl,--gc-sections")
+# These would give a binary a runtime of its own, which knows nothing of another binary's exceptions.
+_OWN_RUNTIME = ("-static-libstdc++", "-static-libgcc")
+# Around the wrapper, a project's own ccache would not see the config's flags.
+VARIABLES = {"CCACHE_DISABLE": "1"}
+
+
+def wrapper_settings(
+    job: "Job", *, cache_key: str = "", cores: Sequence[str] = (), in_image: bool = False
+) -> protocol.Wrapper:
+    """`cache_key` stands for the compiler and its headers. Without one, nothing is cached."""
+    settings, compiler, target = job.settings, job.compiler, job.target
+    libraries = [flag for folder in job.library_folders for flag in (f"-L{folder}", f"-Wl,-rpath-link,{folder}")]
+    link = [*compiler.link_flags, *(compiler.sanitizer_link_flags if settings.sanitizers else ())]
+    c, cxx = (DEFAULT_COMPILER.bare_command(FOR_BUILD, language.key) for language in (C, CXX))
+    return {
+        "drivers": {kind: compiler.driver(kind, target) for kind in compiler.drivers},
+        "for_build": {"prefix": f"{FOR_BUILD.triplet}-", "c": c, "cxx": cxx} if job.machines.is_cross else None,
+        "c": C.flags(job),
+        "cxx": CXX.flags(job),
+        "link": {"first": [*link, "-pthread", *_RUNTIMES, *target.link_flags], "last": [*libraries, *settings.ldflags]},
+        "drop": [*_OWN_RUNTIME, *settings.drop_flags, *sanitizers.dropped_flags(job)],
+        # Binaries are stripped afterwards, if at all, so that the audit can name their functions. An image
+        # may be used without truewheel's repair.
+        "keep_symbols": not (in_image and settings.strip),
+        # For the symbols that are split off. Unlike a full -g, they cost no measurable time.
+        "line_tables": settings.strip,
+        "time_trace": settings.time_trace,
+        "mark": f"{paths.GUEST}/wrapper/mark.h",
+        "records": paths.COMPILES,
+        "in_hooks": paths.IN_HOOKS,
+        "ccache": _ccache_settings(cache_key) if cache_key else None,
+        "cores": list(cores),
+        "cxx_runtime": {
+            "platform_tag": target.tag,
+            "link": [*compiler.bare_command(target), f"-L{paths.LINKAGE}"],
+            "folders": job.runtime_library_folders,
+        },
+    }
+
+
+def preload_commands(job: "Job", folder: str, source: Sequence[str]) -> list[list[str]]:
+    """Those that compile one of the guest's preloaded libraries, for each machine whose programs the job runs."""
+    own, native = job.compiler.bare_command(job.target), DEFAULT_COMPILER.bare_command(FOR_BUILD)
+    compilers = {"native": native, "foreign": own} if job.machines.is_cross else {"native": own}
+    flags = ["-O2", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", *source, "-ldl"]
+    return [[*compiler, *flags, "-o", f"{folder}/{name}.so"] for name, compiler in compilers.items()]
+
+
+def _ccache_settings(key: str) -> protocol.CompilerCache:
+    variables = {
+        "CCACHE_DIR": paths.COMPILER_CACHE,
+        # Or it would obey a ccache.conf among the sources.
+        "CCACHE_CONFIGPATH": "/dev/null",
+        "CCACHE_TEMPDIR": "/tmp/ccache",
+        # The compiler's date differs between sandboxes, and says nothing of its assembler.
+        "CCACHE_COMPILERCHECK": f"string:{key}",
+        # Direct mode would miss a new header that hides an old one. Hashing the preprocessor's output does not.
+        "CCACHE_NODIRECT": "1",
+        "CCACHE_PREFIX_CPP": f"{paths.GUEST}/wrapper/preprocess.py",
+        "CCACHE_NOINODECACHE": "1",
+        # Headers are new in every job, and complete before the compiler starts.
+        "CCACHE_SLOPPINESS": "include_file_ctime,include_file_mtime",
+    }
+    return {"program": f"{paths.part('tools')}/bin/ccache", "variables": variables}

@@ -1,0 +1,94 @@
+"""One job's work in the sandbox, and what becomes of an error in it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+from truewheel import __version__
+from truewheel.cancellation import TimeLimit
+from truewheel.errors import Interrupted, JobError, explained
+from truewheel.fetch.pins import Pins
+from truewheel.files import replacing
+from truewheel.guest.protocol import Compile
+from truewheel.pipeline.context import RunContext
+from truewheel.pipeline.failed import FailedSandboxes
+from truewheel.plan.jobs import Job
+from truewheel.reports.diagnosis import diagnose, full_disk
+from truewheel.results import Cancelled, Failure, JobResult, Rebuilt, Shared, Wheel
+from truewheel.roots.installer import Installer
+from truewheel.sandbox.client import GuestClient
+from truewheel.sandbox.log import Log
+from truewheel.timeline import Timeline
+
+
+@dataclass(frozen=True)
+class JobContext:
+    job: Job
+    run: RunContext
+    timeline: Timeline
+    guest: GuestClient
+    pins: Pins
+    # The sdists of requirements whose builds led here.
+    chain: tuple[str, ...] = ()
+
+    @property
+    def installer(self) -> Installer:
+        return Installer(self.run.store, self.pins, self.guest)
+
+    def result(self, wheel: Wheel | None = None) -> JobResult:
+        job, events = self.job, self.timeline.events()
+        # No cell that shares a failed wheel gets it, so all of them must be able to do without.
+        names = [job.name, *(name for event in events if isinstance(event, Shared) for name in event.jobs)]
+        may_fail = all(name in self.run.plan.may_fail for name in names)
+        return JobResult(job, self.run.log(job), events, wheel, self.pins.asked, may_fail)
+
+
+@contextmanager
+def attempt(job: Job, run: RunContext, reason: str = "") -> Iterator[JobContext]:
+    """Whatever goes wrong in the block becomes an event of the job. `reason` is why no stored result would do."""
+    # A new file, since another run may be writing to the one of this name.
+    with replacing(run.log(job)) as partial:
+        file = partial.open("w+b", buffering=0)
+    with file, run.store.scratch() as scratch:
+        timeline, limit = Timeline(job.name, log := Log(file), run.observer), TimeLimit(job.settings.timeout, run.token)
+        memory, gpus = job.settings.memory_limit, run.options.gpus
+        guest = GuestClient(run.sandbox(), scratch, log.receive, timeline.begin, limit, memory, gpus)
+        context = JobContext(job, run, timeline, guest, run.pins.for_one_job(job))
+        try:
+            with run.cores.holding_one(run.token):
+                _introduce(context, reason)
+                yield context
+        except Exception as caught:
+            timeline.record(ending := _ending(context, caught))
+            is_projects_fault = isinstance(ending, Failure) and ending.exit_status == JobError.exit_status
+            if is_projects_fault and guest.state and run.options.keeps_failures:
+                FailedSandboxes(run.store, run.options.source).keep(job, guest.state, scratch)
+        timeline.end()
+
+
+def _introduce(context: JobContext, reason: str) -> None:
+    job, run, log = context.job, context.run, context.timeline.log
+    log.say(f"truewheel {__version__}: {job.name} of {job.project}, in {context.guest.sandbox.name}")
+    context.timeline.record(Rebuilt(reason))
+    if reason and not run.token.cancelled:
+        log.say(f"built because {reason}")
+        run.observer.started(job.name, f"built because {reason}")
+    for note in job.notes:
+        log.say(f"note: {note}")
+    for path, why in run.snapshot(job).left_out.items():
+        log.say(f"left out {path}: {why}")
+
+
+def _ending(context: JobContext, caught: Exception) -> Failure | Cancelled:
+    run, step, log = context.run, context.timeline.step, context.timeline.log
+    if isinstance(caught, Interrupted) and not run.observer.token.cancelled:
+        log.say("\ncancelled, because another job failed")
+        return Cancelled()
+    error = Interrupted() if run.observer.token.cancelled else explained(caught)
+    # An audit judges what the build did.
+    output = log.output_of("build" if step == "audit" else step)
+    error = full_disk(error, step, output, run.store.top) or error
+    with suppress(OSError):
+        log.say(f"\nfailed in step '{step}': {error.message}")
+    compiles = [event for event in context.timeline.events() if isinstance(event, Compile)]
+    return diagnose(error, step, output, compiles, context.job, run.snapshot(context.job))

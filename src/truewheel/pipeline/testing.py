@@ -1,0 +1,97 @@
+"""Loading and testing a wheel on each Python that it serves."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from truewheel.errors import JobError, SettingsError
+from truewheel.locks.model import Requirements
+from truewheel.pipeline.attempt import JobContext
+from truewheel.pipeline.backend import environment, resolve
+from truewheel.plan.jobs import Job
+from truewheel.plan.requirements import add_wheel_requirements
+from truewheel.platforms import Platform
+from truewheel.results import Contents, PythonResult, Shared
+from truewheel.roots.layouts import Layout, runtime_layout
+from truewheel.stages import audit
+from truewheel.stages import test as stage
+from truewheel.stages.build import BuiltWheel
+
+
+def test(context: JobContext, built: BuiltWheel, contents: Contents, served: Sequence[Job]) -> None:
+    context.timeline.record(Shared(tuple(job.name for job in served[1:])))
+    for job in served:
+        try:
+            _test_on(replace(context, job=job), built, contents.metadata)
+        except JobError as error:
+            if job is served[0] or job.name not in context.run.plan.may_fail:
+                raise
+            context.timeline.note(f"{job.name} failed, as it is allowed to: {error.message}")
+
+
+def pin_runtimes(context: JobContext, metadata: str) -> None:
+    """All that `test` may ask for, given the wheel's metadata."""
+    job = context.job
+    context.timeline.begin("provision")
+    for system in stage.possible_systems(job):
+        context.installer.pin(runtime_layout(job, system))
+    if job.runs_tests:
+        context.installer.pin(_pin_runtime(context, job.target, _needs(job, metadata), for_tests=True))
+    else:
+        # Few wheels need their requirements to load, so a lock can do without those that cannot be had.
+        with suppress(JobError, SettingsError):
+            _pin_runtime(context, job.target, _needs(job, metadata), for_tests=False)
+
+
+def _needs(job: Job, metadata: str) -> Requirements:
+    return add_wheel_requirements(job.test_needs, metadata, job.settings.test_extras)
+
+
+def _pin_runtime(context: JobContext, promised: Platform, needs: Requirements, *, for_tests: bool) -> Layout:
+    system = stage.system_for(context.job, promised, resolve(context, needs))
+    return runtime_layout(context.job, system, for_tests=for_tests)
+
+
+def _runtime(context: JobContext, promised: Platform, needs: Requirements, *, for_tests: bool) -> stage.Runtime:
+    context.timeline.begin("provision")
+    root = context.installer.root(layout := _pin_runtime(context, promised, needs, for_tests=for_tests))
+    return stage.Runtime(layout.target, root, environment(context, root, needs))
+
+
+def _test_on(context: JobContext, built: BuiltWheel, metadata: str) -> None:
+    job, timeline, promised = context.job, context.timeline, stage.promised_system(context.job, built.path)
+    result = PythonResult(job.name, str(job.python), promised.libc)
+    try:
+        result = _load(context, built, promised, needs := _needs(job, metadata), result)
+        if job.runs_tests:
+            runtime = _runtime(context, promised, needs, for_tests=True)
+            timeline.begin("test")
+            timeline.log.say(f"on Python {job.python} and {runtime.system.libc}")
+            result = replace(result, tested_on=runtime.system.libc)
+            run = stage.run_tests(job, built, runtime, context.guest, context.run.cores.share())
+            timings = tuple((it.worker, it.name, it.start, it.end) for it in run.attempts)
+            result = replace(result, counts=run.counts, cases=tuple(it.case for it in run.attempts), timings=timings)
+            if run.error:
+                raise run.error
+        result = replace(result, ok=True)
+    finally:
+        timeline.record(result)
+
+
+def _load(
+    context: JobContext, built: BuiltWheel, system: Platform, needs: Requirements, result: PythonResult
+) -> PythonResult:
+    job, timeline = context.job, context.timeline
+    timeline.begin("load")
+    timeline.log.say(f"on Python {job.python} and {system.libc}")
+    root = context.installer.root(runtime_layout(job, system))
+    reply = stage.load(job, built.path, root, context.guest, None, may_ask=bool(needs.requirements))
+    if reply.needs_requirements:
+        system = (runtime := _runtime(context, system, needs, for_tests=False)).system
+        timeline.begin("load")
+        timeline.log.say(f"with the wheel's requirements, on {system.libc}")
+        reply = stage.load(job, built.path, runtime.root, context.guest, runtime.environment, may_ask=False)
+    for name, why in reply.not_loaded.items():
+        timeline.note(f"{name} was not loaded: {why}")
+    audit.judge(audit.float_mode_findings(reply.change_float_mode, job, context.result().findings), timeline)
+    return replace(result, loaded_on=system.libc, modules=tuple(reply.loaded), not_loaded=tuple(reply.not_loaded))

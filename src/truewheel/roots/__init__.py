@@ -1,0 +1,1 @@
+"""The file systems that jobs run in, put together from pinned parts."""

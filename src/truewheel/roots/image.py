@@ -1,0 +1,67 @@
+"""A root that cibuildwheel accepts in place of one of its own images."""
+
+import marshal
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from truewheel.files import digest
+from truewheel.guest import paths, protocol
+from truewheel.languages.wrapper import wrapper_settings
+from truewheel.plan import commands
+from truewheel.plan.jobs import Job
+from truewheel.roots.installer import Installer
+from truewheel.roots.layouts import build_layout
+from truewheel.sandbox.client import GuestRoot
+from truewheel.sandbox.etc import write_etc
+from truewheel.sandbox.interface import Root, Tree
+
+_PYTHONS = "/opt/python"
+# cibuildwheel runs its own helpers with this one, whatever its version.
+_UTILITY_PYTHON = f"{_PYTHONS}/cp39-cp39"
+
+
+def image_root(jobs: Sequence[Job], installer: Installer) -> Root:
+    roots = [installer.root(build_layout(job)) for job in jobs]
+    job, first = jobs[0], roots[0]
+    environments = [
+        installer.frontend(job, ready.root, f"{_PYTHONS}/cp3{job.python.minor}-{job.python.abi}", job.python_part)
+        for job, ready in zip(jobs, roots, strict=True)
+    ]
+    parts = dict.fromkeys(part for ready in roots for part in ready.root.parts)
+    variables = commands.toolchain_variables(job) | {"HOME": "/root", **job.machines.build.variables}
+    variables["TRUEWHEEL_STRIP"] = "1" if job.settings.strip else ""
+    layers = (*parts, *first.trees, *environments, _system_files(job, first, installer))
+    return replace(
+        first.root, parts=layers, variables=tuple(variables.items()), architecture=job.target.arch.docker_name
+    )
+
+
+def _system_files(job: Job, ready: GuestRoot, installer: Installer) -> Tree:
+    """What a sandbox is given afresh for each call, and what the compiler wrapper needs."""
+    python = paths.part(job.python.part)
+    links = {
+        _UTILITY_PYTHON: python,
+        paths.VENV: python,
+        f"{paths.LOCAL}/bin/auditwheel": f"{paths.TOOLS}/auditwheel",
+    }
+    wrapper = wrapper_settings(job, in_image=True)
+    libraries = ["/lib64", *job.runtime_library_folders]
+
+    def fill(folder: Path) -> None:
+        def at(path: str) -> Path:
+            (inside := folder / path.lstrip("/")).parent.mkdir(parents=True, exist_ok=True)
+            return inside
+
+        for name in ("/etc", "/root", "/tmp", paths.COMPILES):
+            at(name).mkdir()
+        for link, target in links.items():
+            at(link).symlink_to(target)
+        at(paths.COMPILER).write_bytes(marshal.dumps(dict(wrapper), 4))
+        write_etc(folder / "etc", 0, 0, ready.preloads)
+        at("/etc/ld.so.conf").write_text("".join(f"{path}\n" for path in libraries))
+        index = ["/sbin/ldconfig", "-X", "-f", f"{paths.JOB}/ld.so.conf", "-C", f"{paths.JOB}/ld.so.cache"]
+        installer.guest.call(ready, protocol.Run([index]), [Tree(folder / "etc", paths.JOB, writable=True)])
+
+    name = digest(ready.root.skeleton.name, links, wrapper, libraries)
+    return Tree(installer.store.ensure("image-files", name, fill), "/")

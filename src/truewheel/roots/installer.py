@@ -1,0 +1,95 @@
+"""Turning pinned files into roots and Python environments, each made once and kept in the store."""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from truewheel.fetch.pins import Pins
+from truewheel.files import digest
+from truewheel.guest import paths, protocol
+from truewheel.languages.wrapper import preload_commands
+from truewheel.locks.model import PartLock, PythonPin
+from truewheel.plan.jobs import Job
+from truewheel.platforms import cross
+from truewheel.roots.layouts import Layout
+from truewheel.roots.skeleton import assemble, guest_digest
+from truewheel.sandbox.client import GuestClient, GuestRoot
+from truewheel.sandbox.interface import Root, Tree
+from truewheel.store.buckets import BUCKETS
+from truewheel.store.disk import Store
+
+_FRONTEND = "frontend"
+
+
+@dataclass(frozen=True)
+class Installer:
+    store: Store
+    pins: Pins
+    guest: GuestClient
+
+    def pin(self, layout: Layout) -> dict[str, PartLock]:
+        """Nothing is downloaded."""
+        # The settings' own packages first: a misspelt one should not cost the download of a compiler.
+        added = {name: self.pins.packages(name, spec) for name, spec in layout.packages.items()}
+        return {name: self.pins.toolchain(name) for name in layout.toolchains} | added
+
+    def root(self, layout: Layout, *, shifts_clock: bool = False) -> GuestRoot:
+        job = layout.job
+        parts = {name: Tree(self.pins.conda.fetch(lock), paths.part(name)) for name, lock in self.pin(layout).items()}
+        self.guest.sandbox.prepare(root := assemble(self.store, layout, parts))
+        trees = [self.frontend(job, root, paths.FRONTEND, job.python.part)]
+        if job.machines.is_cross:
+            trees.append(self._preload(job, root, paths.EMULATION, cross.emulation_source(job.target)))
+        ready = GuestRoot(root, f"{paths.FRONTEND}/bin/python", tuple(trees))
+        if layout.has_compilers:
+            request = protocol.Linkage(job.target.tag, job.compiler.bare_command(job.target))
+            trees.append(self._compiled(job, ready, paths.LINKAGE, request))
+        if shifts_clock:
+            trees.append(self._preload(job, root, paths.CLOCK, [f"{paths.GUEST}/preloads/clock.c"]))
+        return replace(ready, trees=tuple(trees))
+
+    def frontend(self, job: Job, root: Root, at: str, python: str) -> Tree:
+        """An environment with the programs that call a backend and repair its wheel."""
+        return Tree(self.environment(job, root, python, self.pins.toolchain(_FRONTEND).wheels, (), at), at)
+
+    def environment(
+        self, job: Job, root: Root, python: str, pins: Sequence[PythonPin], built: Sequence[Path], at: str = paths.VENV
+    ) -> Path:
+        """Of the wheels that are pinned, and of those that were `built` from sdists. `python` names its part."""
+        installer = next(pin for pin in self.pins.toolchain(_FRONTEND).wheels if pin.name == "installer")
+
+        def fill(folder: Path) -> None:
+            wheels, bootstrap = self.guest.folder(), self.guest.folder()
+            with ThreadPoolExecutor(4) as pool:
+                files = dict(zip((pin.file for pin in pins), pool.map(self.pins.pypi.fetch, pins), strict=True))
+            for name, file in (files | {wheel.name: wheel for wheel in built}).items():
+                os.link(file, wheels / name)
+            os.link(self.pins.pypi.fetch(installer), bootstrap / installer.file)
+            self.guest.call(
+                _plain(job, root),
+                protocol.Install(at, at != paths.FRONTEND, f"{paths.SOURCE}/{installer.file}", paths.part(python)),
+                [Tree(wheels, paths.WHEELS), Tree(bootstrap, paths.SOURCE), Tree(folder, at, writable=True)],
+            )
+
+        sources = [wheel.parent.name for wheel in built]
+        name = digest(BUCKETS["environments"].version, self.pins.toolchain(python), at, installer, pins, sources)
+        return self.store.ensure("environments", name, fill)
+
+    def _preload(self, job: Job, root: Root, at: str, source: Sequence[str]) -> Tree:
+        return self._compiled(job, _plain(job, root), at, protocol.Run(preload_commands(job, at, source)))
+
+    def _compiled(self, job: Job, root: GuestRoot, at: str, request: protocol.Request[None]) -> Tree:
+        """A job's first root is the one with compilers, so later ones find this in the store."""
+
+        def fill(folder: Path) -> None:
+            self.guest.call(root, request, [Tree(folder, at, writable=True)])
+
+        parts = [*(part for language in job.languages for part in language.parts(job)), _FRONTEND]
+        name = digest(request, guest_digest(), *map(self.pins.toolchain, parts))
+        return Tree(self.store.ensure("emulation", name, fill), at)
+
+
+def _plain(job: Job, root: Root) -> GuestRoot:
+    return GuestRoot(root, f"{paths.part(job.python.part)}/bin/python")

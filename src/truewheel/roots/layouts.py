@@ -1,0 +1,49 @@
+"""Which parts a job's roots are made of, and what each does there. `lock` pins these, and `build` assembles them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from truewheel.guest import paths
+from truewheel.locks.model import Spec
+from truewheel.plan.jobs import Job
+from truewheel.platforms import Platform, cross
+
+
+@dataclass(frozen=True)
+class Layout:
+    job: Job
+    # In the order of their layers, so that roots share as many as they can.
+    toolchains: tuple[str, ...]
+    packages: Mapping[str, Spec]
+    # What the target's programs run on.
+    target: Platform
+    # The parts whose programs are on the path. A later one wins.
+    programs: tuple[str, ...]
+    python: str
+    has_compilers: bool
+
+    @property
+    def system(self) -> Platform:
+        """What the shell and the guest run on."""
+        return self.job.machines.build if self.has_compilers or self.job.machines.is_cross else self.target
+
+
+def build_layout(job: Job) -> Layout:
+    compilers = [part for language in job.languages for part in language.parts(job)]
+    own = (job.target.part(job.compiler.name), job.target.system_part)
+    # A cross build's root is a native one and more.
+    foreign = (*own, cross.emulator_part(job.target), job.python_part) if job.machines.is_cross else ()
+    native = ("base", job.machines.build.system_part, "tools", *(it for it in compilers if it not in foreign))
+    names = tuple(dict.fromkeys([*native, job.python.part, *foreign]))
+    programs = ("base", "tools", *job.build_packages.keys() & {paths.BUILD_TOOLS})
+    return Layout(job, names, job.build_packages, job.target, programs, job.python.part, has_compilers=True)
+
+
+def runtime_layout(job: Job, target: Platform, *, for_tests: bool = False) -> Layout:
+    """A root without a compiler, as a user of the wheel might have."""
+    machines, packages = job.machines, job.test_packages if for_tests else {}
+    # The shell, the guest and QEMU itself stay native.
+    native = (machines.build.system_part, job.python.part, cross.emulator_part(target)) if machines.is_cross else ()
+    sanitizers = (target.part(job.compiler.name),) if job.settings.sanitizers else ()
+    names = ("base", *native, target.system_part, job.python_part, *sanitizers)
+    return Layout(job, names, packages, target, ("base", *packages), job.python_part, has_compilers=False)

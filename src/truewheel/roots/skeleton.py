@@ -1,0 +1,74 @@
+"""The links that make separate prefixes look like one Linux system, and the guest's code."""
+
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+
+from truewheel import guest, languages, platforms
+from truewheel.files import digest, sha256_of
+from truewheel.guest import paths
+from truewheel.roots.layouts import Layout
+from truewheel.sandbox.interface import TOP_LINKS, Root, Tree
+from truewheel.store.disk import Store
+
+_ALIASES = {"sh": "bash", "awk": "gawk", "pkg-config": "pkg-config.bin", "gmake": "make"}
+
+
+def assemble(store: Store, layout: Layout, parts: Mapping[str, Tree]) -> Root:
+    roles = (layout.system.tag, layout.target.tag, layout.python, layout.has_compilers)
+    name = digest([part.path.name for part in parts.values()], roles, guest_digest(), _linking_code())
+    return Root(tuple(parts.values()), store.ensure("skeletons", name, lambda it: _write(it, _links(layout, parts))))
+
+
+def _links(layout: Layout, parts: Mapping[str, Tree]) -> dict[str, str]:
+    job, python = layout.job, parts[layout.python]
+    links = {f"/{name}": target for name, target in TOP_LINKS.items()} | {"/usr/sbin": "bin"}
+    links |= layout.system.system_links(parts[layout.system.system_part])
+    for name in layout.programs:
+        links |= parts[name].links("bin/*", "/usr/bin")
+    links |= python.links("bin/python*", "/usr/bin")
+    links |= dict.fromkeys(python.links("bin/python*-config", "/usr/bin"), f"{paths.GUEST}/wrapper/python-config.sh")
+    links |= {f"/usr/bin/{name}": to for name, to in _ALIASES.items() if f"/usr/bin/{to}" in links}
+    if layout.has_compilers:
+        for language in job.languages:
+            links |= language.programs(job, parts)
+        links[paths.REAL_PATCHELF] = links["/usr/bin/patchelf"]
+        tools = ("/usr/bin/patchelf", *(f"{paths.TOOLS}/{name}" for name in ("strip", "patchelf", "auditwheel")))
+        links |= dict.fromkeys(tools, f"{paths.GUEST}/wrapper/tool.sh")
+    if job.machines.is_cross:
+        links |= layout.target.foreign_links(parts[layout.target.system_part], for_build=layout.has_compilers)
+    return links
+
+
+@cache
+def _guest_files() -> dict[str, bytes]:
+    """Read once, so that an upgrade during a run cannot put other bytes under their digest."""
+    top = Path(guest.__file__).parent
+    files = (path for path in sorted(top.rglob("*.*")) if path.suffix != ".pyc")
+    return {str(path.relative_to(top)): path.read_bytes() for path in files}
+
+
+@cache
+def guest_digest() -> str:
+    return digest(_guest_files())
+
+
+@cache
+def _linking_code() -> str:
+    """Of the modules that choose the links."""
+    folders = (Path(file).parent for file in (__file__, languages.__file__, platforms.__file__))
+    return digest([sha256_of(path) for folder in folders for path in sorted(folder.glob("*.py"))])
+
+
+def _write(folder: Path, links: Mapping[str, str]) -> None:
+    def inside(path: str) -> Path:
+        (there := folder / path.lstrip("/")).parent.mkdir(parents=True, exist_ok=True)
+        return there
+
+    for name in paths.LOCAL_FOLDERS:
+        inside(name).mkdir()
+    for link, target in links.items():
+        inside(link).symlink_to(target)
+    for name, content in _guest_files().items():
+        (path := inside(f"{paths.GUEST}/{name}")).write_bytes(content)
+        path.chmod(0o755)

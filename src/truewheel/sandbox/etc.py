@@ -1,0 +1,31 @@
+"""The /etc that a sandbox is given afresh for each call."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from truewheel.guest import paths
+from truewheel.sandbox.interface import HOSTNAME
+
+# Those that the tests of networking libraries look up.
+_SERVICES = {"echo": 7, "daytime": 13, "ftp": 21, "ssh": 22, "smtp": 25, "domain": 53, "http": 80, "https": 443}
+
+
+def write_etc(folder: Path, user: int, group: int, preloads: Sequence[str]) -> None:
+    files = {
+        "passwd": f"builder:x:{user}:{group}::{paths.HOME}:/bin/sh\n",
+        "group": f"builder:x:{group}:\n",
+        "hosts": f"127.0.0.1 localhost {HOSTNAME}\n::1 localhost\n",
+        "hostname": f"{HOSTNAME}\n",
+        "resolv.conf": "",
+        "nsswitch.conf": "".join(
+            f"{database}: files\n" for database in ("passwd", "group", "hosts", "services", "protocols")
+        ),
+        "services": "".join(f"{name} {port}/{kind}\n" for name, port in _SERVICES.items() for kind in ("tcp", "udp")),
+        "protocols": "ip 0 IP\nicmp 1 ICMP\ntcp 6 TCP\nudp 17 UDP\nipv6 41 IPv6\n",
+        "os-release": 'ID=truewheel\nNAME="truewheel"\n',
+    }
+    if preloads:
+        # By their bare names, so that each loader finds the build for its own machine.
+        files["ld.so.preload"] = "".join(f"{name}\n" for name in preloads)
+    for name, content in files.items():
+        (folder / name).write_text(content)

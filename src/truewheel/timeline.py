@@ -1,0 +1,44 @@
+"""What happens in one job, as typed events. Its log and the terminal only show them."""
+
+import time
+from itertools import pairwise
+
+from truewheel.guest.protocol import Step
+from truewheel.observer import Observer
+from truewheel.results import Event, Note, Span
+from truewheel.sandbox.log import Log
+
+
+class Timeline:
+    def __init__(self, job: str, log: Log, observer: Observer) -> None:
+        self.log = log
+        self._job = job
+        self._observer = observer
+        self._starts: list[tuple[Step, float]] = []
+        self._events: list[Event] = []
+        self._end: float | None = None
+
+    @property
+    def step(self) -> Step:
+        return self._starts[-1][0] if self._starts else "start"
+
+    def begin(self, step: Step) -> None:
+        self.log.begin(step)
+        if step != self.step:
+            self._starts.append((step, time.time()))
+            self._observer.step(self._job, step)
+
+    def record(self, *events: Event) -> None:
+        self._events += events
+
+    def note(self, text: str) -> None:
+        self.record(Note(text))
+        self.log.say(f"note: {text}")
+        self._observer.note(f"{self._job}: {text}")
+
+    def end(self) -> None:
+        self._end = time.time()
+
+    def events(self) -> tuple[Event, ...]:
+        moments = [*self._starts, (self.step, self._end or time.time())]
+        return (*(Span(step, start, end) for (step, start), (_, end) in pairwise(moments)), *self._events)
