@@ -53,7 +53,9 @@ class Docker:
         # A rootless engine's root is the calling user.
         rootless = "name=rootless" in (info.get("SecurityOptions") or [])
         self.user = (0, 0) if rootless else (os.getuid(), os.getgid())
-        self.description = f"Docker {info.get('ServerVersion')}{', rootless' * rootless}, on {info.get('Driver')}"
+        self.description = (
+            f"Docker {info.get('ServerVersion')}{', rootless' if rootless else ''}, on {info.get('Driver')}"
+        )
         if tidies:
             with _engine_errors():
                 self._remove_abandoned()

@@ -38,7 +38,7 @@ def sizes(store: Store) -> dict[Kind, int]:
     found = dict.fromkeys(BUCKETS, 0)
     for kind in BUCKETS:
         for status in _statuses([store.path(kind)]):
-            found[kind] += status.st_blocks * 512 * (status.st_ino not in seen)
+            found[kind] += 0 if status.st_ino in seen else status.st_blocks * 512
             seen.add(status.st_ino)
     return found
 
@@ -76,7 +76,7 @@ def _freed(places: Iterable[Path]) -> int:
     total = 0
     for status in _statuses(places):
         links[status.st_ino] = links.get(status.st_ino, 0) + 1
-        total += status.st_blocks * 512 * (links[status.st_ino] == status.st_nlink)
+        total += status.st_blocks * 512 if links[status.st_ino] == status.st_nlink else 0
     return total
 
 
