@@ -1,9 +1,8 @@
 #include "core/cotangent.h"
 
-#include <map>
+#include <numeric>
 
 #include "core/ops/ops.h"
-#include "core/ops/slicing.h"
 
 namespace tapegrad {
 namespace {
@@ -12,17 +11,21 @@ constexpr int64_t kSmallestWhole = 256, kPiecesInWhole = 16;
 // In elements: what a piece weighs beside its own, and how much may wait however small the whole is.
 constexpr int64_t kPieceOverhead = 32, kLightestBatch = 4096;
 
-Tensor with_dims(const Tensor& x, Dims dims) { return op<"reshape">({x}, {{"shape", std::move(dims)}}); }
-Tensor joined(TensorSpan parts, int64_t axis) { return apply_op(builtin<"concat">(), parts, {{"axis", axis}})[0]; }
+Tensor flattened(const Tensor& x) { return op<"reshape">({x}, {{"shape", Dims{x.shape().size()}}}); }
+Tensor joined(TensorSpan parts) { return apply_op(builtin<"concat">(), parts, {{"axis", int64_t{0}}})[0]; }
 
-Tensor scattered(const Tensor& values, const Tensor& indices, const Tensor& whole, Dims dims, int64_t axis) {
-  const Tensor like = with_dims(whole, std::move(dims));
-  return reshape_like(op<"scatter_add_like">({values, indices, like}, {{"axis", axis}}), whole);
+Tensor numbered(const Shape& shape) {
+  const Tensor numbers = Tensor::allocate({DType::int64, shape});
+  std::iota(static_cast<int64_t*>(numbers.data()), static_cast<int64_t*>(numbers.data()) + shape.size(), 0);
+  return numbers.as_constant();
 }
 
 }  // namespace
 
-bool Cotangent::takes_part(const Op& op) { return &op == &builtin<"slice">() || &op == &builtin<"gather">(); }
+bool Cotangent::takes_part(const Op& op) {
+  return &op == &builtin<"slice">() || &op == &builtin<"gather">() || &op == &builtin<"gather_nd">() ||
+         &op == &builtin<"take_along_axis">();
+}
 
 bool Cotangent::is_piece(const Op& op, const Spec& whole, const Spec& part) {
   return takes_part(op) && whole.shape.is_static() && part.shape.is_static() && whole.shape.size() >= kSmallestWhole &&
@@ -35,56 +38,45 @@ void Cotangent::add(Cotangent other) {
   if (other.dense_) add(std::move(other.dense_));
   if (other.waiting_ && (!waiting_ || waiting_->weight < other.waiting_->weight)) std::swap(waiting_, other.waiting_);
   if (!other.waiting_) return;
-  for (Piece& piece : other.waiting_->pieces) add(std::move(piece), other.waiting_->whole);
+  for (Piece& piece : other.waiting_->pieces) add(std::move(piece));
 }
 
 bool Cotangent::add_piece(const Op& op, const Backward& b) {
   if (!is_piece(op, b.x().spec(), b.result().spec()) || b.result().devices()) return false;
   if (b.grad().shape() != b.result().shape()) return false;
-  add({b.attrs, b.inputs.size() > 1 ? b.inputs[1] : Tensor(), b.grad()}, b.x());
+  add({&op, b.attrs, Tensors(b.inputs.begin(), b.inputs.end()), b.grad()});
   return true;
 }
 
-void Cotangent::add(Piece piece, const Tensor& whole) {
-  if (!waiting_) waiting_ = std::make_unique<Waiting>(Waiting{whole});
+void Cotangent::add(Piece piece) {
+  if (!waiting_) waiting_ = std::make_unique<Waiting>();
+  const int64_t limit = std::max(piece.inputs[0].shape().size(), kLightestBatch);
   waiting_->weight += piece.value.shape().size() + kPieceOverhead;
   waiting_->pieces.push_back(std::move(piece));
-  if (waiting_->weight >= std::max(whole.shape().size(), kLightestBatch)) total();
+  if (waiting_->weight >= limit) total();
 }
 
 const Tensor& Cotangent::total() {
   if (!waiting_) return dense_;
-  const std::unique_ptr<Waiting> batch = std::move(waiting_);
-  const Tensor& whole = batch->whole;
-  if (const Piece& only = batch->pieces[0]; batch->pieces.size() == 1) {
-    add(only.indices ? op<"scatter_add_like">({only.value, only.indices, whole}, only.attrs)
-                     : op<"unslice_like">({only.value, whole}, only.attrs));
+  std::vector<Piece> pieces = std::move(std::exchange(waiting_, nullptr)->pieces);
+  const Tensor whole = pieces[0].inputs[0];
+  if (const auto& [op, attrs, inputs, value] = pieces[0]; pieces.size() == 1) {
+    SmallVector<bool, 4> needs(inputs.size());
+    needs[0] = true;
+    add(op->gradient({inputs, {}, {&value, 1}, attrs, needs})[0]);
     return dense_;
   }
-
-  std::vector<int64_t> positions;
-  Tensors slices;
-  std::map<size_t, std::pair<Tensors, Tensors>> gathers;
-  for (const auto& [attrs, indices, value] : batch->pieces) {
-    if (!indices) {
-      append_positions(whole.spec(), attrs, positions);
-      slices.push_back(with_dims(value, {value.shape().size()}));
-      continue;
-    }
-    const size_t axis = resolve_axis(attrs.get<int64_t>("axis"), whole.shape().rank());
-    const AxisSplit split(whole.shape(), axis);
-    gathers[axis].first.push_back(with_dims(value, {split.outer, indices.shape().size(), split.inner}));
-    gathers[axis].second.push_back(with_dims(indices, {indices.shape().size()}));
+  // Whatever the op, the same part of a tensor of numbers says where its elements came from.
+  const Tensor numbers = numbered(whole.shape());
+  Tensors positions, values;
+  for (auto& [op, attrs, inputs, value] : pieces) {
+    inputs[0] = numbers;
+    positions.push_back(flattened(apply_op(*op, inputs, attrs)[0]));
+    values.push_back(flattened(value));
   }
-  if (!slices.empty()) {
-    const Tensor indices = Tensor::allocate({DType::int64, {{std::ssize(positions)}}});
-    std::ranges::copy(positions, static_cast<int64_t*>(indices.data()));
-    add(scattered(joined(slices, 0), indices.as_constant(), whole, {whole.shape().size()}, 0));
-  }
-  for (const auto& [axis, parts] : gathers) {
-    const AxisSplit split(whole.shape(), axis);
-    add(scattered(joined(parts.first, 1), joined(parts.second, 0), whole, {split.outer, split.length, split.inner}, 1));
-  }
+  const Tensor flat =
+      op<"scatter_add_like">({joined(values), joined(positions), flattened(numbers)}, {{"axis", int64_t{0}}});
+  add(reshape_like(flat, numbers));
   return dense_;
 }
 

@@ -22,18 +22,17 @@ class Cotangent {
 
  private:
   struct Piece {
+    const Op* op;
     Attrs attrs;
-    // Null for a slice.
-    Tensor indices;
+    Tensors inputs;
     Tensor value;
   };
   struct Waiting {
-    Tensor whole;
-    std::vector<Piece> pieces{};
+    std::vector<Piece> pieces;
     int64_t weight = 0;
   };
 
-  void add(Piece piece, const Tensor& whole);
+  void add(Piece piece);
 
   Tensor dense_;
   std::unique_ptr<Waiting> waiting_;

@@ -134,16 +134,16 @@ bool Function::must_be_seen(TensorSpan inputs) const {
   return reads_sparsely(inputs, [&](size_t i) { return context.is_recording(inputs[i]); });
 }
 
-// Such a graph lacks the moves that its arguments call for.
+// A graph that knows of no devices lacks the moves that such arguments call for. Any other has those for its own.
 bool Function::is_new_to_sharding(TensorSpan inputs) const {
-  if (Context::current().on_components || std::ranges::none_of(inputs, &Tensor::devices)) return false;
-  if (std::ranges::none_of(graph_.devices, std::identity())) return std::ranges::any_of(inputs, is_sharded);
+  if (Context::current().on_components) return false;
   for (size_t i = 0; i < graph_.arity(); ++i) {
     const Sharding traced = graph_.argument_shardings[i];
-    if (traced.kind == Sharding::separate || traced == inputs[i].sharding()) continue;
+    if (traced.kind == Sharding::separate) continue;
+    if (traced == inputs[i].sharding() && graph_.devices[graph_.inputs[i]] == inputs[i].devices()) continue;
     fail(Fault::value, name_, ": input ", i, " is not spread over the devices in the way that it was traced for");
   }
-  return false;
+  return std::ranges::any_of(inputs, is_sharded) && std::ranges::none_of(graph_.devices, std::identity());
 }
 
 Tensors Function::run(TensorSpan inputs) const {

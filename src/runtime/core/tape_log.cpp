@@ -1,11 +1,17 @@
 #include "core/tape_log.h"
 
 #include "core/fingerprint.h"
+#include "core/strided.h"
 
 namespace tapegrad {
 
+// `Tensor::dense` may let go of the host's lock, and must not wait to get that back while the tape's is held.
 uint64_t TapeLog::fingerprint(const Tensor& tensor) {
-  const Tensor dense = tensor.dense();
+  const Tensor dense = tensor.is_dense() ? tensor : Tensor::allocate(tensor.spec());
+  if (!tensor.is_dense()) {
+    copy_strided(dense.shape(), item_size(dense.dtype()), tensor.data(), tensor.strides(), dense.data(),
+                 dense.strides());
+  }
   return tapegrad::fingerprint(
       {static_cast<const std::byte*>(dense.data()), static_cast<size_t>(dense.spec().bytes())});
 }

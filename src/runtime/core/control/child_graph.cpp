@@ -125,6 +125,7 @@ Graph Closure::close(Graph graph, bool returns_assigned) const {
   }
   graph.captures.clear();
   graph.watched_inputs.clear();
+  graph.argument_shardings.assign(graph.inputs.size(), {});
   graph.variables.clear();
   graph.assigned.clear();
   return graph;

@@ -52,6 +52,7 @@ class SplitIndex {
   }
 
   Tensor apply() const {
+    if (selects_first()) return select_then_slice();
     Tensors inputs{arrays_.empty() || !keeps_all() ? op<"slice">({x_}, {{"index", basic_}}) : x_};
     if (arrays_.empty()) return inputs[0];
     Dims axes;
@@ -106,6 +107,30 @@ class SplitIndex {
       return count(IndexKind::range, first, last) + count(IndexKind::new_axis, first, last);
     };
     return count(IndexKind::ellipsis, 0, place) > 0 ? -axes(place, basic_.size()) : axes(0, place);
+  }
+
+  // Slicing first would copy a whole column for each `x[i, 0]` of a loop. Scalars leave no axis, so may go first.
+  bool selects_first() const {
+    const auto is_scalar = [](const Array& array) { return array.indices.shape() == Shape{}; };
+    const size_t indexed = count(IndexKind::range, 0, basic_.size()) + count(IndexKind::position, 0, basic_.size());
+    return !arrays_.empty() && std::ranges::all_of(arrays_, is_scalar) && !keeps_all() &&
+           indexed <= x_.shape().rank() && count(IndexKind::ellipsis, 0, basic_.size()) <= 1;
+  }
+
+  Tensor select_then_slice() const {
+    const auto indexed = [&](size_t first, size_t last) {
+      return count(IndexKind::range, first, last) + count(IndexKind::position, first, last);
+    };
+    Tensors inputs{x_};
+    Dims axes;
+    Index rest = basic_;
+    for (const auto& [indices, place, mask_length] : arrays_) {
+      rest.erase(rest.begin() + (place - axes.size()));
+      axes.push_back(count(IndexKind::ellipsis, 0, place) > 0 ? -indexed(place, basic_.size()) : indexed(0, place));
+      inputs.push_back(indices);
+    }
+    const Tensor selected = apply_op(builtin<"gather_nd">(), inputs, {{"axes", axes}, {"front", false}})[0];
+    return op<"slice">({selected}, {{"index", rest}});
   }
 
   bool keeps_all() const {

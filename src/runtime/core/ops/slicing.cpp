@@ -1,6 +1,4 @@
 // NumPy's basic indexing.
-#include "core/ops/slicing.h"
-
 #include <cstring>
 
 #include "core/ops/elementwise.h"
@@ -125,17 +123,6 @@ Op unslice_like_op() {
 }
 
 }  // namespace
-
-void append_positions(const Spec& whole, const Attrs& attrs, std::vector<int64_t>& positions) {
-  const Window window = window_of(whole, attrs);
-  for (int64_t i = 0, size = window.shape.size(); i < size; ++i) {
-    int64_t offset = window.offset, rest = i;
-    for (size_t axis = window.shape.rank(); axis-- > 0; rest /= window.shape[axis]) {
-      offset += rest % window.shape[axis] * window.strides[axis];
-    }
-    positions.push_back(offset / item_size(whole.dtype));
-  }
-}
 
 std::vector<Op> slicing_ops() { return {slice_op(), unslice_like_op()}; }
 

@@ -1,5 +1,6 @@
 #include "core/parallel/sharding.h"
 
+#include "core/journal.h"
 #include "core/ops/ops.h"
 #include "core/parallel/parallel.h"
 
@@ -33,9 +34,22 @@ constexpr std::pair<std::string_view, Linear> kLinearOps[] = {{"add", Linear::in
                                                               {"check_numerics", Linear::in_first}};
 // Where the split axis vanishes from the result of one of these, it has been summed over.
 constexpr std::string_view kSummingOps[] = {"sum", "mean", "sum_like", "matmul"};
-// Beside element-wise ops and views: these mix no elements along an axis that keeps its length.
-constexpr std::string_view kParallelOps[] = {
-    "transpose", "slice", "matmul", "sum_like", "check_numerics", "bias_add", "sparse_softmax_cross_entropy"};
+// Ops that mix no elements along an axis that keeps its length, for these of their inputs and but for their last axes.
+// Element-wise ops, views, and those that name their `axis` need no row. Any other is taken to mix, which is safe.
+struct Parallel {
+  std::string_view op;
+  size_t last_axes = 0;
+  size_t first_input = 0, end_input = SIZE_MAX;
+};
+constexpr Parallel kParallelOps[] = {{"transpose"},      {"moveaxis"},        {"diagonal"},
+                                     {"slice"},          {"matmul"},          {"sum_like"},
+                                     {"check_numerics"}, {"bias_add"},        {"sparse_softmax_cross_entropy"},
+                                     {"gather", 0, 1},   {"gather_nd", 0, 1}, {"conv2d", 3, 0, 1},
+                                     {"max_pool2d", 3},  {"avg_pool2d", 3},   {"tril", 2},
+                                     {"triu", 2},        {"cholesky", 2},     {"inv", 2},
+                                     {"det", 2},         {"slogdet", 2},      {"solve", 2},
+                                     {"eigh", 2},        {"qr", 2},           {"svd", 2},
+                                     {"svdvals", 2}};
 
 template <Sharding::Kind kind>
 bool is(const Tensor& tensor) {
@@ -86,7 +100,8 @@ Tensors apply_separately(const Call& call, TensorSpan inputs, ApplyToComponents 
 Tensors apply_to_terms(const Call& call, TensorSpan inputs, ApplyToComponents apply) {
   const TensorSpan data = data_of(call, inputs);
   const auto terms = std::ranges::count_if(data, is<Sharding::partial>);
-  if (terms == 0) return marked(apply(call, inputs), {Sharding::replicated});
+  if (terms == 0)
+    return marked(apply(call, inputs), {is_impure(call.op, call.attrs) ? Sharding::separate : Sharding::replicated});
   const Linear linear = linearity_of(call.op);
   const bool rounds = call.op.name == "cast" && !is_inexact(call.attrs.get<DType>("dtype"));
   if (terms == 1 && !rounds && (linear == Linear::in_one || (linear == Linear::in_first && !is_shared(data[0])))) {
@@ -111,8 +126,11 @@ bool mixes_along(const Call& call, TensorSpan inputs, size_t position) {
   if (op.name == "slice") {
     return std::ranges::any_of(call.attrs.get<Index>("index"), [](auto& item) { return item.step.value_or(1) < 0; });
   }
-  if (std::ranges::count(kParallelOps, op.name) || (op.name == "gather" && position == 1)) return false;
   const size_t axis = x.sharding().axis, rank = x.shape().rank();
+  const Parallel* row = std::ranges::find(kParallelOps, op.name, &Parallel::op);
+  if (row != std::end(kParallelOps) && row->first_input <= position && position < row->end_input) {
+    return axis + row->last_axes >= rank;
+  }
   if (position >= op.first_shape_only || rank != inputs[0].shape().rank()) return true;
   if (!std::ranges::count(op.attrs, "axis", &AttrSchema::name)) return true;
   if (const int64_t* one = call.attrs.get_optional<int64_t>("axis")) return resolve_axis(*one, rank) == axis;

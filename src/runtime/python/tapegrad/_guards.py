@@ -9,6 +9,8 @@ from typing import Any
 from tapegrad._core import VariableHandle
 from tapegrad._snapshot import ANY_NAME, Snapshot
 
+_NOTHING = Snapshot([])
+
 
 def _owners(f: Any) -> list[Any]:
     """`self` of a bound method, or a callable object, is an argument in all but its place."""
@@ -27,20 +29,29 @@ class Guard:
         """`f` is None where its code is unknown."""
         self._f, self._constants = f, constants
         self.state = self._take_state()
-        self._before = Snapshot([*constants, *_owners(f)], self.state.names)
+        self._before = self._take([*constants, *_owners(f)])
         # The cache finds the graph for an equal object too, but `==` need not compare all that the function reads.
         self.has_values = any(_is_compared_by_value(each) for each in constants)
 
     def close(self) -> Guard:
-        before, self.state = self.state, self._take_state()
-        # Each call of a function that changes what it reads of its arguments must run its Python.
-        self.is_spent = self._before.differs_from(Snapshot([*self._constants, *_owners(self._f)], self.state.names))
-        self.arguments = Snapshot(self._constants, self.state.names)
+        before = self.state
+        if has_changed := not before.holds():
+            self.state = self._take_state()
+        self.arguments = self._take(self._constants)
         self._summary = self.arguments.summary() if self.has_values else None
-        self.state.excuse_changes(before)
-        self.arguments.excuse_changes(before)
+        # Each call of a function that changes what it reads of its arguments must run its Python.
+        self.is_spent = not self._before.is_empty() and self._before.differs_from(
+            self._take([*self._constants, *_owners(self._f)])
+        )
+        if has_changed:
+            self.state.excuse_changes(before)
+        if has_changed and self._constants:
+            self.arguments.excuse_changes(before)
         del self._before
         return self
+
+    def _take(self, objects: Sequence[Any]) -> Snapshot:
+        return Snapshot(objects, self.state.names) if objects else _NOTHING
 
     def _take_state(self) -> Snapshot:
         return Snapshot([self._f, *self._constants], [ANY_NAME] if self._f is None else [])
@@ -48,5 +59,5 @@ class Guard:
     def fits(self, constants: Sequence[Any]) -> bool:
         """Whether these, which equal the constants, also hold what those held."""
         return all(a is b for a, b in zip(constants, self._constants, strict=True)) or (
-            Snapshot(constants, self.state.names).summary() == self._summary
+            self._take(constants).summary() == self._summary
         )

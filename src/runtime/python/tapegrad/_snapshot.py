@@ -7,21 +7,24 @@ closure, every item of a container, and every global and attribute whose name oc
 from __future__ import annotations
 
 import collections
-import contextlib
 import dis
 import functools
+import itertools
 import operator
 import sys
 import types
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
-from tapegrad._core import Tensor, VariableHandle, fingerprint, is_traced
+from tapegrad._core import Tensor, fingerprint, is_traced
+
+T = TypeVar("T")
 
 ANY_NAME = "*any name*"
 _ABSENT = object()
 _ATOMS = (type(None), bool, int, float, complex, str, bytes)
-_CONSTANT = (*_ATOMS, Tensor, VariableHandle, range, type(...), types.CodeType)
+_CONSTANT = (*_ATOMS, Tensor, object, range, type(...), types.CodeType)
 _SEQUENCES = (list, set, collections.deque)
 # Code that mentions one of these may read any attribute.
 _REFLECTION = {"getattr", "vars", "dir", "__dict__", "__getattribute__", "attrgetter", "asdict", "astuple"}
@@ -48,7 +51,8 @@ _PARTS: Mapping[type, tuple[str, ...]] = {
 }
 
 
-class _Fact(NamedTuple):
+@dataclass(slots=True)
+class _Fact:
     """`read(owner, key, _ABSENT)` gave `value`."""
 
     read: Callable[[Any, Any, Any], Any]
@@ -69,8 +73,7 @@ def _same(a: object, b: object) -> bool:
     return a is b or (type(a) is type(b) and _is_atom(a) and (repr(a) == repr(b) if a == b or a != a else False))
 
 
-def _look_up(mapping: Mapping[Any, Any], key: Any, default: Any) -> Any:
-    return mapping.get(key, default)
+_look_up = types.MappingProxyType.get
 
 
 class _Items:
@@ -115,6 +118,24 @@ def _is_tapegrads(module: object) -> bool:
 
 def _package_of(value: object) -> str:
     return str(getattr(value, "__module__", None)).partition(".")[0]
+
+
+def _by_type(f: Callable[[type], T]) -> Callable[[type], T]:
+    return functools.lru_cache(maxsize=1024)(f)
+
+
+@_by_type
+def _may_change(kind: type) -> bool:
+    """Whether something that can change may be reached through an object of this type."""
+    if _is_tapegrads(kind.__module__):
+        return "__call__" in dir(kind) or issubclass(kind, tuple)
+    return kind not in _CONSTANT
+
+
+@_by_type
+def _slots_of(kind: type) -> list[str]:
+    members = [it for base in kind.__mro__ if "__slots__" in vars(base) for it in vars(base).values()]
+    return [it.__name__ for it in members if isinstance(it, types.MemberDescriptorType)]
 
 
 def _is_installed(module_globals: Mapping[str, Any]) -> bool:
@@ -163,11 +184,12 @@ class _Search:
         self._own = {_package_of(root) for root in self._waiting} - {"numpy", *sys.stdlib_module_names}
         while self._waiting:
             while self._waiting:
-                self._visit(self._waiting.pop())
+                if _may_change(type(value := self._waiting.pop())) and id(value) not in self._seen:
+                    self._visit(value)
             for owner, read, unread, is_data in self._open:
-                for name in sorted(unread & (unread if is_data and ANY_NAME in self.names else self.names), key=str):
-                    unread.remove(name)
-                    self._note(read, owner, name)
+                if found := unread & (unread if is_data and ANY_NAME in self.names else self.names):
+                    unread -= found
+                    self._note(read, owner, sorted(found, key=str))
 
     def _is_own(self, module_globals: Mapping[str, Any]) -> bool:
         return not _is_installed(module_globals) or str(module_globals.get("__name__")).partition(".")[0] in self._own
@@ -176,14 +198,12 @@ class _Search:
         module = sys.modules.get(kind.__module__)
         return module is None or self._is_own(vars(module))
 
-    def _note(self, read: Callable[[Any, Any, Any], Any], owner: Any, key: Any) -> None:
-        value = read(owner, key, _ABSENT)
-        self.facts[id(owner), key] = _Fact(read, owner, key, value)
-        self._waiting.append(value)
+    def _note(self, read: Callable[[Any, Any, Any], Any], owner: Any, keys: Iterable[Any]) -> None:
+        for key in keys:
+            self._waiting.append(value := read(owner, key, _ABSENT))
+            self.facts[id(owner), key] = _Fact(read, owner, key, value)
 
     def _visit(self, value: Any) -> None:
-        if (isinstance(value, _CONSTANT) and not hasattr(value, "__dict__")) or id(value) in self._seen:
-            return
         self._seen[id(value)] = value
         if isinstance(value, types.FunctionType):
             self._visit_function(value)
@@ -203,7 +223,6 @@ class _Search:
             self._visit_attributes(value)
 
     def _visit_function(self, f: types.FunctionType) -> None:
-        is_own = self._is_own(f.__globals__)
         # tapegrad's own wrappers reach nothing of the user's but what they wrap.
         if _is_tapegrads(f.__globals__.get("__name__")):
             self._waiting.append(getattr(f, "__wrapped__", None))
@@ -211,17 +230,17 @@ class _Search:
         names, modules = _names_in(f.__code__)
         self.names |= names
         for cell in f.__closure__ or ():
-            self._note(_read_cell, cell, "cell_contents")
+            self._note(_read_cell, cell, ["cell_contents"])
         self._waiting += [f.__defaults__, f.__kwdefaults__]
-        self._open.append((vars(f), dict.get, set(vars(f)), False))
-        if is_own:
+        if vars(f):
+            self._open.append((vars(f), dict.get, set(vars(f)), False))
+        if self._is_own(f.__globals__):
             if not _REFLECTION.isdisjoint(names):
                 self.names.add(ANY_NAME)
             for module in modules:
                 relative = f"{f.__globals__.get('__package__')}.{module}".rstrip(".")
                 self._waiting += map(sys.modules.get, (module, module.partition(".")[0], relative))
-            for name in names & f.__globals__.keys():
-                self._note(dict.get, f.__globals__, name)
+            self._note(dict.get, f.__globals__, sorted(filter(f.__globals__.__contains__, names)))
 
     def _visit_class(self, kind: type) -> None:
         for base in kind.__mro__[:-1]:
@@ -235,12 +254,11 @@ class _Search:
     def _visit_contents(self, value: Any) -> None:
         if isinstance(value, (dict, types.MappingProxyType)):
             self.contents[id(value)] = _Items(value)
-            for key in tuple(value):
-                self._note(dict.get if isinstance(value, dict) else _look_up, value, key)
+            self._note(dict.get if isinstance(value, dict) else _look_up, value, tuple(value))
         elif isinstance(value, (*_SEQUENCES, tuple, frozenset)):
             if isinstance(value, _SEQUENCES):
                 self.contents[id(value)] = _Items(value)
-            self._waiting += value
+            self._waiting += itertools.compress(items := tuple(value), map(_may_change, map(type, items)))
         elif _is_writable(value):
             self.contents[id(value)] = _Memory(value)
 
@@ -250,19 +268,13 @@ class _Search:
             self._waiting.append(getattr(value, "__wrapped__", None))
             return
         attributes = getattr(value, "__dict__", None) if kind.__dictoffset__ else None
-        slots = [
-            slot
-            for base in kind.__mro__
-            if "__slots__" in vars(base)
-            for slot in vars(base).values()
-            if isinstance(slot, types.MemberDescriptorType)
-        ]
+        slots = _slots_of(kind)
         if not isinstance(attributes, dict) and not slots:
             return
         self._visit_class(kind)
         is_data = self._is_own_class(kind) or kind.__name__.endswith("Namespace")
         self.objects[id(value)] = self.objects[id(attributes)] = is_data
-        self._open.append((value, _read_slot, {slot.__name__ for slot in slots}, is_data))
+        self._open.append((value, _read_slot, set(slots), is_data))
         if isinstance(attributes, dict):
             self.facts[id(value), "__dict__"] = _Fact(getattr, value, "__dict__", attributes)
             # A name that only the class has may be given to the object later.
@@ -288,9 +300,10 @@ def _read_slot(owner: Any, key: str, default: Any) -> Any:
 
 def _is_writable(value: Any) -> bool:
     """Whether it is an array whose memory may change, if only through another that it is a view of."""
-    with contextlib.suppress(TypeError, ValueError, BufferError):
+    try:
         return not memoryview(value).readonly or _is_writable(getattr(value, "base", None))
-    return False
+    except (TypeError, ValueError, BufferError):
+        return False
 
 
 def _is_count(fact: _Fact) -> bool:
@@ -309,17 +322,36 @@ class Snapshot:
     def _arrange(self) -> None:
         by_reader = collections.defaultdict(list)
         for fact in self._facts.values():
-            by_reader[fact.read].append((fact.owner, fact.key, _ABSENT, fact.value))
-        # In columns, so that `map` checks them without running any Python.
+            by_reader[getattr if fact.read is _read_cell else fact.read].append(
+                (fact.owner, fact.key, _ABSENT, fact.value)
+            )
         self._columns: list[tuple[Any, ...]] = [(read, *zip(*rows, strict=True)) for read, rows in by_reader.items()]
+        sequences = [it for it in self._contents.values() if isinstance(it, _Items)]
+        self._containers, self._lengths = [it.owner for it in sequences], [len(it.items) for it in sequences]
+        self._items = [item for it in sequences for item in it.items]
+        self._memories = [it for it in self._contents.values() if isinstance(it, _Memory)]
+
+    def is_empty(self) -> bool:
+        return not (self._facts or self._contents or self._generators)
 
     def holds(self) -> bool:
-        for read, owners, keys, defaults, values in self._columns:
-            if not all(map(operator.is_, map(read, owners, keys, defaults), values)):
-                if not all(fact.holds() for fact in self._facts.values()):
+        if self._is_identical():
+            return all(memory.holds() for memory in self._memories) if self._memories else True
+        return all(each.holds() for each in (*self._facts.values(), *self._contents.values()))
+
+    def _is_identical(self) -> bool:
+        """The usual case, which each call pays for, and so is checked without a loop in Python."""
+        try:
+            for read, owners, keys, defaults, values in self._columns:
+                if not all(map(operator.is_, map(read, owners, keys, defaults), values)):
                     return False
-                break
-        return not self._contents or all(contents.holds() for contents in self._contents.values())
+            return not self._containers or (
+                list(map(len, self._containers)) == self._lengths
+                and all(map(operator.is_, itertools.chain.from_iterable(self._containers), self._items))
+            )
+        except (ValueError, RuntimeError):
+            # A cell is empty, or another thread is changing a container.
+            return False
 
     def excuse_changes(self, before: Snapshot) -> None:
         """Ignores the containers and ints that a trace has changed, which are its logs and its counts of calls."""

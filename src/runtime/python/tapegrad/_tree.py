@@ -118,7 +118,7 @@ def constants(structure: Structure) -> Iterator[Any]:
         if kind not in (tuple, list, dict):
             yield kind
         yield from keys or ()
-        for child in children:
+        for child in filter(None, children):
             yield from constants(child)
 
 

@@ -9,6 +9,8 @@ import numpy as np
 import tapegrad as tg
 
 SCHEMAS = tg.op_schemas()
+EXPORTED = frozenset(tg.__all__)
+VARIADIC = frozenset(name for name, schema in SCHEMAS.items() if schema.variadic)
 KINDS = ("scalar", "empty", "broadcast", "strided", "lengths")
 # One below, at and above 2, 4, 8, 16 and 32 lanes.
 LENGTHS = (1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33)
@@ -48,9 +50,9 @@ class Record:
     domain: tuple[float, float] | None = None
 
     def call(self, *inputs, **attrs):
-        if self.op not in tg.__all__:
+        if self.op not in EXPORTED:
             return tg.apply_op(self.op, *inputs, **attrs)
-        return getattr(tg, self.op)(*([inputs] if SCHEMAS[self.op].variadic else inputs), **attrs)
+        return getattr(tg, self.op)(*([inputs] if self.op in VARIADIC else inputs), **attrs)
 
     def arrays(self, sample, dtype):
         rng = np.random.default_rng(zlib.crc32(self.op.encode()))
@@ -75,7 +77,9 @@ class Record:
             yield self._stretched(self.plain[0], dtype)
 
     def bound(self, sample):
-        return lambda *inputs: as_list(self.call(*inputs, **sample.attrs))
+        # A traced function keeps watch on all that it closes over, which need not be every sample.
+        bare, attrs = type(self)(self.op, None, (), (), (), None, ()), sample.attrs
+        return lambda *inputs: as_list(bare.call(*inputs, **attrs))
 
     def expected(self, arrays, sample):
         with np.errstate(all="ignore"):

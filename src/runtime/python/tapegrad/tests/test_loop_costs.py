@@ -33,6 +33,8 @@ LOOPS = {
     "while_loop": lambda x: repeat(STEPS, lambda y, i: y + x[i] ** 2, 0.0),
     "in_the_state": in_the_state,
     "in_a_branch": in_a_branch,
+    "two_indices": lambda x: (lambda m: repeat(STEPS, lambda y, i: y + m[i // 4, i % 4] ** 2, 0.0))(x.reshape(-1, 4)),
+    "column": lambda x: (lambda m: repeat(STEPS, lambda y, i: y + m[i, 0] ** 2, 0.0))(x.reshape(-1, 1)),
     "traced_step": lambda x: sum(step(x, np.int64(i)) for i in range(STEPS)),
 }
 
@@ -56,6 +58,7 @@ def test_cell(mode, dtype):
         x = tg.reshape(tg.concat([v] * 400), (20, 2, 20)) * np.arange(20, dtype=dtype) / 20
         pieces = [x[3, 1], x[::-7, 0, 2, None], x[3, 1, 1:1], x[np.int32([[1], [-1]]), 0, 3], x[:, :, np.int64(4)]]
         pieces += [tg.gather(x, np.array([i]), axis) for i, axis in [(-3, 0), (5, -1), (5, 2), (17, 0)]]
+        pieces += [x[np.int64(2), 1, ::5], x[None, ..., 1, np.int64(2)][:, :3], x[[0, 0], [1, 1], [4, 4]]]
         looped = repeat(3, lambda y, i: y * tg.sum(x[i + 1]) / 20, v[0])
         return sum(tg.sum(piece * piece) for piece in pieces) / 20 + looped + tg.mean(x)
 

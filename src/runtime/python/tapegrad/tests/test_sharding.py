@@ -124,5 +124,6 @@ def test_what_cannot_follow_the_sharding_is_refused(mode):
     centred = tg.custom_gradient(lambda x: (x - tg.mean(x, 0), lambda d: d - tg.mean(d, 0)))
     with pytest.raises(ValueError, match="will run on each device alone"):
         mode(centred)(DEVICE.split(batch(4)))
-    with pytest.raises(ValueError, match="not spread over the devices in the way"):
-        tg.function(tg.sum).trace(DEVICE.split(batch(4)))(DEVICE.replicate(batch(2)))
+    for other in (DEVICE.replicate(batch(2)), batch(2), tg.ParallelDevice(3).split(batch(6))):
+        with pytest.raises(ValueError, match="not spread over the devices in the way"):
+            tg.function(tg.sum).trace(DEVICE.split(batch(4)))(other)
