@@ -28,7 +28,7 @@ class _Reader(Protocol):
 
 def check_code(binary: Binary, cpu: str, *, optimized: bool) -> Iterator[Finding]:
     """`optimized` is whether it is meant to be."""
-    if not find_spec(module := f"truewheel.audit.{binary.machine}"):
+    if not find_spec(module := f"{__package__}.{binary.machine}"):
         return
     reader = cast(_Reader, import_module(module))
     cpu = cpu if cpu in reader.LEVELS else "baseline"
