@@ -56,6 +56,10 @@ class Outcome:
         return job
 
     @property
+    def outcomes(self):
+        return {job["name"]: job["outcome"] for job in self.run["jobs"]}
+
+    @property
     def log(self):
         return Path(self.job["log"]).read_text(errors="replace")
 

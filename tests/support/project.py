@@ -44,6 +44,13 @@ class Project:
         self.setup()
         self.save()
 
+    @property
+    def sandbox(self):
+        return machine.quickest_sandbox()
+
+    def truewheel(self, *args, **options):
+        return truewheel(*args, **options)
+
     def write(self, name, text):
         path = self.folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -85,17 +92,26 @@ class Project:
 
     def release(self, *flags, source=None, env=None):
         shutil.rmtree(self.out, ignore_errors=True)
-        where = ["--out", self.out, "--sandbox", machine.quickest_sandbox()]
+        where = ["--out", self.out, "--sandbox", self.sandbox]
         pythons = [] if "--matrix" in flags else ["--python", PYTHON]
         arguments = ["release", source or self.folder, *where, *pythons, *flags]
-        return truewheel(*arguments, env=env, out=self.out, cwd=self.folder.parent)
+        return self.truewheel(*arguments, env=env, out=self.out, cwd=self.folder.parent)
+
+    def lock(self, *flags, env=None):
+        locked = self.truewheel("lock", self.folder, "--python", PYTHON, "--sandbox", self.sandbox, *flags, env=env)
+        assert locked.status == 0, locked.output
+        return self.folder / "truewheel.lock"
+
+    def ci(self, *args, sandbox=None):
+        flags = ["--sandbox", sandbox or self.sandbox]
+        return self.truewheel("ci", *args, *flags, cwd=self.folder, out=self.folder / "wheelhouse")
 
     def arguments(self, *flags, sandbox=None, cache=False, source=None):
-        sandbox = sandbox or machine.quickest_sandbox()
+        sandbox = sandbox or self.sandbox
         return ["build", source or self.folder, "--out", self.out, "--sandbox", sandbox, *flags] + ["--no-cache"] * (
             not cache
         )
 
     def build(self, *flags, env=None, **options):
         shutil.rmtree(self.out, ignore_errors=True)
-        return truewheel(*self.arguments(*flags, **options), env=env, out=self.out, cwd=self.folder.parent)
+        return self.truewheel(*self.arguments(*flags, **options), env=env, out=self.out, cwd=self.folder.parent)

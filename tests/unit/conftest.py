@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from support.fakes import FakeProject
 from truewheel.cli import main
 from truewheel.observer import Observer
 from truewheel.plan.jobs import plan_jobs
@@ -27,6 +28,12 @@ def _isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "no-config"))
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+
+
+@pytest.fixture
+def sample(tmp_path):
+    """The end-to-end tests' project, whose commands run in this process with a fake sandbox and fake fetchers."""
+    return FakeProject(tmp_path / "sample", tmp_path / "out")
 
 
 @pytest.fixture

@@ -26,6 +26,7 @@ from truewheel.cli import (
 )
 from truewheel.cli.output import show_error
 from truewheel.errors import Interrupted, MachineError, TruewheelError, explained
+from truewheel.pipeline.effects import Effects
 from truewheel.redaction import redact
 
 
@@ -57,9 +58,9 @@ for _command in (
     truewheel.add_command(_command)
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None, effects: Effects | None = None) -> None:
     try:
-        sys.exit(truewheel.main(prog_name="truewheel", standalone_mode=False))
+        sys.exit(truewheel.main(arguments, prog_name="truewheel", standalone_mode=False, obj=effects))
     except click.ClickException as usage:
         usage.show(text := io.StringIO())
         sys.stderr.write(redact(text.getvalue()))

@@ -12,6 +12,7 @@ import click
 
 from truewheel.cli import completion
 from truewheel.host import usable_cores
+from truewheel.pipeline.effects import Effects
 from truewheel.pipeline.options import Options
 from truewheel.release.manifest import MANIFEST, SUMS
 from truewheel.reports.ownership import foreign_files
@@ -151,7 +152,8 @@ def building(command: Callable[..., int]) -> Callable[..., int]:
 
 
 def options(*, no_test: bool = False, no_cache: bool = False, **given: Any) -> Options:
-    made = Options(tests=not no_test, cache=not no_cache, **given)
+    effects = click.get_current_context().ensure_object(Effects)
+    made = Options(tests=not no_test, cache=not no_cache, effects=effects, **given)
     if made.offline and made.refresh:
         raise click.UsageError("--refresh needs the network, which --offline forbids")
     if not re.fullmatch(r"|all|[1-9]\d*|device=[\w:,-]+", made.gpus):

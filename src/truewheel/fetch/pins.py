@@ -48,6 +48,8 @@ class Pins:
         offline: bool,
         refresh: bool,
         notes_gaps: bool = True,
+        conda: Callable[..., CondaForge] = CondaForge,
+        pypi: Callable[..., PyPI] = PyPI,
     ) -> None:
         self._store = store
         self.lock = lock
@@ -55,8 +57,9 @@ class Pins:
         self._offline = offline
         self._refresh = refresh
         self._notes_gaps = notes_gaps
-        self.conda = CondaForge(store, offline=offline)
-        self.pypi = PyPI(store, offline=offline)
+        self._open_pypi = partial(pypi, store, offline=offline)
+        self.conda = conda(store, offline=offline)
+        self.pypi = self._open_pypi()
         self._by_indexes: dict[tuple[Index, ...], PyPI] = {(): self.pypi}
         self._project = ""
         # What this run has answered, by the path of its memory, which another run may rewrite meanwhile.
@@ -66,7 +69,7 @@ class Pins:
     def for_one_job(self, job: Job) -> "Pins":
         """The same pins, with its project's memory and indexes, and a record of their own of what is asked."""
         view = copy.copy(self)
-        view.pypi = self._by_indexes.setdefault(job.indexes, PyPI(self._store, job.indexes, offline=self._offline))
+        view.pypi = self._by_indexes.setdefault(job.indexes, self._open_pypi(job.indexes))
         view._project = job.identity
         view.asked = PinSet()
         return view

@@ -14,7 +14,6 @@ from truewheel.pipeline.options import Options
 from truewheel.pipeline.sharing import Sharing
 from truewheel.plan.jobs import Job
 from truewheel.results import JobResult
-from truewheel.sandbox.choose import open_sandbox
 from truewheel.sandbox.cores import Cores
 from truewheel.sandbox.interface import Sandbox
 from truewheel.source.project import Project
@@ -77,7 +76,17 @@ def new_context(
     """By default the logs are left in `scratch`, and the wheels in its folder `out`."""
     for note in dict.fromkeys(note for job in plan.jobs for note in job.notes):
         store.observer.note(note)
-    locked, offline = options.locked, options.offline
+    effects, offline = options.effects, options.offline
+    pins = Pins(
+        store,
+        lock,
+        locked=options.locked,
+        offline=offline,
+        refresh=options.refresh,
+        notes_gaps=options.notes_lock_gaps,
+        conda=effects.conda,
+        pypi=effects.pypi,
+    )
     return RunContext(
         plan,
         options,
@@ -86,8 +95,8 @@ def new_context(
         scratch,
         logs or scratch,
         delivery or Delivery(scratch / "out"),
-        Pins(store, lock, locked=locked, offline=offline, refresh=options.refresh, notes_gaps=options.notes_lock_gaps),
-        cache(partial(open_sandbox, options.sandbox, store, offline=offline, gpus=options.gpus)),
+        pins,
+        cache(partial(effects.sandbox, options.sandbox, store, offline=offline, gpus=options.gpus)),
         Sharing(plan.jobs),
         Cores(scratch / "cores", options.cores),
         CancelToken(store.observer.token),

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from truewheel.host import usable_cores
+from truewheel.pipeline.effects import Effects
 from truewheel.plan.jobs import Job, plan_jobs
 from truewheel.settings.layers import Layer, parse_layer
 from truewheel.source.project import Project
@@ -33,6 +34,7 @@ class Options:
     is_second_build: bool = False
     # Off where the lock is being made, or is not the project's own.
     notes_lock_gaps: bool = True
+    effects: Effects = field(default_factory=Effects)
 
     @property
     def layers(self) -> list[Layer]:
