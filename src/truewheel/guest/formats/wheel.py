@@ -1,5 +1,6 @@
 """Unpacking and labelling a wheel, and packing it the same way every time."""
 
+import csv
 import os
 import re
 import stat
@@ -9,7 +10,7 @@ import zlib
 from pathlib import Path
 
 from installer.records import Hash, RecordEntry
-from installer.utils import Scheme, construct_record_file, copyfileobj_with_hashing
+from installer.utils import copyfileobj_with_hashing
 
 from .. import protocol
 from ..shell import StepFailed, check_member
@@ -67,7 +68,9 @@ def pack(tree: Path, wheel: Path, seconds: int, compression: int) -> None:
     record = info / "RECORD"
     files = sorted((path for path in files_of(tree) if path != record), key=lambda path: path.is_relative_to(info))
     entries = [*(_entry(path, tree) for path in files), RecordEntry(str(record.relative_to(tree)), None, None)]
-    record.write_bytes(construct_record_file((Scheme("platlib"), entry) for entry in entries).read())
+    # installer's own writer would sort the rows.
+    with record.open("w", encoding="utf-8", newline="") as text:
+        csv.writer(text, lineterminator="\n").writerows(entry.to_row() for entry in entries)
     with zipfile.ZipFile(wheel, "w") as archive:
         for path in [*files, record]:
             member = zipfile.ZipInfo(str(path.relative_to(tree)), time.gmtime(seconds)[:6])
