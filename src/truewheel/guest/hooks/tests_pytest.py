@@ -3,11 +3,13 @@
 PYTEST_DONT_REWRITE
 """
 
+import importlib.util
 import os
 import sys
 from pathlib import Path
 from typing import Any
 
+import _pytest.pathlib
 import pytest
 from _truewheel_recorder import Recorder, is_claimed
 from _truewheel_tests import is_hidden
@@ -24,6 +26,17 @@ def _is_visible_file(path: Path, **options: Any) -> bool:
 
 Path.is_file = _is_visible_file  # type: ignore[method-assign, assignment]
 
+if hasattr(_pytest.pathlib, "_import_module_using_spec"):
+    _import_by_path = _pytest.pathlib._import_module_using_spec
+
+    def _import_visible(name: str, path: Path, *args: Any, **options: Any) -> Any:
+        """In its importlib mode, pytest would make an empty package of the source's folder that holds a test."""
+        if name == path.name and is_hidden(path / "__init__.py") and importlib.util.find_spec(name):
+            return importlib.import_module(name)
+        return _import_by_path(name, path, *args, **options)
+
+    _pytest.pathlib._import_module_using_spec = _import_visible  # type: ignore[assignment]
+
 if hasattr(pytest, "version_tuple"):
 
     def pytest_ignore_collect(collection_path: Path) -> bool | None:
@@ -38,17 +51,20 @@ class _Reporter:
         self._recorder.claim()
         self._root = str(config.rootpath)
 
-    def _write(self, kind: str, node: str, **fields: object) -> None:
+    def _write(self, kind: str, node: str, location: Any = None, **fields: object) -> None:
         path, bracket, parameters = node.partition("[")
         file, *rest = path.split("::")
         *groups, case = [file.removesuffix(".py").replace("/", "."), *rest]
-        key = os.path.normpath(os.path.join(self._root, file)) + node[len(file) :]
+        # Outside the root folder, as with --pyargs, a node's name lacks some or all of its file's path.
+        files = (os.path.normpath(os.path.join(self._root, it)) for it in (file, location[0] if location else file))
+        key = " ".join(files) + node[len(file) :]
         self._recorder.write(kind, node, key=key, group=".".join(groups), case=case + bracket + parameters, **fields)
 
     def _write_outcome(self, report: Any, **fields: object) -> None:
         crash, details = getattr(report.longrepr, "reprcrash", None), report.longreprtext[-_LONGEST_DETAILS:]
         message = crash.message if crash else report.longrepr[2] if isinstance(report.longrepr, tuple) else ""
-        self._write(report.outcome, report.nodeid, message=message[:_LONGEST_DETAILS], details=details, **fields)
+        fields |= {"message": message[:_LONGEST_DETAILS], "details": details}
+        self._write(report.outcome, report.nodeid, None if report.when == "collect" else report.location, **fields)
 
     def pytest_collectstart(self, collector: pytest.Collector) -> None:
         if isinstance(collector, pytest.File):
@@ -61,20 +77,31 @@ class _Reporter:
     def pytest_collection_finish(self) -> None:
         self._recorder.write("collected")
 
-    def pytest_runtest_logstart(self, nodeid: str) -> None:
-        self._write("started", nodeid)
+    def pytest_runtest_logstart(self, nodeid: str, location: Any) -> None:
+        self._write("started", nodeid, location)
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         # Plugins that rerun a test give other outcomes to the attempts that they excuse.
         if report.outcome in ("failed", "skipped") or (report.passed and report.when == "call"):
             self._write_outcome(report, worker=getattr(report, "worker_id", ""))
 
-    def pytest_runtest_logfinish(self, nodeid: str) -> None:
-        self._write("finished", nodeid)
+    def pytest_runtest_logfinish(self, nodeid: str, location: Any) -> None:
+        self._write("finished", nodeid, location)
 
     def pytest_unconfigure(self) -> None:
         self._recorder.write("ended")
         self._recorder.release()
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_cmdline_parse() -> Any:
+    """A run that ends here has run no test. After a wrong option, a second command may still run them."""
+    outcome = yield
+    if outcome.excinfo and not is_claimed():
+        error = outcome.excinfo[1]
+        name = str(getattr(error, "path", "pytest"))
+        kind = "ended" if isinstance(error, (pytest.UsageError, SystemExit)) else "failed"
+        Recorder().write(kind, name, key=name, case=name, message=str(error))
 
 
 def pytest_configure(config: pytest.Config) -> None:

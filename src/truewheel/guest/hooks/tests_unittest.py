@@ -2,6 +2,7 @@
 
 import functools
 import os
+import sys
 from collections.abc import Callable
 from weakref import WeakKeyDictionary
 
@@ -19,7 +20,9 @@ _EVENTS = {
     **dict.fromkeys(("addSkip", "addExpectedFailure"), "skipped"),
 }
 _recorders: "WeakKeyDictionary[object, Any]" = WeakKeyDictionary()
+# The result that a test is running for and, until that test has an outcome, how long its lists were before.
 _running: "list[Any]" = []
+_LISTS = {"failures": "failed", "errors": "failed", "skipped": "skipped"}
 
 
 def install(unittest: "Any") -> None:
@@ -68,15 +71,22 @@ def _record(result: "Any", test: "Any", kind: str, args: "list[Any]") -> None:
     if not (recorder := _recorder(result)):
         return
     # A subtest counts as its test.
-    name = getattr(test, "test_case", test).id()
+    name = (whole := getattr(test, "test_case", test)).id()
+    # Every script is `__main__`, and two folders may have modules of one name.
+    key = f"{getattr(sys.modules.get(type(whole).__module__), '__file__', '')} {name}"
     group, _, case = name.rpartition(".")
     message = details = args[-1] if args and isinstance(args[-1], str) else ""
     if args and isinstance(args[-1], tuple):
         details = result._exc_info_to_string(args[-1], test)
         message = f"{args[-1][0].__name__}: {args[-1][1]}"
-    recorder.write(kind, name, key=name, group=group, case=case, message=message, details=details)
+    if kind == "finished" and _running[1:]:
+        # The runner's own class of results has not told its base class the outcome.
+        grown = (_LISTS[it] for it, length in _running[1].items() if len(getattr(result, it)) > length)
+        recorder.write(next(grown, "passed"), name, key=key, group=group, case=case)
+    recorder.write(kind, name, key=key, group=group, case=case, message=message, details=details)
+    del _running[1:]
     if kind == "started":
-        _running[:] = [result]
+        _running[:] = [result, {it: len(getattr(result, it)) for it in _LISTS if hasattr(result, it)}]
         recorder.claim()
     elif kind == "finished" and _running:
         _running.clear()

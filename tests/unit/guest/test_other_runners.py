@@ -1,0 +1,86 @@
+"""Forms of running tests that name them alike, or that end before any has run."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from truewheel.cases import counted_attempts, read_runs
+from truewheel.guest.tasks.test import write_hooks
+
+_CASE = """
+import unittest
+
+class Case(unittest.TestCase):
+    def test_basic(self): assert {}
+
+if __name__ == "__main__":
+    unittest.main()
+"""
+
+
+@pytest.fixture
+def run(write, tmp_path):
+    """Returns the outcomes that count, or nothing if no runner was seen."""
+
+    def run(command, files, hidden=()):
+        project, hooks = write(files), write({"sitecustomize.py": ""}, "hooks")
+        line = write_hooks(str(hooks), str(tmp_path / "reports"), {project / name for name in hidden})
+        (hooks / "sitecustomize.py").write_text(line)
+        env = {"PATH": f"{Path(sys.executable).parent}:{os.defpath}", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+        subprocess.run(command, shell=True, cwd=project, env=env | {"PYTHONPATH": f"{hooks}:{tmp_path}/wheel"})
+        runs = read_runs(tmp_path / "reports")
+        return [it.case.outcome for it in counted_attempts(runs)] if runs else None
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "python a/test_it.py; python b/test_it.py",
+        "python -m unittest discover a; python -m unittest discover b",
+        "pytest --pyargs pkg.test_a; pytest --pyargs pkg.test_b",
+    ],
+)
+def test_a_namesake_in_another_file_excuses_no_failure(run, write, command):
+    bad, good = _CASE.format(False), _CASE.format(True)
+    write({"pkg/__init__.py": "", "pkg/test_a.py": bad, "pkg/test_b.py": good}, "wheel")
+    assert run(command, {"a/test_it.py": bad, "b/test_it.py": good, "pytest.ini": ""}) == ["failed", "passed"]
+
+
+@pytest.mark.parametrize(
+    ("command", "outcomes"),
+    [("pytest broken", ["failed"]), ("pytest --no-such-option", []), ("pytest -n2 || pytest test_a.py", ["passed"])],
+)
+def test_a_pytest_that_cannot_start_is_seen(run, command, outcomes):
+    assert run(command, {"broken/conftest.py": "import missing", "test_a.py": _CASE.format(True)}) == outcomes
+
+
+def test_a_result_that_does_not_tell_its_base_class_is_counted(run):
+    script = """
+        import unittest
+
+        class Result(unittest.TestResult):
+            def addSuccess(self, test): pass
+            def addFailure(self, test, error): self.failures.append(test)
+            def addSkip(self, test, why): self.skipped.append(test)
+
+        class Case(unittest.TestCase):
+            def test_a(self): assert False
+            def test_b(self): pass
+            def test_c(self): self.skipTest("later")
+
+        unittest.defaultTestLoader.loadTestsFromTestCase(Case).run(Result())
+    """
+    assert run("python run.py", {"run.py": script}) == ["failed", "passed", "skipped"]
+
+
+@pytest.mark.parametrize("more", [{}, {"pkg/tests/__init__.py": ""}, {"pkg/conftest.py": "from pkg import ORIGIN"}])
+def test_pytests_importlib_mode_gets_the_wheel_too(run, write, more):
+    write({"pkg/__init__.py": "ORIGIN = 'wheel'"}, "wheel")
+    tests = "import pkg\ndef test_origin(): assert pkg.ORIGIN == 'wheel'"
+    files = {"pkg/__init__.py": "ORIGIN = 'source'", "pkg/tests/test_a.py": tests, "pytest.ini": ""} | more
+    assert run("pytest --import-mode=importlib", files, hidden=["pkg/__init__.py"]) == ["passed"]
