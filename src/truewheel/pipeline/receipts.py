@@ -13,7 +13,7 @@ from truewheel.errors import SettingsError
 from truewheel.files import replacing, sha256_of
 from truewheel.guest.protocol import SBOM
 from truewheel.plan.jobs import Job
-from truewheel.results import JobResult
+from truewheel.results import JobResult, Wheel
 from truewheel.source.outputs import SUPERSEDED, receipt_path
 from truewheel.store.records import read_cached, write_cached
 
@@ -51,7 +51,7 @@ class Receipts:
         versions = {_release(path, label) for path, label in delivered.items()}
         by_name = {job.name: job for job in jobs}
         decided = [
-            (by_name[name], result.wheel is None)
+            (by_name[name], result.wheel)
             for result in results
             if result.wheel or result.outcome in ("failed", "allowed failure")
             for name in (result.job.name, *result.serves)
@@ -60,7 +60,7 @@ class Receipts:
             receipt = read_cached(receipt_path(wheel), _Receipt)
             release = _release(wheel, receipt.label if receipt else "")
             is_other_version = release not in versions and release[0] in dict(versions)
-            is_redone = receipt and any(_stands_for(wheel, receipt, job, failed=failed) for job, failed in decided)
+            is_redone = receipt and any(_stands_for(wheel, receipt, job, new) for job, new in decided)
             if (is_other_version or is_redone) and _is_as_delivered(wheel, receipt):
                 yield f"{wheel} is from an earlier run, and was moved to {self._move(wheel).parent}"
             elif is_other_version and wheel.parent == self._out:
@@ -78,14 +78,17 @@ class Receipts:
         return place
 
 
-def _stands_for(wheel: Path, receipt: _Receipt, job: Job, *, failed: bool) -> bool:
+def _stands_for(wheel: Path, receipt: _Receipt, job: Job, new: Wheel | None) -> bool:
     """Whether it is what the job gave earlier. An abi3 wheel is not outdated by a success on a later Python alone."""
     if (receipt.project, receipt.label) != (job.project, job.label):
+        return False
+    # A project's name is only a guess, and one setup.py may make several distributions.
+    if new and _release(new.path, "")[0] != _release(wheel, "")[0]:
         return False
     if receipt.job == job.name:
         return True
     is_for_it = receipt.platform_tag == job.target.tag and job.target.rank(wheel.name, job.python)
-    return bool(is_for_it) and (failed or receipt.job.startswith(f"{job.python.abi}-"))
+    return bool(is_for_it) and (not new or receipt.job.startswith(f"{job.python.abi}-"))
 
 
 def _release(wheel: Path, label: str) -> tuple[str, str]:

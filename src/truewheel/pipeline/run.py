@@ -36,7 +36,7 @@ def build_wheels(
         planned = plan(project) if plan else RunPlan(options.plan_jobs(project))
         lock = find_lock(project, required=options.locked)
         run.finish("plan")
-        snapshots = take_snapshots(project, planned.jobs, store, scratch, [out, out / REPORTS, reports])
+        snapshots = take_snapshots(project, planned.jobs, store, scratch, [out / REPORTS, reports])
         delivery = Delivery(out, reports, Receipts(out, reports))
         run_jobs(
             run,

@@ -23,7 +23,8 @@ _CREDENTIALS = re.compile(
     r"""://[^/:@]*:[^/@${][^/@]*@                                    # A password, unless it refers to a variable.
     | https?://[\w-]{12,}@                                           # A token in place of a user.
     | [?&](?i:\w*(?:token|key|secret|password|sig|signature))=[^&${]
-    | /(?=[\w-]*[A-Z\d])[\w-]{12,}/(?:[^?]*/)?simple\b               # A token in the path of an index.
+    | /(?!(?:[A-Z]?[a-z]+(?![a-z])|[-_]\d{0,6}(?!\d))+/)             # A token in the path of an index: not words,
+      [\w-]{12,}/(?:[^?]*/)?simple(?![\w.-])                         # and long.
     """,
     re.VERBOSE,
 )

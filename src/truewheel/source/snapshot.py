@@ -40,7 +40,7 @@ def take_snapshot(
     include: Iterable[str] = (),
     observer: Observer,
 ) -> Snapshot:
-    """`never` is left out whole, and of the folders in `outputs` only what truewheel writes there.
+    """`never` is left out whole, and of the reports' folders in `outputs` only what truewheel writes there.
 
     `include` is globs that override git and the signs of build output.
     """
