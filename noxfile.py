@@ -117,6 +117,17 @@ def benchmark_runtime(session: nox.Session) -> None:
     session.run("python", "benchmarks/runtime/run.py", *wheels, *session.posargs)
 
 
+@nox.session(name="benchmark-kernels", venv_backend="micromamba|mamba|conda", python="3.12")
+def benchmark_kernels(session: nox.Session) -> None:
+    """Time each of tapegrad's kernels beside PyTorch's and JAX's."""
+    session.conda_install("pytorch-cpu", "jax", "numpy", "pip", channel="conda-forge")
+    session.install("-e", ".")
+    out = Path(session.create_tmp())
+    session.run("truewheel", "build", _RUNTIME, "--config", "release,avx2", "--no-test", "--out", out)
+    session.install("--force-reinstall", "--no-deps", str(max(out.glob("avx2/*.whl"))))
+    session.run("python", "benchmarks/runtime/kernels.py", *session.posargs)
+
+
 @nox.session(name="benchmark-devices")
 def benchmark_devices(session: nox.Session) -> None:
     """Time tapegrad on two devices beside one."""

@@ -15,7 +15,7 @@ void check_arity(const Op& op, size_t count) {
   }
 }
 
-void run_blocks(Loop loop, Args in, const Arg& out) {
+void run_blocks(Loop loop, Args in, const Arg& out, bool fetch) {
   const int64_t size = out.size();
   alignas(64) std::byte scratch[kMaxLoopInputs][BroadcastReader::scratch_bytes(INT64_MAX, kLargestItem)];
   int64_t held[kMaxLoopInputs];
@@ -28,9 +28,11 @@ void run_blocks(Loop loop, Args in, const Arg& out) {
     const int64_t count = std::min(kBlock, size - start);
     const void* blocks[kMaxLoopInputs] = {};
     for (size_t i = 0; i < in.size(); ++i) {
+      if (fetch && !readers[i]) fetch_block(in[i].data, item_size(in[i].dtype()), start + kBlock, size);
       blocks[i] = readers[i] ? readers[i]->read(in[i].data, start, count, scratch[i], held[i])
                              : in[i].as<std::byte>() + start * item_size(in[i].dtype());
     }
+    if (fetch) fetch_block(out.data, item_size(out.dtype()), start + kBlock, size);
     loop(count, blocks, out.as<std::byte>() + start * item_size(out.dtype()));
   }
 }
@@ -70,11 +72,12 @@ int64_t work_of(const Op& op, Args in, Args out) {
   return most;
 }
 
-void run_loop(Loop loop, Args in, const Arg& out) {
+void run_loop(Loop loop, Args in, const Arg& out, bool loop_fetches) {
   const int64_t size = out.size();
+  const bool fetch = size >= kDistantSize && !loop_fetches;
   const void* whole[kMaxLoopInputs] = {};
   for (size_t i = 0; i < in.size(); ++i) {
-    if (in[i].size() != size) return run_blocks(loop, in, out);
+    if (in[i].size() != size || fetch) return run_blocks(loop, in, out, fetch);
     whole[i] = in[i].data;
   }
   loop(size, whole, out.data);
@@ -86,7 +89,7 @@ void run_kernel(const Call& call, Args in, Args out) {
   const Span span("kernel", op.name, call.name);
   try {
     if (const Loop loop = op.loop ? op.loop(in, call.attrs) : nullptr) {
-      run_loop(loop, in.first(std::min(in.size(), op.first_shape_only)), out[0]);
+      run_loop(loop, in.first(std::min(in.size(), op.first_shape_only)), out[0], op.loop_fetches);
     } else {
       op.kernel(in, out, call.attrs);
     }

@@ -22,6 +22,6 @@ void run_kernel(const Call& call, Args in, Args out);
 Tensors execute(const Call& call, TensorSpan inputs);
 
 // Broadcasts the inputs to the output's shape.
-void run_loop(Loop loop, Args in, const Arg& out);
+void run_loop(Loop loop, Args in, const Arg& out, bool loop_fetches = false);
 
 }  // namespace tapegrad

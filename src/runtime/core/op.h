@@ -77,6 +77,8 @@ struct Op {
   Kernel kernel{};
   // Set for an op that broadcasts its inputs and can be fused. It may return null where the op has a kernel too.
   Loop (*loop)(Args in, const Attrs& attrs) = nullptr;
+  // The loop asks for the memory ahead of it as it goes, so its caller need not.
+  bool loop_fetches = false;
   // For an op that does much more than touch its operands once.
   int64_t (*work)(Args in, Args out) = nullptr;
   // The estimate that passes see, where it is not one operation for each element of the largest operand.

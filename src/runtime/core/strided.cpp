@@ -39,13 +39,8 @@ constexpr int64_t kPiece = 32;
 template <class Word>
 void copy_row(Axis axis, const char* from, char* to) {
   constexpr int64_t item = sizeof(Word);
-  const int64_t bytes = axis.length * item;
-  if (axis.from == item && axis.to == item && bytes >= kPiece) {
-    if (bytes > 8 * kPiece) return static_cast<void>(std::memcpy(to, from, bytes));
-    for (int64_t i = 0; i < bytes; i += kPiece) {
-      const int64_t start = std::min(i, bytes - kPiece);
-      std::memcpy(to + start, from + start, kPiece);
-    }
+  if (axis.from == item && axis.to == item && axis.length * item >= kPiece) {
+    std::memcpy(to, from, axis.length * item);
   } else if (axis.from == 0 && axis.to == item) {
     Word word;
     std::memcpy(&word, from, item);
@@ -61,7 +56,23 @@ void copy_plane(Axis outer, Axis inner, const char* from, char* to) {
   if ((item == 4 || item == 8) && outer.from == item && inner.to == item && inner.from != 0) {
     return transpose_items(item, inner.length, outer.length, from, inner.from, to, outer.to);
   }
-  for (int64_t i = 0; i < outer.length; ++i) copy_row<Word>(inner, from + i * outer.from, to + i * outer.to);
+  const int64_t bytes = inner.length * item;
+  if (inner.from != item || inner.to != item || bytes < kPiece || bytes > 16 * kPiece) {
+    for (int64_t i = 0; i < outer.length; ++i) copy_row<Word>(inner, from + i * outer.from, to + i * outer.to);
+    return;
+  }
+  // Short rows: a call of memcpy for each would cost more than its work, and the processor does not foresee long
+  // strides.
+  constexpr int64_t kAhead = 8;
+  for (int64_t i = 0; i < outer.length; ++i, from += outer.from, to += outer.to) {
+    const int64_t ahead = i + kAhead < outer.length ? kAhead : 0;
+    for (int64_t done = 0; done < bytes; done += kPiece) {
+      const int64_t start = std::min(done, bytes - kPiece);
+      __builtin_prefetch(from + ahead * outer.from + start);
+      __builtin_prefetch(to + ahead * outer.to + start);
+      std::memcpy(to + start, from + start, kPiece);
+    }
+  }
 }
 
 using PlaneCopier = void (*)(Axis outer, Axis inner, const char* from, char* to);
@@ -83,15 +94,16 @@ void put_dense_axes_last(Axes& axes, int64_t item) {
 }
 
 // Repeats each of `count` elements `times` times. It may write a piece beyond the end.
-template <class Word>
+template <class Word, int64_t bytes>
 void repeat_each(const char* from, int64_t count, int64_t times, char* to) {
   constexpr int64_t item = sizeof(Word);
   for (int64_t i = 0; i < count; ++i, to += times * item) {
-    Word word, piece[kPiece / item];
+    Word word, piece[bytes / item];
     std::memcpy(&word, from + i * item, item);
     std::ranges::fill(piece, word);
-    std::memcpy(to, piece, kPiece);
-    for (int64_t done = kPiece; done < times * item; done += kPiece) std::memcpy(to + done, piece, kPiece);
+    std::memcpy(to, piece, bytes);
+    for (int64_t done = bytes; bytes == kPiece && done < times * item; done += bytes)
+      std::memcpy(to + done, piece, bytes);
   }
 }
 
@@ -181,7 +193,8 @@ const void* BroadcastReader::read(const void* from, int64_t start, int64_t count
       if (rows == 0) {
         copy_row<Word>({run, strides_[last], item_}, source + offset, out);
       } else if (repeats) {
-        repeat_each<Word>(source + offset, rows, row, out);
+        (row_bytes <= kPiece / 2 ? repeat_each<Word, kPiece / 2> : repeat_each<Word, kPiece>)(source + offset, rows,
+                                                                                              row, out);
       } else {
         copy_plane<Word>({rows, 0, row_bytes}, {row, item_, item_}, source + offset, out);
       }

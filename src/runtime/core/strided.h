@@ -15,6 +15,16 @@ void copy_strided(const Shape& shape, int64_t item, const void* from, const Dims
 // Element-wise loops take this many elements at a time, so that their temporaries stay in the first-level cache.
 inline constexpr int64_t kBlock = 512;
 
+// From this many elements on, an array is unlikely to be in a near cache, and a loop over blocks fetches ahead.
+inline constexpr int64_t kDistantSize = 1 << 17;
+
+// Asks for the block at `start`, if the array has all of it.
+inline void fetch_block(const void* array, int64_t item, int64_t start, int64_t size) {
+  if (start + kBlock > size) return;
+  const char* const block = static_cast<const char*>(array) + start * item;
+  for (int64_t i = 0; i < kBlock * item; i += 64) __builtin_prefetch(block + i);
+}
+
 // Reads any stretch of a broadcast array, without ever building the whole of it.
 class BroadcastReader {
  public:

@@ -72,7 +72,9 @@ class Run {
     for (int64_t start = 0; start < fusion.size; start += kBlock) {
       const int64_t count = std::min(kBlock, fusion.size - start);
       const auto address = [&](const Fusion::Place& place) {
-        return place.in_memory ? memory_[place.index] + start * place.item : blocks[place.index];
+        if (!place.in_memory) return blocks[place.index];
+        if (place.fetch) fetch_block(memory_[place.index], place.item, start + kBlock, fusion.size);
+        return memory_[place.index] + start * place.item;
       };
       for (const Fusion::Load& load : fusion.loads) {
         const void* block =

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <numeric>
+#include <set>
 
 #include "core/host.h"
 
@@ -111,11 +112,13 @@ class Planner {
     }
 
     std::vector<int> spare;
-    const auto place_of = [&](int value) -> Fusion::Place {
+    std::set<int> fetched;
+    const auto place_of = [&](int value, const Op& op) -> Fusion::Place {
       const int root = plan_.roots[value];
       const int64_t item = item_size(plan_.specs[value].dtype);
       if (loaded.contains(value)) return {false, loaded[value], item};
-      if (needs_memory(root)) return {true, root, item};
+      if (needs_memory(root))
+        return {true, root, item, fetched.insert(root).second && fusion.size >= kDistantSize && !op.loop_fetches};
       if (!held.contains(root)) {
         if (spare.empty()) spare.push_back(fusion.registers++);
         held[root] = spare.back();
@@ -125,8 +128,8 @@ class Planner {
     };
     for (int index : nodes) {
       const Node& node = graph_.nodes[index];
-      Fusion::Instruction instruction{index, loop_of(node), {}, place_of(node.outputs[0])};
-      for (int value : node.data_inputs()) instruction.in.push_back(place_of(value));
+      Fusion::Instruction instruction{index, loop_of(node), {}, place_of(node.outputs[0], *node.op)};
+      for (int value : node.data_inputs()) instruction.in.push_back(place_of(value, *node.op));
       for (int value : node.data_inputs()) {
         const int root = plan_.roots[value];
         if (--reads_left[root] == 0 && held.contains(root)) spare.push_back(held[root]);

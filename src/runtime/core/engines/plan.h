@@ -13,6 +13,8 @@ struct Fusion {
     bool in_memory;
     int index;
     int64_t item;
+    // Whether to ask for the next block meanwhile.
+    bool fetch = false;
   };
   struct Load {
     int value;

@@ -18,45 +18,55 @@ Shape gathered(const Arg& whole, const Arg& indices, const Attrs& attrs) {
   return shape;
 }
 
-// Hands over the indices in stretches, checked and counted from the start: `visit(first, rows)`.
-// Each is read once, because another thread may write borrowed memory between a check and a use.
-void for_each_index_stretch(const Arg& indices, size_t axis, int64_t length,
-                            const std::function<void(int64_t, std::span<const int64_t>)>& visit) {
-  constexpr int64_t kStretch = 1024;
-  int64_t rows[kStretch];
-  for (int64_t first = 0, size = indices.size(); first < size; first += kStretch) {
-    const std::span<int64_t> stretch(rows, std::min(kStretch, size - first));
-    visit_integer(indices.dtype(), [&]<class I>(I) { std::copy_n(indices.as<I>() + first, stretch.size(), rows); });
-    int64_t signs = 0;
-    for (int64_t row : stretch) signs |= row | (length - 1 - row);
-    for (int64_t& row : signs < 0 ? stretch : std::span<int64_t>()) {
-      if (row < -length || row >= length) {
-        fail(Fault::index, "index ", row, " is out of range for axis ", axis, " of length ", length);
-      }
-      if (row < 0) row += length;
-    }
-    visit(first, stretch);
+// Each index is read once, because another thread may write borrowed memory between a check and a use.
+[[gnu::always_inline]] inline int64_t checked_row(int64_t index, size_t axis, int64_t length) {
+  if (static_cast<uint64_t>(index) < static_cast<uint64_t>(length)) [[likely]]
+    return index;
+  if (index < -length || index >= 0) {
+    fail(Fault::index, "index ", int64_t{index}, " is out of range for axis ", size_t{axis}, " of length ",
+         int64_t{length});
   }
+  return index + length;
+}
+
+std::vector<int64_t> checked_rows(const Arg& indices, size_t axis, int64_t length) {
+  std::vector<int64_t> rows(indices.size());
+  visit_integer(indices.dtype(), [&]<class I>(I) { std::copy_n(indices.as<I>(), rows.size(), rows.begin()); });
+  for (int64_t& row : rows) row = checked_row(row, axis, length);
+  return rows;
 }
 
 // Visits each selected row: its offset in the whole, its offset in the selection, and its length.
 void for_each_row(const Arg& whole, const Arg& indices, const Attrs& attrs, auto visit) {
+  constexpr std::integral_constant<int64_t, 1> kOne;
   const size_t axis = resolve_axis(attrs.get<int64_t>("axis"), whole.shape().rank());
-  const AxisSplit split(whole.shape(), axis);
-  const int64_t count = indices.size();
-  for_each_index_stretch(indices, axis, split.length, [&](int64_t first, std::span<const int64_t> rows) {
-    const auto [outer, length, inner] = split;
-    const auto local = visit;
-    for (int64_t i = 0; inner > 0 && i < outer; ++i) {
-      int64_t selected = i * count + first;
-      if (inner == 1) {
-#pragma GCC unroll 4
-        for (int64_t row : rows) local(i * length + row, selected++, std::integral_constant<int64_t, 1>());
-      } else {
-        for (int64_t row : rows) local((i * length + row) * inner, selected++ * inner, inner);
-      }
+  const auto [outer, length, inner] = AxisSplit(whole.shape(), axis);
+  if (outer == 1 && inner == 1 && indices.dtype() == DType::int64) {
+    // A copy of the indices would take longer than their use.
+    const volatile int64_t* const given = indices.as<int64_t>();
+    for (int64_t i = 0, count = indices.size(); i < count; ++i) {
+      __builtin_prefetch(const_cast<const int64_t*>(given) + std::min(i + 256, count));
+      visit(checked_row(given[i], axis, length), i, kOne);
     }
-  });
+    return;
+  }
+  const std::vector<int64_t> rows = checked_rows(indices, axis, length);
+  for (int64_t i = 0, selected = 0; i < outer && inner > 0 && !rows.empty(); ++i) {
+    if (inner == 1) {
+#pragma GCC unroll 4
+      for (int64_t row : rows) visit(i * length + row, selected++, kOne);
+    } else {
+      for (int64_t row : rows) visit((i * length + row) * inner, selected++ * inner, inner);
+    }
+  }
+}
+
+template <size_t item>
+void gather_items(Args in, const Arg& out, const Attrs& attrs) {
+  for_each_row(in[0], in[1], attrs,
+               [x = in[0].as<std::byte>(), result = out.as<std::byte>()](int64_t from, int64_t to, auto length) {
+                 std::memcpy(result + to * item, x + from * item, length * item);
+               });
 }
 
 template <class Total, class T>
@@ -77,9 +87,7 @@ bool may_drift(const Arg& indices, const Arg& whole, const Attrs& attrs) {
   // Counting would cost as much as it could save.
   if (whole.size() < kNarrowRow * length) return true;
   std::vector<int64_t> terms(length);
-  for_each_index_stretch(indices, axis, length, [&](int64_t, std::span<const int64_t> rows) {
-    for (int64_t row : rows) ++terms[row];
-  });
+  for (int64_t row : checked_rows(indices, axis, length)) ++terms[row];
   return std::ranges::max(terms) > kMostTerms;
 }
 
@@ -103,12 +111,7 @@ Op gather_op() {
       .shape = [](Args in, const Attrs& attrs) { return one_spec(in[0].dtype(), gathered(in[0], in[1], attrs)); },
       .kernel =
           [](Args in, Args out, const Attrs& attrs) {
-            visit_dtype(in[0].dtype(), [&]<class T>(T) {
-              for_each_row(in[0], in[1], attrs,
-                           [x = in[0].as<T>(), result = out[0].as<T>()](int64_t whole, int64_t selected, auto length) {
-                             std::memcpy(result + selected, x + whole, length * sizeof(T));
-                           });
-            });
+            visit_dtype(in[0].dtype(), [&]<class T>(T) { gather_items<sizeof(T)>(in, out[0], attrs); });
           },
       .checks_values = true,
       .gradient = [](const Backward& b) -> Tensors {

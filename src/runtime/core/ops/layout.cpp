@@ -108,7 +108,9 @@ Op transpose_op() {
 }
 
 Loop copy_loop(Args in, const Attrs&) {
-  return visit_dtype(in[0].dtype(), []<class T>(T) -> Loop { return unary_loop<std::identity, T>; });
+  return visit_dtype(in[0].dtype(), []<class T>(T) -> Loop {
+    return [](int64_t count, const void* const* x, void* out) { std::memcpy(out, *x, count * sizeof(T)); };
+  });
 }
 
 Specs broadcast_shape(const Arg& x, const Shape& to) {

@@ -83,7 +83,7 @@ struct Pow {
   }
 };
 
-// Null unless the tensor is a real constant of rank zero.
+// Empty unless the tensor is a real constant of rank zero.
 std::optional<double> constant_scalar(const Tensor& x) {
   if (!x.is_constant() || x.shape() != Shape{} || !is_float(x.dtype())) return {};
   return visit_float(x.dtype(), [&]<class T>(T) -> double { return *static_cast<const T*>(x.data()); });
@@ -107,7 +107,7 @@ Op pow_op() {
     return loop_of<Pow, static_cast<Kinds>(kIntegers | kComplexes), 2>(in, attrs);
   };
   return rejecting_some_integers(
-      elementwise("pow", 2, kArithmetic, Promotion::common, loop, holomorphic<pow_gradient>));
+      fetching(elementwise("pow", 2, kArithmetic, Promotion::common, loop, holomorphic<pow_gradient>)));
 }
 
 }  // namespace

@@ -5,10 +5,15 @@
 
 namespace tapegrad {
 
+inline Op fetching(Op op) {
+  op.loop_fetches = true;
+  return op;
+}
+
 template <MathFunction function>
 Op real_math_op(const char* name, PlainRule gradient, size_t arity = 1) {
   const auto loop = [](Args in, const Attrs&) { return math_loop(function, in[0].dtype()); };
-  return elementwise(name, arity, kFloats, Promotion::floating, loop, gradient);
+  return fetching(elementwise(name, arity, kFloats, Promotion::floating, loop, gradient));
 }
 
 // complex64 is computed in double precision too, which halves the code and costs little beside the C library's time.
@@ -24,7 +29,7 @@ Op math_op(const char* name) {
           [](int64_t count, const void* const* x, void* out) { map_complex(on_complex, kDTypeOf<T>, count, *x, out); };
     });
   };
-  return elementwise(name, 1, kInexact, Promotion::floating, loop, holomorphic<gradient>);
+  return fetching(elementwise(name, 1, kInexact, Promotion::floating, loop, holomorphic<gradient>));
 }
 
 }  // namespace tapegrad

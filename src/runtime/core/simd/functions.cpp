@@ -279,7 +279,13 @@ struct SimplePow {
 // One copy of this code serves whole vectors and padded tails, so the compiler cannot round the two differently.
 template <class F, class T, class... More>
 [[gnu::noinline, gnu::flatten]] void map_vectors(int64_t count, T* result, const T* x, const More*... more) {
-  for (int64_t i = 0; i < count; i += kWidth<T>) store(result + i, F::of(load(x + i), load(more + i)...));
+  for (int64_t i = 0; i < count; i += kWidth<T>) {
+    // A long formula fills the processor's window, so that it would not reach the next loads in time by itself.
+    prefetch(x + i);
+    (prefetch(more + i), ...);
+    prefetch(result + i);
+    store(result + i, F::of(load(x + i), load(more + i)...));
+  }
 }
 
 template <class T, size_t arity>
@@ -339,9 +345,11 @@ void power(int64_t count, const void* const* in, void* out) {
     return loop(count, in, out);
   }
   binary<AnyPow, T>(count, in, out);
-  int doubtful = 0;
-  for (int64_t i = 0; i < count; ++i) doubtful |= 2 * y[i] + kRounder<Vector<T>> - kRounder<Vector<T>> == 2 * y[i];
-  for (int64_t i = 0; doubtful && i < count; ++i) {
+  for (int64_t i = 0; i < count; ++i) {
+    for (; i + kWidth<T> < count; i += kWidth<T>) {
+      const Vector<T> halves = 2 * load(y + i);
+      if (!all((halves + kRounder<Vector<T>> - kRounder<Vector<T>> != halves) | (halves > 8))) break;
+    }
     const void* base = x + i;
     if (const Loop loop = simple_power(y[i])) loop(1, &base, static_cast<T*>(out) + i);
   }

@@ -23,6 +23,9 @@ void multiply_tiny(const Product<T>& product, T* __restrict result) {
     for (int i = 0; i < depth * columns; ++i)
       b[i / columns][i % columns] = p.b.at(i / columns, i % columns).data[n * p.b_step];
     const T* a = p.a.data + n * p.a_step;
+    prefetch(a);
+    prefetch(p.b.data + n * p.b_step);
+    prefetch(result);
     for (const T* const end = result + p.rows * columns; result != end; result += columns, a += p.a.row) {
       // Vectorising across so few rows would only add shuffles.
       asm("");
@@ -69,20 +72,30 @@ T dot(const T* a, const T* x, int64_t depth) {
   return total;
 }
 
+// How far on to fetch, in a pass that reads `count` rows at once.
+int64_t distance_ahead(int64_t row_bytes, int count) {
+  return row_bytes > 8192 ? 512 : std::max<int64_t>(count * row_bytes, 2048);
+}
+
 // A matrix whose rows lie side by side, times a vector.
 template <class T>
 void dot_rows(const T* a, int64_t stride, int64_t rows, int64_t depth, const T* x, T* result) {
   using V = Vector<T>;
   constexpr int kStep = kWidth<T>;
   const auto unseen = last_lanes<V>(depth % kStep);
+  const int64_t ahead = distance_ahead(stride * sizeof(T), kStep);
   int64_t row = 0;
   for (; depth >= kStep && row + kStep <= rows; row += kStep) {
     const T* const first = a + row * stride;
     V sums[kStep];
-    for (int i = 0; i < kStep; ++i) sums[i] = load(first + i * stride) * load(x);
+    const auto term = [&](int i, int64_t k) {
+      prefetch(first + i * stride + k, ahead);
+      return load(first + i * stride + k) * load(x + k);
+    };
+    for (int i = 0; i < kStep; ++i) sums[i] = term(i, 0);
     int64_t k = kStep;
     for (; k + kStep <= depth; k += kStep) {
-      for (int i = 0; i < kStep; ++i) sums[i] += load(first + i * stride + k) * load(x + k);
+      for (int i = 0; i < kStep; ++i) sums[i] += term(i, k);
     }
     if (k < depth) {
       for (int i = 0; i < kStep; ++i)
@@ -96,6 +109,7 @@ void dot_rows(const T* a, int64_t stride, int64_t rows, int64_t depth, const T* 
 // A vector times a matrix whose rows lie side by side.
 template <class T>
 void weigh_rows(const T* a, int64_t stride, int64_t width, int64_t depth, const T* x, T* result) {
+  const int64_t ahead = distance_ahead(stride * sizeof(T), 8);
   const auto add = [&]<int count>(std::integral_constant<int, count>, const T* rows, const T* weights) {
     T w[count];
     std::copy_n(weights, count, w);
@@ -106,7 +120,10 @@ void weigh_rows(const T* a, int64_t stride, int64_t width, int64_t depth, const 
     };
     int64_t j = 0;
     for (; j + kWidth<T> <= width; j += kWidth<T>)
-      store(result + j, weighed([j](const T* row) { return load(row + j); }));
+      store(result + j, weighed([=](const T* row) {
+              prefetch(row + j, ahead);
+              return load(row + j);
+            }));
     for (; j < width; ++j) result[j] = weighed([j](const T* row) { return row[j]; });
   };
   std::fill_n(result, width, 0);

@@ -34,13 +34,19 @@ class Reducer {
 
   [[gnu::noinline]] static void runs(const T* x, int64_t count, int64_t length, T* result) {
     for (int64_t row = 0; row < count; ++row, x += length) {
+      prefetch(x);
       V a = load(x), b = load(x + kStep);
       int64_t i = 2 * kStep;
       for (; i + 4 * kStep <= length; i += 4 * kStep) {
+        prefetch(x + i);
+        prefetch(x + i + 2 * kStep);
         a = both(both(load(x + i), load(x + i + kStep)), a);
         b = both(both(load(x + i + 2 * kStep), load(x + i + 3 * kStep)), b);
       }
-      for (; i + kStep <= length; i += kStep) a = both(load(x + i), a);
+      for (; i + kStep <= length; i += kStep) {
+        prefetch(x + i);
+        a = both(load(x + i), a);
+      }
       T total = fold<F>(both(a, b));
       for (; i < length; ++i) total = both(x[i], total);
       result[row] = total;
@@ -64,20 +70,28 @@ class Reducer {
       for (int64_t i = 0; i < count; ++i, x += length) result[i] = std::accumulate(x + 1, x + length, x[0], F{});
       return;
     }
-    alignas(kAlignment) T turned[kBuffer];
-    const int64_t most = kBuffer / length / kStep * kStep;
+    alignas(kAlignment) T turned[kBuffer / 4];
+    const int64_t most = kBuffer / 4 / length / kStep * kStep;
     for (int64_t first = 0; first < count; first += most) {
       const int64_t width = std::min(most, count - first);
       transpose_items(sizeof(T), width, length, x + first * length, length * sizeof(T), turned, width * sizeof(T));
+      for (int64_t i = 0; i < kBuffer / 4; i += 64 / sizeof(T)) prefetch(x + first * length + i, sizeof turned);
       rows(turned, length, width, result + first);
     }
   }
 
   // Combines `count` rows of `width` elements, four at a time so that the result is stored less often.
   [[gnu::noinline]] static void few_rows(const T* x, int64_t count, int64_t width, T* result) {
+    // Four rows on, unless rows are long enough to be streams of their own.
+    const int64_t bytes = width * sizeof(T), ahead = bytes > 8192 ? 1024 : std::max<int64_t>(4 * bytes, 2048);
     const auto pass = [&](auto&& value) __attribute__((always_inline)) {
       int64_t i = 0;
-      for (; i + kStep <= width; i += kStep) store(result + i, value([i](const T* row) { return load(row + i); }));
+      for (; i + kStep <= width; i += kStep) {
+        store(result + i, value([=](const T* row) {
+                prefetch(row + i, ahead);
+                return load(row + i);
+              }));
+      }
       for (; i < width; ++i) result[i] = value([i](const T* row) { return row[i]; });
     };
     const T *const end = x + count * width, *so_far = x;

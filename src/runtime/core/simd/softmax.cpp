@@ -49,13 +49,17 @@ struct Row {
     store(result + length - kStep, last);
   }
 
+  // A pass that is all arithmetic has time to fetch the next lane for the passes that are not.
+  TAPEGRAD_INLINE void fetch_next(const T* x) const { prefetch(x, length * sizeof(T)); }
+
   TAPEGRAD_INLINE static void give(T* result, V total) { *result = total[0]; }
 };
 
-// As many short lanes as a vector has places.
+// As many lanes as a vector has places, side by side.
 template <class T>
 struct Strip {
   using V = Vector<T>;
+  static constexpr int64_t kChunk = 64, kLongest = kChunk * kChunk;
   int64_t length, stride;
 
   TAPEGRAD_INLINE V max(const T* x) const {
@@ -66,7 +70,11 @@ struct Strip {
 
   TAPEGRAD_INLINE V sum(auto&& f) const {
     V total{};
-    for (int64_t i = 0; i < length; ++i) total += f(i * stride);
+    for (int64_t first = 0; first < length; first += kChunk) {
+      V part{};
+      for (int64_t i = first, end = std::min(first + kChunk, length); i < end; ++i) part += f(i * stride);
+      total += part;
+    }
     return total;
   }
 
@@ -74,13 +82,18 @@ struct Strip {
     for (int64_t i = 0; i < length; ++i) store(result + i * stride, f(i * stride));
   }
 
+  TAPEGRAD_INLINE static void fetch_next(const T*) {}
   TAPEGRAD_INLINE static void give(T* result, V total) { store(result, total); }
 };
 
 // log(sum(exp(x - top))). Leaving the largest term, which is one, out of the sum keeps the digits of the small ones.
 template <class Lanes, class T, class V>
-TAPEGRAD_INLINE V log_total(Lanes lanes, const T* x, V top) {
-  const V rest = lanes.sum([&](int64_t i) { return only(load(x + i) != top, exp(load(x + i) - top)); });
+TAPEGRAD_INLINE V log_total(Lanes lanes, const T* x, V top, const T* result) {
+  const V rest = lanes.sum([&](int64_t i) {
+    lanes.fetch_next(x + i);
+    if (result) prefetch(result + i, 0);
+    return only(load(x + i) != top, exp(load(x + i) - top));
+  });
   const V ties = lanes.sum([&](int64_t i) { return only(load(x + i) == top, splat<V>(1)); });
   return log1p(rest + (ties - 1));
 }
@@ -94,11 +107,13 @@ TAPEGRAD_INLINE void map_lane(Lanes lanes, const T* x, const T* y, T* result) {
     const V scale = 1 / lanes.sum([&](int64_t i) {
       const V e = exp(load(x + i) - top);
       store(result + i, e);
+      lanes.fetch_next(x + i);
+      lanes.fetch_next(result + i);
       return e;
     });
     lanes.fill(result, [&](int64_t i) { return load(result + i) * scale; });
   } else if constexpr (function == log_softmax || function == logsumexp) {
-    const V top = lanes.max(x), total = log_total(lanes, x, top);
+    const V top = lanes.max(x), total = log_total(lanes, x, top, function == log_softmax ? result : nullptr);
     if constexpr (function == logsumexp) {
       lanes.give(result, top + total);
     } else {
@@ -140,10 +155,10 @@ void map_in_batches(LaneFunction function, const AxisSplit& split, const T* x, c
   constexpr decltype(&map_batch<softmax, T>) kByFunction[] = {map_batch<softmax, T>, map_batch<log_softmax, T>,
                                                               map_batch<logsumexp, T>, map_batch<softmax_backward, T>,
                                                               map_batch<log_softmax_backward, T>};
-  constexpr int64_t kItem = sizeof(T), kShortestRow = 32, kBatch = 8192 / kItem, kLeastColumns = 128 / kItem;
+  constexpr int64_t kItem = sizeof(T), kShortestRow = 32, kBatch = 8192 / kItem, kLeastColumns = 256 / kItem;
   const auto map = kByFunction[static_cast<size_t>(function)];
   const auto [outer, length, inner] = split;
-  const bool in_rows = length >= kShortestRow;
+  const bool in_rows = length >= kShortestRow && (inner < 2 * kWidth<T> || length > Strip<T>::kLongest);
   if (in_rows && inner == 1) return map(true, outer, length, x, y ? y : x, result);
 
   const int64_t columns = std::min(inner, std::max(kBatch / length / kLeastColumns, int64_t{1}) * kLeastColumns);

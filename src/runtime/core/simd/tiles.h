@@ -34,7 +34,11 @@ template <class T>
   const int64_t columns = std::min(width, s.columns - first);
   for (int64_t i = 0; i < s.rows; ++i) {
     T* const __restrict to = s.result + i * s.result_row + first;
-    for (int64_t j = 0; j < columns; ++j) to[j] = s.accumulate ? sums[i * width + j] + to[j] : sums[i * width + j];
+    const T* const from = sums + i * width;
+    int64_t j = 0;
+    for (; j + kWidth<T> <= columns; j += kWidth<T>)
+      store(to + j, s.accumulate ? load(from + j) + load(to + j) : load(from + j));
+    for (; j < columns; ++j) to[j] = s.accumulate ? from[j] + to[j] : from[j];
   }
 }
 

@@ -69,6 +69,11 @@ TAPEGRAD_INLINE void store(void* to, V x) {
   std::memcpy(to, &x, sizeof x);
 }
 
+// The processor's own fetching stops at each page. Any address will do here, even one beyond an array.
+TAPEGRAD_INLINE void prefetch(const void* base, int64_t bytes_on = 2048) {
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + bytes_on));
+}
+
 template <class V>
 TAPEGRAD_INLINE Bits<V> bits(V x) {
   return reinterpret_cast<Bits<V>>(x);
@@ -139,7 +144,8 @@ template <class F, class V>
 TAPEGRAD_INLINE Item<V> fold(V x) {
   constexpr int kHalf = kLanes<V> / 2;
   if constexpr (kHalf == 1) {
-    return F{}(x[0], x[1]);
+    const Item<V> first = x[0], second = x[1];
+    return F{}(first, second);
   } else {
     return fold<F>(F{}(pick<0, 1, kHalf>(x, x), pick<kHalf, 1, kHalf>(x, x)));
   }

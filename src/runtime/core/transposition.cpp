@@ -38,12 +38,20 @@ struct Transposition {
   void in_squares(int64_t rows, int64_t columns) const {
     constexpr int64_t kTileRows = 64, kTileColumns = 64;
     const Transposition local = *this;
+    const bool large = rows > kTileRows && columns >= kTileColumns && rows * columns * kItem > 256 << 10;
     for (int64_t left = 0; left < columns; left += kTileColumns) {
       const int64_t right = std::min(left + kTileColumns, columns);
       for (int64_t top = 0; top < rows; top += kTileRows) {
         const int64_t bottom = std::min(top + kTileRows, rows);
         for (int64_t j = left; j < right; j += kSide) {
           const int64_t column = std::min(j, columns - kSide);
+          // No processor foresees this order, so each pass fetches its share of the next tile.
+          for (int64_t k = 0; large && k < kSide; ++k) {
+            for (int64_t byte = 0; byte < kTileRows * kItem; byte += 64) {
+              prefetch(from, (bottom + j - left + k) * from_stride + left * kItem + byte);
+              prefetch(to, (j + k) * to_stride + bottom * kItem + byte);
+            }
+          }
           int64_t i = top;
           for (; i + kSide <= bottom; i += kSide) local.square(i, column);
           if (i < bottom) local.square(rows - kSide, column);
