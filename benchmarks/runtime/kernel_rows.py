@@ -1,4 +1,4 @@
-"""The work that kernels.py times: each row is written once, over a table of each library's names for the same things."""
+"""The work that kernels.py times. Each row is written once, over a table of each library's names."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass

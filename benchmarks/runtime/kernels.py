@@ -90,10 +90,8 @@ def main() -> int:
     every = {name: ratio for rows_of_family in ratios.values() for name, ratio in rows_of_family.items()}
     print("\n| Family | Rows | Geometric mean | Worst | Worst row |\n|---|---|---|---|---|")
     for family, group in {**ratios, "all": every}.items():
-        worst = max(group, key=group.__getitem__)
-        print(
-            f"| {family} | {len(group)} | {statistics.geometric_mean(group.values()):.2f} | {group[worst]:.2f} | {worst} |"
-        )
+        worst, mean = max(group, key=group.__getitem__), statistics.geometric_mean(group.values())
+        print(f"| {family} | {len(group)} | {mean:.2f} | {group[worst]:.2f} | {worst} |")
     print(f"\nThe targets are a mean of {MEAN_TARGET} and a worst row of {WORST_TARGET}.")
     return 0 if statistics.geometric_mean(every.values()) <= MEAN_TARGET and max(every.values()) <= WORST_TARGET else 1
 

@@ -39,50 +39,43 @@ if(TAPEGRAD_SANITIZED AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   add_compile_options(-Wno-maybe-uninitialized)
 endif()
 
-# Every file compiles alone, but most of that time would go on the same headers and templates, so they go in groups.
-file(GLOB runtime_sources CONFIGURE_DEPENDS core/*.cpp core/engines/*.cpp)
-file(GLOB op_sources CONFIGURE_DEPENDS core/ops/*.cpp)
-file(GLOB rule_sources core/ops/decompositions.cpp core/ops/linear_systems.cpp)
-list(REMOVE_ITEM op_sources ${rule_sources})
-file(GLOB kernel_sources CONFIGURE_DEPENDS core/eigen/*.cpp)
-add_library(core OBJECT ${op_sources} ${runtime_sources} ${kernel_sources})
-set_source_files_properties(${runtime_sources} PROPERTIES UNITY_GROUP runtime)
-set_source_files_properties(${op_sources} PROPERTIES UNITY_GROUP ops)
-set_source_files_properties(${kernel_sources} PROPERTIES UNITY_GROUP eigen)
-set_target_properties(core PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-target_include_directories(core PUBLIC ${PROJECT_SOURCE_DIR})
-target_include_directories(core SYSTEM PUBLIC ${DLPACK_INCLUDE_DIR} PRIVATE ${EIGEN_INCLUDE_DIR})
-target_compile_definitions(core PRIVATE EIGEN_FAST_MATH=0 EIGEN_DONT_PARALLELIZE EIGEN_NO_IO)
+# Every file compiles alone, but most of that time would go on the same headers and templates, so each group of files
+# is compiled as one. A group takes only the optimisation that pays for its time in a release build.
+function(add_group name)
+  cmake_parse_arguments(PARSE_ARGV 1 group "EIGEN" "LEVEL" "FILES;EXCEPT;GCC")
+  file(GLOB sources CONFIGURE_DEPENDS ${group_FILES})
+  list(TRANSFORM group_EXCEPT PREPEND ${PROJECT_SOURCE_DIR}/)
+  list(REMOVE_ITEM sources ${group_EXCEPT} "")
+  add_library(${name} OBJECT ${sources})
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR} PRIVATE python/tapegrad/include)
+  target_include_directories(${name} SYSTEM PUBLIC ${DLPACK_INCLUDE_DIR})
+  target_compile_options(${name} PRIVATE
+    "$<$<CONFIG:Release>:-O${group_LEVEL};$<$<CXX_COMPILER_ID:GNU>:${group_GCC}>>")
+  if(group_EIGEN)
+    target_include_directories(${name} SYSTEM PRIVATE ${EIGEN_INCLUDE_DIR})
+    target_compile_definitions(${name} PRIVATE EIGEN_FAST_MATH=0 EIGEN_DONT_PARALLELIZE EIGEN_NO_IO)
+  endif()
+endfunction()
 
-# These are written in vectors already, so -O3 would only multiply the code for their last few elements. No vector is
-# passed between files, so how it would be passed does not matter.
-file(GLOB vector_sources CONFIGURE_DEPENDS core/simd/*.cpp)
-add_library(vectors OBJECT ${vector_sources})
-set_target_properties(vectors PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-target_compile_options(vectors PRIVATE -Wno-psabi $<$<CONFIG:Release>:-O2 $<$<CXX_COMPILER_ID:GNU>:-fpeel-loops>>)
-target_include_directories(vectors PRIVATE ${PROJECT_SOURCE_DIR})
-
-# Likewise, on Eigen's vector types.
-file(GLOB linalg_sources CONFIGURE_DEPENDS core/linalg/*.cpp)
-add_library(linalg OBJECT ${linalg_sources})
-set_target_properties(linalg PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-target_compile_options(linalg PRIVATE $<$<CONFIG:Release>:-O2>)
-target_include_directories(linalg PRIVATE ${PROJECT_SOURCE_DIR})
-target_include_directories(linalg SYSTEM PRIVATE ${EIGEN_INCLUDE_DIR})
-target_compile_definitions(linalg PRIVATE EIGEN_FAST_MATH=0 EIGEN_DONT_PARALLELIZE EIGEN_NO_IO)
-
-# These run once for each trace, call or iteration, never for each element, so they are compiled for a short build.
-file(GLOB extension_sources CONFIGURE_DEPENDS core/control/*.cpp core/passes/*.cpp core/parallel/*.cpp capi/*.cpp)
-add_library(extensions OBJECT ${extension_sources} ${rule_sources})
-set_target_properties(extensions PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-target_compile_options(extensions PRIVATE $<$<CONFIG:Release>:-O1>)
-target_include_directories(extensions PRIVATE ${PROJECT_SOURCE_DIR} python/tapegrad/include)
+set(rules core/ops/decompositions.cpp core/ops/linear_systems.cpp)
+# Each op, however small, passes through all of this.
+add_group(runtime FILES core/*.cpp core/engines/*.cpp LEVEL 3)
+# Their plain loops need the vectoriser of -O3, and their schemas and rules need none of its inlining.
+add_group(ops FILES core/ops/*.cpp EXCEPT ${rules} LEVEL 2 GCC -fvect-cost-model=dynamic)
+# These are written in vectors already, so -O3 would only multiply the code for their last few elements.
+add_group(vectors FILES core/simd/*.cpp LEVEL 2 GCC -fpeel-loops)
+add_group(linalg FILES core/linalg/*.cpp core/eigen/*.cpp LEVEL 2 EIGEN)
+# These run once for each trace, call or iteration, never for each element.
+add_group(extensions FILES core/control/*.cpp core/passes/*.cpp core/parallel/*.cpp capi/*.cpp ${rules} LEVEL 1)
+# No vector is passed from one file to another, so how it would be passed does not matter.
+target_compile_options(vectors PRIVATE -Wno-psabi)
 
 # The bindings are not where the time goes at run time, but at -O3 they would be at compile time.
 file(GLOB binding_sources CONFIGURE_DEPENDS bindings/*.cpp)
 pybind11_add_module(_core ${binding_sources})
 target_compile_options(_core PRIVATE $<$<CONFIG:Release>:-O2>)
-target_link_libraries(_core PRIVATE core vectors linalg extensions Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(_core PRIVATE runtime ops vectors linalg extensions Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(_core PRIVATE TAPEGRAD_VERSION="${SKBUILD_PROJECT_VERSION_FULL}")
 set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 set_source_files_properties(bindings/entry.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -170,6 +170,36 @@ def test_the_plugin_in_the_manual_works(portable, tmp_path):
     assert (done.stdout, done.stderr) == ("6.0\n", "")
 
 
+_COPY_PLUGIN = """
+#include <string.h>
+#include <tapegrad.h>
+static void shape(tg_call* c, tg_status* s) { tg_call_set_spec_like(c, 0, tg_call_input(c, 0, s), s); }
+static void kernel(tg_call* c, tg_status* s) {
+  const tg_tensor* x = tg_call_input(c, 0, s);
+  if (tg_tensor_dtype(x) != TG_COMPLEX128) tg_status_set(s, TG_VALUE_ERROR, "unexpected dtype");
+  else memcpy(tg_call_output_data(c, 0, s), tg_tensor_data(x, s), 16 * tg_tensor_size(x));
+}
+void tg_plugin_init(tg_status* s) {
+  const char* const inputs[] = {"x"};
+  tg_op_def op = {.struct_size = sizeof op, .name = "unaware", .input_names = inputs, .num_inputs = 1,
+                  .num_outputs = 1, .shape = shape, .kernel = kernel};
+  tg_register_op(&op, s);
+  op.name = "aware";
+  op.flags = TG_OP_COMPLEX;
+  tg_register_op(&op, s);
+}
+"""
+
+
+def test_a_plugin_gets_complex_inputs_only_if_it_asks(portable, tmp_path):
+    (source := tmp_path / "copy.c").write_text(_COPY_PLUGIN)
+    library = _compile(source, portable.out / "installed/tapegrad/include", tmp_path / "copy.so")
+    calls = "print(tg.apply_op('aware', 1 + 2j).item()); tg.apply_op('unaware', 1j)"
+    done = _python(portable, "-c", f"import tapegrad as tg; tg.load_plugin({str(library)!r}); {calls}")
+    assert done.stdout == "(1+2j)\n"
+    assert "TypeError: unaware: needs real numbers, not complex128" in done.stderr
+
+
 def test_the_example_plugin_passes_the_checker_from_a_wheel_of_its_own(portable, tmp_path):
     built = _build(tmp_path, source=_RUNTIME / "examples/plugin", env={"UV_FIND_LINKS": portable.out})
     assert built.job["checks"][0]["tests"]["passed"] == 27

@@ -124,6 +124,7 @@ class Convolver {
     const int64_t patch = c_.patch(), features = c_.features, column = group * breadth_;
     T* const filters = group_filters_ ? group_filters_ : filters_;
     if (group_filters_) copy_rows(patch, breadth_, filters_ + column, features, filters, breadth_);
+    std::vector<Wide<T>> totals(unknown_ == Unknown::filters ? patch * breadth_ : 0);
     for (int64_t first = 0; first < c_.pixels(); first += block_) {
       const int64_t count = std::min(block_, c_.pixels() - first);
       T *const home = results_ + first * features + column, *const results = group_results_ ? group_results_ : home;
@@ -144,7 +145,7 @@ class Convolver {
         if (results != home) copy_rows(count, breadth_, results, breadth_, home, features);
       } else {
         multiply_matrices({patch, count, breadth_, true, false}, patches_, results, term_);
-        for (int64_t i = 0; i < patch * breadth_; ++i) filters[i] += term_[i];
+        for (int64_t i = 0; i < patch * breadth_; ++i) filters[i] = totals[i] += term_[i];
       }
     }
     if (group_filters_ && unknown_ == Unknown::filters) {
@@ -156,6 +157,7 @@ class Convolver {
   void run_depthwise() {
     const int64_t depth = depth_, taps = c_.patch();
     T* const term = take(taps * depth);
+    std::vector<Wide<T>> totals(unknown_ == Unknown::filters ? taps * depth : 0);
     for_each_stretch(0, 0, c_.pixels(), [&](T* corner, int64_t place, int64_t length) {
       T* const row = results_ + place * depth;
       if (unknown_ == Unknown::results) std::fill_n(row, length * depth, 0);
@@ -169,7 +171,7 @@ class Convolver {
                                         : add_products(term + tap * depth, image, result, depth);
         }
       }
-      for (int64_t i = 0; unknown_ == Unknown::filters && i < taps * depth; ++i) filters_[i] += term[i];
+      for (int64_t i = 0; unknown_ == Unknown::filters && i < taps * depth; ++i) filters_[i] = totals[i] += term[i];
     });
   }
 

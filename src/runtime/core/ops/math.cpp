@@ -83,16 +83,16 @@ struct Pow {
   }
 };
 
-// Empty unless the tensor is a real constant of rank zero.
+// Empty unless the tensor is a real scalar that no derivative of any order will depend on.
 std::optional<double> constant_scalar(const Tensor& x) {
-  if (!x.is_constant() || x.shape() != Shape{} || !is_float(x.dtype())) return {};
+  if (!x.is_constant() || x.shape() != Shape{} || !is_float(x.dtype()) || Context::current().is_recording(x)) return {};
   return visit_float(x.dtype(), [&]<class T>(T) -> double { return *static_cast<const T*>(x.data()); });
 }
 
 // A zero base is replaced by one wherever the formula would multiply zero by infinity and the limit is zero.
 Tensors pow_gradient(const Backward& b) {
   const Tensor &x = b.x(), &y = b.inputs[1];
-  if (const double n = constant_scalar(y).value_or(0); n != 0) {
+  if (const double n = constant_scalar(y).value_or(0); n != 0 && !b.needs[1]) {
     return {n * b.grad() * (n == 2 ? x : op<"pow">({x, scalar_like(n - 1, x)}))};
   }
   const Tensor zero = scalar_like(0, x), one = scalar_like(1, x);

@@ -114,6 +114,10 @@ LONG_SUMS = {
     "complex dot": lambda x: tg.imag((1j * x[:, 0]) @ tg.ones_like(x[:, 0])),
     "gather's gradient": lambda x: tg.grad(lambda row: tg.sum(row[np.zeros(LONG, int)] * x))(x[:1]),
     "broadcast's gradient": lambda x: tg.grad(lambda row: tg.sum(row * x))(x[0]),
+    "filters' gradient": lambda x: tg.grad(
+        lambda f: tg.sum(tg.conv2d(x.reshape(-1, 4, 4, x.shape[1]), f, groups=x.shape[1]))
+    )(tg.ones_like(x[0]).reshape(1, 1, 1, -1)),
+    "norm": lambda x: tg.linalg.vector_norm(x, axis=0) ** 2 * 10,
     "logsumexp": lambda x: tg.exp(tg.logsumexp(tg.log(tg.concat([tg.ones_like(x[:1]), x])), 0)) - 1,
 }
 
