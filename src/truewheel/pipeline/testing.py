@@ -62,9 +62,9 @@ def _test_on(context: JobContext, built: BuiltWheel, metadata: str) -> None:
     job, timeline, promised = context.job, context.timeline, stage.promised_system(context.job, built.path)
     result = PythonResult(job.name, str(job.python), promised.libc)
     try:
-        result = _load(context, built, promised, needs := _needs(job, metadata), result)
+        result = _load(context, built, promised, metadata, result)
         if job.runs_tests:
-            runtime = _runtime(context, promised, needs, for_tests=True)
+            runtime = _runtime(context, promised, _needs(job, metadata), for_tests=True)
             timeline.begin("test")
             timeline.log.say(f"on Python {job.python} and {runtime.system.libc}")
             result = replace(result, tested_on=runtime.system.libc)
@@ -79,15 +79,17 @@ def _test_on(context: JobContext, built: BuiltWheel, metadata: str) -> None:
 
 
 def _load(
-    context: JobContext, built: BuiltWheel, system: Platform, needs: Requirements, result: PythonResult
+    context: JobContext, built: BuiltWheel, system: Platform, metadata: str, result: PythonResult
 ) -> PythonResult:
     job, timeline = context.job, context.timeline
     timeline.begin("load")
     timeline.log.say(f"on Python {job.python} and {system.libc}")
     root = context.installer.root(runtime_layout(job, system))
-    reply = stage.load(job, built.path, root, context.guest, None, may_ask=bool(needs.requirements))
+    # They are read only when needed, since a wheel may have some that could not be pinned.
+    has_requirements = "\nRequires-Dist:" in metadata or bool(job.test_needs.requirements)
+    reply = stage.load(job, built.path, root, context.guest, None, may_ask=has_requirements)
     if reply.needs_requirements:
-        system = (runtime := _runtime(context, system, needs, for_tests=False)).system
+        system = (runtime := _runtime(context, system, _needs(job, metadata), for_tests=False)).system
         timeline.begin("load")
         timeline.log.say(f"with the wheel's requirements, on {system.libc}")
         reply = stage.load(job, built.path, runtime.root, context.guest, runtime.environment, may_ask=False)

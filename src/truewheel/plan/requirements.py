@@ -35,6 +35,7 @@ PIP_VARIABLES = {
     "PIP_ONLY_BINARY": "--only-binary",
     "PIP_PREFER_BINARY": "--prefer-binary",
 }
+_AT_AN_ADDRESS = re.compile(r"([\w.-]+) ?(\[.*\])? ?@")
 _INDEX_OPTIONS = {"-i": "index-url", "-f": "find-links"} | {
     f"--{name}": name for name in ("index-url", "extra-index-url", "find-links")
 }
@@ -134,6 +135,10 @@ def add_wheel_requirements(wanted: Requirements, metadata: str, extras: Iterable
     headers = HeaderParser().parsestr(metadata)
     name = canonicalize_name(headers.get("Name", ""))
     declared = [" ".join(text.split()) for text in headers.get_all("Requires-Dist", [])]
+    replaced = {Requirement(text).name for text in wanted.requirements}
+    declared = [
+        it for it in declared if not (at := _AT_AN_ADDRESS.match(it)) or canonicalize_name(at[1]) not in replaced
+    ]
     requirements: set[str] = set()
     seen: set[str] = set()
     pending = [*wanted.requirements, f"{name}[{','.join(extras)}]"]

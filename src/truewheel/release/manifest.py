@@ -95,6 +95,8 @@ def job_of(build: Build, project: str, given: Mapping[Withheld, str] | None = No
     """Without its tests. `given` has the values that the manifest withholds."""
     own = {it: text for it, text in (given or {}).items() if it in build.withheld}
     values = {attribute(key): value for key, value in restored(build.settings, own).items()}
+    # The same bytes load as they did. Loading them may take the tests' requirements, which a rebuild does not know.
+    values["waive"] = [*values.get("waive", ()), "load"]
     return Job(
         name=build.job,
         project=project,
