@@ -84,3 +84,8 @@ def test_pytests_importlib_mode_gets_the_wheel_too(run, write, more):
     tests = "import pkg\ndef test_origin(): assert pkg.ORIGIN == 'wheel'"
     files = {"pkg/__init__.py": "ORIGIN = 'source'", "pkg/tests/test_a.py": tests, "pytest.ini": ""} | more
     assert run("pytest --import-mode=importlib", files, hidden=["pkg/__init__.py"]) == ["passed"]
+
+
+def test_the_plugin_needs_no_name_that_pytest_6_lacks(run):
+    script = "import pytest; del pytest.Config, pytest.version_tuple; pytest.main([])"
+    assert run(f"python -c '{script}'", {"test_a.py": _CASE.format(True)}) == ["passed"]

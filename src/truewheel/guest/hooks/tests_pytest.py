@@ -3,6 +3,9 @@
 PYTEST_DONT_REWRITE
 """
 
+# The annotations name classes that older versions of pytest lack.
+from __future__ import annotations
+
 import importlib.util
 import os
 import sys
