@@ -69,7 +69,8 @@ void bind_autodiff(py::module_& module) {
   module.def("register_gradient", register_python_gradient);
   module.def("fresh", [](py::handle argument) { return fresh_argument(to_tensor(argument)); });
   module.def("call_custom", call_custom);
-  module.def("with_custom_gradient", attach_rule);
+  module.def("with_custom_gradient", attach_rule, py::arg(), py::arg(), py::arg(), py::arg(),
+             py::arg("reads") = py::none());
 }
 
 }  // namespace tapegrad

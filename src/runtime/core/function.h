@@ -32,6 +32,8 @@ class Function : public std::enable_shared_from_this<Function> {
   Tensors operator()(TensorSpan arguments) const;
   // The gradients of a call with these inputs. Cotangents and gradients may be null.
   Tensors pullback(TensorSpan inputs, TensorSpan cotangents, std::span<const bool> needs) const;
+  // What tapes record a call as. Its attribute `function` is the callee.
+  static const Op& call_op();
   Schedule schedule() const;
   std::string to_string() const;
 
@@ -49,7 +51,6 @@ class Function : public std::enable_shared_from_this<Function> {
     Spec part;
   };
 
-  static const Op& call_op();
   void find_lookups();
   bool must_be_seen(TensorSpan inputs) const;
   bool is_new_to_sharding(TensorSpan inputs) const;

@@ -1,5 +1,6 @@
 #include "core/tape_log.h"
 
+#include "core/dependence.h"
 #include "core/fingerprint.h"
 #include "core/strided.h"
 
@@ -80,23 +81,23 @@ TapeLog::History* TapeLog::history_of(int slot) {
 // A value that was computed from an earlier one passes its gradient on to that, and so must not count twice.
 TapeLog::Origins TapeLog::origins(const Variable* variable) const {
   const History& history = histories_.at(variable);
-  if (history.is_hidden) {
-    fail(Fault::value, variable->label(),
-         " may be overwritten within a traced cond or while_loop, where a tape cannot see which value each read got; "
-         "assign outside it, or differentiate by the tensor that is assigned");
-  }
-  Origins origins;
-  std::vector<bool> derived(history.values.size() > 1 ? producers_.size() : 0);
-  const auto is_derived = [&](int slot) {
-    return slot != kUntracked && (derived[slot] || history.values.contains(slot));
-  };
+  std::vector<Depends> derived(history.values.size() > 1 ? producers_.size() : 0);
   for (size_t i = 0; !derived.empty() && i < entries_.size(); ++i) {
     const Entry& entry = entries_[i];
-    std::fill_n(derived.begin() + entry.first_output, entry.outputs.size(),
-                std::ranges::any_of(entry.slots, is_derived));
+    Dependences inputs;
+    for (int slot : entry.slots) {
+      inputs.push_back(slot == kUntracked ? Depends::no : history.values.contains(slot) ? Depends::yes : derived[slot]);
+    }
+    std::ranges::copy(dependences(entry.op, entry.attrs, inputs, entry.outputs.size()), &derived[entry.first_output]);
   }
+  Origins origins;
   for (const auto& [slot, is_given] : history.values) {
-    if (is_given || !derived[slot]) origins.slots.push_back(slot);
+    if (history.is_hidden || (!is_given && derived[slot] == Depends::maybe)) {
+      fail(Fault::value, variable->label(),
+           " may be overwritten within a traced cond or while_loop, or with a result of one, where a tape cannot see "
+           "whether the new value comes from the old; differentiate by the tensor that is assigned");
+    }
+    if (is_given || derived[slot] == Depends::no) origins.slots.push_back(slot);
     if (is_given && producers_[slot] != kUntracked) origins.cuts.push_back(slot);
   }
   return origins;

@@ -1,6 +1,5 @@
 #include "core/variable.h"
 
-#include "core/function.h"
 #include "core/host.h"
 #include "core/ops/ops.h"
 #include "core/promotion.h"
@@ -23,17 +22,6 @@ Tensor initial_value(const Tensor& value) {
   }
   value.require_values("make a variable");
   return value.borrows_memory() ? op<"cast">({value}, {{"dtype", value.dtype()}}) : op<"identity">({value});
-}
-
-bool is_computed_from(const Graph& graph, int value, int origin) {
-  std::vector<bool> derived(graph.specs.size());
-  derived[origin] = true;
-  for (const Node& node : graph.nodes) {
-    if (!node.op->differentiable) continue;
-    if (std::ranges::none_of(node.data_inputs(), [&](int input) -> bool { return derived[input]; })) continue;
-    for (int output : node.outputs) derived[output] = is_inexact(graph.specs[output].dtype);
-  }
-  return derived[value];
 }
 
 }  // namespace
@@ -126,18 +114,6 @@ const Op& assign_op() {
 }
 
 Tensor overwrite(const Tensor& value, const Tensor& old) { return apply_one(assign_op(), {value, old}, {}); }
-
-bool overwrites_within(const Op& op, const Attrs& attrs) {
-  for (const auto& child : op.children ? op.children(attrs) : Functions()) {
-    const Graph& graph = child->graph();
-    for (const Node& node : graph.nodes) {
-      if (overwrites_within(*node.op, node.attrs)) return true;
-      if (node.op != &assign_op() || !is_inexact(graph.specs[node.outputs[0]].dtype)) continue;
-      if (!is_computed_from(graph, node.inputs[0], node.inputs[1])) return true;
-    }
-  }
-  return false;
-}
 
 Tensors store_assigned(const Variables& assigned, const Tensors& outputs) {
   const Context& context = Context::current();

@@ -52,8 +52,6 @@ class Update {
 // `value`, as what follows `old` in some variable. That tells a tape which variable it is; `old` gets no gradient.
 Tensor overwrite(const Tensor& value, const Tensor& old);
 const Op& assign_op();
-// Whether a child graph of the node gives a variable a value that was not computed from the one before.
-bool overwrites_within(const Op& op, const Attrs& attrs);
 
 // Stores the last of `outputs` in the variables, all or none, and returns the others.
 Tensors store_assigned(const Variables& assigned, const Tensors& outputs);

@@ -187,6 +187,14 @@ def grad(f: Callable[P, Any], argnums: int | tuple[int, ...] = 0, has_aux: bool 
     return _Gradient(f, argnums, has_aux)
 
 
+def _closes_over(rule: object, value: object) -> bool:
+    """Pickles of version 1 hold the code of `custom_gradient`, which names these two. The core now does their work."""
+    return False
+
+
+_refusing_derivatives = _closes_over
+
+
 def custom_gradient(f: Callable[P, tuple[R, Callable[..., Any]]]) -> Callable[P, R]:
     """Decorate a function that returns its result and the rule that differentiates it.
 

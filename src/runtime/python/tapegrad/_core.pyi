@@ -214,7 +214,7 @@ def with_custom_gradient(
     results: Sequence[TensorLike],
     rule: Callable[[list[Tensor]], list[Any]],
     name: str,
-    reads: Reads | None,
+    reads: Reads | None = None,
     /,
 ) -> list[Tensor]: ...
 def check_compiler(engine: str, passes: Sequence[str], /) -> None: ...

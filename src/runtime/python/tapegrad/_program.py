@@ -202,7 +202,7 @@ class Reader:
         if op == "custom_gradient":
             count = len(node["outputs"])
             rule = self._rule(node["rule"], name, len(inputs) - count, values)
-            return _core.with_custom_gradient(inputs[count:], inputs[:count], rule, name, None)
+            return _core.with_custom_gradient(inputs[count:], inputs[:count], rule, name)
         if op == "assign":
             return [_core.overwrite(*inputs)]
         if op == "pack":

@@ -114,6 +114,8 @@ def test_gradient_flows_through_assignments(mode, dtype):
         (lambda v: v.assign(5), 10),
         (lambda v: v.assign(tg.stop_gradient(v) * 2), 12),
         (lambda v: [v.assign(5), v.assign(v * 2)], 40),
+        (lambda v: v.assign(tg.function(lambda: (v * 2, tg.tensor(5.0)))()[1]), 10),
+        (lambda v: v.assign(tg.cond(v > 0, lambda: (v * 2, 5.0), lambda: (v, 1.0))[1]), 10),
         (lambda v: tg.while_loop(lambda i: i < 2, lambda i: [v.assign(v * 2), i + 1][1], 0), 96),
     ],
 )
@@ -152,11 +154,18 @@ def test_custom_rule_sees_the_value_that_its_function_saw(mode):
     assert tg.grad(mode(f))(1.0).item() == mode(tg.grad(f))(1.0).item() == 6
 
 
-def test_variable_that_a_traced_branch_overwrites_is_refused(engine):
+@pytest.mark.parametrize(
+    "update",
+    [
+        lambda v: tg.cond(v > 0, lambda: v.assign(5), lambda: None),
+        lambda v: v.assign(tg.cond(v > 0, lambda: 5.0, lambda: v * 2)),
+    ],
+)
+def test_variable_that_a_traced_branch_may_overwrite_is_refused(update, engine):
     v = tg.Variable(3.0)
     with tg.Tape() as tape:
         tape.watch(v)
-        tg.function(lambda: tg.cond(v > 0, lambda: v.assign(5), lambda: None), engine)()
+        tg.function(update, engine)(v)
         y = v * v
     with pytest.raises(ValueError, match="may be overwritten within a traced cond"):
         tape.gradient(y, v)
