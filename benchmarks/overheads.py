@@ -18,13 +18,13 @@ import docker
 from common import TRUEWHEEL, build, download_sdist, make_cold, print_table, read_corpus, timed, write_config
 from truewheel.fetch.conda_forge import CondaForge
 from truewheel.guest import paths
+from truewheel.languages.compilers import DEFAULT_COMPILER, FOR_BUILD
 from truewheel.languages.wrapper import wrapper_settings
 from truewheel.locks import toolchains
 from truewheel.observer import Observer
 from truewheel.pipeline.options import Options
 from truewheel.pipeline.run import build_wheels
 from truewheel.plan.jobs import plan_jobs
-from truewheel.plan.parts import for_build
 from truewheel.profile.machine import sampling
 from truewheel.profile.model import write_trace
 from truewheel.profile.record import record
@@ -127,7 +127,7 @@ def recording_share(source: Path, out: Path, scratch: Path) -> str:
         steps = build(scratch / "few", out, *_FLAGS, f"--config={config}", "--no-cache")["steps"]
         return float(next(step["seconds"] for step in steps if step["name"] == "before-build"))
 
-    cost += (calls("gcc") - calls(shlex.join(for_build("c")))) / _CALLS * len(job.compiles)
+    cost += (calls("gcc") - calls(shlex.join(DEFAULT_COMPILER.bare_command(FOR_BUILD)))) / _CALLS * len(job.compiles)
     return f"{cost / seconds:.1%} ({cost:.2f} s of {seconds:.1f} s)"
 
 

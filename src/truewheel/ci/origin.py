@@ -17,7 +17,7 @@ from truewheel.files import sha256_of
 from truewheel.redaction import redact
 from truewheel.source import git
 
-_ADVICE = """set 'install' in the matrix, as in install = "truewheel @ git+https://HOST/truewheel@COMMIT\""""
+_ADVICE = """set 'install' in the matrix, as in install = "truewheel @ git+https://host/truewheel@commit\""""
 
 
 @dataclass(frozen=True)
