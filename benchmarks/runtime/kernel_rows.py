@@ -13,7 +13,7 @@ import torch
 from torch.nn import functional
 
 _RNG = np.random.default_rng(0)
-_SHARED = ["sum", "where", "exp", "tanh", "log", "sin", "atan", "expm1", "argmax", "einsum", "linalg"]
+_SHARED = ["sum", "where", "exp", "tanh", "log", "sin", "asinh", "expm1", "argmax", "einsum", "linalg"]
 
 
 def _library(module: Any, **own: Any) -> SimpleNamespace:
@@ -108,7 +108,7 @@ def _functions() -> Iterator[Row]:
     yield _row("x ** 0.5", lambda lib, x: x**0.5, abs(x))
     yield _row("x ** 2.4", lambda lib, x: x**2.4, abs(x))
     yield _row("exp float64", _call("exp"), _double(1024, 1024))
-    for name in ("tanh", "sin", "atan", "expm1", "softplus", "erf"):
+    for name in ("tanh", "sin", "asinh", "expm1", "softplus", "erf"):
         yield _row(name, _call(name), x)
     for name in ("log", "lgamma"):
         yield _row(name, _call(name), abs(x) + 0.01)
