@@ -75,10 +75,18 @@ int64_t work_of(const Op& op, Args in, Args out) {
 void run_loop(Loop loop, Args in, const Arg& out, bool loop_fetches) {
   const int64_t size = out.size();
   const bool fetch = size >= kDistantSize && !loop_fetches;
+  if (fetch) return run_blocks(loop, in, out, true);
+  // A scalar beside a small tensor is common, and making a reader for it would take longer than the op.
+  constexpr int64_t kFew = 32;
+  alignas(64) std::byte repeated[kMaxLoopInputs][kFew * kLargestItem];
   const void* whole[kMaxLoopInputs] = {};
   for (size_t i = 0; i < in.size(); ++i) {
-    if (in[i].size() != size || fetch) return run_blocks(loop, in, out, fetch);
     whole[i] = in[i].data;
+    if (in[i].size() == size) continue;
+    if (in[i].size() != 1 || size > kFew) return run_blocks(loop, in, out, false);
+    visit_dtype(in[i].dtype(), [&]<class T>(T) {
+      whole[i] = std::uninitialized_fill_n(reinterpret_cast<T*>(repeated[i]), kFew, *in[i].as<T>()) - kFew;
+    });
   }
   loop(size, whole, out.data);
 }

@@ -34,7 +34,10 @@ Tensor::Tensor(const Spec& spec, size_t extra_bytes) {
 }
 
 void Tensor::release(Body* body) noexcept {
-  if (body->references.fetch_sub(1, std::memory_order_acq_rel) != 1) return;
+  // No one can copy the last handle meanwhile, so that one needs no locked instruction.
+  std::atomic<int64_t>& references = body->references;
+  if (references.load(std::memory_order_acquire) != 1 && references.fetch_sub(1, std::memory_order_acq_rel) != 1)
+    return;
   if (body->base) release(body->base);
   if (body->loan.release) give_back(body->loan);
   const size_t bytes = body->bytes;

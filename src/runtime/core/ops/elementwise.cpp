@@ -10,7 +10,16 @@ Op elementwise(const char* name, size_t arity, Kinds kinds, const ResultDTypes& 
         .shape =
             [kinds, results](Args in, const Attrs&) {
               for (const Arg& arg : in) require_kinds(arg, kinds);
-              return one_spec(results[static_cast<size_t>(in[0].dtype())], broadcast_all(in));
+              const Shape &x = in[0].shape(), &y = in.back().shape();
+              Specs specs(1);
+              specs[0].dtype = results[static_cast<size_t>(in[0].dtype())];
+              if (x == y || y == Shape{}) {
+                specs[0].shape.ranked = x.ranked;
+                for (int64_t dim : x.dims) specs[0].shape.dims.push_back(dim);
+              } else {
+                specs[0].shape = broadcast(x, y);
+              }
+              return specs;
             },
         .loop = loop,
         .differentiable = gradient != nullptr,

@@ -36,8 +36,9 @@ std::vector<int64_t> checked_rows(const Arg& indices, size_t axis, int64_t lengt
   return rows;
 }
 
-// Visits each selected row: its offset in the whole, its offset in the selection, and its length.
-void for_each_row(const Arg& whole, const Arg& indices, const Attrs& attrs, auto visit) {
+// Visits each selected row: its offset in the whole, its offset in the selection, and its length. `items` are the
+// whole's, for fetching the rows to come.
+void for_each_row(const Arg& whole, const auto* items, const Arg& indices, const Attrs& attrs, auto visit) {
   constexpr std::integral_constant<int64_t, 1> kOne;
   const size_t axis = resolve_axis(attrs.get<int64_t>("axis"), whole.shape().rank());
   const auto [outer, length, inner] = AxisSplit(whole.shape(), axis);
@@ -56,14 +57,21 @@ void for_each_row(const Arg& whole, const Arg& indices, const Attrs& attrs, auto
 #pragma GCC unroll 4
       for (int64_t row : rows) visit(i * length + row, selected++, kOne);
     } else {
-      for (int64_t row : rows) visit((i * length + row) * inner, selected++ * inner, inner);
+      constexpr size_t kAhead = 8;
+      const int64_t fetched = std::min<int64_t>(inner * sizeof *items, 512);
+      for (size_t j = 0; j < rows.size(); ++j) {
+        const auto* const later = items + (i * length + rows[std::min(j + kAhead, rows.size() - 1)]) * inner;
+        for (int64_t byte = 0; byte < fetched; byte += 64)
+          __builtin_prefetch(reinterpret_cast<const char*>(later) + byte);
+        visit((i * length + rows[j]) * inner, selected++ * inner, inner);
+      }
     }
   }
 }
 
 template <size_t item>
 void gather_items(Args in, const Arg& out, const Attrs& attrs) {
-  for_each_row(in[0], in[1], attrs,
+  for_each_row(in[0], in[0].as<std::array<std::byte, item>>(), in[1], attrs,
                [x = in[0].as<std::byte>(), result = out.as<std::byte>()](int64_t from, int64_t to, auto length) {
                  std::memcpy(result + to * item, x + from * item, length * item);
                });
@@ -72,7 +80,7 @@ void gather_items(Args in, const Arg& out, const Attrs& attrs) {
 template <class Total, class T>
 void add_rows(const T* x, const Arg& indices, const Arg& whole, const Attrs& attrs, Total* totals) {
   std::fill_n(totals, whole.size(), Total{});
-  for_each_row(whole, indices, attrs, [=](int64_t to, int64_t from, auto length) {
+  for_each_row(whole, totals, indices, attrs, [=](int64_t to, int64_t from, auto length) {
     Total* const __restrict row = totals + to;
     for (int64_t i = 0; i < length; ++i) row[i] += x[from + i];
   });

@@ -1,9 +1,11 @@
 #include "core/ops/reduction.h"
 
+#include <bit>
 #include <cstring>
 
 #include "core/ops/elementwise.h"
 #include "core/ops/families.h"
+#include "core/strided.h"
 
 namespace tapegrad {
 namespace {
@@ -112,11 +114,15 @@ void mean_kernel(Args in, Args out, const Attrs& attrs) {
   });
 }
 
-Tensors mean_gradient(const Backward& b) {
+// How many elements go into each result, as a tensor that broadcasts against the input.
+Tensor count_of(const Backward& b) {
   const int64_t known = reduced_count(b.x().shape(), b.attrs);
-  const Tensor count =
-      known == kUnknown ? sum(op<"ones_like">({b.x()}), b.attrs["axis"], true) : Tensor::literal(known, b.x().dtype());
-  return {broadcast_like(restore_axes(b.grad(), b.attrs) / count, b.x())};
+  return known == kUnknown ? sum(op<"ones_like">({b.x()}), b.attrs["axis"], true)
+                           : Tensor::literal(known, b.x().dtype());
+}
+
+Tensors mean_gradient(const Backward& b) {
+  return {broadcast_like(restore_axes(b.grad(), b.attrs) / count_of(b), b.x())};
 }
 
 Tensor flattened(const Tensor& x) { return op<"reshape">({x}, {{"shape", Dims{-1}}}); }
@@ -166,7 +172,7 @@ Op truth_op(const char* name) {
   return reduction(name, Promotion::none, shape, reduction_kernel<which, which == Reduction::min>, nullptr);
 }
 
-Specs logsumexp_shape(Args in, const Attrs& attrs) {
+Specs float_reduction_shape(Args in, const Attrs& attrs) {
   require_float(in[0]);
   return reduction_shape(in, attrs);
 }
@@ -186,6 +192,51 @@ Tensors logsumexp_gradient(const Backward& b) {
   if (axes->size() == 1) return {grad * op<"softmax">({x}, {{"axis", (*axes)[0]}})};
   const Tensor weights = op<"exp">({x - op<"stop_gradient">({restore_axes(b.result(), b.attrs)})});
   return {grad / sum(weights, *axes, true) * weights};
+}
+
+// The mean must be of all the axes at once, so those that are not neighbours are brought together first.
+void spread_of(const Arg& x, uint64_t mask, const Arg& result) {
+  const Shape& shape = x.shape();
+  const int64_t length = x.size() / result.size(), item = item_size(x.dtype());
+  const size_t first = std::min<size_t>(std::countr_zero(mask), shape.rank());
+  if (const uint64_t run = mask >> first; (run & (run + 1)) == 0) {
+    const int64_t outer = shape.size(0, first);
+    return map_lanes(LaneFunction::spread, x.dtype(), {outer, length, result.size() / outer}, x.data, nullptr,
+                     result.data);
+  }
+  const Dims steps = dense_strides(shape, item);
+  Shape order;
+  Dims strides;
+  for (bool reduced : {false, true}) {
+    for (size_t axis = 0; axis < shape.rank(); ++axis) {
+      if (has_axis(mask, axis) != reduced) continue;
+      order.dims.push_back(shape[axis]);
+      strides.push_back(steps[axis]);
+    }
+  }
+  const Tensor moved = Tensor::scratch(x.spec->bytes());
+  copy_strided(order, item, x.data, strides, moved.data(), dense_strides(order, item));
+  map_lanes(LaneFunction::spread, x.dtype(), {result.size(), length, 1}, moved.data(), nullptr, result.data);
+}
+
+Op var_op() {
+  const auto kernel = [](Args in, Args out, const Attrs& attrs) {
+    if (in[0].size() > 0) spread_of(in[0], reduced_axes(in[0].shape(), attrs), out[0]);
+    const double freedom = reduced_count(in[0].shape(), attrs) - attrs.get<double>("correction");
+    const bool defined = in[0].size() > 0 && freedom > 0;
+    visit_float(out[0].dtype(), [&]<class T>(T) {
+      for (T& total : std::span(out[0].as<T>(), out[0].size())) total = defined ? total / static_cast<T>(freedom) : NAN;
+    });
+  };
+  const auto gradient = [](const Backward& b) -> Tensors {
+    const Tensor freedom = -b.attrs.get<double>("correction") + count_of(b);
+    const Tensor divisor = where(op<"greater">({freedom, scalar_like(0, freedom)}), freedom, scalar_like(NAN, freedom));
+    const Tensor mean = op<"mean">({b.x()}, {{"axis", b.attrs["axis"]}, {"keepdims", true}});
+    return {2.0 * restore_axes(b.grad(), b.attrs) / divisor * (b.x() - mean)};
+  };
+  Op var = reduction("var", Promotion::floating, float_reduction_shape, kernel, gradient);
+  var.attrs.push_back({"correction", AttrType::real, 0.0});
+  return var;
 }
 
 // The first position of the lane's extremum, which is NaN if the lane holds one.
@@ -274,7 +325,8 @@ std::vector<Op> reduction_ops() {
       reduction("sum", Promotion::widening, reduction_shape, reduction_kernel<R::sum>, sum_gradient),
       reduction("prod", Promotion::widening, reduction_shape, reduction_kernel<R::prod, 1>, holomorphic<prod_gradient>),
       reduction("mean", Promotion::floating, reduction_shape, mean_kernel, mean_gradient),
-      reduction("logsumexp", Promotion::floating, logsumexp_shape, logsumexp_kernel, logsumexp_gradient),
+      reduction("logsumexp", Promotion::floating, float_reduction_shape, logsumexp_kernel, logsumexp_gradient),
+      var_op(),
       extremum_op<R::max, "less">("max"),
       extremum_op<R::min, "greater">("min"),
       position_op<R::max>("argmax"),

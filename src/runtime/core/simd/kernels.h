@@ -33,7 +33,8 @@ enum class Reduction { sum, prod, max, min };
 void reduce_lanes(Reduction reduction, DType dtype, const AxisSplit& split, const void* x, void* result);
 
 // These are for floats, and arrays that are not empty. A backward one takes the cotangent and the forward result.
-enum class LaneFunction { softmax, log_softmax, logsumexp, softmax_backward, log_softmax_backward };
+// `logsumexp` and `spread`, the summed squares of the distances from the mean, give one number for each lane.
+enum class LaneFunction { softmax, log_softmax, logsumexp, spread, softmax_backward, log_softmax_backward };
 void map_lanes(LaneFunction function, DType dtype, const AxisSplit& split, const void* x, const void* y, void* result);
 
 // Element (i, j) of `from` goes to (j, i) of `to`. Items take 4 or 8 bytes and lie side by side; strides are in bytes.

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tapegrad._core import Tensor, apply
-from tapegrad._elementwise import imag, real, sqrt, square, where
+from tapegrad._elementwise import imag, real, sqrt, where
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
@@ -88,16 +87,10 @@ def var(
 ) -> Tensor:
     """The variance: the squared distances from the mean, summed and divided by their number less `correction`."""
     x = _tensor(x)
-    offsets = x - mean(x, axis, True, name=name)
-    squares = square(real(offsets)) + square(imag(offsets)) if x.dtype.kind == "c" else square(offsets)
-    if correction == 0:
-        return mean(squares, axis, keepdims, name=name)
-    total = sum(squares, axis, keepdims, name=name)
-    if squares.size and total.size:
-        freedom = squares.size // total.size - float(correction)
-        return total / (freedom if freedom > 0 else math.nan)
-    freedoms = sum(apply("ones_like", (squares,), None, None), axis, keepdims) - float(correction)
-    return total / where(freedoms > 0, freedoms, math.nan)
+    attrs = {"axis": axis, "keepdims": keepdims, "correction": correction}
+    if x.dtype.kind == "c":
+        return apply("var", (real(x),), attrs, name) + apply("var", (imag(x),), attrs, name)
+    return apply("var", (x,), attrs, name)
 
 
 def std(

@@ -16,6 +16,14 @@ def logsumexp(x, axis=None, keepdims=False):
     return np.log(np.sum(np.exp(x), axis, keepdims=keepdims))
 
 
+def variance():
+    def reference(x, axis=None, keepdims=False, correction=0):
+        return np.var(x, axis, keepdims=keepdims, ddof=correction)
+
+    record = reduction("var", reference, [])
+    return dataclasses.replace(record, plain=[*record.plain, S((3, 2), axis=0, correction=1.5)])
+
+
 def position(op, extremum):
     plain = [S((2, 3, 2), axis=axis, keepdims=keepdims) for axis in (None, 0, -1, 1) for keepdims in (False, True)]
     errors = [
@@ -73,6 +81,7 @@ RECORDS = [
     reduction("min", np.min, [], [Bad(S((2, 0), axis=1), ValueError, "an empty axis has no minimum")]),
     dataclasses.replace(reduction("prod", np.prod, OF_NOTHING), domain=(0.5, 1.5)),
     reduction("logsumexp", logsumexp, []),
+    variance(),
     position("argmax", "maximum"),
     position("argmin", "minimum"),
     truth("all"),

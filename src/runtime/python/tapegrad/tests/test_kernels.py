@@ -199,12 +199,13 @@ def test_batches_of_products_broadcast(name):
 
 
 @pytest.mark.parametrize("shape", [(700, 3), (3, 31, 70), (2, 33, 300), (40, 600), (300, 2, 5)], ids=str)
-def test_softmax_along_any_axis_of_a_larger_tensor(shape, dtype):
+def test_lanes_along_any_axis_of_a_larger_tensor(shape, dtype):
     x, weights = np.random.default_rng(0).normal(size=(2, *shape)).astype(dtype)
     for axis in range(x.ndim):
         totals = np.exp(x, dtype=float).sum(axis, keepdims=True)
         p = np.exp(x) / totals
         assert_close(tg.logsumexp(x, axis, True), np.log(totals))
+        assert_close(tg.var(x, axis), x.var(axis, float))
         for f, value, slope in [
             (tg.softmax, p, p * (weights - (weights * p).sum(axis, keepdims=True))),
             (tg.log_softmax, np.log(p), weights - p * weights.sum(axis, keepdims=True)),

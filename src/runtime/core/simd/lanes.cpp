@@ -1,4 +1,4 @@
-// softmax and its relatives. Each makes a few passes over a lane while that is in the cache.
+// softmax and the other functions that make a few passes over each lane, while it is in the cache.
 #include "core/simd/elementary.h"
 #include "core/simd/kernels.h"
 #include "core/strided.h"
@@ -119,6 +119,12 @@ TAPEGRAD_INLINE void map_lane(Lanes lanes, const T* x, const T* y, T* result) {
     } else {
       lanes.fill(result, [&](int64_t i) { return load(x + i) - top - total; });
     }
+  } else if constexpr (function == spread) {
+    const V mean = lanes.sum([&](int64_t i) { return load(x + i); }) / static_cast<T>(lanes.length);
+    lanes.give(result, lanes.sum([&](int64_t i) {
+      lanes.fetch_next(x + i);
+      return (load(x + i) - mean) * (load(x + i) - mean);
+    }));
   } else if constexpr (function == softmax_backward) {
     // Where one weight is nearly all, its element nearly equals the mean. A second pass finds what the first rounded
     // off.
@@ -135,11 +141,15 @@ TAPEGRAD_INLINE void map_lane(Lanes lanes, const T* x, const T* y, T* result) {
   }
 }
 
+constexpr bool reduces(LaneFunction function) {
+  return function == LaneFunction::logsumexp || function == LaneFunction::spread;
+}
+
 // `count` lanes that follow each other or, in a strip, lie side by side.
 template <LaneFunction function, class T>
 [[gnu::flatten]] void map_batch(bool in_rows, int64_t count, int64_t length, const T* x, const T* y, T* result) {
   if (in_rows) {
-    const int64_t step = function == LaneFunction::logsumexp ? 1 : length;
+    const int64_t step = reduces(function) ? 1 : length;
     for (int64_t i = 0; i < count; ++i)
       map_lane<function>(Row<T>{length}, x + i * length, y + i * length, result + i * step);
   } else {
@@ -152,9 +162,9 @@ template <LaneFunction function, class T>
 template <class T>
 void map_in_batches(LaneFunction function, const AxisSplit& split, const T* x, const T* y, T* result) {
   using enum LaneFunction;
-  constexpr decltype(&map_batch<softmax, T>) kByFunction[] = {map_batch<softmax, T>, map_batch<log_softmax, T>,
-                                                              map_batch<logsumexp, T>, map_batch<softmax_backward, T>,
-                                                              map_batch<log_softmax_backward, T>};
+  constexpr decltype(&map_batch<softmax, T>) kByFunction[] = {
+      map_batch<softmax, T>, map_batch<log_softmax, T>,      map_batch<logsumexp, T>,
+      map_batch<spread, T>,  map_batch<softmax_backward, T>, map_batch<log_softmax_backward, T>};
   constexpr int64_t kItem = sizeof(T), kShortestRow = 32, kBatch = 8192 / kItem, kLeastColumns = 256 / kItem;
   const auto map = kByFunction[static_cast<size_t>(function)];
   const auto [outer, length, inner] = split;
@@ -164,7 +174,7 @@ void map_in_batches(LaneFunction function, const AxisSplit& split, const T* x, c
   const int64_t columns = std::min(inner, std::max(kBatch / length / kLeastColumns, int64_t{1}) * kLeastColumns);
   const int64_t blocks = columns < inner ? 1 : std::clamp<int64_t>(kBatch / (length * inner), 1, outer);
   const auto padded = [&](int64_t lanes) { return in_rows ? lanes : (lanes + kWidth<T> - 1) / kWidth<T> * kWidth<T>; };
-  const int64_t room = padded(blocks * columns) * length, result_length = function == logsumexp ? 1 : length;
+  const int64_t room = padded(blocks * columns) * length, result_length = reduces(function) ? 1 : length;
   const Tensor scratch = Tensor::scratch((y ? 3 : 2) * room * kItem);
   T *const results = static_cast<T*>(scratch.data()), *const xs = results + room, *const ys = y ? xs + room : xs;
   // Padding is computed with, and then dropped.
