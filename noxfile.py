@@ -49,18 +49,27 @@ def release(session: nox.Session) -> None:
     session.run("truewheel", "release", _RUNTIME, "--out", "dist", *session.posargs)
 
 
+def _pytest(session: nox.Session, *arguments: str) -> None:
+    _install(session, "test")
+    session.run("pytest", "-n", "auto", "--dist", "loadgroup", *arguments, *session.posargs)
+
+
+@nox.session
+def unit(session: nox.Session) -> None:
+    """Test the decisions, with a fake sandbox and fake fetchers."""
+    _pytest(session, "-o", "testpaths=tests/unit")
+
+
 @nox.session
 def tests(session: nox.Session) -> None:
-    """Run the tests, on every core."""
-    _install(session, "test")
-    session.run("pytest", "-n", "auto", "--dist", "loadscope", *session.posargs)
+    """Run the unit tests, and a real build for each capability."""
+    _pytest(session)
 
 
 @nox.session(name="slow-tests")
 def slow_tests(session: nox.Session) -> None:
-    """Run the tests that are too slow for every change."""
-    _install(session, "test")
-    session.run("pytest", "-n", "auto", "--dist", "loadscope", "-m", "slow", *session.posargs)
+    """Run the other real builds: more faults, backends and Pythons, the cluster, and tapegrad's other wheels."""
+    _pytest(session, "-m", "slow")
 
 
 @nox.session

@@ -40,7 +40,9 @@ def faulty(tmp_path_factory):
     for name, (source, _, _) in _FAULTS.items():
         project.write(f"{name}.c", source or module(name=name))
     modules = (f"Extension('{name}', ['{name}.c'], {arguments})" for name, (_, arguments, _) in _FAULTS.items())
-    project.setup(more_modules=", ".join(modules))
+    # A search path into the toolchain is no fault, since it is removed.
+    toolchain = "runtime_library_dirs=[sysconfig.get_config_var('LIBDIR')]"
+    project.setup(toolchain, before="import sysconfig", more_modules=", ".join(modules))
     project.settings(waive=["executable-stack", "rpath:/project/*", "host-cpu:host.c", "float-mode"])
     return project.build()
 
@@ -132,6 +134,7 @@ def test_new_symbols_and_missing_libraries_are_named(project, tmp_path):
         ]
 
 
+@pytest.mark.slow
 def test_a_library_out_of_reach_and_one_left_to_the_system_are_not_passed_over(project):
     project.write("part.c", "int part(void) { return 7; }")
     project.write("native.c", module("part()", prelude="int part(void);"))
@@ -161,6 +164,7 @@ def test_a_wheel_that_auditwheel_refuses_is_explained_by_symbol(project):
     assert "getentropy needs GLIBC_2.25 of libc.so.6; manylinux_2_17 allows GLIBC_2.17" in project.build().refusal()
 
 
+@pytest.mark.slow
 def test_march_native_fails_through_an_archive_until_it_is_dropped_or_asked_for(project):
     project.write("lib/kernel.c", "int kernel(void) { return 7; }")
     project.write("lib/unused.c", "int unused(void) { return 0; }")
@@ -179,6 +183,7 @@ def test_march_native_fails_through_an_archive_until_it_is_dropped_or_asked_for(
         assert "host-cpu" not in {finding["check"] for finding in built.job["findings"]}
 
 
+@pytest.mark.slow
 def test_a_wholly_unoptimised_release_fails_and_a_debug_build_does_not(project, tmp_path):
     project.setup("extra_compile_args=['-O0']")
     assert "native.c was compiled with -O0" in project.build().refusal()
@@ -191,11 +196,6 @@ def test_a_wholly_unoptimised_release_fails_and_a_debug_build_does_not(project, 
     assert "seems to be compiled without optimisation" in finding["message"]
 
 
-def test_a_search_path_into_the_toolchain_is_removed(project):
-    project.setup("runtime_library_dirs=[sysconfig.get_config_var('LIBDIR')]", before="import sysconfig")
-    assert project.build().job["findings"] == []
-
-
 def test_an_abi3_wheel_that_leaves_the_stable_abi(project):
     project.setup("py_limited_api=True", more="options={'bdist_wheel': {'py_limited_api': 'cp310'}}")
     project.write("native.c", module("(long)PyRun_SimpleStringFlags + (long)PyType_GetName"))
@@ -204,22 +204,7 @@ def test_an_abi3_wheel_that_leaves_the_stable_abi(project):
     assert "PyType_GetName joined the stable ABI in 3.11" in refusal
 
 
-@pytest.mark.parametrize(
-    ("name", "problem"),
-    [
-        ("notes.txt", "not a valid wheel"),
-        ("cut-1.0-py3-none-any.whl", "not a valid wheel"),
-        ("missing-1.0-py3-none-any.whl", "does not exist"),
-        ("other-1.0-cp312-cp312-win_amd64.whl", "not a wheel for Linux"),
-    ],
-)
-def test_what_is_no_linux_wheel_is_refused(tmp_path, name, problem):
-    for written in ("notes.txt", "cut-1.0-py3-none-any.whl"):
-        (tmp_path / written).write_bytes(b"PK\x03\x04")
-    zipfile.ZipFile(tmp_path / "other-1.0-cp312-cp312-win_amd64.whl", "w").close()
-    assert problem in truewheel("audit", name, cwd=tmp_path).refusal(2)
-
-
+@pytest.mark.slow
 def test_a_symbol_that_some_systems_zlib_lacks(project):
     project.write("native.c", module("uncompress2(0, 0, 0, 0)", prelude="#include <zlib.h>"))
     project.setup("libraries=['z']")

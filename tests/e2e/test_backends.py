@@ -6,10 +6,12 @@ import tarfile
 import pytest
 
 from support.command import OTHER_PYTHON, PYTHON, abi
+from support.marks import quick_in_docker, slow
 from support.project import module
 from truewheel.pythons import PYTHONS
 
 
+@quick_in_docker
 def test_a_plain_project_gives_a_wheel_a_table_and_reports(project, sandbox):
     project.settings(test_command="python -c 'import sample; assert sample.answer() == 7'")
     built = project.build(sandbox=sandbox)
@@ -29,7 +31,7 @@ def test_a_plain_project_gives_a_wheel_a_table_and_reports(project, sandbox):
     ]
 
 
-@pytest.mark.parametrize("name", ["cmake", "meson", "cython"])
+@pytest.mark.parametrize("name", ["cmake", "meson", *slow("cython")])
 def test_other_backends(project, name):
     project.replace_with(name)
     built = project.build()
@@ -46,14 +48,16 @@ def test_every_python(project):
     assert sorted(wheel.name.split("-")[3] for wheel in built.wheels) == sorted(python.abi for python in PYTHONS)
 
 
-@pytest.mark.parametrize("form", ["gztar", "zip"])
-def test_an_sdist_gives_the_bytes_of_its_folder(project, tmp_path, form):
+@pytest.mark.slow
+def test_an_sdist_gives_the_bytes_of_its_folder(project, tmp_path):
     expected = project.build().wheel.read_bytes()
-    sdist = shutil.make_archive(tmp_path / "sample-2.0", form, tmp_path, "sample")
-    assert tarfile.is_tarfile(sdist) == (form == "gztar")
-    assert project.build(source=sdist).wheel.read_bytes() == expected
+    for form in ("gztar", "zip"):
+        sdist = shutil.make_archive(tmp_path / "sample-2.0", form, tmp_path, "sample")
+        assert tarfile.is_tarfile(sdist) == (form == "gztar")
+        assert project.build(source=sdist).wheel.read_bytes() == expected
 
 
+@pytest.mark.slow
 def test_setup_py_alone_may_import_its_neighbours(project):
     (project.folder / "pyproject.toml").unlink()
     project.write("about.py", "VERSION = '3.1'")
@@ -91,6 +95,7 @@ def test_an_abi3_wheel_is_built_once_and_tested_on_each_python(project):
     assert [(check["python"], check["ok"]) for check in built.job["checks"]] == [(oldest, True), (newest, True)]
 
 
+@pytest.mark.slow
 def test_the_version_comes_from_git_in_every_job(project):
     project.pyproject["build-system"]["requires"].append("setuptools-scm")
     project.pyproject["project"] = {"name": "sample", "dynamic": ["version"]}

@@ -59,6 +59,7 @@ def test_payloads_lto_archives_long_response_files_and_maps_survive(project, sta
         assert subprocess.check_output(program) == said
 
 
+@pytest.mark.slow
 def test_code_from_past_the_wrapper_and_data_of_the_sandbox_are_found_and_prebuilt_code_is_not(project):
     project.write("given.c", "int given(void) { return 1; }")
     hooks = ["cc -fPIC -c given.c", "ar rc libgiven.a given.o", "cc -shared given.o -o libgiven.so", "rm given.[co]"]
@@ -89,6 +90,7 @@ def test_code_from_past_the_wrapper_and_data_of_the_sandbox_are_found_and_prebui
     assert "data-path" not in built.refusal()
 
 
+@pytest.mark.slow
 def test_a_library_for_ctypes_is_loaded_too(project):
     project.write("late.c", "int getentropy(void *, long); int late(void) { return getentropy(0, 0); }")
     project.settings(before_build="cc -shared -fPIC late.c -o sample/late.bin")

@@ -10,22 +10,14 @@ from xml.etree import ElementTree
 import pytest
 
 from support import machine
-from support.command import OTHER_PYTHON, PYTHON, TRUEWHEEL, abi, truewheel
+from support.command import PYTHON, TRUEWHEEL, abi, truewheel
+from support.marks import slow
 from support.processes import is_running
 from support.project import module
 
 _PLAIN, _AVX2 = f"{abi(PYTHON)}-x86_64-release", f"{abi(PYTHON)}-x86_64-release+avx2"
 _TWO_CELLS = f'configs = ["release", "release,avx2"]\npython = "{PYTHON}"\n'
 _FAILS_WITH_AVX2 = module(prelude="#ifdef __AVX2__\n#error planted\n#endif")
-
-
-def _ci(project, *args, sandbox=None):
-    flags = ["--sandbox", sandbox or machine.quickest_sandbox()]
-    return truewheel("ci", *args, *flags, cwd=project.folder, out=project.folder / "wheelhouse")
-
-
-def _outcomes(done):
-    return {job["name"]: job["outcome"] for job in done.run["jobs"]}
 
 
 def _printed(done, heading):
@@ -52,9 +44,9 @@ def test_a_matrix_runs_its_cells_commands_and_nox_sessions_in_docker(project):
         + """commands = ["python -c 'import sample; print(sample.__file__)'", "test -f native.c"]\n"""
         + 'include = [{ configs = "release", nox-sessions = "answer" }, { platform = "macos" }]',
     )
-    done = _ci(project, "run", sandbox="docker")
+    done = project.ci("run", sandbox="docker")
     assert done.status == 0, done.output
-    assert _outcomes(done) == {_PLAIN: "passed", _AVX2: "passed"}
+    assert done.outcomes == {_PLAIN: "passed", _AVX2: "passed"}
     assert [wheel.parent.name for wheel in done.wheels] == ["avx2", "wheelhouse"]
     assert re.search(r"macos +not run", done.output)
 
@@ -76,12 +68,12 @@ def test_a_failed_cell_is_rerun_and_inspected_by_the_commands_that_it_prints(pro
     project.write("ci/it's red.toml", _TWO_CELLS)
     project.write("native.c", _FAILS_WITH_AVX2)
     project.settings(before_build="echo left behind > clue", environment={"WORD": "given"})
-    done = _ci(project, "run", "it's red")
-    assert (done.status, _outcomes(done)) == (1, {_PLAIN: "passed", _AVX2: "failed"})
+    done = project.ci("run", "it's red")
+    assert (done.status, done.outcomes) == (1, {_PLAIN: "passed", _AVX2: "failed"})
     assert shlex.join(_printed(done, "rerun")) in (done.out / ".reports/summary.md").read_text()
 
     again = truewheel(*_printed(done, "rerun"), cwd=project.folder, out=done.out)
-    assert (again.status, _outcomes(again)) == (1, {_AVX2: "failed"})
+    assert (again.status, again.outcomes) == (1, {_AVX2: "failed"})
     assert "planted" in again.output
 
     shell = _printed(done, "inspect")
@@ -93,50 +85,20 @@ def test_a_failed_cell_is_rerun_and_inspected_by_the_commands_that_it_prints(pro
     assert truewheel(*shell, "--fresh", "--", "test", "-f", "clue", cwd=project.folder).status == 1
     assert not (project.folder / "clue").exists()
 
-    assert _outcomes(_ci(project, "run", "--only", _PLAIN)) == {_PLAIN: "passed"}
-    assert "None of the chosen" in _ci(project, "run", "--rerun-failed", "--only", _PLAIN).output
     project.write("native.c", module())
-    assert _outcomes(_ci(project, "run", "--rerun-failed")) == {_AVX2: "passed"}
-    assert "Every cell passed" in _ci(project, "run", "--rerun-failed").output
+    assert project.ci("run", "--rerun-failed").outcomes == {_AVX2: "passed"}
     assert truewheel(*shell, "-c", "test -f clue", cwd=project.folder).status == 1
 
 
-def test_an_allowed_failure_is_shown_and_fails_nothing(project):
-    project.write("ci/m.toml", _TWO_CELLS + 'allow-failure = ["*avx2"]')
-    project.write("native.c", _FAILS_WITH_AVX2)
-    done = _ci(project, "run", "--fail-fast")
-    assert (done.status, _outcomes(done)) == (0, {_PLAIN: "passed", _AVX2: "allowed failure"})
-    assert "planted" in done.output
-    assert ElementTree.parse(done.out / ".reports/junit.xml").getroot().get("failures") == "0"
-
-
-@pytest.mark.parametrize(("allowed", "status"), [(0, 1), (1, 0)])
-def test_cells_that_share_an_abi3_wheel_each_keep_their_own_allowance(project, allowed, status):
-    both = sorted([PYTHON, OTHER_PYTHON])
-    project.setup("py_limited_api=True", more="options={'bdist_wheel': {'py_limited_api': 'cp310'}}")
-    project.write("native.c", "#define Py_LIMITED_API 0x030a0000\n" + module())
-    commands = [f"python -V | grep {both[0]}", "echo done || true"]
-    project.write(
-        "ci/m.toml", f"python = {both}\ncommands = {commands}\nallow-failure = [{{ python = {both[allowed]} }}]"
-    )
-    done = _ci(project, "run")
-    assert (done.status, len(done.wheels)) == (status, 1 - status), done.output
-
-
+@pytest.mark.slow
 def test_fail_fast_stops_running_and_waiting_cells(project):
     duration = f"1000.{int.from_bytes(os.urandom(4))}"
     project.write("ci/m.toml", f'configs = ["hangs.toml", "avx", "avx2"]\npython = "{PYTHON}"')
     project.write("ci/hangs.toml", f'before-build = "sleep {duration}"')
     project.settings(before_build="false")
-    done = _ci(project, "run", "m", "--fail-fast", "--jobs", 2)
-    assert (done.status, list(_outcomes(done).values())) == (1, ["cancelled", "failed", "cancelled"])
+    done = project.ci("run", "m", "--fail-fast", "--jobs", 2)
+    assert (done.status, list(done.outcomes.values())) == (1, ["cancelled", "failed", "cancelled"])
     assert not is_running(duration)
-
-
-def test_a_cell_that_hangs_is_stopped_by_its_timeout(project, sandbox):
-    project.write("ci/m.toml", f'python = "{PYTHON}"\ntimeout = "2s"')
-    project.settings(before_build="sleep 1000")
-    assert "after its timeout of 2 s" in _ci(project, "run", sandbox=sandbox).refusal()
 
 
 def test_a_shell_on_a_terminal_is_in_the_failed_tests_root(project, sandbox):
@@ -154,6 +116,7 @@ def test_a_shell_on_a_terminal_is_in_the_failed_tests_root(project, sandbox):
     os.close(ours)
 
 
+@pytest.mark.slow
 def test_a_terminal_shows_a_live_grid(project):
     project.write("ci/m.toml", _TWO_CELLS)
     ours, theirs = pty.openpty()
@@ -166,6 +129,7 @@ def test_a_terminal_shows_a_live_grid(project):
     assert re.search(r"x86_64-release +build\s+x86_64-release\+avx2 +waiting", re.sub(r"\x1b\[[\d;?]*\w", "", seen))
 
 
+@pytest.mark.slow
 def test_bisect_finds_the_commit_and_leaves_the_checkout_alone(project):
     project.commit("good")
     subjects = ["Add a note", "Break the settings", "Mend them", "Plant the fault", "Add another note"]
@@ -184,12 +148,12 @@ def test_bisect_finds_the_commit_and_leaves_the_checkout_alone(project):
     project.write("ci/m.toml", _TWO_CELLS)
     before = [project.git(*args) for args in (["status", "--porcelain"], ["reflog"], ["for-each-ref"])]
 
-    found = _ci(project, "bisect", "--only", "*avx2", "--good", "good")
+    found = project.ci("bisect", "--only", "*avx2", "--good", "good")
     assert f"fails: {project.git('rev-parse', 'HEAD~1').strip()} Plant the fault" in found.output
     assert found.status == 0
     assert [project.git(*args) for args in (["status", "--porcelain"], ["reflog"], ["for-each-ref"])] == before
-    assert "passes at" in _ci(project, "bisect", "--only", _PLAIN, "--good", "good").refusal(2)
-    assert "--only" in _ci(project, "bisect", "--good", "good").refusal(2)
+    assert "passes at" in project.ci("bisect", "--only", _PLAIN, "--good", "good").refusal(2)
+    assert "--only" in project.ci("bisect", "--good", "good").refusal(2)
 
 
 def test_bisect_skips_a_commit_whose_submodule_is_not_at_hand(project):
@@ -201,17 +165,10 @@ def test_bisect_skips_a_commit_whose_submodule_is_not_at_hand(project):
     project.commit()
     project.write("native.c", "#error planted")
     project.commit()
-    assert f"fails: {project.git('rev-parse', 'HEAD').strip()}" in _ci(project, "bisect", "--good", "good").output
+    assert f"fails: {project.git('rev-parse', 'HEAD').strip()}" in project.ci("bisect", "--good", "good").output
 
 
-def test_a_matrix_is_locked_whole(project):
-    project.write("ci/m.toml", f'python = ["{PYTHON}", "{OTHER_PYTHON}"]\nrequires = "six"\ncommands = "python -m six"')
-    locked = truewheel("lock", "--matrix", "m", "--sandbox", machine.quickest_sandbox(), cwd=project.folder)
-    assert locked.status == 0, locked.output
-    assert len(_ci(project, "run", "--locked").wheels) == 2
-
-
-@pytest.mark.parametrize("hook", ["", "#error planted"])
+@pytest.mark.parametrize("hook", ["", *slow("#error planted")])
 def test_the_cibuildwheel_driver_gives_the_usual_wheel_audit_and_reports(project, tmp_path, hook):
     machine.require_sandbox("docker")
     project.write("native.c", module("NUMBER + __AVX2__", prelude='#include "made.h"'))

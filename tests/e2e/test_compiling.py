@@ -6,7 +6,8 @@ import pytest
 from elftools.elf.elffile import ELFFile
 
 from support.command import OTHER_PYTHON, PYTHON
-from support.project import module
+from support.marks import slow_rows
+from support.project import Project, module
 
 _FACTS = """
 static const char facts[] = ""
@@ -33,10 +34,12 @@ def _sections(binary):
 @pytest.mark.parametrize(
     ("stack", "label", "facts"),
     [
-        ("release", "", b"optimised "),
-        ("release,avx", "avx", b"optimised avx "),
-        ("release,avx2", "avx2", b"optimised avx avx2 "),
         ("debug,avx2", "avx2.debug", b"avx avx2 assertions "),
+        *slow_rows(
+            ("release", "", b"optimised "),
+            ("release,avx", "avx", b"optimised avx "),
+            ("release,avx2", "avx2", b"optimised avx avx2 "),
+        ),
     ],
 )
 def test_configs_set_flags_and_labels(project, stack, label, facts):
@@ -49,10 +52,41 @@ def test_configs_set_flags_and_labels(project, stack, label, facts):
     assert (".debug_info" in _sections(built.binary)) == (".symtab" in _sections(built.binary)) == ("debug" in stack)
 
 
-def test_a_projects_cflags_variable_does_not_cost_the_optimisation(project):
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    """With a CFLAGS of its own, probes of the compiler, a module for OpenMP and one for fast arithmetic."""
+    folder = tmp_path_factory.mktemp("flags")
+    project = Project(folder / "sample", folder / "out")
     project.write("native.c", module(text="facts", prelude=_FACTS))
     project.settings(environment={"CFLAGS": "-DNDEBUG"})
-    assert project.build().evaluate() == "optimised "
+    project.write("checks/missing.c", "#include <no_such_header.h>\nint main(void) { return 0; }\n")
+    project.write("checks/any.c", "int main(void) { return 0; }\n")
+    before = """
+        import subprocess
+        assert subprocess.run(["cc", "-c", "checks/missing.c", "-o", "/tmp/missing.o"]).returncode
+        subprocess.run(["cc", "-march=native", "checks/any.c", "-o", "/tmp/any"], check=True)
+    """
+    project.write("threads.c", module("omp_get_max_threads() > 0", prelude="#include <omp.h>", name="threads"))
+    project.write("fast.c", module(name="fast"))
+    modules = (
+        f"Extension('{name}', ['{name}.c'], extra_compile_args=['{flag}'], extra_link_args=['{flag}'])"
+        for name, flag in {"threads": "-fopenmp", "fast": "-Ofast"}.items()
+    )
+    project.setup(before=before, more_modules=", ".join(modules))
+    return project.build()
+
+
+def test_a_failing_probe_is_an_answer_and_a_projects_cflags_do_not_cost_the_optimisation(built):
+    assert built.evaluate() == "optimised "
+
+
+def test_openmp_is_vendored(built):
+    assert any(name.startswith("sample.libs/libgomp") for name in built.members)
+    assert built.evaluate("__import__('threads').answer()") == 1
+
+
+def test_fast_math_stays_in_its_module(built):
+    assert built.evaluate("[__import__('fast').answer(), str(float('1e-310') / 2)]") == [7, "5e-311"]
 
 
 def test_a_projects_own_config_extends_a_built_in_one(project):
@@ -85,31 +119,6 @@ def test_the_entry_point_may_live_in_an_archive_that_make_builds_for_each_python
     assert len(built.wheels) == 2, built.output
 
 
-def test_openmp_is_vendored(project):
-    project.write("native.c", module("omp_get_max_threads() > 0", prelude="#include <omp.h>"))
-    project.setup("extra_compile_args=['-fopenmp'], extra_link_args=['-fopenmp']")
-    built = project.build()
-    assert any(name.startswith("sample.libs/libgomp") for name in built.members)
-    assert built.evaluate() == 1
-
-
-def test_fast_math_stays_in_its_module(project):
-    project.setup("extra_compile_args=['-Ofast'], extra_link_args=['-Ofast']")
-    assert project.build().evaluate("str(float('1e-310') / 2)") == "5e-311"
-
-
-def test_a_failing_probe_is_an_answer(project):
-    project.write("checks/missing.c", "#include <no_such_header.h>\nint main(void) { return 0; }\n")
-    project.write("checks/any.c", "int main(void) { return 0; }\n")
-    before = """
-        import subprocess
-        assert subprocess.run(["cc", "-c", "checks/missing.c", "-o", "/tmp/missing.o"]).returncode
-        subprocess.run(["cc", "-march=native", "checks/any.c", "-o", "/tmp/any"], check=True)
-    """
-    project.setup(before=before)
-    assert project.build().evaluate() == 7
-
-
 def test_build_tools_and_header_packages_come_from_conda_forge(project):
     project.settings(build_tools=["m4"], header_packages=["dlpack"], before_build="echo 'eval(6 * 7)' | m4 > made.h")
     prelude = '#include <dlpack/dlpack.h>\nstatic int made =\n#include "made.h"\n;'
@@ -122,7 +131,7 @@ def _overlapping(compiles):
     return max(sum(other["start"] <= call["start"] < other["end"] for other in compiles) for call in compiles)
 
 
-@pytest.mark.parametrize(("cores", "allowed", "most"), [(3, True, 3), (1, True, 1), (3, False, 1)])
+@pytest.mark.parametrize(("cores", "allowed", "most"), [(3, True, 3), *slow_rows((1, True, 1), (3, False, 1))])
 def test_the_sources_of_an_extension_compile_side_by_side_within_the_budget(project, cores, allowed, most):
     # Each compiler takes half a second without using a core, so that they overlap if they may.
     project.write("slowly", '#!/bin/sh\nsleep 0.3\nexec "$@"\n').chmod(0o755)
@@ -134,6 +143,7 @@ def test_the_sources_of_an_extension_compile_side_by_side_within_the_budget(proj
     assert _overlapping(built.job["compiles"]) == most
 
 
+@pytest.mark.slow
 def test_jobs_share_one_budget(project):
     project.write("slowly", '#!/bin/sh\nsleep 0.3\nexec "$@"\n').chmod(0o755)
     parts = [project.write(f"part{number}.c", f"int part{number};").name for number in range(3)]

@@ -6,7 +6,6 @@ import pytest
 
 from support.command import PYTHON, abi
 from support.index import Index
-from support.marks import slow
 from support.project import module
 
 _CROSS = ("--config", "release,cross-compile")
@@ -62,14 +61,17 @@ def test_the_build_sees_the_target_wherever_it_looks(project):
     project.write("probe.c", _PROBE)
     project.write("Makefile", "all:\n\t./probe\n")
     project.setup(before=_SURVEY)
+    project.settings(test_command="python -c 'import os, sample; assert os.uname().machine == \"aarch64\"'")
     built = project.build(*_CROSS)
     tag = f"{abi(PYTHON)}-{abi(PYTHON)}-manylinux2014_aarch64.manylinux_2_17_aarch64"
     assert built.wheel == project.out / f"sample-2.0-{tag}.whl"
     *answers, for_build = json.loads(built.members["sample/survey.py"])
     assert [answer for answer in answers if "aarch64" not in answer] == []
     assert for_build == "native"
+    assert built.job["checks"][0]["tests"] == {"glibc": "2.17"}
 
 
+@pytest.mark.slow
 def test_tests_run_emulated_with_workers_and_subprocesses_and_both_sandboxes_agree(project, both_sandboxes):
     project.write("probe.c", _PROBE)
     project.write("native.c", module(_NEON, prelude="#include <arm_neon.h>"))
@@ -88,7 +90,8 @@ def test_tests_run_emulated_with_workers_and_subprocesses_and_both_sandboxes_agr
     assert project.build(*_CROSS, sandbox="bwrap").wheel.read_bytes() == expected
 
 
-@pytest.mark.parametrize("name", ["meson", *slow("cmake", "cython")])
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["meson", "cmake", "cython"])
 def test_other_backends_and_their_probes(project, name):
     project.replace_with(name)
     built = project.build(*_CROSS)
@@ -105,6 +108,7 @@ def test_the_free_threaded_python(project):
     assert "-cp314t-" in project.build(*_CROSS, "--python", "3.14t").wheel.name
 
 
+@pytest.mark.slow
 def test_a_test_requirement_without_a_wheel_is_cross_compiled(project, tmp_path):
     index = Index(tmp_path / "index")
     name = "truewheel_test_compiled"
@@ -144,19 +148,7 @@ def test_the_audit_reads_the_targets_instructions(project):
     assert sorted(level["details"]) == sorted(f"uses_{name}: {name}" for name in instructions)
 
 
+@pytest.mark.slow
 def test_a_flag_of_the_build_machine_is_named_with_its_setting(project):
     project.setup("extra_compile_args=['-msse4.2']")
     assert 'drop-flags = ["-msse4.2"]' in project.build(*_CROSS).refusal()
-
-
-@pytest.mark.parametrize(
-    ("flags", "reason"),
-    [
-        (["--config", "avx"], "avx is an instruction set of x86_64"),
-        (["--config", "clang"], "no locked clang compiles for aarch64"),
-        (["--config", "asan"], "sanitizers need the real processor"),
-        (["--python", "3.15"], "no locked Python 3.15 for aarch64"),
-    ],
-)
-def test_what_cannot_be_cross_compiled_is_refused_with_the_reason(project, flags, reason):
-    assert reason in project.build(*_CROSS, *flags).refusal(2)

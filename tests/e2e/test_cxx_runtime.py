@@ -31,10 +31,8 @@ def _build(project, stack, expected, glibc="2.17", **settings):
     return project.build("--config", stack)
 
 
-@pytest.mark.parametrize(
-    ("stack", "glibc"),
-    [("release", "2.17"), *(pytest.param(*it, marks=pytest.mark.slow) for it in _OTHER_STACKS)],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize(("stack", "glibc"), [("release", "2.17"), *_OTHER_STACKS])
 def test_strings_streams_and_exceptions_need_only_the_systems_library(project, stack, glibc):
     built = _build(project, stack, _PLAIN, glibc, cxxflags=["-flto"])
     assert _runtimes(built) == []

@@ -1,6 +1,7 @@
 """Exported pipelines, checked by the services' own tools."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -39,7 +40,7 @@ def actionlint():
 
 def test_github(project, actionlint):
     path, workflow = _export(project, "github")
-    subprocess.run([actionlint, path, TOP / ".github/workflows/presubmit.yml"], check=True)
+    subprocess.run([actionlint, path], check=True)
     *cells, gather = workflow["jobs"].values()
     assert [(job["name"].partition("-")[2], job["runs-on"], "continue-on-error" in job) for job in cells] == [
         ("x86_64-release", "ubuntu-latest", False),
@@ -75,6 +76,7 @@ def test_text_that_github_would_evaluate_is_refused(project):
     assert "as plain text" in truewheel("ci", "export", "github", cwd=project.folder).refusal(2)
 
 
+@pytest.mark.slow
 def test_the_release_workflow_releases_in_one_job_and_signs_and_publishes_in_another(project, actionlint):
     project.write(f"ci/{_NAME}.toml", f'python = "{PYTHON}"')
     project.write("release/policy.toml", 'tag-prefix = "c++/"')
@@ -100,3 +102,14 @@ def test_the_release_workflow_releases_in_one_job_and_signs_and_publishes_in_ano
 def test_this_repositorys_workflows_are_current(tmp_path, name, flags):
     truewheel("ci", "export", "github", name, *flags, "--output", tmp_path / "new.yml", cwd=TOP)
     assert (TOP / f".github/workflows/{name}.yml").read_text() == (tmp_path / "new.yml").read_text()
+
+
+def test_this_repositorys_workflows_are_valid_and_pin_an_action_alike(actionlint):
+    paths = sorted(TOP.glob(".github/workflows/*.yml"))
+    subprocess.run([actionlint, *paths], check=True)
+    workflows = {path.stem: yaml.safe_load(path.read_text())["jobs"].values() for path in paths}
+    actions = {step["uses"] for jobs in workflows.values() for job in jobs for step in job["steps"] if "uses" in step}
+    assert len({action.partition("@")[0] for action in actions}) == len(actions)
+    (job,) = workflows["tests"]
+    sessions = " ".join(job["strategy"]["matrix"]["sessions"]).split()
+    assert sessions == " ".join(re.findall(r"bootstrap.py -s (.*)", (TOP / ".ci/run").read_text())).split()

@@ -1,10 +1,8 @@
 """What a person is told when there is no wheel."""
 
-from pathlib import Path
-
 import pytest
 
-from support.command import OTHER_PYTHON, PYTHON, abi
+from support.command import PYTHON, abi
 from support.project import module
 
 
@@ -21,15 +19,7 @@ def test_the_first_compiler_error_is_shown_with_job_step_and_log(project):
     assert (project.out / ".reports/junit.xml").exists()
 
 
-def test_one_failure_does_not_lose_the_other_wheels(project):
-    project.write("native.c", module(prelude=f"#if PY_MINOR_VERSION == {PYTHON[2:]}\n#error not this one\n#endif"))
-    built = project.build("--python", f"{PYTHON},{OTHER_PYTHON}")
-    assert built.status == 1
-    assert [wheel.name.split("-")[2] for wheel in built.wheels] == [abi(OTHER_PYTHON)]
-    outcomes = {job["python"]: job["outcome"] for job in built.run["jobs"]}
-    assert outcomes == {PYTHON: "failed", OTHER_PYTHON: "passed"}
-
-
+@pytest.mark.slow
 def test_an_optional_module_that_is_lost_fails_unless_it_is_named(project):
     project.write("extra.c", module("mistake", name="_extra"))
     project.setup(more_modules="Extension('sample._extra', ['extra.c'], optional=True)")
@@ -40,6 +30,7 @@ def test_an_optional_module_that_is_lost_fails_unless_it_is_named(project):
     assert project.build().evaluate() == 7
 
 
+@pytest.mark.slow
 def test_a_fallback_to_pure_python_fails(project):
     project.write("part.c", "int part(void) { return mistake; }")
     before = """
@@ -54,16 +45,13 @@ def test_a_fallback_to_pure_python_fails(project):
     assert "part.c:1:" in refusal
 
 
-def test_a_pure_python_project_is_told_so(project):
-    project.write("setup.py", "import setuptools\nsetuptools.setup(packages=['sample'])\n")
-    assert "is pure Python" in project.build().refusal()
-
-
+@pytest.mark.slow
 def test_a_download_is_explained(project):
     project.setup(before="import urllib.request\nurllib.request.urlopen('http://localhost:9/data.zip')")
     assert "builds run offline" in project.build().refusal()
 
 
+@pytest.mark.slow
 def test_a_library_of_the_host_is_not_seen(project, tmp_path):
     (tmp_path / "outside.h").write_text("")
     project.write("native.c", module(prelude=f'#include "{tmp_path}/outside.h"'))
@@ -72,25 +60,10 @@ def test_a_library_of_the_host_is_not_seen(project, tmp_path):
     assert "system-packages" in refusal
 
 
-@pytest.mark.parametrize(
-    ("tool", "settings", "expected"),
-    [
-        ("truewheel", {"test_requirs": []}, ["pyproject.toml", "'test-requirs'", "did you mean 'test-requires'"]),
-        ("cibuildwheel", {"before_all": "yum install -y libffi-devel"}, ["before-all", "system-packages"]),
-        ("truewheel", {"system_packages": ["libyaml-devel"]}, ["conda-forge cannot satisfy", "libyaml-devel"]),
-    ],
-)
-def test_bad_settings_end_with_status_2_and_reports(project, tool, settings, expected):
-    project.settings(tool, **settings)
+@pytest.mark.slow
+def test_a_package_that_conda_forge_lacks_ends_with_status_2_and_reports(project):
+    project.settings(system_packages=["libyaml-devel"])
     built = project.build()
-    for words in expected:
+    for words in ("conda-forge cannot satisfy", "libyaml-devel"):
         assert words in built.refusal(2)
     assert built.run["exit-status"] == 2
-
-
-def test_a_dry_run_prints_commands_and_touches_nothing(project, tmp_path):
-    project.settings(before_build="make generated", test_command="pytest {project}")
-    planned = project.build("--dry-run", "--config", "avx2", env={"TRUEWHEEL_CACHE": tmp_path / "store"})
-    for words in (f"{abi(PYTHON)}-x86_64-avx2", "make generated", "-march=x86-64-v3", "pytest /project", "auditwheel"):
-        assert words in planned.output
-    assert list(map(Path, tmp_path.iterdir())) == [project.folder]

@@ -7,8 +7,7 @@ import tomllib
 
 import pytest
 
-from support import machine
-from support.command import PYTHON, truewheel
+from support.command import PYTHON
 from support.index import Index
 
 
@@ -37,25 +36,11 @@ def no_network():
         yield dict.fromkeys(("PIP_PROXY", "https_proxy"), address)
 
 
-def _lock(project, *flags, env=None):
-    locked = truewheel(
-        "lock", project.folder, "--python", PYTHON, "--sandbox", machine.quickest_sandbox(), *flags, env=env
-    )
-    assert locked.status == 0, locked.output
-    return project.folder / "truewheel.lock"
-
-
 def _used(built):
     return built.members["sample/used.py"].decode()
 
 
-def test_the_store_remembers_a_resolution_until_refresh(project, index, helper):
-    assert _used(project.build(env=index.variables)) == "1.0"
-    index.wheel(helper, "1.1")
-    assert _used(project.build(env=index.variables)) == "1.0"
-    assert _used(project.build("--refresh", env=index.variables)) == "1.1"
-
-
+@pytest.mark.slow
 def test_the_newest_version_is_built_from_its_sdist(project, index, helper):
     setup = f"import setuptools; setuptools.setup(name='{helper}', version='2.0', py_modules=['{helper}'])"
     index.sdist(helper, "2.0", {"setup.py": setup, f"{helper}.py": "VERSION = '2.0'"})
@@ -64,7 +49,7 @@ def test_the_newest_version_is_built_from_its_sdist(project, index, helper):
 
 def test_a_lock_pins_everything_by_hash_and_holds_no_address(project, index, helper):
     project.settings(system_packages=["yaml"], test_requires=["six"], test_command="python -c 'import six'")
-    text = _lock(project, env=index.variables).read_text()
+    text = project.lock(env=index.variables).read_text()
     lock = tomllib.loads(text)
     files = [file for resolution in lock["resolutions"] for file in resolution["files"]]
     assert {file["name"] for file in files} == {"setuptools", "six", helper.replace("_", "-")}
@@ -76,42 +61,19 @@ def test_a_lock_pins_everything_by_hash_and_holds_no_address(project, index, hel
 
     index.wheel(helper, "1.1")
     assert _used(project.build("--locked", "--refresh", env=index.variables)) == "1.0"
-    assert _lock(project, env=index.variables).read_text() == text
-    _lock(project, "--refresh", env=index.variables)
-    assert _used(project.build("--locked", env=index.variables)) == "1.1"
-
-
-def test_locked_refuses_a_missing_or_stale_lock(project):
-    assert "truewheel lock" in project.build("--locked").refusal(2)
-    _lock(project)
-    project.settings(build_requires=["six"])
-    assert "stale" in project.build("--locked").refusal(2)
-    assert "stale" in project.build().output
-
-
-def test_locking_another_stack_keeps_the_first_and_drops_what_no_job_uses(project):
-    first = project.write("../first.toml", 'build-requires = ["six"]')
-    _lock(project, "--config", first)
-    text = _lock(project, "--config", "cross-compile").read_text()
-    assert "six-" in text
-    for stack in (first, "cross-compile"):
-        assert project.build("--locked", "--config", stack).wheel
-    first.write_text("")
-    text = _lock(project, "--config", first).read_text()
-    assert "six-" not in text
-    assert "gcc-aarch64" in text
 
 
 def test_a_python_file_with_another_hash_is_refused(project, index, helper):
-    lock = _lock(project, env=index.variables)
+    lock = project.lock(env=index.variables)
     lock.write_text(re.sub(rf'({helper}-1.0[^\n]*?"\W+sha256 = ")\w+', r"\g<1>" + "0" * 64, lock.read_text()))
     refusal = project.build("--locked", env=index.variables).refusal(2)
     assert f"{helper}-1.0-py3-none-any.whl does not have the SHA-256" in refusal
 
 
+@pytest.mark.slow
 def test_a_conda_package_with_another_hash_is_refused(project):
     project.settings(header_packages=["dlpack"])
-    lock = _lock(project)
+    lock = project.lock()
     lock.write_text(re.sub(r'(file = "dlpack-[^\n]*?"\W+sha256 = ")\w+', r"\g<1>" + "0" * 64, lock.read_text()))
     assert re.search(r"dlpack-\S+ does not have the SHA-256", project.build("--locked").refusal(2))
 

@@ -150,6 +150,7 @@ def test_what_is_no_trace_is_refused(tmp_path, content, problem):
     assert problem in truewheel("profile", tmp_path).refusal(2)
 
 
+@pytest.mark.slow
 def test_the_profile_config_ranks_headers_and_templates(project):
     prelude = '#include <regex>\nstatic long count() { return std::regex("(a)(b)").mark_count(); }'
     project.write("native.cpp", module("count()", prelude=prelude))

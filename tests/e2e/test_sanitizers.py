@@ -21,12 +21,13 @@ def test_clang_compiles_and_lld_links(project):
     assert built.job["checks"][0]["tests"] == {"glibc": "2.17", "passed": 2}
 
 
+@pytest.mark.slow
 def test_the_audit_names_the_file_under_clang_too(project):
     project.setup("extra_compile_args=['-march=native']")
     assert "native.c was compiled with -march=native" in project.build("--config", "clang").refusal()
 
 
-@pytest.mark.parametrize("stack", ["asan", "clang,asan"])
+@pytest.mark.parametrize("stack", ["asan", *slow("clang,asan")])
 @pytest.mark.parametrize("report", _FAULTS)
 def test_a_planted_fault_fails_under_the_sanitizers(project, stack, report):
     project.write("native.c", module(_FAULTS[report], prelude="static volatile int count = 8;"))
@@ -38,7 +39,8 @@ def test_a_planted_fault_fails_under_the_sanitizers(project, stack, report):
     assert "native.c:3" in refusal
 
 
-@pytest.mark.parametrize("stack", ["asan", *slow("clang,asan")])
+@pytest.mark.slow
+@pytest.mark.parametrize("stack", ["asan", "clang,asan"])
 def test_sound_code_passes_under_them(project, stack):
     project.replace_with("cmake")
     built = project.build("--config", stack)

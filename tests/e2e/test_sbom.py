@@ -7,6 +7,7 @@ from cyclonedx.schema import SchemaVersion
 from cyclonedx.validation.json import JsonStrictValidator
 
 from support.command import truewheel
+from support.marks import slow
 from support.project import module
 
 _CODE = """
@@ -33,7 +34,7 @@ def _components(built):
     return found
 
 
-@pytest.mark.parametrize("toolchain", ["gcc", "clang"])
+@pytest.mark.parametrize("toolchain", ["gcc", *slow("clang")])
 def test_it_lists_what_is_vendored_linked_statically_or_included_and_ships_the_licences(project, toolchain):
     project.write("helper.c", "int helper(void) { return 1; }")
     project.write("native.cpp", module("helper() + std::stoi(yaml_get_version_string())", prelude=_CODE))
@@ -55,6 +56,7 @@ def test_it_lists_what_is_vendored_linked_statically_or_included_and_ships_the_l
     assert "libidle" not in found
 
 
+@pytest.mark.slow
 def test_a_requirements_archive_and_the_compilers_openmp_are_named_by_their_packages(project):
     code = "#include <omp.h>\ndouble npy_spacing(double);"
     project.write("native.c", module("omp_get_max_threads() + npy_spacing(1)", prelude=code))
@@ -67,6 +69,7 @@ def test_a_requirements_archive_and_the_compilers_openmp_are_named_by_their_pack
     assert found["libgomp"]["license-file"]
 
 
+@pytest.mark.slow
 def test_a_prebuilt_library_and_a_thin_archive_of_a_hooks_are_listed(project):
     project.write("helper.c", "int helper(void) { return 1; }")
     (project.folder / "sample/libgiven.so").write_bytes(project.build().binary.replace(b"PyInit_", b"NoInit_"))
@@ -78,6 +81,7 @@ def test_a_prebuilt_library_and_a_thin_archive_of_a_hooks_are_listed(project):
     assert found["libgiven"]["file"] == ["sample/libgiven.so"]
 
 
+@pytest.mark.slow
 def test_a_folder_that_only_the_symbols_name_does_not_change_the_wheel(project):
     project.write("native.c", module("seven()", prelude='#include "seven.h"'))
     before = """
@@ -89,6 +93,7 @@ def test_a_folder_that_only_the_symbols_name_does_not_change_the_wheel(project):
     assert project.build().binary == project.build().binary
 
 
+@pytest.mark.slow
 def test_symbols_come_with_a_stored_result_and_leave_with_their_wheel(project):
     def symbols():
         return sorted(project.out.glob(".reports/symbols/.build-id/*/*.debug"))

@@ -22,6 +22,7 @@ def test_an_awkward_folder_with_broken_links_and_windows_files(tmp_path, sandbox
     assert built.job["checks"][0]["tests"]
 
 
+@pytest.mark.slow
 def test_a_build_can_unpack_an_archive_of_someone_elses_files(project, sandbox):
     with tarfile.open(project.folder / "vendor.tar", "w") as archive:
         script = project.write("../configure", "#!/bin/sh\n")
@@ -35,13 +36,9 @@ def test_a_build_can_unpack_an_archive_of_someone_elses_files(project, sandbox):
     assert project.build(sandbox=sandbox).evaluate() == 7
 
 
-def test_a_library_that_is_named_like_its_binding_is_kept(project):
-    project.write("vendor/libnative.so", "a vendor's")
+def test_old_output_stays_out_while_a_build_folder_of_sources_and_a_vendors_library_get_in(project):
+    project.write("vendor/libnative.so", "named like the binding")
     project.settings(before_build="test -f vendor/libnative.so")
-    assert project.build().evaluate() == 7
-
-
-def test_old_output_stays_out_and_a_build_folder_of_sources_gets_in(project):
     project.write("build/number.h", "#define NUMBER 11\n")
     project.write("native.c", module("NUMBER", prelude='#include "build/number.h"'))
     for minor in range(10, 16):
@@ -53,6 +50,7 @@ def test_old_output_stays_out_and_a_build_folder_of_sources_gets_in(project):
     assert "left out build/lib.linux-x86_64-cpython-312: build output" in built.log
 
 
+@pytest.mark.slow
 def test_an_ignored_file_that_the_build_needs_is_named_with_its_setting(project):
     project.write(".gitignore", "local.h\n")
     project.write("local.h", "")
@@ -95,6 +93,7 @@ def test_after_an_edit_only_that_file_is_compiled(project):
     assert {call["sources"][0]: call["cached"] for call in built.job["compiles"]} == {"native.c": True, "part.c": False}
 
 
+@pytest.mark.slow
 def test_make_remakes_what_an_edit_feeds_and_the_old_wheel_is_cleared_away(project):
     project.write("Makefile", "value.h: value.txt\n\tsed 's/^/#define VALUE /' $< > $@\n")
     project.write("native.c", module("VALUE", prelude='#include "value.h"'))

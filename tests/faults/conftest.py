@@ -15,22 +15,30 @@ from support.processes import is_running, wait_until
 from support.project import Project
 from support.servers import EngineProxy, Mirror, serving
 
+_INSTALLED = ("prefixes", "environments", "skeletons", "emulation", "downloads", "seals", "locks")
+
 
 @pytest.fixture(scope="session")
 def _seed(tmp_path_factory, worker_id):
-    """A store that has built the sample once, for all workers to copy."""
+    """A store that has built the sample once, for all workers: `store` to copy, and `shared` to use as it is."""
     top = tmp_path_factory.getbasetemp()
     top = (top if worker_id == "master" else top.parent) / "seed"
     with FileLock(f"{top}.lock"):
         if not (top / "out").exists():
             assert Project(top / "sample", top / "out").build(env={"TRUEWHEEL_CACHE": top / "store"}).wheel
-    return top / "store"
+            subprocess.run(["cp", "-a", top / "store", top / "shared"], check=True)
+    return top
 
 
 class Site:
     """A project with a store of its own, and what must hold after any fault."""
 
-    def __init__(self, project, store):
+    def __init__(self, project, store, seed):
+        self._seed = seed
+        (store / "v1").mkdir(parents=True)
+        for kind in _INSTALLED:
+            (store / "v1" / kind).symlink_to(seed / "shared/v1" / kind)
+        project.borrow_resolution(store)
         self.project, self.store, self.sandbox = project, store, machine.quickest_sandbox()
         self.env = {"TRUEWHEEL_CACHE": store}
         # An argument by which the test finds its own processes.
@@ -41,7 +49,20 @@ class Site:
         """Unlike pathlib's, this glob does not mind a folder that vanishes."""
         return sorted(self.store / "v1" / name for name in glob(pattern, root_dir=self.store / "v1"))
 
+    def unshare(self):
+        """Before a test damages what is installed. It is not the default, since a copy is read whole at its first use.
+
+        The files are then hard links to the seed's, so a test replaces one and never writes into it.
+        """
+        for path in (self.store / "v1" / kind for kind in _INSTALLED):
+            if path.is_symlink():
+                path.unlink()
+                # Links to the same files would be the same locks.
+                flags = "-a" if path.name == "locks" else "-al"
+                subprocess.run(["cp", flags, self._seed / "store/v1" / path.name, path], check=True)
+
     def forget(self, *patterns):
+        self.unshare()
         for path in (path for pattern in patterns for path in self.entries(pattern)):
             shutil.rmtree(path) if path.is_dir() else path.unlink()
 
@@ -85,13 +106,7 @@ class Site:
 
 @pytest.fixture
 def site(project, tmp_path, _seed):
-    """Its files are links to the seed's, so a test replaces one and never writes into it."""
-    (store := tmp_path / "store/v1").mkdir(parents=True)
-    kinds = [
-        _seed / "v1" / kind for kind in ("prefixes", "environments", "skeletons", "downloads", "resolutions", "seals")
-    ]
-    subprocess.run(["cp", "-al", *kinds, store], check=True)
-    yield (made := Site(project, store.parent))
+    yield (made := Site(project, tmp_path / "store", _seed))
     made.close()
 
 

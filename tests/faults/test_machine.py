@@ -12,7 +12,6 @@ import pytest
 
 from support import machine
 from support.command import TOP, TRUEWHEEL, Outcome
-from support.marks import slow_in_docker
 from support.processes import is_running
 from support.project import Project
 
@@ -96,6 +95,7 @@ def test_an_engine_that_refuses_the_user(site, engine, open_folder):
     assert "fix: join the docker group" in _doctor(site, "--sandbox=docker", **options).output
 
 
+@pytest.mark.slow
 def test_an_engine_that_goes_away_mid_build(site, engine):
     site.sandbox = "docker"
     site.project.settings(before_build=f"sleep {site.word}")
@@ -136,8 +136,9 @@ def test_a_store_that_cannot_be_written(site, tmp_path):
     assert "TRUEWHEEL_CACHE" in _doctor(site, env={"TRUEWHEEL_CACHE": tmp_path / "file/store"}).output
 
 
-@slow_in_docker
+@pytest.mark.slow
 def test_a_user_who_is_not_root_with_a_read_only_source_and_awkward_paths(site, sandbox, open_folder):
+    site.unshare()
     expected = site.build().wheel.read_bytes()
     project = site.project = Project(open_folder / "the sourcé: 1,2", open_folder / "out: é 2")
     project.settings(

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from support.command import PYTHON, truewheel
+from support.command import truewheel
 from support.index import Index
 from support.marks import slow
 from truewheel.files import sha256_of
@@ -32,6 +32,7 @@ def test_a_conda_mirror(site, mirror, fault):
     assert mirror.struck == mirror.times
 
 
+@pytest.mark.slow
 def test_a_conda_mirror_that_sends_other_bytes(site, mirror):
     site.forget("prefixes/base-*")
     mirror.fault, mirror.target = "garble", "/which-"
@@ -48,17 +49,14 @@ def test_conda_forges_index(site, mirror, fault):
     assert "cannot reach conda-forge" in truewheel("doctor", env=site.env | env).output
 
 
-@pytest.mark.parametrize("fault", [404, *slow("stall", "drop", 503)])
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", [404, "stall", "drop", 503])
 def test_a_package_index(site, mirror, tmp_path, fault):
     index = Index(tmp_path / "index")
     wheel = shutil.copy(index.wheel("helper_of_this_test", "1.0"), mirror.folder)
     site.project.settings(build_requires=["helper_of_this_test"])
-    assert (
-        truewheel(
-            "lock", site.project.folder, "--python", PYTHON, "--sandbox", site.sandbox, env=site.env | index.variables
-        ).status
-        == 0
-    )
+    site.unshare()
+    site.project.lock(env=site.env | index.variables)
     site.forget(f"downloads/{sha256_of(Path(wheel))}", "environments/*")
     mirror.fault, mirror.target = fault, ".whl"
     env = {"UV_FIND_LINKS": f"{mirror.url}/links/", "TRUEWHEEL_HTTP_TIMEOUT": "3"}
@@ -70,6 +68,7 @@ def test_a_package_index(site, mirror, tmp_path, fault):
     assert site.build(env=env).evaluate() == 7
 
 
+@pytest.mark.slow
 def test_an_index_that_redirects_and_a_users_own_settings_for_uv(site, mirror, tmp_path):
     shutil.copy(Index(tmp_path / "index").wheel("helper_of_this_test", "1.0"), mirror.folder)
     site.project.settings(build_requires=["helper_of_this_test"])

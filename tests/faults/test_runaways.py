@@ -27,6 +27,7 @@ def test_one_that_passes_its_memory_limit(site):
     site.assert_recovers()
 
 
+@pytest.mark.slow
 def test_one_that_the_kernel_denies_memory_and_would_kill_first(site):
     site.project.settings(before_build="cat /proc/self/oom_score_adj; ulimit -v 500000; python -c 'bytearray(1 << 30)'")
     built = site.build()
@@ -34,6 +35,7 @@ def test_one_that_the_kernel_denies_memory_and_would_kill_first(site):
     assert "\n1000\n" in built.log
 
 
+@pytest.mark.slow
 def test_one_that_prints_without_end(site):
     site.project.settings(before_build=f"yes {site.word}")
     built = site.build()

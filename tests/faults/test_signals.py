@@ -8,7 +8,7 @@ import time
 import docker
 import pytest
 
-from support.command import PYTHON
+from support.command import PYTHON, abi
 from support.index import Index
 from support.marks import slow
 from support.processes import is_running
@@ -37,6 +37,7 @@ def _interrupt(site, process, number, when):
     return stopped
 
 
+@pytest.mark.slow
 def test_while_a_toolchain_downloads(site, mirror, number):
     site.forget("prefixes/base-*")
     mirror.fault, mirror.target = "stall", "coreutils"
@@ -48,7 +49,9 @@ def test_while_a_requirement_downloads(site, mirror, tmp_path, number):
     index = Index(tmp_path / "index")
     shutil.copy(index.wheel("helper_of_this_test", "1.0"), mirror.folder)
     site.project.settings(build_requires=["helper_of_this_test"])
-    assert site.build(env=index.variables).wheel.unlink() is None
+    built = site.build(env=index.variables)
+    assert built.evaluate() == 7
+    built.wheel.unlink()
     site.forget("environments/*", "downloads/*")
     mirror.fault, mirror.target = "stall", ".whl"
     _interrupt(site, site.start(env={"UV_FIND_LINKS": f"{mirror.url}/links/"}), number, lambda: mirror.struck)
@@ -87,15 +90,21 @@ def test_while_tests_run_that_ignore_it(site, sandbox, number):
 
 def test_a_job_that_has_not_begun_never_does(site, number):
     site.project.settings(before_build=f"sleep {site.word}")
-    process = site.start("--jobs=1", f"--python={PYTHON},3.14")
+    process = site.start("--jobs=1", f"--python={PYTHON},3.14t")
     site.wait(process, lambda: is_running(site.word))
     process.send_signal(number)
     stopped = site.finish(process)
-    assert not site.entries("prefixes/python-3.14-*") or PYTHON == "3.14"
+    # Its first step is shown as it begins, and fetches its Python.
+    assert f"{abi(PYTHON)}-x86_64-release: provision" in stopped.output
+    assert "cp314t-x86_64-release: provision" not in stopped.output
     if number != signal.SIGKILL:
-        assert [job["outcome"] for job in stopped.run["jobs"]] == ["interrupted", "interrupted"]
+        assert [(job["outcome"], bool(job["steps"])) for job in stopped.run["jobs"]] == [
+            ("interrupted", True),
+            ("interrupted", False),
+        ]
 
 
+@pytest.mark.slow
 def test_a_release_that_is_stopped_in_its_second_build_leaves_no_folder(site, number):
     site.project.settings(before_build=f"[ $(date +%s) -lt {int(time.time()) + 86400} ] || sleep {site.word}")
     site.project.make_releasable()

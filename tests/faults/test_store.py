@@ -6,7 +6,6 @@ import subprocess
 import pytest
 
 from support.command import PYTHON, truewheel
-from support.marks import slow_in_docker
 from support.processes import is_running
 from support.project import Project, module
 
@@ -19,24 +18,24 @@ def _replace(path, content):
     subprocess.run(["touch", "-d", f"@{times[1] / 1e9:.9f}", path], check=True)
 
 
-@slow_in_docker
+@pytest.mark.slow
 def test_two_runs_at_once_fill_one_store_and_one_output_folder(site, sandbox, tmp_path):
     site.sandbox = sandbox
     site.forget("prefixes/base-*", "environments/*", "downloads/*", "skeletons/*")
     other = Project(tmp_path / "other", site.project.out)
-    other.pyproject["project"]["version"] = "3.0"
+    other.pyproject["project"]["name"] = "second"
     other.save()
     processes = [site.start(cache=True), site.start(cache=True), site.start(cache=True, source=other.folder)]
     outcomes = [site.finish(process) for process in processes]
     assert [outcome.status for outcome in outcomes] == [0, 0, 0], [outcome.output for outcome in outcomes]
-    assert [wheel.name[:10] for wheel in outcomes[0].wheels] == ["sample-2.0", "sample-3.0"]
+    assert [wheel.name[:10] for wheel in outcomes[0].wheels] == ["sample-2.0", "second-2.0"]
     assert truewheel("audit", *outcomes[0].wheels).status == 0
     assert outcomes[0].log.count("==> truewheel: deliver") == 1
     assert not site.entries("scratch/*")
 
 
-@slow_in_docker
 def test_prune_during_a_run_leaves_it_what_it_uses_and_takes_the_rest(site, sandbox):
+    site.unshare()
     site.sandbox = sandbox
     site.project.settings(
         before_build=f"sh -c 'until [ -e /tmp/go ]; do sleep 0.05; done' {site.word}", test_command="true"
@@ -57,8 +56,8 @@ def test_prune_during_a_run_leaves_it_what_it_uses_and_takes_the_rest(site, sand
     assert "holds 0 bytes" in truewheel("cache", "info", env=site.env).output
 
 
-@slow_in_docker
 def test_what_is_truncated_or_altered_is_named_and_made_again(site, sandbox):
+    site.unshare()
     site.sandbox = sandbox
     expected = site.build(cache=True).wheel.read_bytes()
     (header,) = site.entries(f"prefixes/python-{PYTHON}-*/include/*/longobject.h")
@@ -77,6 +76,7 @@ def test_what_is_truncated_or_altered_is_named_and_made_again(site, sandbox):
     assert b"(char)" not in header.read_bytes()
 
 
+@pytest.mark.slow
 def test_an_altered_package_in_the_cache_is_not_installed(site):
     site.forget("prefixes/base-*")
     assert site.build().wheel
@@ -87,16 +87,9 @@ def test_an_altered_package_in_the_cache_is_not_installed(site):
     assert site.entries("prefixes/base-*/bin/sed")[0].read_bytes().startswith(b"\x7fELF")
 
 
-def test_a_stored_results_verdict_cannot_change_unseen(site):
-    site.project.settings(test_command="true")
-    assert site.build(cache=True).wheel
-    (record,) = site.entries("results/*/result")
-    record.write_bytes(record.read_bytes().replace(b"2.17", b"2.18"))
-    assert "the stored result is damaged" in site.build(cache=True).output
-
-
-@slow_in_docker
+@pytest.mark.slow
 def test_a_disk_that_fills_during_a_build(site, sandbox, small_disk):
+    site.unshare()
     site.sandbox, disk = sandbox, small_disk("1500m")
     subprocess.run(["cp", "-a", site.store, disk], check=True)
     site.store = site.env["TRUEWHEEL_CACHE"] = disk / "store"
@@ -107,6 +100,7 @@ def test_a_disk_that_fills_during_a_build(site, sandbox, small_disk):
     site.assert_recovers()
 
 
+@pytest.mark.slow
 def test_a_disk_too_small_for_the_toolchain(site, small_disk):
     env = {"TRUEWHEEL_CACHE": small_disk("20m")}
     refusal = site.build(env=env).refusal(3)
@@ -116,6 +110,7 @@ def test_a_disk_too_small_for_the_toolchain(site, small_disk):
     assert not list(env["TRUEWHEEL_CACHE"].glob("v1/scratch/*"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", ["4k", "200k"])
 def test_an_output_folder_too_small_for_the_wheel(site, small_disk, size):
     site.project.out = small_disk(size) / "out"

@@ -1,11 +1,12 @@
-"""Each gate, tripped."""
+"""The gates that judge what a real backend makes. The others are tested with the fakes."""
 
 import json
 import re
 
 import pytest
 
-from support.command import PYTHON, abi, truewheel
+from support.command import truewheel
+from support.marks import slow
 from support.project import module
 
 _OWN_LIBRARY = [
@@ -21,32 +22,7 @@ def _tripped(project, *flags):
     return made.output
 
 
-def test_audit(project):
-    project.setup("extra_compile_args=['-march=native']")
-    project.make_releasable()
-    assert "[host-cpu]" in _tripped(project)
-
-
-def test_tests_and_the_reports_of_a_failure(project, tmp_path):
-    project.settings(test_command="echo it broke; false")
-    project.make_releasable()
-    assert "failed in step 'test'" in _tripped(project, "--reports", tmp_path / "reports")
-    assert json.loads((tmp_path / "reports/run.json").read_bytes())["exit-status"] == 1
-
-
-def test_no_tests_and_no_tag_are_warnings_unless_the_policy_requires_them(project):
-    project.make_releasable(tag=None)
-    made = project.release()
-    assert made.status == 0, made.output
-    findings = json.loads((project.out / "manifest.json").read_bytes())["findings"]
-    assert {(it["check"], it["severity"]) for it in findings} >= {("tests", "warning"), ("tag", "warning")}
-    project.write("release/policy.toml", "require-tag = true\nrequire-tests = true")
-    project.commit()
-    assert "fails the gate tag" in _tripped(project)
-    project.git("tag", "2.0")
-    assert "fails the gate tests" in _tripped(project)
-
-
+@pytest.mark.slow
 def test_metadata_licence_and_size_are_told_together(project):
     project.write("README.rst", "A title\n==\n\n`a link that never ends <x")
     project.pyproject["project"]["readme"] = "README.rst"
@@ -62,6 +38,7 @@ def test_metadata_licence_and_size_are_told_together(project):
     assert "above the ceiling of 2,500" in output
 
 
+@pytest.mark.slow
 def test_a_wheel_with_another_version_than_its_sdist(project):
     project.pyproject["project"] = {"name": "sample", "dynamic": ["version"]}
     project.save()
@@ -70,6 +47,7 @@ def test_a_wheel_with_another_version_than_its_sdist(project):
     assert "has another name or version" in _tripped(project)
 
 
+@pytest.mark.slow
 def test_an_sdist_that_is_not_the_commit_fails_unless_waived_and_what_builds_left_is_no_change(project):
     project.write("sample/extra.py", "")
     project.write('sample/a,"b".txt', "")
@@ -90,14 +68,7 @@ def test_an_sdist_that_is_not_the_commit_fails_unless_waived_and_what_builds_lef
     assert truewheel("verify", project.out).status == 0
 
 
-def test_a_wheel_that_is_not_for_everybody_needs_a_label(project):
-    project.settings(sanitizers=["undefined"], cpu="avx")
-    project.make_releasable()
-    output = _tripped(project, "--no-test")
-    assert re.search(r"error +metadata .* needs a sanitizer's runtime", output)
-    assert re.search(r"warning +metadata .* needs a processor with avx", output)
-
-
+@pytest.mark.slow
 def test_a_vendored_library_needs_its_licence(project):
     project.write("other.c", "int other(void) { return 7; }")
     project.write("MANIFEST.in", "include other.c")
@@ -111,19 +82,7 @@ def test_a_vendored_library_needs_its_licence(project):
     assert project.release().evaluate() == 7
 
 
-def test_no_cell_may_be_missing(project):
-    project.write("ci/foreign.toml", f'python = "{PYTHON}"\ninclude = [{{ platform = "macos" }}]')
-    project.write("build_configs/broken.toml", 'label = "broken"\nbefore-build = "false"')
-    project.write("ci/shaky.toml", f'configs = ["release", "broken"]\npython = "{PYTHON}"\nallow-failure = ["*broken"]')
-    project.make_releasable(tag=None)
-    assert f"the cell {abi(PYTHON)}-macos would be missing" in _tripped(project, "--matrix", "foreign")
-    assert f"the cell {abi(PYTHON)}-x86_64-broken is missing" in _tripped(project, "--matrix", "shaky")
-    project.write("release/policy.toml", 'matrix = "foreign"\nwaive = ["cells:*macos"]')
-    project.commit()
-    assert re.search(r"waived +cells", project.release().output)
-
-
-@pytest.mark.parametrize("configs", ["release", "cross-compile"])
+@pytest.mark.parametrize("configs", ["release", *slow("cross-compile")])
 def test_a_build_that_records_the_year_is_caught_by_member_and_by_section_or_text(project, configs):
     project.write("native.c", module(text="STAMP"))
     stamp = """
@@ -142,6 +101,7 @@ def test_a_build_that_records_the_year_is_caught_by_member_and_by_section_or_tex
     assert "RECORD" not in output
 
 
+@pytest.mark.slow
 def test_an_sdist_that_differs_each_time(project):
     project.write("MANIFEST.in", "include noise.txt")
     project.setup(before="import os\nopen('noise.txt', 'w').write(os.urandom(8).hex())")

@@ -13,6 +13,7 @@ import pytest
 from passlib.apache import HtpasswdFile
 
 from support.command import truewheel
+from support.marks import slow
 from support.processes import wait_until
 
 _PASSWORD = "s3cret-w0rd"
@@ -104,7 +105,7 @@ def _installed(index_url, folder):
     return next(folder.glob("*.dist-info")).stem
 
 
-@pytest.mark.parametrize("cut", ["before", "after"])
+@pytest.mark.parametrize("cut", ["before", *slow("after")])
 def test_after_a_failure_midway_only_the_rest_is_sent_and_pip_installs_it(dist, serve, tmp_path, cut):
     server, (wheel,) = serve(), dist.glob("*.whl")
     assert "would send" in server.publish(dist, "--dry-run", env={}).output
@@ -126,7 +127,7 @@ def test_after_a_failure_midway_only_the_rest_is_sent_and_pip_installs_it(dist, 
     )
 
 
-@pytest.mark.parametrize("hashes", ["sha256", "md5", "off"])
+@pytest.mark.parametrize("hashes", ["sha256", *slow("md5", "off")])
 def test_a_file_with_other_bytes_stops_it_before_anything_is_sent(dist, serve, hashes):
     server = serve("--hash-algo", hashes, "-a", "update,list,download")
     (server.packages / "sample-2.0.tar.gz").write_bytes(b"another")
@@ -137,6 +138,7 @@ def test_a_file_with_other_bytes_stops_it_before_anything_is_sent(dist, serve, h
     assert len(server.uploads) == 1
 
 
+@pytest.mark.slow
 def test_a_changed_release_or_wrong_credentials_publish_nothing(dist, serve, tmp_path):
     server = serve()
     assert "Credential not found" in server.publish(dist, env={}).refusal(2)
@@ -148,6 +150,7 @@ def test_a_changed_release_or_wrong_credentials_publish_nothing(dist, serve, tmp
     assert server.files == []
 
 
+@pytest.mark.slow
 def test_labelled_wheels_go_only_to_the_index_chosen_for_them(dist, serve, tmp_path):
     server = serve()
     (tmp_path / "pypirc").write_text(
@@ -165,6 +168,7 @@ def test_labelled_wheels_go_only_to_the_index_chosen_for_them(dist, serve, tmp_p
     assert "say where to upload" in truewheel("publish", dist, *flags).output
 
 
+@pytest.mark.slow
 def test_a_mistyped_index_is_not_taken_for_an_empty_one_and_a_refusal_gives_the_servers_reason(dist, serve):
     server = serve()
     assert server.publish(dist).status == 0

@@ -64,6 +64,7 @@ def test_a_shallow_clone_may_not_make_up_a_version(project, tmp_path):
     assert not project.out.exists()
 
 
+@pytest.mark.slow
 def test_the_checkout_cannot_lend_the_tests_a_module_that_the_wheel_lacks(project):
     project.write("helper.py", "")
     project.write("sample/__init__.py", "import helper")
@@ -90,6 +91,7 @@ def test_a_folder_that_holds_anything_stays_as_it_is(project, dist):
     assert truewheel("verify", dist).status == 0
 
 
+@pytest.mark.slow
 def test_the_sdist_is_the_same_from_any_clone_and_holds_nothing_of_hooks_or_builds(project, tmp_path):
     project.write("MANIFEST.in", "global-include *.txt\ngraft wheelhouse")
     project.write(".gitignore", "ignored.txt")
@@ -111,6 +113,7 @@ def test_the_sdist_is_the_same_from_any_clone_and_holds_nothing_of_hooks_or_buil
     assert (project.out / "sample-2.0.tar.gz").read_bytes() == first
 
 
+@pytest.mark.slow
 def test_a_file_that_the_sdist_lacks_is_caught(project):
     project.write("include/number.h", "#define NUMBER 7")
     project.write("native.c", module("NUMBER", prelude='#include "include/number.h"'))
@@ -118,6 +121,7 @@ def test_a_file_that_the_sdist_lacks_is_caught(project):
     assert "include/number.h is in the checkout but missing from the sdist" in _refused(project, status=1)
 
 
+@pytest.mark.slow
 def test_a_given_sdist_is_released_as_it_is(project, dist):
     manifest = _manifest(project.release(source=dist / "sample-2.0.tar.gz"))
     assert (manifest["commit"], manifest["tag"]) == ("", "")
@@ -133,6 +137,7 @@ def test_a_given_sdist_must_be_named_for_what_it_holds(project, dist, name):
     assert "name it sample-2.0.tar.gz" in made.output
 
 
+@pytest.mark.slow
 def test_a_policy_at_the_top_names_a_package_below_whose_tests_are_not_in_its_sdist(project, tmp_path):
     inner = Project(project.folder / "packages/inner", project.out)
     inner.write("LICENSE", "Do as you please.")
@@ -182,7 +187,7 @@ def _from_git(project):
 
 
 @pytest.mark.parametrize(
-    "versioned", [_static, _from_git, *slow(_from_an_attribute, _from_setup_py, _from_git_by_setup_py)]
+    "versioned", [_static, *slow(_from_git, _from_an_attribute, _from_setup_py, _from_git_by_setup_py)]
 )
 def test_a_nightly_takes_the_commits_date_in_utc(project, versioned, monkeypatch):
     versioned(project)

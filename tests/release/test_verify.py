@@ -72,6 +72,7 @@ def test_a_later_format_and_a_path_that_leaves_the_folder_are_refused(dist):
     assert "manifest.json is damaged" in truewheel("verify", dist).refusal(1)
 
 
+@pytest.mark.slow
 def test_rebuilding_with_an_empty_store_finds_what_the_sdist_does_not_give(dist):
     manifest = json.loads((dist / "manifest.json").read_bytes())
     manifest["builds"][1]["settings"]["before-build"] = "echo '# more' >> sample/__init__.py"

@@ -23,6 +23,7 @@ from truewheel.sandbox.interface import Call, Root
 from truewheel.store.disk import Store
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("both_sandboxes")
 def test_an_engine_that_cannot_see_our_files_gives_the_same_bytes(project, tmp_path):
     project.pyproject["project"]["name"] = f"sample-{os.urandom(4).hex()}"
@@ -88,6 +89,7 @@ def test_the_request_for_gpus(tmp_path_factory, monkeypatch, gpus, count, ids):
     assert (request["Count"], request["DeviceIDs"], request["Capabilities"]) == (count, ids, [["gpu"]])
 
 
+@pytest.mark.slow
 def test_only_the_tests_ask_for_gpus_and_an_engine_without_one_says_so(project):
     machine.require_sandbox("docker")
     project.settings(test_command="true")

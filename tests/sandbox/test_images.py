@@ -1,4 +1,5 @@
 import docker
+import pytest
 
 from support import machine
 from support.command import OTHER_PYTHON, PYTHON
@@ -7,6 +8,7 @@ from truewheel.locks import toolchains
 from truewheel.sandbox.image import LAYERS_LABEL
 
 
+@pytest.mark.slow
 def test_images_are_made_of_locked_parts_and_share_their_layers(project):
     machine.require_sandbox("docker")
     built = project.build("--python", f"{PYTHON},{OTHER_PYTHON}", sandbox="docker")

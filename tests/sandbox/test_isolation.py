@@ -6,6 +6,8 @@ import socket
 
 import pytest
 
+from support.marks import quick_in_docker
+
 _SURVEY = """
     import json, os, socket
 
@@ -30,6 +32,7 @@ _SURVEY = """
 """
 
 
+@quick_in_docker
 def test_a_build_sees_no_file_variable_or_server_of_the_host(project, sandbox, tmp_path):
     (secret := tmp_path / "secret").write_text("of the host")
     (project.folder / "link").symlink_to(secret)
@@ -52,6 +55,7 @@ def test_a_build_sees_no_file_variable_or_server_of_the_host(project, sandbox, t
     assert {path.stat().st_uid for path in project.out.rglob("*")} == {os.getuid()}
 
 
+@pytest.mark.slow
 def test_without_an_engine_auto_is_bubblewrap_and_docker_is_refused(project, both_sandboxes, tmp_path):
     no_engine = {"DOCKER_HOST": f"unix://{tmp_path}/none"}
     assert project.build(sandbox="auto").run["sandbox"] == "docker"
@@ -59,6 +63,7 @@ def test_without_an_engine_auto_is_bubblewrap_and_docker_is_refused(project, bot
     assert "no Docker engine answers" in project.build(sandbox="docker", env=no_engine).refusal(3)
 
 
+@pytest.mark.slow
 def test_a_build_sees_nothing_of_the_store_but_its_own_compiler_cache(project, sandbox):
     project.pyproject["project"]["name"] = f"other-{os.urandom(4).hex()}"
     project.save()
@@ -72,6 +77,7 @@ def test_a_build_sees_nothing_of_the_store_but_its_own_compiler_cache(project, s
 _ADD = "python -c \"import sys, zipfile; zipfile.ZipFile(sys.argv[1], 'a').writestr('../../escaped', '')\""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
@@ -80,13 +86,14 @@ _ADD = "python -c \"import sys, zipfile; zipfile.ZipFile(sys.argv[1], 'a').write
             "'../../escaped' would land",
         ),
         ({"before_build": "ln -s SECRET /job/function-names"}, "function-names"),
-        ({"test_command": "ln -s SECRET/report.xml /job/test-reports/1.xml"}, "left 1.xml as a link"),
-        ({"test_command": "truncate -s 300M /job/test-reports/1.xml"}, "1.xml larger than 256 MiB"),
+        ({"test_command": "ln -s SECRET/report.jsonl /job/test-reports/1.jsonl"}, "left 1.jsonl as a link"),
+        ({"test_command": "truncate -s 300M /job/test-reports/1.jsonl"}, "1.jsonl larger than 256 MiB"),
     ],
 )
 def test_what_comes_out_cannot_lead_the_host_anywhere(project, sandbox, tmp_path, settings, message):
     (secret := tmp_path / "secret").mkdir()
-    (secret / "report.xml").write_text('<testsuite><testcase name="of the host"/></testsuite>')
+    event = {"kind": "failed", "conditions": 0, "time": 0} | dict.fromkeys(("name", "key", "case"), "of the host")
+    (secret / "report.jsonl").write_text(json.dumps(event))
     project.settings(**{key: value.replace("SECRET", str(secret)) for key, value in settings.items()})
     assert message in project.build(sandbox=sandbox).refusal(1)
     assert "of the host" not in (project.out / ".reports/junit.xml").read_text()

@@ -7,4 +7,10 @@ def slow(*values):
     return [pytest.param(value, marks=pytest.mark.slow) for value in values]
 
 
-slow_in_docker = pytest.mark.parametrize("sandbox", [*slow("docker"), "bwrap"], indirect=True)
+def slow_rows(*rows):
+    """For a test with several parameters."""
+    return [pytest.param(*row, marks=pytest.mark.slow) for row in rows]
+
+
+# Without it, a test that takes `sandbox` is slow in Docker.
+quick_in_docker = pytest.mark.parametrize("sandbox", ["docker", "bwrap"], indirect=True)

@@ -4,11 +4,19 @@ import os
 import shutil
 import subprocess
 import textwrap
+from dataclasses import replace
+from functools import partial
 
 import tomli_w
 
 from support import machine
 from support.command import PYTHON, TOP, truewheel
+from truewheel.fetch.pins import Pins
+from truewheel.fetch.pypi import Need
+from truewheel.observer import Observer
+from truewheel.plan.jobs import plan_jobs
+from truewheel.source.project import open_project
+from truewheel.store.disk import Store
 
 _MODULE = """\
 #include <Python.h>
@@ -50,6 +58,14 @@ class Project:
 
     def truewheel(self, *args, **options):
         return truewheel(*args, **options)
+
+    def borrow_resolution(self, store=None):
+        """Each new folder would resolve setuptools afresh, which is a third of the cost of its first build."""
+        (job,) = plan_jobs(open_project(self.folder, self.out), (), ())
+        pins = partial(Pins, lock=None, locked=False, offline=False, refresh=False)
+        shared = pins(Store(Observer())).for_one_job(replace(job, identity="the tests' sample"))
+        shared.requirements(job.build_needs, partial(shared.pypi.resolve, Need(job.build_needs, f"{PYTHON}.99", None)))
+        pins(Store(Observer(), store)).for_one_job(job).remember(shared.asked)
 
     def write(self, name, text):
         path = self.folder / name

@@ -27,22 +27,21 @@ def test_each_command_shows_an_example_whose_flags_exist(cli, words):
         command.make_context("truewheel", arguments)
 
 
-@pytest.mark.parametrize(
-    ("typed", "offered"),
-    [
-        ("rel", ["release"]),
-        ("build --off", ["--offline"]),
-        ("build --config release,m", ["release,manylinux", "release,manylinux_2_28", "release,mine"]),
-        ("build --python 3.14", ["3.14", "3.14t"]),
-        ("ci run n", ["nightly"]),
-    ],
-)
-def test_bash_completes(project, typed, offered):
+def test_bash_completes(project):
+    offered = {
+        "rel": "release",
+        "build --off": "--offline",
+        "build --config release,m": "release,manylinux release,manylinux_2_28 release,mine",
+        "build --python 3.14": "3.14 3.14t",
+        "ci run n": "nightly",
+    }
     folder = project(files={"build_configs/mine.toml": "", "ci/nightly.toml": ""}).folder
-    script = f"""
-        eval "$(truewheel completion bash)"
-        COMP_WORDS=(truewheel {typed}); COMP_CWORD={len(typed.split())}
-        _truewheel_completion truewheel; echo "${{COMPREPLY[@]}}"
-    """
+    script = 'eval "$(truewheel completion bash)"'
+    for typed in offered:
+        script += f"""
+            COMP_WORDS=(truewheel {typed}); COMP_CWORD={len(typed.split())}; COMPREPLY=()
+            _truewheel_completion truewheel; echo "${{COMPREPLY[@]}}"
+        """
     env = os.environ | {"PATH": f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"}
-    assert subprocess.check_output(["bash", "-c", script], cwd=folder, env=env, text=True).split() == offered
+    said = subprocess.check_output(["bash", "-c", script], cwd=folder, env=env, text=True)
+    assert said.splitlines() == list(offered.values())
