@@ -15,7 +15,6 @@ from typing import Any
 import tomli_w
 
 from truewheel.fetch.pypi import PyPI
-from truewheel.files import digest
 from truewheel.locks.model import PythonPin
 from truewheel.observer import Observer
 from truewheel.source.project import open_project
@@ -53,8 +52,8 @@ def build(source: Path, out: Path, *flags: str) -> dict[str, Any]:
 def make_cold(source: Path) -> None:
     """The next build finds no result and an empty compiler cache, and pays for filling it, as a first build does."""
     (source / "BENCHMARKED_AT").write_text(str(time.time_ns()))
-    name = open_project(source, source).name
-    shutil.rmtree(Store(Observer()).path("compiler-cache", digest(name)), ignore_errors=True)
+    identity = open_project(source, source).identity
+    shutil.rmtree(Store(Observer()).path("compiler-cache", identity), ignore_errors=True)
 
 
 def timed(argv: Sequence[str], env: Mapping[str, str] | None = None) -> float:
