@@ -118,7 +118,8 @@ Tensor stamped_literal(Tensor literal, py::handle number) {
     return std::any_of(constants.begin(), constants.end(), [&](py::handle each) { return each.is(number); });
   };
   // A number that stands in the source was not computed at all. Looking for it is slow, and so rarely done.
-  if (!has_open_reads() || !find_frame(has_it)) literal.set_stamp(read_clock.load(std::memory_order_relaxed));
+  const uint64_t now = read_clock.load(std::memory_order_relaxed);
+  if (now > 0 && !(has_open_reads() && find_frame(has_it))) literal.set_stamp(now);
   return literal;
 }
 

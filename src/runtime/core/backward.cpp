@@ -141,7 +141,7 @@ void BackwardPass::check_closure(const Entry& entry) const {
 
 Tensors BackwardPass::apply_rule(const Entry& entry, const Backward& b) const {
   const Op& op = entry.op;
-  const bool is_custom = &op == &custom_gradient_op();
+  const bool is_custom = op.rebind && &op == &custom_gradient_op();
   // The ops of a built-in rule name themselves in errors, in the words that they use when traced.
   if (op.gradient && op.builtin && !is_custom) return op.gradient(b);
   try {
@@ -163,19 +163,20 @@ void BackwardPass::propagate(const Entry& entry) {
   SmallVector<bool, 4> wanted;
   for (size_t i = 0; i < entry.inputs.size(); ++i) wanted.push_back(i < entry.slots.size() && needs(entry.slots[i]));
   if (std::ranges::count(wanted, true) == 0) return;
-  if (&entry.op == &builtin<"identity">() && roles[0] == Role::on_path) {
+  if (entry.op.is_view() && &entry.op == &builtin<"identity">() && roles[0] == Role::on_path) {
     return cotangents_[entry.slots[0]].add(std::move(given[0]));
   }
 
   Tensors cotangents;
   for (size_t i = 0; i < given.size(); ++i) {
-    cotangents.push_back(roles[i] == Role::last_source ? Tensor() : given[i].total());
-    if (roles[i] < Role::source) given[i] = {};
+    cotangents.push_back(roles[i] < Role::source    ? given[i].take()
+                         : roles[i] == Role::source ? given[i].total()
+                                                    : Tensor());
   }
   if (std::ranges::none_of(cotangents, &Tensor::id)) return;
   if (!unchecked_.empty()) check_memory(entry);
   const Backward b{entry.inputs, entry.outputs, cotangents, entry.attrs, wanted, entry.name};
-  if (wanted[0] && cotangents_[entry.slots[0]].add_piece(entry.op, b)) return;
+  if (wanted[0] && !entry.op.loop && cotangents_[entry.slots[0]].add_piece(entry.op, b)) return;
   Tensors parts = apply_rule(entry, b);
   for (size_t i = 0; i < parts.size(); ++i) {
     if (wanted[i] && parts[i]) cotangents_[entry.slots[i]].add(place_like(std::move(parts[i]), entry.inputs[i]));

@@ -19,6 +19,11 @@ class Cotangent {
   bool add_piece(const Op& op, const Backward& b);
   // Null if nothing was added.
   const Tensor& total();
+  // The same, and it starts again from nothing.
+  Tensor take() {
+    if (waiting_) total();
+    return std::move(dense_);
+  }
 
  private:
   struct Piece {

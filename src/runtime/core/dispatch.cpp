@@ -106,14 +106,20 @@ bool Context::is_followed(TensorSpan tensors) const {
 }
 
 void Context::record(const Call& call, TensorSpan inputs, TensorSpan outputs) const {
-  if (std::ranges::none_of(inputs, &Tensor::tracker)) return;
+  const uint32_t thread = tapes.empty() ? Tape::this_thread() : tapes[0]->thread();
+  bool is_tracked = false, is_foreign = false;
+  for (const Tensor& input : inputs) {
+    is_tracked |= input.tracker() != 0;
+    is_foreign |= input.tracker() != 0 && input.tracker() != thread;
+  }
+  if (!is_tracked) return;
   // A tape from outside the trace sees the traced function's call instead of its ops.
   const uint64_t level = trace_id();
   for (const auto& tape : tapes) {
-    if (tape->level() == level) tape->record(call, inputs, outputs);
+    if (tape->level() == level) tape->record(call, inputs, outputs, false);
   }
-  if (trace) return;
-  for (const auto& tape : Tape::following(inputs)) tape->record(call, inputs, outputs);
+  if (trace || !is_foreign) return;
+  for (const auto& tape : Tape::following(inputs)) tape->record(call, inputs, outputs, true);
 }
 
 Tensors apply_op(const Op& op, TensorSpan inputs, const Attrs& attrs, std::string_view name) {

@@ -9,13 +9,6 @@
 namespace tapegrad {
 namespace {
 
-// Neither 0 nor `kManyThreads`.
-uint32_t this_thread() {
-  static constinit std::atomic<uint32_t> count = 0;
-  static constinit thread_local uint32_t number = 0;
-  return number ? number : number = 1 + count++ % (kManyThreads - 1);
-}
-
 // The users' tapes that are recording, each with its thread. Never destroyed, as threads may outlast `main`.
 struct OpenTapes {
   struct Item {
@@ -37,6 +30,13 @@ struct OpenTapes {
 };
 
 }  // namespace
+
+// Neither 0 nor `kManyThreads`.
+uint32_t Tape::this_thread() {
+  static constinit std::atomic<uint32_t> count = 0;
+  static constinit thread_local uint32_t number = 0;
+  return number ? number : number = 1 + count++ % (kManyThreads - 1);
+}
 
 std::vector<std::shared_ptr<Tape>> Tape::following(TensorSpan tensors) {
   std::vector<std::shared_ptr<Tape>> tapes;
@@ -134,9 +134,9 @@ bool Tape::watches(const Variable* variable) const {
   return log_ && log_->watches(variable);
 }
 
-void Tape::record(const Call& call, TensorSpan inputs, TensorSpan outputs) {
+void Tape::record(const Call& call, TensorSpan inputs, TensorSpan outputs, bool is_foreign) {
   const std::lock_guard lock(mutex_);
-  if (log_ && recorder_) log_->record(call, inputs, outputs, recorder_ != this_thread());
+  if (log_ && recorder_) log_->record(call, inputs, outputs, is_foreign);
 }
 
 void Tape::record(const Tensor& tensor, const Read& read) {

@@ -15,6 +15,8 @@ class Tape : public std::enable_shared_from_this<Tape> {
 
   explicit Tape(Kind kind) : kind_(kind) {}
 
+  // As `Tensor::tracker` knows it.
+  static uint32_t this_thread();
   // The tapes that are recording other threads, and track one of these.
   static std::vector<std::shared_ptr<Tape>> following(TensorSpan tensors);
 
@@ -33,9 +35,11 @@ class Tape : public std::enable_shared_from_this<Tape> {
   bool tracks(const Tensor& tensor) const;
   bool watches(const Variable* variable) const;
   bool has_reads() const { return has_reads_.load(std::memory_order_relaxed); }
+  // Only for the thread that it records.
+  uint32_t thread() const { return recorder_; }
   // The trace that was current at `start`, or 0.
   uint64_t level() const { return level_; }
-  void record(const Call& call, TensorSpan inputs, TensorSpan outputs);
+  void record(const Call& call, TensorSpan inputs, TensorSpan outputs, bool is_foreign);
   void record(const Tensor& tensor, const Read& read);
   void record(const Variable* variable, const Tensor& value);
 

@@ -26,19 +26,13 @@ void TapeLog::belong_to(uint32_t thread) {
   }
 }
 
-int TapeLog::slot_of(const Tensor& tensor) const {
-  if (!tensor.tracker()) return kUntracked;
-  const auto found = slots_.find(tensor.id());
-  return found == slots_.end() ? kUntracked : found->second;
-}
-
 int TapeLog::track(const Tensor& tensor, int producer, Audience audience) {
   const int slot = static_cast<int>(producers_.size());
   producers_.push_back(producer);
   audiences_.push_back(audience);
   if (!is_inexact(tensor.dtype())) return slot;
-  slots_.emplace(tensor.id(), slot);
-  tensor.add_tracker(thread_);
+  slots_.insert(tensor.id(), slot);
+  producer == kUntracked ? tensor.add_tracker(thread_) : tensor.add_tracker_to_new(thread_);
   return slot;
 }
 
@@ -113,7 +107,7 @@ void TapeLog::record(const Call& call, TensorSpan inputs, TensorSpan outputs, bo
   Slots slots;
   for (const Tensor& input : data) slots.push_back(slot_of(input));
   History* history = nullptr;
-  if (&call.op == &assign_op()) {
+  if (call.op.is_view() && &call.op == &assign_op()) {
     history = is_foreign ? nullptr : history_of(slots[1]);
     slots[1] = kUntracked;
   }

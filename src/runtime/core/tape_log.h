@@ -5,9 +5,9 @@
 #include <deque>
 #include <map>
 #include <memory_resource>
-#include <unordered_map>
 
 #include "core/reads.h"
+#include "core/slot_table.h"
 #include "core/variable.h"
 
 namespace tapegrad {
@@ -15,7 +15,7 @@ namespace tapegrad {
 class TapeLog {
  public:
   // Each tracked tensor has a slot. The log keeps them all alive, so no id is ever reused.
-  static constexpr int kUntracked = -1;
+  static constexpr int kUntracked = SlotTable::kAbsent;
   using Slots = SmallVector<int, 4>;
 
   struct Entry {
@@ -50,7 +50,7 @@ class TapeLog {
   // Tensors that it tracks are marked as that thread's; see `Tensor::tracker`.
   void belong_to(uint32_t thread);
 
-  int slot_of(const Tensor& tensor) const;
+  int slot_of(const Tensor& tensor) const { return tensor.tracker() ? slots_.find(tensor.id()) : kUntracked; }
   void watch(const Tensor& tensor);
   void watch(const std::shared_ptr<Variable>& variable, const Tensor& value);
   bool watches(const Variable* variable) const { return histories_.contains(variable); }
@@ -82,7 +82,7 @@ class TapeLog {
 
   std::pmr::monotonic_buffer_resource pool_;
   std::pmr::deque<Entry> entries_{&pool_};
-  std::pmr::unordered_map<const void*, int> slots_{&pool_};
+  SlotTable slots_;
   std::vector<Tensor> watched_;
   std::vector<int> producers_;
   std::vector<Audience> audiences_;

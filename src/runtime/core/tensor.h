@@ -96,6 +96,10 @@ class Tensor {
   void set_stamp(uint64_t stamp) { body_->stamp = stamp; }
   // The thread whose tapes have tracked it: 0 for none, or `kManyThreads`. It spares nearly all ops a search for tapes.
   uint32_t tracker() const { return body_->tracker.load(std::memory_order_relaxed); }
+  // An op's result, which no other thread has yet, needs no atomic exchange.
+  void add_tracker_to_new(uint32_t thread) const {
+    body_->tracker.store(!tracker() || tracker() == thread ? thread : kManyThreads, std::memory_order_relaxed);
+  }
   void add_tracker(uint32_t thread) const {
     uint32_t old = 0;
     if (tracker() == thread || body_->tracker.compare_exchange_strong(old, thread, std::memory_order_relaxed)) return;

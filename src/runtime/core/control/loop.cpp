@@ -137,7 +137,7 @@ Tensors loop_gradient(const ControlFlow& flow, TensorSpan inputs) {
   for (Interrupts interrupts; !trail.empty(); interrupts.poll()) {
     trail.pop_into(arguments);
     Tensors cotangents(seeded.size());
-    for (size_t i : changing) cotangents[i] = std::exchange(sums[i], {}).total();
+    for (size_t i : changing) cotangents[i] = sums[i].take();
     if (std::ranges::none_of(cotangents, &Tensor::id)) break;
     if (is_sparse) {
       add_sparsely(body, arguments, cotangents, needs, sums);

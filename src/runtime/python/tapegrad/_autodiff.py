@@ -65,6 +65,8 @@ class Tape:
 
 
 def _positions(argnums: tuple[int, ...], count: int, name: str) -> list[int]:
+    if argnums == (0,) and count:
+        return [0]
     for argnum in argnums:
         if not -count <= argnum < count:
             raise TypeError(f"argnums has {argnum}, but {name} was called with {count} positional arguments")
@@ -122,8 +124,10 @@ class Transformed:
         positions = _positions(self._wanted, len(args), self._name)
         leaves, structure = _tree.flatten(tuple([args[i] for i in positions]), lambda leaf: leaf is not None)
         sources = [_as_source(leaf, self._name) for leaf in leaves]
-        chosen = dict(zip(positions, _tree.unflatten(structure, sources), strict=True))
-        return sources, structure, [chosen.get(i, arg) for i, arg in enumerate(args)]
+        arguments = list(args)
+        for position, argument in zip(positions, _tree.unflatten(structure, sources), strict=True):
+            arguments[position] = argument
+        return sources, structure, arguments
 
     def _split(self, result: Any) -> tuple[Any, Any]:
         if self._has_aux and not (isinstance(result, (tuple, list)) and len(result) == 2):
@@ -153,20 +157,27 @@ def global_name(f: Any) -> str | None:
 
 class _ValueAndGradient(Transformed):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._differentiate(args, kwargs)
+
+    def _differentiate(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any]:
         sources, structure, arguments = self._separate(args)
-        with Tape() as tape:
+        tape = _core.Tape(False)
+        tape.start()
+        try:
             for source in sources:
-                tape._tape.watch(source)
+                tape.watch(source)
             result, extra = self._split(self.__wrapped__(*arguments, **kwargs))
             value = _as_objective(result, self._name)
-        found = tape._tape.gradient([value], [None], sources)
+        finally:
+            tape.stop()
+        found = tape.gradient([value], [None], sources)
         gradients = [_creation.zeros_like(x) if dx is None else dx for x, dx in zip(sources, found, strict=True)]
         return (value, extra) if self._has_aux else value, self._arrange(structure, gradients)
 
 
 class _Gradient(_ValueAndGradient):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        value, gradients = super().__call__(*args, **kwargs)
+        value, gradients = self._differentiate(args, kwargs)
         return (gradients, value[1]) if self._has_aux else gradients
 
 
