@@ -56,6 +56,8 @@ struct Callbacks {
   }
 
   void kernel(Args in, Args out, const Attrs& attrs) const {
+    // What a kernel reads is no business of the gradient rule that applies its op.
+    const Setting own_reads(&Context::reading, nullptr);
     tg_call call = begin(tg_call::kernel, attrs);
     for (const Arg& arg : in) call.inputs.emplace_back(Tensor::transient(*arg.spec, arg.data));
     for (const Arg& arg : out) call.outputs.emplace_back(Tensor::transient(*arg.spec, arg.data));

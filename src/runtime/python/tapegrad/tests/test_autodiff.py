@@ -99,7 +99,7 @@ def test_tape_misuse():
         tape.gradient(x, x, np.ones(3))
 
 
-@pytest.mark.parametrize("convert", [np.exp, np.sum, np.asarray, lambda x: np.array([x]), lambda x: math.sin(x[0])])
+@pytest.mark.parametrize("convert", [np.exp, np.sort, np.asarray, lambda x: np.array([x]), lambda x: math.sin(x[0])])
 def test_other_libraries_cannot_drop_a_gradient_unnoticed(convert):
     with pytest.raises(TypeError, match=r"would lose its gradient.*\.numpy\(\)"):
         tg.grad(lambda x: tg.sum(convert(x * 2)))(X)

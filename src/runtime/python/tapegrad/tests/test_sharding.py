@@ -103,6 +103,12 @@ def test_work_on_examples_stays_on_the_devices(engine):
     assert not {"pack", "unpack"} & {node.op for node in graph.nodes}
 
 
+def test_batches_of_images_and_matrices_stay_on_the_devices():
+    images = DEVICE.split(np.ones((2, 4, 4, 4)) + np.eye(4))
+    for result in (tg.max_pool2d(tg.conv2d(images, np.ones((4, 4, 4, 4))), 1), tg.linalg.cholesky(images)):
+        assert result.device == DEVICE.name
+
+
 def test_length_of_a_part_cannot_pass_for_that_of_the_batch(mode):
     assert (DEVICE.split(batch(4)).shape, DEVICE.split(batch(4)).size) == ((None, 3), None)
     with pytest.raises(TypeError, match="no known length"):
