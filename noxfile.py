@@ -42,6 +42,17 @@ def sanitizers(session: nox.Session) -> None:
         session.run("truewheel", "build", _RUNTIME, "--config", stack, *session.posargs)
 
 
+@nox.session(name="array-api")
+def array_api(session: nox.Session) -> None:
+    """Run the array API standard's own test suite on tapegrad."""
+    _install(session)
+    out = Path(session.create_tmp())
+    session.run("truewheel", "build", _RUNTIME, "--config", "release", "--no-test", "--out", out)
+    session.install("--force-reinstall", str(max(out.glob("*.whl"))))
+    session.install("pytest", "pytest-json-report", "hypothesis>=6.151", "ndindex>=1.8")
+    session.run("python", "tests/runtime/array_api_suite.py", "--checkout", out / "suite", *session.posargs)
+
+
 @nox.session
 def release(session: nox.Session) -> None:
     """Release tapegrad for x86-64, AVX2 and aarch64, by release/policy.toml."""

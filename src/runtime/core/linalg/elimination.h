@@ -42,7 +42,6 @@ void substitute(const Matrix<T> a, const Triangle triangle, const Matrix<T> b) {
 
 template <class T>
 void swap_rows(const Matrix<T> x, int64_t i, int64_t j) {
-  if (i == j) return;
   T *const a = x[i], *const b = x[j];
   int64_t at = 0;
   for (; at + kWidth<T> <= x.columns; at += kWidth<T>) {
@@ -51,6 +50,48 @@ void swap_rows(const Matrix<T> x, int64_t i, int64_t j) {
     eigen::pstoreu(b + at, kept);
   }
   for (; at < x.columns; ++at) std::swap(a[at], b[at]);
+}
+
+// Calls `visit` with the size of a square matrix, as a constant to the compiler if it is one that geometry often has.
+template <class T>
+[[gnu::always_inline]] inline void with_known_size(const Matrix<T> a, auto&& visit) {
+  if constexpr (!Complex<T>) {
+    if (a.rows == 3) return visit(std::integral_constant<int64_t, 3>());
+    if (a.rows == 4) return visit(std::integral_constant<int64_t, 4>());
+  }
+  visit(a.rows);
+}
+
+// Rows this short gain nothing from vectors.
+inline constexpr int64_t kShort = 8;
+
+// Replaces each column of b by its product with the inverses of L and then U, which `a` holds together.
+template <class T>
+void substitute_short(const Matrix<T> a, bool unit_lower, const Matrix<T> b) {
+  with_known_size(a, [=](auto n) {
+    for (T* column = b.data; column != b.data + b.columns; ++column) {
+      T x[kShort];
+#pragma GCC unroll 4
+      for (int64_t i = 0; i < n; ++i) {
+        T sum = column[i * b.stride];
+        for (int64_t j = 0; j < i; ++j) sum -= times(a[i][j], x[j]);
+        x[i] = unit_lower ? sum : sum / a[i][i];
+      }
+#pragma GCC unroll 4
+      for (int64_t i = n - 1; i >= 0; --i) {
+        T sum = x[i];
+        for (int64_t j = i + 1; j < n; ++j) sum -= times(a[i][j], x[j]);
+        column[i * b.stride] = x[i] = unit_lower ? sum / a[i][i] : sum;
+      }
+    }
+  });
+}
+
+template <class T>
+void substitute_both(const Matrix<T> a, bool unit_lower, const Matrix<T> b) {
+  if (!Complex<T> && a.rows <= kShort && b.columns <= 4) return substitute_short(a, unit_lower, b);
+  substitute(a, {.upper = false, .unit = unit_lower}, b);
+  substitute(a, {.upper = true, .unit = !unit_lower}, b);
 }
 
 // LU factorisation with partial pivoting, for matrices of one size.
@@ -66,8 +107,8 @@ class Elimination {
 
   void factor(const Matrix<T> x, const Matrix<T> a, int32_t* exchanges) const {
     const int64_t n = x.rows;
+    if (n <= kShort) return factor_short(x, a, exchanges);
     copy(x, a);
-    if (n <= kSmall) return factor_small(a, exchanges);
     for (int64_t k = 0; k < n; k += kPanel) {
       const int64_t width = std::min(kPanel, n - k), next = k + width;
       const Matrix<T> columns = a.block(k, k, n - k, width), panel = panel_.block(0, 0, width, n - k);
@@ -75,7 +116,7 @@ class Elimination {
       factor_panel(panel, exchanges + k);
       for (int64_t i = k; i < next; ++i) {
         exchanges[i] += k;
-        if (width < n) swap_rows(a, i, exchanges[i]);
+        if (width < n && exchanges[i] != i) swap_rows(a, i, exchanges[i]);
       }
       copy(panel, columns, true);
       const Matrix<T> right = a.block(k, next, width, n - next);
@@ -88,12 +129,14 @@ class Elimination {
   void invert(const Matrix<T> result) const {
     const int64_t n = result.rows;
     set_identity(result);
+    const bool tiny = n <= 4;
+    if (tiny) substitute_both(factors, true, result);
     // L's inverse is lower triangular too, so each strip of it starts further down.
-    for (int64_t j = 0; j < n; j += 2 * kPanel) {
+    for (int64_t j = 0; !tiny && j < n; j += 2 * kPanel) {
       substitute(factors.from(j, j), {.upper = false, .unit = true},
                  result.block(j, j, n - j, std::min(2 * kPanel, n - j)));
     }
-    substitute(factors, {.upper = true, .unit = false}, result);
+    if (!tiny) substitute(factors, {.upper = true, .unit = false}, result);
     for (int64_t i = 0; i < n; ++i) {
       T* const row = result[i];
       for (int64_t j = n - 1; j-- > 0;) std::swap(row[j], row[pivots[j]]);
@@ -101,11 +144,10 @@ class Elimination {
   }
 
  private:
-  static constexpr int64_t kSmall = 8;
   Workspace space_;
 
   // A NaN wins, so that it spreads instead of passing for a zero pivot.
-  static int64_t pivot_of(const T* column, int64_t step, int64_t first, int64_t end) {
+  [[gnu::always_inline]] static int64_t pivot_of(const T* column, int64_t step, int64_t first, int64_t end) {
     int64_t best = first;
     Real<T> most = 0, total = 0;
     for (int64_t i = first; i < end; ++i) {
@@ -118,15 +160,23 @@ class Elimination {
     return best;
   }
 
-  static void factor_small(const Matrix<T> a, int32_t* exchanges) {
-    for (int64_t k = 0, n = a.rows; k < n; ++k) {
-      swap_rows(a, k, exchanges[k] = pivot_of(a[0] + k, a.stride, k, n));
-      const T pivot = a[k][k];
-      for (int64_t i = k + 1; i < n; ++i) {
-        const T factor = pivot == T{} ? T{} : a[i][k] /= pivot;
-        for (int64_t j = k + 1; j < n; ++j) a[i][j] -= times(factor, a[k][j]);
+  static void factor_short(const Matrix<T> x, const Matrix<T> a, int32_t* exchanges) {
+    with_known_size(a, [=](auto n) {
+      for (int64_t i = 0; i < n; ++i) {
+        for (int64_t j = 0; j < n; ++j) a[i][j] = x[i][j];
       }
-    }
+#pragma GCC unroll 4
+      for (int64_t k = 0; k < n; ++k) {
+        // Exchanging a row with itself costs less than a branch that cannot be predicted.
+        T* const best = a[exchanges[k] = pivot_of(a[0] + k, a.stride, k, n)];
+        for (int64_t j = 0; j < n; ++j) std::swap(a[k][j], best[j]);
+        const T pivot = a[k][k];
+        for (int64_t i = k + 1; i < n; ++i) {
+          const T factor = pivot == T{} ? T{} : a[i][k] /= pivot;
+          for (int64_t j = k + 1; j < n; ++j) a[i][j] -= times(factor, a[k][j]);
+        }
+      }
+    });
   }
 
   // The panel is transposed, so that the search for a pivot and the updates both run along rows.

@@ -1,5 +1,7 @@
 #include "core/linalg/iteration.h"
 
+#include "core/simd/vector.h"
+
 namespace tapegrad::linalg {
 namespace {
 
@@ -87,6 +89,70 @@ void sweep_shifted(int64_t first, int64_t last, double* d, double* e, Rotations&
   e[last - 1] = x;
 }
 
+template <class R>
+struct Strip {
+  R* data;
+  int64_t rows, stride;
+  std::span<const Sweep> sweeps;
+  const R* angles;
+};
+
+// Each sweep trails the one before it by a row, so all can pass through one stretch of rows before the next is loaded.
+template <int bytes, int vectors, class R>
+TAPEGRAD_INLINE void rotate_strip(const Strip<R> strip) {
+  using V = simd::Vector<R, bytes>;
+  constexpr int64_t kStep = bytes / sizeof(R);
+  const int64_t end = strip.rows + std::ssize(strip.sweeps), height = strip.rows <= 128 ? end : 64;
+  for (int64_t top = 0; top < end; top += height) {
+    const R* next_angles = strip.angles;
+    int64_t start = top;
+    for (const Sweep sweep : strip.sweeps) {
+      const int64_t first = std::max(sweep.first, start), last = std::min(sweep.last, start-- + height);
+      const R* const own = std::exchange(next_angles, next_angles + 2 * (sweep.last - sweep.first));
+      if (first >= last) continue;
+      const R* angles = own + 2 * (first - sweep.first);
+      R* row = strip.data + first * strip.stride;
+      V carried[vectors];
+#pragma GCC unroll 4
+      for (int j = 0; j < vectors; ++j) std::memcpy(&carried[j], row + j * kStep, bytes);
+      for (int64_t i = first; i < last; ++i, row += strip.stride, angles += 2) {
+        const R c = angles[0], s = angles[1];
+#pragma GCC unroll 4
+        for (int j = 0; j < vectors; ++j) {
+          V next;
+          std::memcpy(&next, row + strip.stride + j * kStep, bytes);
+          const V done = s * next + c * carried[j];
+          std::memcpy(row + j * kStep, &done, bytes);
+          carried[j] = c * next - s * carried[j];
+        }
+      }
+#pragma GCC unroll 4
+      for (int j = 0; j < vectors; ++j) {
+        const V rest = carried[j];
+        std::memcpy(row + j * kStep, &rest, bytes);
+      }
+    }
+  }
+}
+
+// The last vector may reach into the padding.
+template <int bytes, int vectors, class R>
+TAPEGRAD_INLINE void rotate_strips(Strip<R> strip, int64_t length) {
+  constexpr int64_t kStep = bytes / sizeof(R);
+  for (; length > (vectors - 1) * kStep; length -= vectors * kStep, strip.data += vectors * kStep) {
+    rotate_strip<bytes, vectors>(strip);
+  }
+  if constexpr (vectors > 1) rotate_strips<bytes, vectors / 2>(strip, length);
+}
+
+#if defined(__AVX2__) && defined(__FMA__)
+// As for a matrix product, each element gets the same arithmetic at either width.
+template <class R>
+[[gnu::target("avx512f")]] void rotate_wide(const Strip<R> strip, int64_t length) {
+  rotate_strips<64, 4>(strip, length);
+}
+#endif
+
 }  // namespace
 
 void Rotations::begin_sweep(int64_t first, int64_t last) {
@@ -95,48 +161,19 @@ void Rotations::begin_sweep(int64_t first, int64_t last) {
   sweeps_.push_back({first, last});
 }
 
-template <int packets, class R>
-void Rotations::rotate_strip(R* strip, const R* angles) const {
-  constexpr int64_t width = kWidth<R>;
-  const int64_t stride = stride_;
-  for (const Sweep sweep : sweeps_) {
-    R* row = strip + sweep.first * stride;
-    Packet<R> carried[packets];
-#pragma GCC unroll 8
-    for (int p = 0; p < packets; ++p) carried[p] = load(row + p * width);
-    for (int64_t i = sweep.first; i < sweep.last; ++i, row += stride, angles += 2) {
-      const Packet<R> c = splat(angles[0]), s = splat(angles[1]), minus_s = splat(-angles[1]);
-#pragma GCC unroll 8
-      for (int p = 0; p < packets; ++p) {
-        const Packet<R> next = load(row + stride + p * width);
-        eigen::pstoreu(row + p * width, eigen::pmadd(c, carried[p], eigen::pmul(s, next)));
-        carried[p] = eigen::pmadd(minus_s, carried[p], eigen::pmul(c, next));
-      }
-    }
-#pragma GCC unroll 8
-    for (int p = 0; p < packets; ++p) eigen::pstoreu(row + p * width, carried[p]);
-  }
-}
-
 template <class R>
-void Rotations::rotate() {
-  constexpr int64_t width = kWidth<R>;
-  const R* angles;
-  if constexpr (std::same_as<R, float>) {
-    narrow_angles_.assign(angles_.begin(), angles_.begin() + count_);
-    angles = narrow_angles_.data();
-  } else {
-    angles = angles_.data();
-  }
-  R* const data = static_cast<R*>(data_);
-  int64_t at = 0;
-  for (; length_ - at > 3 * width; at += 4 * width) rotate_strip<4>(data + at, angles);
-  for (; length_ - at > width; at += 2 * width) rotate_strip<2>(data + at, angles);
-  if (at < length_) rotate_strip<1>(data + at, angles);
+void Rotations::rotate(const R* angles) const {
+  const Strip<R> all{static_cast<R*>(data_), rows_, stride_, sweeps_, angles};
+#if defined(__AVX2__) && defined(__FMA__)
+  if (length_ > 16 && __builtin_cpu_supports("avx512f")) return rotate_wide(all, length_);
+#endif
+  rotate_strips<simd::kVectorBytes, 4>(all, length_);
 }
 
 void Rotations::flush() {
-  if (count_ > 0) narrow_ ? rotate<float>() : rotate<double>();
+  if (count_ == 0) return;
+  if (narrow_) narrow_angles_.assign(angles_.begin(), angles_.begin() + count_);
+  narrow_ ? rotate(narrow_angles_.data()) : rotate(angles_.data());
   sweeps_.clear();
   count_ = 0;
 }

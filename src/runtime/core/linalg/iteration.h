@@ -5,7 +5,12 @@
 
 namespace tapegrad::linalg {
 
-// Plane rotations of neighbouring rows of a basis. They are put off, and then all applied to one strip of columns after
+// The rotations of rows (first, first + 1) up to (last - 1, last), in that order.
+struct Sweep {
+  int64_t first, last;
+};
+
+// Plane rotations of neighbouring rows of a basis. They are put off, and then all applied to one tile after
 // another, which stays in the first-level cache.
 class Rotations {
  public:
@@ -15,12 +20,12 @@ class Rotations {
   template <class T>
   explicit Rotations(const Matrix<T> basis)
       : data_(basis.data),
+        rows_(basis.rows),
         length_(basis.columns * sizeof(T) / sizeof(Real<T>)),
         stride_(basis.stride * sizeof(T) / sizeof(Real<T>)),
         narrow_(sizeof(Real<T>) == sizeof(float)),
         angles_(128 * basis.rows) {}
 
-  // Makes room for the rotations of rows (first, first + 1) up to (last - 1, last).
   void begin_sweep(int64_t first, int64_t last);
   void add(double cosine, double sine) {
     if (data_) angles_[count_++] = cosine, angles_[count_++] = sine;
@@ -28,17 +33,11 @@ class Rotations {
   void flush();
 
  private:
-  struct Sweep {
-    int64_t first, last;
-  };
-
   template <class R>
-  void rotate();
-  template <int packets, class R>
-  void rotate_strip(R* strip, const R* angles) const;
+  void rotate(const R* angles) const;
 
   void* data_ = nullptr;
-  int64_t length_ = 0, stride_ = 0;
+  int64_t rows_ = 0, length_ = 0, stride_ = 0;
   bool narrow_ = false;
   // Cosines and sines, in turn.
   std::vector<double> angles_;

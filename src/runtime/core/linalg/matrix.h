@@ -100,29 +100,34 @@ Packet<T> load(const T* x) {
   return eigen::ploadu<Packet<T>>(x);
 }
 template <class T>
-Packet<T> splat(T x) {
+Packet<T> splat(const T& x) {
   return eigen::pset1<Packet<T>>(x);
 }
 
 // y += factor * x
 template <class T>
 inline void add_multiple(T* y, T factor, const T* x, int64_t length) {
+  const Packet<T> factors = splat(factor);
   int64_t i = 0;
   for (; i + kWidth<T> <= length; i += kWidth<T>)
-    eigen::pstoreu(y + i, eigen::pmadd(splat(factor), load(x + i), load(y + i)));
+    eigen::pstoreu(y + i, eigen::pmadd(factors, load(x + i), load(y + i)));
   for (; i < length; ++i) y[i] += times(factor, x[i]);
 }
 
 template <class T>
-void copy_times(const T* from, T factor, int64_t length, T* to) {
+inline void copy_times(const T* from, T factor, int64_t length, T* to) {
+  const Packet<T> factors = splat(factor);
   int64_t i = 0;
-  for (; i + kWidth<T> <= length; i += kWidth<T>) eigen::pstoreu(to + i, eigen::pmul(load(from + i), splat(factor)));
-  for (; i < length; ++i) to[i] = times(from[i], factor);
+  for (; i + kWidth<T> <= length; i += kWidth<T>) eigen::pstoreu(to + i, eigen::pmul(factors, load(from + i)));
+  for (; i < length; ++i) to[i] = times(factor, from[i]);
 }
 
 template <class T, class Divisor>
 inline void divide(T* y, Divisor divisor, int64_t length) {
   if constexpr (Complex<Divisor>) {
+    // A complex division is a call that takes as long as dozens of products.
+    const Divisor inverse = length > 2 ? Divisor{1} / divisor : Divisor{};
+    if (std::isnormal(magnitude(inverse))) return copy_times(y, inverse, length, y);
     for (int64_t i = 0; i < length; ++i) y[i] /= divisor;
   } else {
     auto* const parts = reinterpret_cast<Divisor*>(y);
@@ -160,7 +165,7 @@ template <int packets, class T>
 #pragma GCC unroll 8
   for (int p = 0; p < packets; ++p) sums[p] = load(y + at + p * kWidth<T>);
   for (int64_t i = 0; i < rows.rows; ++i) {
-    const Packet<T> weight = splat(-weights[i]);
+    const Packet<T> weight = eigen::pnegate(splat(weights[i]));
 #pragma GCC unroll 8
     for (int p = 0; p < packets; ++p) sums[p] = eigen::pmadd(weight, load(rows[i] + at + p * kWidth<T>), sums[p]);
   }
@@ -264,17 +269,22 @@ template <class T>
                                         Form b_form = kPlain) {
   const int64_t depth = a_form & kTransposed ? a.rows : a.columns;
   if (c.rows == 0 || c.columns == 0 || depth == 0) return;
-  Workspace space;
-  const auto dense = [&](const Matrix<T> x, Form form) {
-    if (x.stride == x.columns && !(Complex<T> && form & kConjugated)) return x.data;
-    T* const data = space.vector<T>(x.rows * x.columns);
-    copy(x, {data, x.rows, x.columns, x.columns}, false, form & kConjugated);
-    return data;
-  };
-  T* const product = space.vector<T>(c.rows * c.columns);
-  multiply_matrices({c.rows, depth, c.columns, (a_form & kTransposed) != 0, (b_form & kTransposed) != 0},
-                    dense(a, a_form), dense(b, b_form), product);
-  for (int64_t i = 0; i < c.rows; ++i) add_multiple(c[i], T{-1}, product + i * c.columns, c.columns);
+  const bool transpose_a = a_form & kTransposed, transpose_b = b_form & kTransposed;
+  if constexpr (Complex<T>) {
+    // As in `multiply_matrices`, each element of b becomes a real matrix of two rows.
+    Workspace space;
+    const Matrix<T> left = a_form == kPlain ? a : space.matrix<T>(c.rows, depth);
+    const Matrix<T> right = space.matrix<T>(2 * depth, c.columns);
+    if (a_form != kPlain) copy(a, left, transpose_a, a_form & kConjugated);
+    copy(b, {right.data, depth, c.columns, 2 * right.stride}, transpose_b, b_form & kConjugated);
+    for (int64_t k = 0; k < depth; ++k) copy_times(right[2 * k], T{0, 1}, c.columns, right[2 * k + 1]);
+    const auto parts = [](const Matrix<T>& x) { return reinterpret_cast<Real<T>*>(x.data); };
+    tapegrad::subtract_product({c.rows, 2 * depth, 2 * c.columns, false, false}, parts(left), 2 * left.stride,
+                               parts(right), 2 * right.stride, parts(c), 2 * c.stride);
+  } else {
+    tapegrad::subtract_product({c.rows, depth, c.columns, transpose_a, transpose_b}, a.data, a.stride, b.data, b.stride,
+                               c.data, c.stride);
+  }
 }
 
 }  // namespace tapegrad::linalg

@@ -33,6 +33,9 @@ void reflect(const Matrix<T> vectors, const T* v, T tau) {
   }
 }
 
+// Whether matrix products are the quicker way to apply `count` reflections to so many vectors of this length.
+inline bool pays(int64_t count, int64_t vectors, int64_t length) { return count * vectors * length > 40'000; }
+
 // A product of reflections. Row i of `v` holds the vector of the i-th from column i on.
 template <class T>
 struct Reflections {
@@ -65,11 +68,11 @@ struct Reflections {
   void apply(const Matrix<T> vectors, bool from_identity) const {
     for (int64_t end = v.rows, first; end > 0; end = first) {
       first = (end - 1) / kPanel * kPanel;
-      const int64_t single = from_identity ? (vectors.rows - end < kPanel ? vectors.rows : end) : 0;
-      if (single < vectors.rows) apply_panel(first, end - first, false, vectors.from(single, first));
-      for (int64_t i = end; from_identity && i-- > first;) {
-        reflect(vectors.block(i, i, single - i, v.columns - i), v[i] + i, taus[i]);
+      if (!from_identity || pays(end - first, vectors.rows - first, v.columns - first)) {
+        apply_panel(first, end - first, false, vectors.from(from_identity ? first : 0, first));
+        continue;
       }
+      for (int64_t i = end; i-- > first;) reflect(vectors.from(i, i), v[i] + i, taus[i]);
     }
   }
 
@@ -83,16 +86,22 @@ struct Reflections {
 // The QR factorisation of the matrix whose columns are the rows of `x`. R's diagonal goes to `diagonal`, and the rest
 // of its transpose stays below that of `x`.
 template <class T>
-Reflections<T> triangularize(const Matrix<T> x, T* taus, Real<T>* diagonal, bool always = false) {
+Reflections<T> triangularize(const Matrix<T> x, T* taus, Real<T>* diagonal, bool always = false,
+                             int64_t panel = kPanel) {
   const int64_t steps = std::min(x.rows, x.columns);
   const Reflections<T> product{x.block(0, 0, steps, x.columns), taus};
-  for (int64_t first = 0; first < steps; first += kPanel) {
-    const int64_t end = std::min(first + kPanel, steps), single = x.rows - end < kPanel ? x.rows : end;
-    for (int64_t i = first; i < end; ++i) {
-      diagonal[i] = make_reflection(x[i] + i, x.columns - i, taus[i], always);
-      reflect(x.block(i + 1, i, single - i - 1, x.columns - i), x[i] + i, conj(taus[i]));
+  for (int64_t first = 0; first < steps; first += panel) {
+    const int64_t count = std::min(panel, steps - first), end = first + count, length = x.columns - first;
+    const bool blocked = pays(count, x.rows - end, length);
+    if ((blocked || end == x.rows) && panel == kPanel && pays(kPanel / 4, count, length)) {
+      triangularize(x.block(first, first, count, length), taus + first, diagonal + first, always, kPanel / 4);
+    } else {
+      for (int64_t i = first; i < end; ++i) {
+        diagonal[i] = make_reflection(x[i] + i, x.columns - i, taus[i], always);
+        reflect(x.block(i + 1, i, (blocked ? end : x.rows) - i - 1, x.columns - i), x[i] + i, conj(taus[i]));
+      }
     }
-    if (single < x.rows) product.apply_panel(first, end - first, true, x.from(end, first));
+    if (blocked) product.apply_panel(first, count, true, x.from(end, first));
   }
   return product;
 }

@@ -25,6 +25,32 @@ bool factor_upper(const Matrix<T> u) {
   return true;
 }
 
+// Straight from x to its lower factor, since rows this short gain nothing from vectors.
+template <class T>
+bool factor_short(const Matrix<T> x, const Matrix<T> l) {
+  for (int64_t j = 0, n = x.rows; j < n; ++j) {
+    const auto reduced = [&](int64_t i) {
+      T sum = x[i][j] + (conj(x[j][i]) - x[i][j]) * Real<T>{0.5};
+      for (int64_t k = 0; k < j; ++k) sum -= times(l[i][k], conj(l[j][k]));
+      return sum;
+    };
+    const Real<T> square = real(reduced(j)), root = std::sqrt(square);
+    if (square <= 0) return false;
+    l[j][j] = root;
+    for (int64_t i = j + 1; i < n; ++i) l[i][j] = reduced(i) / root, l[j][i] = 0;
+  }
+  return true;
+}
+
+template <class T>
+bool factor_lower(const Matrix<T> x, const Matrix<T> upper, const Matrix<T> lower) {
+  transposed_hermitian_part(x, upper);
+  if (!factor_upper(upper)) return false;
+  for (int64_t row = 1; row < x.rows; ++row) std::fill_n(upper[row], row, T{});
+  copy(upper, lower, true);
+  return true;
+}
+
 template <class T>
 void require_regular(const Matrix<T> factors, int64_t index, int64_t count) {
   for (int64_t i = 0; i < factors.rows; ++i) {
@@ -79,10 +105,9 @@ void cholesky(const Arg& x, const Arg& factor) {
     Workspace space;
     const Matrix<T> upper = space.matrix<T>(n, n);
     for (int64_t i = 0; i < matrices.count; ++i) {
-      transposed_hermitian_part(matrices[i], upper);
-      if (!factor_upper(upper)) fail(Fault::value, which(i, matrices.count), " is not positive definite");
-      for (int64_t row = 1; row < n; ++row) std::fill_n(upper[row], row, T{});
-      copy(upper, factors[i], true);
+      const bool definite =
+          n <= 10 ? factor_short(matrices[i], factors[i]) : factor_lower(matrices[i], upper, factors[i]);
+      if (!definite) fail(Fault::value, which(i, matrices.count), " is not positive definite");
     }
   });
 }
@@ -109,8 +134,7 @@ void solve(const Arg& factors, const Arg& pivots, const Arg& b, bool transpose, 
       };
       require_regular(a, place, count);
       for (int64_t i = 0; !transpose && i < n; ++i) exchange(i);
-      substitute(a, {.upper = false, .unit = !transpose}, side);
-      substitute(a, {.upper = true, .unit = transpose}, side);
+      substitute_both(a, !transpose, side);
       for (int64_t i = n; transpose && i-- > 0;) exchange(i);
     });
   });

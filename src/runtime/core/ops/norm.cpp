@@ -5,6 +5,7 @@
 
 #include "core/ops/elementwise.h"
 #include "core/ops/families.h"
+#include "core/simd/vector.h"
 #include "core/strided.h"
 
 namespace tapegrad {
@@ -27,41 +28,48 @@ Specs norm_shape(Args in, const Attrs& attrs) {
 }
 
 template <class T>
-double sum_of_squares(const T* x, int64_t length) {
-  constexpr int64_t kLanes = 16, kStretch = 32 * kLanes;
+double long_sum_of_squares(const T* x, int64_t length) {
+  constexpr int64_t kStep = simd::kWidth<T>, kStretch = 128 * kStep;
   if (length > kStretch) {
     const int64_t half = (length / 2 + kStretch - 1) / kStretch * kStretch;
-    return sum_of_squares(x, half) + sum_of_squares(x + half, length - half);
+    return long_sum_of_squares(x, half) + long_sum_of_squares(x + half, length - half);
   }
-  double total = 0;
+  const auto square = [&](int64_t at) { return simd::load(x + at) * simd::load(x + at); };
+  simd::Vector<T> a{}, b{}, c{}, d{};
   int64_t i = 0;
-  if (length >= kLanes) {
-    T sums[kLanes] = {};
-    for (; i + kLanes <= length; i += kLanes) {
-#pragma GCC unroll 1
-      for (int64_t lane = 0; lane < kLanes; ++lane) sums[lane] += x[i + lane] * x[i + lane];
-    }
-    for (int64_t lane = 0; lane < kLanes / 4; ++lane) {
-      total += (sums[lane] + sums[lane + 4]) + (sums[lane + 8] + sums[lane + 12]);
-    }
+  for (; i + 4 * kStep <= length; i += 4 * kStep) {
+    a += square(i), b += square(i + kStep), c += square(i + 2 * kStep), d += square(i + 3 * kStep);
   }
+  for (; i + kStep <= length; i += kStep) a += square(i);
+  T total = simd::fold<std::plus<>>((a + b) + (c + d));
   for (; i < length; ++i) total += x[i] * x[i];
   return total;
+}
+
+template <class T>
+double sum_of_squares(const T* x, int64_t length) {
+  if (length >= 8) return long_sum_of_squares(x, length);
+  T total = 0;
+  for (int64_t i = 0; i < length; ++i) total += x[i] * x[i];
+  return total;
+}
+
+template <class T>
+[[gnu::noinline]] T scaled_norm(const T* x, int64_t length, int64_t step) {
+  T most = 0;
+  for (int64_t i = 0; i < length; ++i) most = std::max(most, std::abs(x[i * step]));
+  if (most == 0 || std::isinf(most)) return most;
+  double squares = 0;
+  for (int64_t i = 0; i < length; ++i) squares += std::pow(static_cast<double>(x[i * step]) / most, 2);
+  return most * std::sqrt(squares);
 }
 
 // The root of `squares`, unless those left T's range: then the elements are scaled by the largest.
 template <class T>
 T norm_from(double squares, const T* x, int64_t length, int64_t step) {
   using Limits = std::numeric_limits<T>;
-  if (!(squares < Limits::min() / (Limits::epsilon() * Limits::epsilon()) || squares > Limits::max())) {
-    return std::sqrt(static_cast<T>(squares));
-  }
-  T most = 0;
-  for (int64_t i = 0; i < length; ++i) most = std::max(most, std::abs(x[i * step]));
-  if (most == 0 || std::isinf(most)) return most;
-  squares = 0;
-  for (int64_t i = 0; i < length; ++i) squares += std::pow(static_cast<double>(x[i * step]) / most, 2);
-  return most * std::sqrt(squares);
+  const bool lost = squares < Limits::min() / (Limits::epsilon() * Limits::epsilon()) || squares > Limits::max();
+  return lost ? scaled_norm(x, length, step) : std::sqrt(static_cast<T>(squares));
 }
 
 template <class T>
@@ -73,7 +81,12 @@ void norms(const T* x, int64_t outer, int64_t length, int64_t inner, T* result) 
       continue;
     }
     std::ranges::fill(squares, 0);
-    for (const T* row = x; row != x + length * inner; row += inner) {
+    const T* row = x;
+    for (int64_t fours = length / 4; fours > 0; --fours, row += 4 * inner) {
+      const T *const a = row, *const b = a + inner, *const c = b + inner, *const d = c + inner;
+      for (int64_t j = 0; j < inner; ++j) squares[j] += (a[j] * a[j] + b[j] * b[j]) + (c[j] * c[j] + d[j] * d[j]);
+    }
+    for (; row != x + length * inner; row += inner) {
       for (int64_t j = 0; j < inner; ++j) squares[j] += row[j] * row[j];
     }
     for (int64_t j = 0; j < inner; ++j) result[j] = norm_from(squares[j], x + j, length, inner);

@@ -4,6 +4,7 @@
 #include "core/ops/elementwise.h"
 #include "core/ops/families.h"
 #include "core/ops/windows.h"
+#include "core/simd/vector.h"
 
 namespace tapegrad {
 namespace {
@@ -18,28 +19,59 @@ Windows pooling_windows(const Arg& images, const Attrs& attrs) {
   return w;
 }
 
-// One window, over `lanes` channels. A width that the compiler knows keeps a value for each channel in a register.
-template <int64_t width>
+// One window, over as many channels as a vector holds, or over one. That is kept in a vector too, so that choosing
+// between two values is never a branch.
+template <class T, bool wide>
 struct Pool {
-  static constexpr int64_t lanes = width;
-  int64_t corner, rows, columns, row_step, column_step;
+  using V = simd::Vector<T, wide ? simd::kVectorBytes : 16>;
+  // `pooled` is the offset of its first channel in the pooled images.
+  int64_t pooled, corner, rows, columns, row_step, column_step;
 
-  // Calls `visit` with the offset of each element in the images, and its lane.
-  [[gnu::always_inline]] void for_each(auto&& visit) const {
+  TAPEGRAD_INLINE static V load(const T* x) { return wide ? simd::load_as<V>(x) : simd::splat<V>(*x); }
+  TAPEGRAD_INLINE static void store(T* to, V x) { wide ? simd::store(to, x) : void(*to = x[0]); }
+  TAPEGRAD_INLINE static void add(T* to, V x) { store(to, load(to) + x); }
+
+  // Calls `visit` with the offset of each pixel in the images.
+  TAPEGRAD_INLINE void for_each(auto&& visit) const {
     for (int64_t i = 0; i < rows; ++i) {
-      for (int64_t j = 0, pixel = corner + i * row_step; j < columns; ++j, pixel += column_step) {
-#pragma GCC ivdep
-#pragma GCC unroll 1
-        for (int64_t lane = 0; lane < lanes; ++lane) visit(pixel + lane, lane);
-      }
+      for (int64_t j = 0, at = corner + i * row_step; j < columns; ++j, at += column_step) visit(at);
     }
+  }
+
+  TAPEGRAD_INLINE V maxima(const T* x) const {
+    V most = simd::splat<V>(-std::numeric_limits<T>::infinity());
+    decltype(most != most) nans{};
+    for_each([&](int64_t at) {
+      const V value = load(x + at);
+      most = value > most ? value : most;
+      // Apart, so that each maximum waits for one instruction only.
+      nans |= value != value;
+    });
+    return nans ? simd::splat<V>(std::numeric_limits<T>::quiet_NaN()) : most;
+  }
+
+  // Ties share evenly, as for `max`. A window that holds a NaN has no maximum, and a share of NaN for every element.
+  TAPEGRAD_INLINE V share(const T* x, V most) const {
+    V ties{};
+    for_each([&](int64_t at) { ties += load(x + at) == most ? V{} + 1 : V{}; });
+    return most == most ? 1 / ties : most;
+  }
+
+  // Row by row, since whole images are pooled too, and one long sum would lose digits.
+  TAPEGRAD_INLINE V sums(const T* x) const {
+    V total{};
+    for (int64_t i = 0; i < rows; ++i) {
+      V row{};
+      for (int64_t j = 0; j < columns; ++j) row += load(x + corner + i * row_step + j * column_step);
+      total += row;
+    }
+    return total;
   }
 };
 
-// Calls `visit` with each pool, and the offset of its first lane in the pooled images.
 template <class T>
-void for_each_pool(const Windows& w, auto visit) {
-  constexpr int64_t kLanes = 32 / sizeof(T);
+[[gnu::flatten]] void for_each_pool(const Windows w, auto visit) {
+  constexpr int64_t kStep = simd::kWidth<T>;
   const int64_t depth = w.channels, row_step = w.columns.length * depth;
   for (int64_t image = 0, pooled = 0; image < w.batch; ++image) {
     for (int64_t i = 0; i < w.rows.count; ++i) {
@@ -48,82 +80,49 @@ void for_each_pool(const Windows& w, auto visit) {
         const int64_t left = w.columns.first(j), columns = w.columns.end(j) - left;
         const int64_t corner = (image * w.rows.length + top) * row_step + left * depth;
         int64_t c = 0;
-        for (; c + kLanes <= depth; c += kLanes)
-          visit(Pool<kLanes>{corner + c, rows, columns, row_step, depth}, pooled + c);
-        for (; c < depth; ++c) visit(Pool<1>{corner + c, rows, columns, row_step, depth}, pooled + c);
+        for (; c + kStep <= depth; c += kStep)
+          visit(Pool<T, true>{pooled + c, corner + c, rows, columns, row_step, depth});
+        for (; c < depth; ++c) visit(Pool<T, false>{pooled + c, corner + c, rows, columns, row_step, depth});
       }
     }
   }
 }
 
-template <class T, int64_t lanes>
-[[gnu::always_inline]] inline std::array<T, lanes> pool_maxima(const Pool<lanes>& pool, const T* x) {
-  std::array<T, lanes> most;
-  most.fill(-std::numeric_limits<T>::infinity());
-  pool.for_each([&](int64_t at, int64_t lane) { most[lane] = Maximum{}(most[lane], x[at]); });
-  return most;
-}
-
-// Ties share evenly, as for `max`. A window that holds a NaN has no maximum, and a share of NaN for every element.
-template <class T, int64_t lanes>
-struct Shares {
-  [[gnu::always_inline]] Shares(const Pool<lanes>& pool, const T* x) : most(pool_maxima(pool, x)) {
-    pool.for_each([&](int64_t at, int64_t lane) { each[lane] += x[at] == most[lane] ? T{1} : T{0}; });
-    for (T& share : each) share = 1 / share + 0 * (1 / share);
-  }
-  bool has_share(T value, int64_t lane) const { return !(value < most[lane]); }
-
-  std::array<T, lanes> most, each{};
-};
-
 template <class T>
 void max_pool(const Windows& w, Args in, T* result) {
-  for_each_pool<T>(w, [=, x = in[0].as<const T>()](const auto& pool, int64_t pooled) {
-    std::ranges::copy(pool_maxima(pool, x), result + pooled);
-  });
+  for_each_pool<T>(w,
+                   [=, x = in[0].as<const T>()](const auto pool) { pool.store(result + pool.pooled, pool.maxima(x)); });
 }
 
 template <class T>
 void max_pool_backward(const Windows& w, Args in, T* result) {
-  for_each_pool<T>(w, [=, g = in[0].as<const T>(), x = in[1].as<const T>()](const auto& pool, int64_t pooled) {
-    Shares shares(pool, x);
-    for (int64_t lane = 0; lane < pool.lanes; ++lane) shares.each[lane] *= g[pooled + lane];
-    pool.for_each([&](int64_t at, int64_t lane) {
-      const T part = shares.each[lane];
-      result[at] += shares.has_share(x[at], lane) ? part : 0;
-    });
+  for_each_pool<T>(w, [=, g = in[0].as<const T>(), x = in[1].as<const T>()]<class P>(const P pool) {
+    const typename P::V most = pool.maxima(x), part = pool.share(x, most) * P::load(g + pool.pooled), none{};
+    pool.for_each([&](int64_t at) { P::add(result + at, P::load(x + at) < most ? none : part); });
   });
 }
 
 template <class T>
 void max_pool_select(const Windows& w, Args in, T* result) {
-  for_each_pool<T>(w, [=, h = in[0].as<const T>(), x = in[1].as<const T>()](const auto& pool, int64_t pooled) {
-    const Shares shares(pool, x);
-    decltype(shares.each) sums{};
-    pool.for_each([&](int64_t at, int64_t lane) {
-      const T value = h[at];
-      sums[lane] += shares.has_share(x[at], lane) ? value : 0;
-    });
-    for (int64_t lane = 0; lane < pool.lanes; ++lane) result[pooled + lane] = sums[lane] * shares.each[lane];
+  for_each_pool<T>(w, [=, h = in[0].as<const T>(), x = in[1].as<const T>()]<class P>(const P pool) {
+    typename P::V most = pool.maxima(x), total{}, none{};
+    pool.for_each([&](int64_t at) { total += P::load(x + at) < most ? none : P::load(h + at); });
+    P::store(result + pool.pooled, total * pool.share(x, most));
   });
 }
 
 template <class T>
 void avg_pool(const Windows& w, Args in, T* result) {
-  for_each_pool<T>(w, [=, x = in[0].as<const T>()]<int64_t lanes>(const Pool<lanes>& pool, int64_t pooled) {
-    // Whole images are pooled too, and so many terms would lose digits in float32.
-    std::array<double, lanes> sums{};
-    pool.for_each([&](int64_t at, int64_t lane) { sums[lane] += x[at]; });
-    const double share = 1.0 / (pool.rows * pool.columns);
-    for (int64_t lane = 0; lane < lanes; ++lane) result[pooled + lane] = sums[lane] * share;
+  for_each_pool<T>(w, [=, x = in[0].as<const T>()](const auto pool) {
+    pool.store(result + pool.pooled, pool.sums(x) / static_cast<T>(pool.rows * pool.columns));
   });
 }
 
 template <class T>
 void avg_pool_backward(const Windows& w, Args in, T* result) {
-  for_each_pool<T>(w, [=, g = in[0].as<const T>()](const auto& pool, int64_t pooled) {
-    const T share = T{1} / (pool.rows * pool.columns);
-    pool.for_each([&](int64_t at, int64_t lane) { result[at] += g[pooled + lane] * share; });
+  for_each_pool<T>(w, [=, g = in[0].as<const T>()]<class P>(const P pool) {
+    const typename P::V part = P::load(g + pool.pooled) / static_cast<T>(pool.rows * pool.columns);
+    pool.for_each([&](int64_t at) { P::add(result + at, part); });
   });
 }
 

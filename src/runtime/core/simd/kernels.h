@@ -54,4 +54,9 @@ void multiply_matrices(const MatrixProduct& product, const double* a, const doub
 template <Complex T>
 void multiply_matrices(const MatrixProduct& product, const T* a, const T* b, T* result);
 
+// c -= a @ b, once, for blocks of larger matrices. A stride is the distance between two rows, in elements.
+template <std::floating_point T>
+void subtract_product(const MatrixProduct& product, const T* a, int64_t a_stride, const T* b, int64_t b_stride, T* c,
+                      int64_t c_stride);
+
 }  // namespace tapegrad

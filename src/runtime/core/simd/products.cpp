@@ -199,6 +199,17 @@ void multiply_matrices(const MatrixProduct& product, const double* a, const doub
   simd::multiply(product, a, b, result);
 }
 
+template <std::floating_point T>
+void subtract_product(const MatrixProduct& p, const T* a, int64_t a_stride, const T* b, int64_t b_stride, T* c,
+                      int64_t c_stride) {
+  using Block = simd::Strided<T>;
+  const Block left = p.transpose_a ? Block{a, 1, a_stride} : Block{a, a_stride, 1};
+  const Block right = p.transpose_b ? Block{b, 1, b_stride} : Block{b, b_stride, 1};
+  simd::TiledProduct<T>(p.rows, p.depth, p.columns, right).run(left, right, c, c_stride, true);
+}
+template void subtract_product(const MatrixProduct&, const float*, int64_t, const float*, int64_t, float*, int64_t);
+template void subtract_product(const MatrixProduct&, const double*, int64_t, const double*, int64_t, double*, int64_t);
+
 // A row of complex numbers is a real row of twice the length, and multiplying by x + iy is the matrix (x y; -y x).
 template <Complex T>
 void multiply_matrices(const MatrixProduct& p, const T* a, const T* b, T* result) {

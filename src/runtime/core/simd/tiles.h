@@ -27,6 +27,8 @@ struct TileRow {
   T* result;
   int64_t result_row, rows, depth, columns;
   bool accumulate;
+  // Of the product, where it is accumulated.
+  T sign;
 };
 
 template <class T>
@@ -37,8 +39,8 @@ template <class T>
     const T* const from = sums + i * width;
     int64_t j = 0;
     for (; j + kWidth<T> <= columns; j += kWidth<T>)
-      store(to + j, s.accumulate ? load(from + j) + load(to + j) : load(from + j));
-    for (; j < columns; ++j) to[j] = s.accumulate ? from[j] + to[j] : from[j];
+      store(to + j, s.accumulate ? s.sign * load(from + j) + load(to + j) : load(from + j));
+    for (; j < columns; ++j) to[j] = s.accumulate ? s.sign * from[j] + to[j] : from[j];
   }
 }
 
@@ -74,7 +76,7 @@ TAPEGRAD_INLINE void multiply_tile(const TileRow<T>& s, int64_t first) {
     for (int i = 0; i < rows * vectors; ++i) {
       V before;
       std::memcpy(&before, corner + i / vectors * stride + i % vectors * kStep, bytes);
-      sums[i / vectors][i % vectors] += before;
+      sums[i / vectors][i % vectors] = s.sign * sums[i / vectors][i % vectors] + before;
     }
   }
 #pragma GCC unroll 24
@@ -144,7 +146,10 @@ class TiledProduct {
     scratch_ = Tensor::scratch(((in_place_ ? 0 : block_columns_) + kPaddedRows) * block_depth_ * sizeof(T));
   }
 
-  void operator()(Strided<T> a, Strided<T> b, T* result) const {
+  void operator()(Strided<T> a, Strided<T> b, T* result) const { run(a, b, result, columns_, false); }
+
+  // The rows of the result are `stride` apart.
+  void run(Strided<T> a, Strided<T> b, T* result, int64_t stride, bool subtract) const {
     T* const strip = static_cast<T*>(scratch_.data());
     T* const panels = strip + kPaddedRows * block_depth_;
     for (int64_t j = 0; j < columns_; j += block_columns_) {
@@ -156,17 +161,18 @@ class TiledProduct {
                      in_place_ ? b.row : tiling_.columns,
                      in_place_ ? 1 : depth,
                      result,
-                     columns_,
+                     stride,
                      0,
                      depth,
                      columns,
-                     k > 0};
+                     subtract || k > 0,
+                     subtract ? T{-1} : T{1}};
         for (int64_t i = 0; i < rows_; i += s.rows) {
           s.rows = rows_for(rows_ - i);
           // Otherwise each step of a tile would be on another cache line, and perhaps all in one set.
           const bool gather = a.column > 64 && columns > tiling_.columns && s.rows == kTileRows;
           s.a = gather ? pack_strip(a.at(i, k), depth, strip) : a.at(i, k);
-          s.result = result + i * columns_ + j;
+          s.result = result + i * stride + j;
           (s.rows <= 4 ? tiling_.four_rows : tiling_.six_rows)(s);
         }
       }

@@ -195,11 +195,15 @@ class _Planner:
         )
         rows, columns = ([label for label in term.labels if label not in shared] for term in (a, b))
         if not summed:
-            labels = sorted(batch + rows + columns, key=lambda label: (*self.output, label).index(label))
-            for term in (a, b):
-                term.arrange([label for label in labels if label in term.labels])
-                term.then(expand_dims, [axis for axis, label in enumerate(labels) if label not in term.labels])
-            return _Term(labels, lambda xs: a.compute(xs) * b.compute(xs))
+            return self.multiplied(a, b, sorted(batch + rows + columns, key=lambda it: (*self.output, it).index(it)))
+        if not rows and not columns and shared != batch + summed and None not in map(self.lengths.get, summed):
+            # Transposing both operands would cost more than their product does.
+            result = self.multiplied(a, b, shared)
+            result.remove(_sum_in_dtype, list(map(shared.index, summed)))
+            return result
+        if not batch and len(summed) == 1 and len(rows) <= 1 and len(columns) <= 1 and not (rows and columns):
+            flips = a.labels[-1:] != summed, b.labels[:1] != summed
+            return _Term(rows + columns, lambda xs: matmul(a.compute(xs), b.compute(xs), *flips))
         if rows and columns and self.output[-1:] == (rows[-1],):
             a, b, rows, columns = b, a, columns, rows
         flip_a, flip_b = self.as_matrices(a, batch, rows, summed), self.as_matrices(b, batch, summed, columns)
@@ -209,6 +213,13 @@ class _Planner:
         elif not (rows and columns):
             result.then(squeeze, [axis for axis, labels in ((-2, rows), (-1, columns)) if not labels])
         return result
+
+    def multiplied(self, a: _Term, b: _Term, labels: list[Hashable]) -> _Term:
+        for term in (a, b):
+            term.arrange([label for label in labels if label in term.labels])
+            if missing := [axis for axis, label in enumerate(labels) if label not in term.labels]:
+                term.then(expand_dims, missing)
+        return _Term(labels, lambda xs: a.compute(xs) * b.compute(xs))
 
     def as_matrices(self, term: _Term, batch: list[Hashable], *sides: list[Hashable]) -> bool:
         """Gives the term one axis for each of two groups of labels. Returns whether those are in the other order."""

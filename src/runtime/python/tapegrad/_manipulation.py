@@ -51,7 +51,15 @@ def broadcast_arrays(*xs: TensorLike) -> list[Tensor]:
 
 def expand_dims(x: TensorLike, axis: int | Sequence[int] = 0, *, name: str | None = None) -> Tensor:
     """Insert axes of length one, at these positions of the result."""
-    return apply("expand_dims", (x,), {"axis": axis}, name)
+    try:
+        return apply("expand_dims", (x,), {"axis": axis}, name)
+    except ValueError as error:
+        if "is out of range" not in str(error):
+            raise
+        from numpy.exceptions import AxisError
+
+        # The array API standard asks for an IndexError here. NumPy's is that, and a ValueError like any other bad axis.
+        raise AxisError(str(error)) from None
 
 
 def squeeze(x: TensorLike, /, axis: int | Sequence[int] | None = None, *, name: str | None = None) -> Tensor:

@@ -159,6 +159,9 @@ class Methods:
             raise ValueError(f"a tensor on {x.device!r} cannot move to {device!r} or to a stream; see ParallelDevice")
         return x
 
+    def __complex__(self: Any) -> complex:
+        return complex(self.__array__().item())
+
     def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
         if api_version not in (None, *API_VERSIONS):
             raise ValueError(f"tapegrad has the array API versions {', '.join(API_VERSIONS)}, not {api_version!r}")

@@ -75,6 +75,7 @@ def test_unknown_shapes_give_the_same_or_say_what_must_be_known(call, shape):
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
+        ("tg.expand_dims(x, 4)", IndexError, "axis 4 is out of range"),
         ("tg.flip(x, 3)", ValueError, "flip: axis 3 is out of range for rank 3"),
         ("tg.flip(x, (0, -3))", ValueError, "repeated"),
         ("tg.roll(x, (1, 2), (0, 1, 2))", ValueError, "2 shifts for 3 axes"),
@@ -277,6 +278,12 @@ def test_numpys_functions_still_take_tensors():
     assert tg.grad(np.mean)(np.ones(2)).tolist() == [0.5, 0.5]
     with pytest.raises(TypeError, match="differentiated"):
         tg.grad(lambda x: np.sum(x, initial=1.0))(np.ones(2))
+
+
+def test_a_scalar_becomes_a_complex_number_unless_it_would_lose_its_gradient():
+    assert [complex(x) for x in (tg.tensor(1 + 2j), tg.tensor(True), tg.Variable(2.0))] == [1 + 2j, 1, 2]
+    with pytest.raises(TypeError, match="differentiated"):
+        tg.grad(lambda z: abs(z * complex(z)))(1j)
 
 
 def test_a_tensor_names_its_namespace_and_device():

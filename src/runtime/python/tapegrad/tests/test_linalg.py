@@ -10,7 +10,19 @@ from tapegrad.tests.modes import assert_close
 
 each_inexact = pytest.mark.parametrize("dtype", ["float32", "float64", "complex64", "complex128"])
 each_wide = pytest.mark.parametrize("dtype", ["float64", "complex128"])
-SHAPES = [(2, 5, 5), (9, 9), (33, 33), (2, 70, 70), (131, 131), (45, 34), (150, 40), (9, 100), (70, 97), (40, 1)]
+SHAPES = [
+    (2, 5, 5),
+    (9, 9),
+    (600, 20),
+    (33, 33),
+    (2, 70, 70),
+    (131, 131),
+    (45, 34),
+    (150, 40),
+    (9, 100),
+    (70, 97),
+    (40, 1),
+]
 SINGULAR = {
     "rank 2": np.arange(9.0).reshape(3, 3),
     "rank 1": np.outer([1.0, 2, 3], [1, -1, 2]),
@@ -93,7 +105,7 @@ def test_decompositions_of_hard_matrices(n, dtype):
 
 
 @each_inexact
-@pytest.mark.parametrize("n", [5, 9, 33, 70, 131])
+@pytest.mark.parametrize("n", [3, 4, 8, 9, 33, 70, 131])
 def test_systems_have_small_residuals(n, dtype):
     a = draw((2, n, n), dtype)
     for b in (draw((n, 1), dtype), draw((2, n, 75), dtype)):

@@ -109,6 +109,18 @@ def test_batches_of_images_and_matrices_stay_on_the_devices():
         assert result.device == DEVICE.name
 
 
+def test_images_and_matrices_of_a_split_batch_stay_on_the_devices(engine):
+    def loss(filters, x):
+        matrices = tg.max_pool2d(tg.conv2d(x, filters), 2)[..., 0]
+        return tg.sum(tg.linalg.solve(matrices.mT, tg.linalg.pinv(matrices)))
+
+    rng = np.random.default_rng(0)
+    filters, x = rng.normal(size=(2, 2, 1, 1)), tg.tensor(rng.normal(size=(3, 5, 5, 1)))
+    assert_close(tg.grad(tg.function(loss, engine))(filters, DEVICE.split(x)), tg.grad(loss)(filters, x).numpy())
+    graph = tg.function(lambda x: tg.linalg.inv(tg.conv2d(x, filters)[..., 0]), engine).trace(DEVICE.split(x))
+    assert not {"pack", "unpack"} & {node.op for node in graph.nodes}
+
+
 def test_length_of_a_part_cannot_pass_for_that_of_the_batch(mode):
     assert (DEVICE.split(batch(4)).shape, DEVICE.split(batch(4)).size) == ((None, 3), None)
     with pytest.raises(TypeError, match="no known length"):
