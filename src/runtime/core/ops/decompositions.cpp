@@ -1,4 +1,6 @@
 // QR, eigenvalues and singular values.
+#include <cmath>
+
 #include "core/ops/families.h"
 #include "core/ops/matrices.h"
 
@@ -33,6 +35,16 @@ class Aspect {
   Tensor holds_;
 };
 
+// R, with NaN on the diagonal where a column depends on the earlier ones but for rounding. To divide by that rounding
+// would turn the rounding in a cotangent into a gradient of ordinary size.
+Tensor regular_or_nan(const Tensor& r) {
+  const Tensor fixed = op<"stop_gradient">({r});
+  const Tensor norms = op<"euclidean_norm">({fixed}, {{"axis", Dims{-2}}, {"keepdims", false}});
+  const Tensor blur = norms * scalar_like(norms.dtype() == DType::float32 ? 0x1p-19 : 0x1p-44, norms);
+  const Tensor lost = op<"less_equal">({op<"abs">({diagonal(fixed)}), blur});
+  return r + diagonal_like(where(lost, scalar_like(NAN, r), scalar_like(0, r)), r);
+}
+
 // From the cotangents of Q and R, of which one may be null.
 Tensor qr_gradient(const Tensor& x, const Tensor& q, const Tensor& r, const Tensor& of_q, const Tensor& of_r) {
   const Tensor within = of_q ? adjoint_times(q, of_q) : Tensor();
@@ -44,7 +56,7 @@ Tensor qr_gradient(const Tensor& x, const Tensor& q, const Tensor& r, const Tens
   // Only the first columns of a wide matrix decide Q.
   const Tensor first = Aspect(x, -1).possible() ? eye_like(r) : Tensor();
   const Tensor solved =
-      adjoint(solve_triangular(first ? times(r, first, false, true) : r, adjoint(moved), true, false));
+      adjoint(solve_triangular(regular_or_nan(first ? times(r, first, false, true) : r), adjoint(moved), true, false));
   return plus(first ? times(solved, first) : solved, of_r ? times(q, of_r) : Tensor());
 }
 

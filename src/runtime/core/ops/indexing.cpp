@@ -1,6 +1,7 @@
 #include "core/ops/indexing.h"
 
 #include "core/ops/ops.h"
+#include "core/parallel/sharding.h"
 #include "core/promotion.h"
 
 namespace tapegrad {
@@ -59,7 +60,7 @@ class SplitIndex {
     for (const Array& array : arrays_) {
       axes.push_back(axis_at(array.place));
       inputs.push_back(array.indices);
-      if (array.mask_length != kUnknown) check_mask(inputs[0].shape(), axes.back(), array.mask_length);
+      if (array.mask_length != kUnknown) check_mask(public_shape(inputs[0]), axes.back(), array.mask_length);
     }
     if (axes.size() == 1 && (!front_ || axes[0] == 0)) return op<"gather">({inputs[0], inputs[1]}, {{"axis", axes[0]}});
     return apply_op(builtin<"gather_nd">(), inputs, {{"axes", axes}, {"front", front_}})[0];

@@ -19,18 +19,16 @@ if TYPE_CHECKING:
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12")
 _Method = TypeVar("_Method", bound=Callable[..., Tensor])
-# With the values that ask for nothing.
-_NUMPYS_OPTIONS = {"out": None, "where": True, "initial": None, "mean": None}
 
 
 def _called_by_numpy(method: _Method) -> _Method:
-    """`numpy.sum(x)` calls `x.sum`, and cannot recover from an error. An option that only arrays have makes x one."""
+    """`numpy.sum(x)` calls `x.sum`, always with `out`. Like NumPy's other functions, it is to see x as an array."""
 
     @functools.wraps(method)
     def dispatch(self: Any, *args: Any, **options: Any) -> Any:
-        if any(options.get(name, default) is not default for name, default in _NUMPYS_OPTIONS.items()):
+        if "out" in options:
             return getattr(self.__array__(), method.__name__)(*args, **options)
-        return method(self, *args, **{name: value for name, value in options.items() if name not in _NUMPYS_OPTIONS})
+        return method(self, *args, **options)
 
     return cast("_Method", dispatch)
 
@@ -98,8 +96,12 @@ class Methods:
     def clip(self: Any, min: TensorLike | None = None, max: TensorLike | None = None) -> Tensor:
         return _elementwise.clip(self, min, max)
 
-    def round(self: Any) -> Tensor:
-        return _elementwise.round(self)
+    def round(self: Any, decimals: int = 0) -> Tensor:
+        if decimals == 0 or (decimals > 0 and self.dtype.kind == "i"):
+            return _elementwise.round(self)
+        scale = 10.0 ** abs(decimals)
+        rounded = _elementwise.round(self * scale) / scale if decimals > 0 else _elementwise.round(self / scale) * scale
+        return rounded.astype(self.dtype)
 
     def conj(self: Any) -> Tensor:
         return _elementwise.conj(self)
@@ -158,6 +160,12 @@ class Methods:
         if device != x.device or stream is not None:
             raise ValueError(f"a tensor on {x.device!r} cannot move to {device!r} or to a stream; see ParallelDevice")
         return x
+
+    def __divmod__(self: Any, other: TensorLike, /) -> tuple[Tensor, Tensor]:
+        return self // other, self % other
+
+    def __rdivmod__(self: Any, other: TensorLike, /) -> tuple[Tensor, Tensor]:
+        return operand(other) // self, operand(other) % self
 
     def __complex__(self: Any) -> complex:
         return complex(self.__array__().item())

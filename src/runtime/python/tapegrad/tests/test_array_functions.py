@@ -93,6 +93,7 @@ def test_unknown_shapes_give_the_same_or_say_what_must_be_known(call, shape):
         ("tg.function(tg.nonzero)(x)", TypeError, "cannot be traced"),
         ("tg.function(tg.unique_values)(x)", TypeError, "cannot be traced"),
         ("tg.function(lambda x: x[x > 0])(x)", IndexError, "traced or packed mask"),
+        ("tg.ParallelDevice(2).split(x)[[True]]", IndexError, "an axis of unknown length"),
         ("x[:, [True, False]]", IndexError, "a mask of length 2 for an axis of length 3"),
         ("tg.einsum('ij,jk', x)", ValueError, "for 2 operands, not 1"),
         ("tg.einsum('ij', x)", ValueError, "does not fit an operand of rank 3"),
@@ -258,8 +259,9 @@ x.sum(), x.sum(1, keepdims=True), x.prod(-1), x.mean((0, 1)), x.var(ddof=1), x.s
 (x > 0).all(0), (x > 0).any(), x.argmax(), x.argmin(1), x.argsort(), x.cumsum(), x.cumprod(1), x.clip(0, 1), x.round()
 x.dot(X[0, 0]), x.copy(), x.ravel(), x.flatten(), x[:1].squeeze(), x.swapaxes(0, 1), x.repeat(2, 0), x.take([1], 1)
 x.transpose(), x.transpose(1, 0, 2), x.transpose((1, 0, 2)), x.mT, x.diagonal(1), x.trace(), x.reshape(3, 4)
+x.round(1), (x * 99).astype('int32').round(-1)
 x.real, x.imag, (x * 1j).conj(), x.conjugate(), x % 0.7, 3 % x, x // 0.7, 3 // x
-(x > 0) ^ (x > 1), (x > 0) & True, False | (x > 0), ~(x > 0)
+divmod(x, 2), divmod(2, x), (x > 0) ^ (x > 1), (x > 0) & True, False | (x > 0), ~(x > 0)
 [(i & 6, 1 | i, i ^ 5, ~i, i << 2, 64 >> abs(i), i % 3, i // -2) for i in [(x * 5).astype("int64")]]
 """.strip().splitlines()
 
@@ -275,9 +277,9 @@ def test_numpys_functions_still_take_tensors():
         np.testing.assert_allclose(getattr(np, name)(tg.tensor(X[:1])), getattr(np, name)(X[:1]))
     for options in ({"where": X > 0}, {"initial": 1.0}, {"out": np.empty(())}, {"dtype": "float32"}):
         np.testing.assert_allclose(np.sum(tg.tensor(X), **options), np.sum(X, **options), 1e-5)
-    assert tg.grad(np.mean)(np.ones(2)).tolist() == [0.5, 0.5]
+    assert type(np.mean(tg.tensor(X))) is np.float64
     with pytest.raises(TypeError, match="differentiated"):
-        tg.grad(lambda x: np.sum(x, initial=1.0))(np.ones(2))
+        tg.grad(np.sum)(np.ones(2))
 
 
 def test_a_scalar_becomes_a_complex_number_unless_it_would_lose_its_gradient():

@@ -175,6 +175,12 @@ def test_gradient_through_the_vectors_of_a_repeated_value_is_nan(f, x, mode):
     assert np.isnan(mode(tg.grad(f))(x).numpy()).any()
 
 
+def test_gradient_of_qr_is_nan_where_only_rounding_keeps_columns_independent(mode, dtype):
+    gradient = mode(tg.grad(lambda x: tg.sum(tg.matmul(*linalg.qr(x)))))
+    assert np.isnan(gradient((draw((4, 1)) @ draw((1, 3))).astype(dtype)).numpy()).any()
+    assert_close(gradient((draw((4, 3)) * [1, 1e-3, 1e-6]).astype("float64")), np.ones((4, 3)))
+
+
 def test_a_repeated_value_spoils_no_gradient_that_does_not_need_its_vectors():
     x = with_spectrum(1, 1 + 2e-15, 3)
     check_gradients(lambda x: linalg.eigh(x).eigenvectors[:, -1], [x], order=1)
