@@ -68,7 +68,8 @@ inline constexpr int64_t kShort = 8;
 // Replaces each column of b by its product with the inverses of L and then U, which `a` holds together.
 template <class T>
 void substitute_short(const Matrix<T> a, bool unit_lower, const Matrix<T> b) {
-  with_known_size(a, [=](auto n) {
+  with_known_size(a, [=](auto size) {
+    const int64_t n = size;
     for (T* column = b.data; column != b.data + b.columns; ++column) {
       T x[kShort];
 #pragma GCC unroll 4
@@ -161,7 +162,8 @@ class Elimination {
   }
 
   static void factor_short(const Matrix<T> x, const Matrix<T> a, int32_t* exchanges) {
-    with_known_size(a, [=](auto n) {
+    with_known_size(a, [=](auto size) {
+      const int64_t n = size;
       for (int64_t i = 0; i < n; ++i) {
         for (int64_t j = 0; j < n; ++j) a[i][j] = x[i][j];
       }

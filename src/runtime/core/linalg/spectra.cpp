@@ -15,7 +15,7 @@ int64_t leading_entry(const T* x, int64_t length, int64_t step = 1) {
   Real<T> most = 0;
   for (int64_t i = 0; i < length; ++i) most = std::max(most, abs2(x[i * step]));
   int64_t i = 0;
-  while (abs2(x[i * step]) < kShare * most) ++i;
+  while (i + 1 < length && abs2(x[i * step]) < kShare * most) ++i;
   return i;
 }
 

@@ -15,7 +15,11 @@ Z complex_acos(const Z& z) { return std::acos(z); }
 Z complex_atan(const Z& z) { return std::atan(z); }
 Z complex_sinh(const Z& z) { return std::sinh(z); }
 Z complex_cosh(const Z& z) { return std::cosh(z); }
-Z complex_tanh(const Z& z) { return std::tanh(z); }
+Z complex_tanh(const Z& z) {
+  // At infinity, C gives the zero the sign of sin(2y), and the array API standard that of y.
+  const Z result = std::tanh(z);
+  return std::isinf(z.real()) && std::isfinite(z.imag()) ? Z(result.real(), std::copysign(0.0, z.imag())) : result;
+}
 Z complex_asinh(const Z& z) { return std::asinh(z); }
 Z complex_acosh(const Z& z) { return std::acosh(z); }
 Z complex_atanh(const Z& z) { return std::atanh(z); }

@@ -296,3 +296,8 @@ def test_a_tensor_names_its_namespace_and_device():
         x.__array_namespace__(api_version="2020.10")
     with pytest.raises(ValueError, match="cannot move to 'cuda'"):
         x.to_device("cuda")
+
+
+def test_complex_tanh_at_infinity_has_the_standards_zero():
+    results = tg.tanh([complex(np.inf, 2), complex(np.inf, -2)]).numpy()
+    assert (results.tolist(), np.signbit(results.imag).tolist()) == ([1, 1], [False, True])
