@@ -41,22 +41,36 @@ struct Parallel {
   size_t last_axes = 0;
   size_t first_input = 0, end_input = SIZE_MAX;
 };
-constexpr Parallel kParallelOps[] = {{"transpose"},      {"moveaxis"},        {"diagonal"},
-                                     {"slice"},          {"matmul"},          {"sum_like"},
-                                     {"check_numerics"}, {"bias_add"},        {"sparse_softmax_cross_entropy"},
-                                     {"gather", 0, 1},   {"gather_nd", 0, 1}, {"conv2d", 3, 0, 1},
-                                     {"max_pool2d", 3},  {"avg_pool2d", 3},   {"tril", 2},
-                                     {"triu", 2},        {"cholesky", 2},     {"inv", 2},
-                                     {"det", 2},         {"slogdet", 2},      {"solve", 2},
-                                     {"eigh", 2},        {"qr", 2},           {"svd", 2},
-                                     {"svdvals", 2}};
-
-// These treat each item of a batch by itself. An item has this many axes, which come last.
-constexpr std::pair<std::string_view, size_t> kBatchedOps[] = {
-    {"conv2d", 3},  {"max_pool2d", 3},       {"avg_pool2d", 3}, {"cholesky", 2}, {"lu", 2},
-    {"solve", 2},   {"solve_triangular", 2}, {"inv", 2},        {"det", 2},      {"slogdet", 2},
-    {"qr", 2},      {"complete_basis", 2},   {"eigh", 2},       {"eigvalsh", 2}, {"svd", 2},
-    {"svdvals", 2}, {"diagonal", 2},         {"tril", 2},       {"triu", 2},     {"moveaxis", 0}};
+constexpr Parallel kParallelOps[] = {{"transpose"},
+                                     {"moveaxis"},
+                                     {"diagonal"},
+                                     {"slice"},
+                                     {"matmul"},
+                                     {"sum_like"},
+                                     {"check_numerics"},
+                                     {"bias_add"},
+                                     {"sparse_softmax_cross_entropy"},
+                                     {"gather", 0, 1},
+                                     {"gather_nd", 0, 1},
+                                     {"conv2d", 3, 0, 1},
+                                     {"max_pool2d", 3},
+                                     {"avg_pool2d", 3},
+                                     {"tril", 2},
+                                     {"triu", 2},
+                                     {"cholesky", 2},
+                                     {"inv", 2},
+                                     {"det", 2},
+                                     {"slogdet", 2},
+                                     {"solve", 2},
+                                     {"eigh", 2},
+                                     {"qr", 2},
+                                     {"svd", 2},
+                                     {"svdvals", 2},
+                                     {"eigvalsh", 2},
+                                     {"lu", 2},
+                                     {"solve_triangular", 2},
+                                     {"complete_basis", 2},
+                                     {"diagonal", 2}};
 
 template <Sharding::Kind kind>
 bool is(const Tensor& tensor) {
@@ -138,8 +152,6 @@ bool mixes_along(const Call& call, TensorSpan inputs, size_t position) {
   if (row != std::end(kParallelOps) && row->first_input <= position && position < row->end_input) {
     return axis + row->last_axes >= rank;
   }
-  const auto batched = std::ranges::find(kBatchedOps, op.name, &std::pair<std::string_view, size_t>::first);
-  if (batched != std::end(kBatchedOps)) return axis + batched->second >= rank || (batched->second == 3 && position > 0);
   if (position >= op.first_shape_only || rank != inputs[0].shape().rank()) return true;
   if (!std::ranges::count(op.attrs, "axis", &AttrSchema::name)) return true;
   if (const int64_t* one = call.attrs.get_optional<int64_t>("axis")) return resolve_axis(*one, rank) == axis;
