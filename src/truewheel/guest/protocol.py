@@ -62,7 +62,10 @@ class CompilerCache(TypedDict):
 
 
 class CxxRuntime(TypedDict):
-    platform_tag: str
+    """All of it, keys included, is hashed into the name of a wheel's own runtime."""
+
+    # The tag.
+    platform: str
     # The command that links one for a wheel, and the folders that may hold a whole one.
     link: list[str]
     folders: list[str]

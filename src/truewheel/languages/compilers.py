@@ -35,7 +35,8 @@ class Compiler:
 
     def bare_command(self, target: Platform, language: str = "c") -> list[str]:
         """It compiles and links, with none of the settings' flags."""
-        return [self.driver(language, target), *self.link_flags, *self.target_flags(target)]
+        *flags, sysroot = self.target_flags(target)
+        return [self.driver(language, target), *flags, *self.link_flags, sysroot]
 
 
 _GCC = Compiler(

@@ -47,7 +47,7 @@ def wrapper_settings(
         "ccache": _ccache_settings(cache_key) if cache_key else None,
         "cores": list(cores),
         "cxx_runtime": {
-            "platform_tag": target.tag,
+            "platform": target.tag,
             "link": [*compiler.bare_command(target), f"-L{paths.LINKAGE}"],
             "folders": job.runtime_library_folders,
         },

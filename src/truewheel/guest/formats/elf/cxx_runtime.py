@@ -53,7 +53,7 @@ def provide_runtime(
     }
     versions = {it.name for elf in users.values() for it in elf.versions.values() if it.library == SYSTEM_LIBRARY}
     changed = {_CHANGED_IN[name] for name, _, _ in needs if name in _CHANGED_IN}
-    if versions | changed <= allowed_versions(settings["platform_tag"]):
+    if versions | changed <= allowed_versions(settings["platform"]):
         return False
 
     exports = {symbol.name for symbol in linked.symbols if symbol.is_defined}
