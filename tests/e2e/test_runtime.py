@@ -242,6 +242,16 @@ def test_truewheel_summarises_a_profile(portable, tmp_path):
         assert re.search(r"(?m)^exp +2 +[\d.]+ [µm]?s +[\d.]+ [µm]?s$", table), shown
 
 
+@pytest.mark.slow
+def test_a_product_has_the_same_bits_with_and_without_avx512(avx2):
+    if not (qemu := shutil.which("qemu-x86_64")):
+        machine.lacks("qemu-x86_64 is not installed (Debian: qemu-user)")
+    program = "import tapegrad as tg; x = 1 / tg.arange(1.0, 28001).reshape(70, 400); print((x @ x.T).tolist())"
+    here, emulated = (_python(avx2, "-c", program, under=under) for under in ([], [qemu, "-cpu", "Haswell"]))
+    assert here.stdout.startswith("[[1.64"), here.stderr
+    assert emulated.stdout == here.stdout
+
+
 @pytest.mark.parametrize("cpu", _CPUS)
 @pytest.mark.parametrize("wheel", ["portable", *slow("avx2")])
 def test_a_wheel_runs_or_says_what_the_cpu_lacks(wheel, cpu, request):

@@ -126,7 +126,7 @@ Attrs to_attrs(const Op& op, py::handle values) {
   if (values.is_none()) return op.attrs.empty() ? Attrs() : make_attrs(op, {});
   std::vector<Attrs::Item> given;
   for (const auto [name, value] : values.cast<py::dict>()) {
-    const AttrSchema& schema = find_attr(op, name.cast<std::string_view>());
+    const AttrSchema& schema = find_attr(op, name.cast<std::string>());
     try {
       given.push_back({schema.name, to_attr(value, schema.type)});
     } catch (const Error& error) {

@@ -26,6 +26,17 @@ Tensors apply_named(py::handle op_name, py::handle inputs, py::handle attrs, py:
   return apply_op(op, tensors, to_attrs(op, attrs), name.is_none() ? "" : to_name(name));
 }
 
+// Every function that is one op comes through here, and pybind11's dispatch would show in a small one's time.
+PyObject* apply_one_named(PyObject*, PyObject* const* args, Py_ssize_t count) noexcept {
+  try {
+    if (count != 4) fail(Fault::type, "apply takes an op, inputs, attributes and a name");
+    return wrap(std::move(apply_named(args[0], args[1], args[2], args[3])[0])).release().ptr();
+  } catch (...) {
+    raise_current_exception();
+    return nullptr;
+  }
+}
+
 py::tuple describe(const std::string& name) {
   const Op& op = find_op(name);
   py::list attrs;
@@ -95,9 +106,9 @@ void register_python_op(const std::string& name, std::vector<std::string> inputs
 }  // namespace
 
 void bind_ops(py::module_& module) {
-  module.def("apply", [](py::handle op, py::handle inputs, py::handle attrs, py::handle name) {
-    return std::move(apply_named(op, inputs, attrs, name)[0]);
-  });
+  static constinit PyMethodDef plain[] = {{"apply", nullptr, METH_FASTCALL, nullptr}, {}};
+  plain[0].ml_meth = reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(apply_one_named));
+  if (PyModule_AddFunctions(module.ptr(), plain) != 0) throw py::error_already_set();
   module.def("apply_many", [](py::handle op, py::handle inputs, py::handle attrs, py::handle name) {
     return wrap_all(apply_named(op, inputs, attrs, name));
   });
