@@ -15,8 +15,7 @@ std::string_view to_name(py::handle name) {
   return {letters, static_cast<size_t>(size)};
 }
 
-Tensors apply_named(py::handle op_name, py::handle inputs, py::handle attrs, py::handle name) {
-  const Op& op = find_op(to_name(op_name));
+Tensors apply_found(const Op& op, py::handle inputs, py::handle attrs, py::handle name) {
   Tensors tensors;
   try {
     tensors = to_tensors(inputs);
@@ -30,7 +29,7 @@ Tensors apply_named(py::handle op_name, py::handle inputs, py::handle attrs, py:
 PyObject* apply_one_named(PyObject*, PyObject* const* args, Py_ssize_t count) noexcept {
   try {
     if (count != 4) fail(Fault::type, "apply takes an op, inputs, attributes and a name");
-    return wrap(std::move(apply_named(args[0], args[1], args[2], args[3])[0])).release().ptr();
+    return wrap(std::move(apply_found(find_builtin(to_name(args[0])), args[1], args[2], args[3])[0])).release().ptr();
   } catch (...) {
     raise_current_exception();
     return nullptr;
@@ -110,8 +109,12 @@ void bind_ops(py::module_& module) {
   plain[0].ml_meth = reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(apply_one_named));
   if (PyModule_AddFunctions(module.ptr(), plain) != 0) throw py::error_already_set();
   module.def("apply_many", [](py::handle op, py::handle inputs, py::handle attrs, py::handle name) {
-    return wrap_all(apply_named(op, inputs, attrs, name));
+    return wrap_all(apply_found(find_builtin(to_name(op)), inputs, attrs, name));
   });
+  module.def("apply_registered", [](py::handle op, py::handle inputs, py::handle attrs, py::handle name) {
+    return wrap_all(apply_found(find_op(to_name(op)), inputs, attrs, name));
+  });
+  module.def("can_be_shadowed", [](py::handle op) { return can_be_shadowed(find_op(to_name(op))); });
   module.def("op_names", [] {
     py::list names;
     for (const Op* op : registered_ops()) names.append(op->name);

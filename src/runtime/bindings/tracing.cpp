@@ -158,6 +158,7 @@ py::dict describe_node(const Graph& graph, const Node& node) {
   return py::dict("op"_a = node.op->name, "name"_a = node.name, "attrs"_a = wrap_attrs(*node.op, node.attrs),
                   "inputs"_a = wrap_values(node.inputs), "outputs"_a = wrap_values(node.outputs),
                   "children"_a = children, "derivatives"_a = derivatives, "tickets"_a = tickets,
+                  "builtin"_a = can_be_shadowed(*node.op),
                   "cost"_a = cost ? py::object(py::make_tuple(cost->flops, cost->bytes)) : py::none());
 }
 

@@ -9,16 +9,83 @@
 namespace tapegrad {
 namespace {
 
+// The first version's ops. Its plugins and saved functions count on these names, and were free to use any other.
+constexpr std::string_view kReservedNames[] = {"abs",
+                                               "add",
+                                               "bias_add",
+                                               "broadcast_like",
+                                               "broadcast_to",
+                                               "cast",
+                                               "check_numerics",
+                                               "concat",
+                                               "div_no_nan",
+                                               "divide",
+                                               "equal",
+                                               "exp",
+                                               "expand_dims",
+                                               "expand_if_vector",
+                                               "gather",
+                                               "greater",
+                                               "greater_equal",
+                                               "identity",
+                                               "identity_n",
+                                               "less",
+                                               "less_equal",
+                                               "log",
+                                               "log1p",
+                                               "log_softmax",
+                                               "logical_and",
+                                               "logical_not",
+                                               "logical_or",
+                                               "matmul",
+                                               "max",
+                                               "maximum",
+                                               "mean",
+                                               "minimum",
+                                               "multiply",
+                                               "negative",
+                                               "not_equal",
+                                               "one_hot_like",
+                                               "ones_like",
+                                               "pow",
+                                               "relu",
+                                               "relu_backward",
+                                               "reshape",
+                                               "reshape_like",
+                                               "scatter_add_like",
+                                               "shape",
+                                               "sigmoid",
+                                               "sigmoid_backward",
+                                               "slice",
+                                               "softmax",
+                                               "sparse_softmax_cross_entropy",
+                                               "split_like",
+                                               "sqrt",
+                                               "stop_gradient",
+                                               "subtract",
+                                               "sum",
+                                               "sum_like",
+                                               "sum_to_channels",
+                                               "tanh",
+                                               "tanh_backward",
+                                               "transpose",
+                                               "unslice_like",
+                                               "where",
+                                               "zeros_like"};
+
 struct Registry {
   std::mutex mutex;
-  std::unordered_map<std::string_view, const Op*> ops;
+  std::unordered_map<std::string_view, const Op*> ops, builtins;
   std::map<const Op*, GradientRule> late_gradients;
 
   const Op& add(Op& op) {
     const std::lock_guard lock(mutex);
-    if (ops.contains(op.name)) fail(Fault::value, "an op named '", op.name, "' is already registered");
+    if (const auto old = ops.find(op.name); old != ops.end() && (op.builtin || !can_be_shadowed(*old->second))) {
+      fail(Fault::value, "an op named '", op.name, "' is already registered");
+    }
     const Op* kept = keep_op(std::move(op));
-    ops.emplace(kept->name, kept);
+    ops[kept->name] = kept;
+    if (kept->builtin) builtins[kept->name] = kept;
     return *kept;
   }
 };
@@ -85,6 +152,16 @@ const Op& find_op(std::string_view name) {
   if (found == all.ops.end()) fail(Fault::lookup, "there is no op named '", name, "'");
   return *found->second;
 }
+
+// They never change once the registry exists, so this takes no lock.
+const Op& find_builtin(std::string_view name) {
+  const Registry& all = registry();
+  const auto found = all.builtins.find(name);
+  if (found == all.builtins.end()) fail(Fault::lookup, "there is no op named '", name, "'");
+  return *found->second;
+}
+
+bool can_be_shadowed(const Op& op) { return op.builtin && !std::ranges::count(kReservedNames, op.name); }
 
 std::vector<const Op*> registered_ops() {
   Registry& all = registry();

@@ -111,7 +111,11 @@ struct Op {
 const Op& register_op(Op op);
 // For an op that only the runtime applies, and so is not listed.
 const Op* keep_op(Op op);
+// A user's op comes before a built-in one of the same name, so that no new built-in op breaks a plugin.
 const Op& find_op(std::string_view name);
+const Op& find_builtin(std::string_view name);
+// Whether it is built in under a name that a user's op may take.
+bool can_be_shadowed(const Op& op);
 std::vector<const Op*> registered_ops();
 
 void register_gradient(const Op& op, GradientRule rule);

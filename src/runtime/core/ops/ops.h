@@ -14,7 +14,7 @@ struct OpName {
 
 template <OpName name>
 const Op& builtin() {
-  static const Op& found = find_op(name.letters);
+  static const Op& found = find_builtin(name.letters);
   return found;
 }
 

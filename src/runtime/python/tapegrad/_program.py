@@ -120,7 +120,9 @@ class Writer:
         nodes = []
         for index, node in enumerate(graph["nodes"]):
             record = {
-                key: node[key] for key in ("op", "name", "inputs", "outputs", "derivatives", "tickets") if node[key]
+                key: node[key]
+                for key in ("op", "name", "inputs", "outputs", "derivatives", "tickets", "builtin")
+                if node[key]
             }
             if node["attrs"]:
                 record["attrs"] = {key: _encode(value) for key, value in node["attrs"].items()}
@@ -157,7 +159,7 @@ class Writer:
 
 class Reader:
     def __init__(self, tensors: Mapping[str, Tensor], variables: Sequence[Variable]) -> None:
-        self._tensors, self._variables = tensors, variables
+        self._tensors, self._variables, self._ops = tensors, variables, set(_core.op_names())
 
     def function(self, document: Document) -> _core.Function:
         check_version(document["version"])
@@ -209,12 +211,10 @@ class Reader:
             return [_core.pack(inputs)]
         if op == "unpack":
             return _core.unpack(inputs[0], attrs["devices"], attrs["equal_shapes"])
-        try:
-            return _core.apply_many(op, inputs, attrs, name)
-        except LookupError:
-            if op in _core.op_names():
-                raise
-            raise MissingOp(f"the function needs the op {op!r}; register it, or load its plugin, first") from None
+        # Only a node that says so means a built-in op by a name that a user's op may have.
+        if op not in self._ops or (not node.get("builtin") and _core.can_be_shadowed(op)):
+            raise MissingOp(f"the function needs the op {op!r}; register it, or load its plugin, first")
+        return (_core.apply_many if node.get("builtin") else _core.apply_registered)(op, inputs, attrs, name)
 
     def _rule(
         self, rule: Document, name: str, arity: int, values: Mapping[int, Tensor]

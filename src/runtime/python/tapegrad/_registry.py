@@ -49,7 +49,7 @@ def op_schemas() -> dict[str, OpSchema]:
 
 def apply_op(op: str, /, *inputs: TensorLike, name: str | None = None, **attrs: Any) -> Any:
     """Apply an op by its name. Returns a tensor, or a list of them if the op has several results."""
-    results = _core.apply_many(op, inputs, attrs, name)
+    results = _core.apply_registered(op, inputs, attrs, name)
     return results[0] if len(results) == 1 else results
 
 

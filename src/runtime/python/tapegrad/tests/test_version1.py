@@ -8,7 +8,7 @@ import pytest
 
 import tapegrad as tg
 from tapegrad.testing import check_gradients
-from tapegrad.tests.modes import assert_close, assert_same
+from tapegrad.tests.modes import assert_close, assert_same, run_python
 
 FOLDER = importlib.resources.files("tapegrad.tests") / "version1"
 DTYPES = ("bool", "int32", "int64", "float32", "float64")
@@ -75,3 +75,25 @@ def test_pickled_functions(objects):
     assert (accumulate(X).tolist(), total.name, total.tolist()) == ((6 * X).tolist(), "total", (3 * X).tolist())
     assert_close(objects["function_with_source"](X), np.tanh(X))
     assert_same(objects["function_with_signature"](X), -X)
+
+
+def test_own_op_may_have_the_name_of_one_that_was_built_in_later():
+    source = """
+        import pickle
+        import numpy as np, tapegrad as tg
+
+        before = pickle.dumps(tg.function(tg.sin).trace(1.0))
+        tg.register_op("sin", lambda x: x * 5)
+        tg.register_gradient("sin", lambda d, y, x: d * 5)
+        f = tg.function(lambda x: tg.apply_op("sin", x) + tg.sin(x) + tg.grad(tg.cos)(x)).trace(1.0)
+        after = pickle.dumps(f)
+        is_builtin = tg.op_schemas()["sin"].builtin
+        print(tg.grad(pickle.loads(after))(0.0).item(), pickle.loads(before)(0.0).item(), is_builtin)
+        print(after.hex())
+    """
+    summary, pickled = run_python(source).splitlines()
+    assert summary == "5.0 0.0 False"
+    with pytest.raises(LookupError, match="needs the op 'sin'"):
+        pickle.loads(bytes.fromhex(pickled))
+    with pytest.raises(ValueError, match="already registered"):
+        tg.register_op("exp", np.exp)
