@@ -13,7 +13,9 @@ from elftools.elf.elffile import ELFFile
 
 from support import machine
 from support.command import TOP, truewheel
-from support.marks import slow
+
+# Compiling tapegrad takes minutes.
+pytestmark = pytest.mark.slow
 
 _RUNTIME = TOP / "src/runtime"
 _SCRIPTS = TOP / "tests/runtime"
@@ -59,7 +61,6 @@ def test_the_whole_matrix_passes_with_warnings_as_errors(portable):
     assert portable.job["settings"]["config-settings"]["cmake.define.TAPEGRAD_WARNINGS_AS_ERRORS"] == "ON"
 
 
-@pytest.mark.slow
 def test_a_sample_of_the_matrix_passes_on_aarch64_with_neon(tmp_path):
     (config := tmp_path / "sample.toml").write_text(
         """
@@ -206,7 +207,6 @@ def test_the_example_plugin_passes_the_checker_from_a_wheel_of_its_own(portable,
     assert [name for name in built.members if name.endswith(".so")] == ["tapegrad_softplus/libsoftplus.so"]
 
 
-@pytest.mark.slow
 def test_the_free_threaded_wheel_keeps_the_gil_off_under_stress(tmp_path):
     (config := tmp_path / "stress.toml").write_text(
         """
@@ -226,7 +226,7 @@ def test_training_on_two_dask_workers_equals_training_here(portable):
     assert (workers, from_truth < 1e-6, from_local < 1e-12) == (2, True, True)
 
 
-@pytest.mark.parametrize("script", ["use_other_libraries.py", *slow("large_file.py")])
+@pytest.mark.parametrize("script", ["use_other_libraries.py", "large_file.py"])
 def test_files_and_pickles_work_with_other_libraries(script, portable):
     done = _python(portable, _SCRIPTS / script)
     assert (done.stdout, done.stderr) == ("ok\n", "")
@@ -242,7 +242,6 @@ def test_truewheel_summarises_a_profile(portable, tmp_path):
         assert re.search(r"(?m)^exp +2 +[\d.]+ [µm]?s +[\d.]+ [µm]?s$", table), shown
 
 
-@pytest.mark.slow
 def test_a_product_has_the_same_bits_with_and_without_avx512(avx2):
     if not (qemu := shutil.which("qemu-x86_64")):
         machine.lacks("qemu-x86_64 is not installed (Debian: qemu-user)")
@@ -253,7 +252,7 @@ def test_a_product_has_the_same_bits_with_and_without_avx512(avx2):
 
 
 @pytest.mark.parametrize("cpu", _CPUS)
-@pytest.mark.parametrize("wheel", ["portable", *slow("avx2")])
+@pytest.mark.parametrize("wheel", ["portable", "avx2"])
 def test_a_wheel_runs_or_says_what_the_cpu_lacks(wheel, cpu, request):
     if not (qemu := shutil.which("qemu-x86_64")):
         machine.lacks("qemu-x86_64 is not installed (Debian: qemu-user)")
