@@ -126,7 +126,7 @@ void searchsorted_kernel(Args in, Args out, const Attrs& attrs) {
 Op searchsorted_op() {
   return {
       .name = "searchsorted",
-      .inputs = {"sorted", "values"},
+      .inputs = {"x", "values"},
       .attrs = {{"side", AttrType::string, std::string("left"), {"left", "right"}}},
       .promotion = Promotion::common,
       .shape =

@@ -32,10 +32,11 @@ def test_schema_can_be_queried():
 def test_function_agrees_with_its_schema(op):
     schema, parameters = tg.op_schemas()[op], inspect.signature(getattr(tg, op)).parameters
     expected = [*schema.inputs, *schema.attrs, "name"]
-    # A function may add options, by keyword, that it carries out with other ops.
-    assert [key for key, each in parameters.items() if key in expected or each.kind != each.KEYWORD_ONLY] == expected
+    # A function may add options that it carries out with other ops, and defaults that the op lacks.
+    assert [key for key in parameters if key in expected] == expected
+    assert list(parameters)[: len(schema.inputs)] == list(schema.inputs)
     for key, attr in schema.attrs.items():
-        assert parameters[key].default in ((inspect.Parameter.empty, None) if attr.required else (attr.default,))
+        assert attr.required or parameters[key].default == attr.default
 
 
 @pytest.mark.parametrize(
