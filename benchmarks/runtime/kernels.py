@@ -62,7 +62,7 @@ def race(name: str, works: Mapping[str, Callable[[], Any]], rounds: int) -> dict
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", help="run only the rows whose name or family holds one of these")
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--rounds", type=int, default=7)
     options = parser.parse_args()
 
     # Before any library loads, since each sizes its thread pool by the cores that it may use.

@@ -36,7 +36,8 @@ def test_function_agrees_with_its_schema(op):
     assert [key for key in parameters if key in expected] == expected
     assert list(parameters)[: len(schema.inputs)] == list(schema.inputs)
     for key, attr in schema.attrs.items():
-        assert attr.required or parameters[key].default == attr.default
+        # One int stands for a tuple of it.
+        assert attr.required or attr.default in (parameters[key].default, (parameters[key].default,))
 
 
 @pytest.mark.parametrize(
