@@ -21,7 +21,7 @@ _RUNTIME = TOP / "src/runtime"
 _SCRIPTS = TOP / "tests/runtime"
 _PAGES = [
     _RUNTIME / "README.md",
-    *(page for page in sorted(TOP.glob("docs/runtime*.md")) if "```python" in page.read_text()),
+    *(page for page in sorted(TOP.glob("docs/tapegrad/*.md")) if "```python" in page.read_text()),
 ]
 # In order of age, with whether each can run the avx2 wheel. Without XSAVE, no system could keep the wide registers.
 _CPUS = {"Opteron_G1": False, "Nehalem": False, "SandyBridge": False, "Haswell": True, "Haswell,-xsave": False}
@@ -102,7 +102,7 @@ def test_the_gaussian_process_finds_the_noise_and_the_function(portable):
 
 def test_the_manual_names_every_function(portable):
     names = _python(portable, "-c", "import tapegrad as tg; print(*tg.__all__, *tg.linalg.__all__)").stdout.split()
-    words = set(re.findall(r"\w+", "".join(page.read_text() for page in TOP.glob("docs/runtime*.md"))))
+    words = set(re.findall(r"\w+", "".join(page.read_text() for page in TOP.glob("docs/tapegrad/*.md"))))
     assert len(names) > 200
     assert [name for name in names if name.islower() and name not in words] == []
 
@@ -159,7 +159,7 @@ def test_a_bad_plugin_is_refused(code, message, portable, tmp_path):
 
 def test_the_plugin_in_the_manual_works(portable, tmp_path):
     (source := tmp_path / "square.c").write_text(
-        re.search(r"(?s)```c\n(.*?)```", (TOP / "docs/runtime-c-api.md").read_text())[1]
+        re.search(r"(?s)```c\n(.*?)```", (TOP / "docs/tapegrad/c-api.md").read_text())[1]
     )
     library = _compile(
         source,
