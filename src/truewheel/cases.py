@@ -1,5 +1,6 @@
 """From what the test runners wrote down to the outcome of each test."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -57,12 +58,16 @@ def counted_attempts(runs: Iterable[Sequence[TestEvent]]) -> list[Attempt]:
 
 
 def _attempts(run: Sequence[TestEvent]) -> Iterator[Attempt]:
-    by_test: dict[str, list[TestEvent]] = {}
+    by_test: dict[tuple[str, int], list[TestEvent]] = {}
+    # Two tests may have one name.
+    starts: Counter[str] = Counter()
     for event in run:
+        if event.kind == "started":
+            starts[event.key] += 1
         if event.key and (event.kind != "collecting" or event is run[-1]):
-            by_test.setdefault(event.key, []).append(event)
+            by_test.setdefault((event.key, starts[event.key]), []).append(event)
     has_ended = bool(run) and run[-1].kind == "ended"
-    for key, events in by_test.items():
+    for (key, _), events in by_test.items():
         verdicts = [event for outcome in _OUTCOMES for event in events if event.kind == outcome]
         is_open = events[0].kind in ("started", "collecting") and events[-1].kind != "finished"
         if is_open and not has_ended:

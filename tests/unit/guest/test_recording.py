@@ -150,3 +150,10 @@ def test_the_source_can_be_read_and_only_the_wheel_imported(run, write, command)
     source = dict.fromkeys([*shipped, "pkg/not_shipped.py"], "ORIGIN = 'source'")
     files = source | {"pkg/tests/__init__.py": "", "pkg/tests/test_a.py": tests}
     assert run(command, files, hidden=source) == [("test_origin", "passed")]
+
+
+def test_two_tests_of_one_name_are_two(run):
+    assert run("pytest --keep-duplicates test_a.py test_a.py", {"test_a.py": _FAILS_ONCE}) == [
+        ("test_flaky", "failed"),
+        ("test_flaky", "passed"),
+    ]
