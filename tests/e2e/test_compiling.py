@@ -145,7 +145,8 @@ def test_the_sources_of_an_extension_compile_side_by_side_within_the_budget(proj
 
 @pytest.mark.slow
 def test_jobs_share_one_budget(project):
-    project.write("slowly", '#!/bin/sh\nsleep 0.3\nexec "$@"\n').chmod(0o755)
+    # Long enough for the two jobs to meet on a busy machine.
+    project.write("slowly", '#!/bin/sh\nsleep 3\nexec "$@"\n').chmod(0o755)
     parts = [project.write(f"part{number}.c", f"int part{number};").name for number in range(3)]
     project.setup("extra_compile_args=['-wrapper', './slowly']", sources=["native.c", *parts])
     built = project.build("--jobs", 3, "--python", f"{PYTHON},{OTHER_PYTHON}")
