@@ -76,6 +76,9 @@ Tensor copy_array(py::handle object, py::handle dtype) {
     fail(Fault::type, "cannot make a tensor from this ", type_of(object),
          ": it is not an array of numbers, or holds an int beyond int64");
   }
+  // SciPy learns what a linear operator gives by calling it with zeros of this dtype.
+  if (py::str(array.attr("dtype")).equal(py::str("int8")))
+    return copy_buffer(call_python(array.attr("astype"), py::str("int32")));
   // Either the dtype is not supported, which this reports, or only the byte order was foreign.
   return copy_buffer(call_python(array.attr("astype"), wrap(to_dtype(array.attr("dtype")))));
 }

@@ -62,6 +62,11 @@ def test_tensor_is_a_copy_and_cannot_change():
         x.shape = (1, 3)
 
 
+def test_an_int8_array_is_widened():
+    widened = tg.tensor(np.array([-128, 127], np.int8))
+    assert (widened.dtype, widened.tolist()) == (tg.int32, [-128, 127])
+
+
 @pytest.mark.parametrize("name", ["float16", "uint8", "int16", "uint64", "bytes", "datetime64[s]"])
 def test_unsupported_dtype_lists_the_supported(name):
     with pytest.raises(TypeError, match="is not supported; convert to one of bool, int32, int64, float32, float64"):
