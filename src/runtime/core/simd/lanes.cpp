@@ -158,6 +158,29 @@ template <LaneFunction function, class T>
   }
 }
 
+// Rows lie too far apart for the processor to foresee them.
+constexpr int64_t kRowsAhead = 8;
+
+template <class T>
+void pack_strips(const T* rows, int64_t stride, int64_t length, int64_t width, T* strips) {
+  for (int64_t row = 0; row < length; ++row) {
+    for (int64_t i = 0; i < width; i += kWidth<T>) {
+      prefetch(rows + row * stride + i, kRowsAhead * stride * sizeof(T));
+      store(strips + i * length + row * kWidth<T>, load(rows + row * stride + i));
+    }
+  }
+}
+
+template <class T>
+void unpack_strips(const T* strips, int64_t length, int64_t width, T* rows, int64_t stride) {
+  for (int64_t row = 0; row < length; ++row) {
+    for (int64_t i = 0; i < width; i += kWidth<T>) {
+      prefetch(rows + row * stride + i, kRowsAhead * stride * sizeof(T));
+      store(rows + row * stride + i, load(strips + i * length + row * kWidth<T>));
+    }
+  }
+}
+
 // Lanes in any other layout are copied into one of the two, a batch at a time.
 template <class T>
 void map_in_batches(LaneFunction function, const AxisSplit& split, const T* x, const T* y, T* result) {
@@ -184,6 +207,17 @@ void map_in_batches(LaneFunction function, const AxisSplit& split, const T* x, c
     for (int64_t column = 0; column < inner; column += columns) {
       const int64_t height = std::min(blocks, outer - block), width = std::min(columns, inner - column);
       const int64_t lanes = padded(height * width);
+      if (!in_rows && columns < inner && lanes == width) {
+        // Each strip is made contiguous, so that its passes find it in the first-level cache.
+        const int64_t from = block * length * inner + column;
+        pack_strips(x + from, inner, length, width, xs);
+        if (y) pack_strips(y + from, inner, length, width, ys);
+        for (int64_t i = 0; i < width; i += kWidth<T>) {
+          map(false, kWidth<T>, length, xs + i * length, ys + i * length, results + i * result_length);
+        }
+        unpack_strips(results, result_length, width, result + block * result_length * inner + column, inner);
+        continue;
+      }
       const auto copy = [&](int64_t n, const T* from, T* to, bool inward) {
         const Dims whole{n * inner * kItem, inner * kItem, kItem};
         const Dims batch =
