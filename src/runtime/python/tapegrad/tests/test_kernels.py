@@ -223,3 +223,13 @@ def test_gather_with_many_indices(shape, dtype):
     assert (np.moveaxis(gradient.numpy(), axis, -1) == np.bincount(indices % 50)).all()
     with pytest.raises(IndexError, match="index 50 is out of range"):
         tg.gather(x, np.append(indices, 50), axis)
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((300, 203), 0), ((2, 70, 136), 1)])
+def test_lanes_of_an_outer_axis_that_take_several_batches(shape, axis):
+    x, weights = np.random.default_rng(0).normal(size=(2, *shape))
+    total = np.exp(x).sum(axis, keepdims=True)
+    np.testing.assert_allclose(tg.softmax(x, axis), np.exp(x) / total)
+    np.testing.assert_allclose(tg.logsumexp(x, axis=axis), np.log(total).squeeze(axis))
+    slope = tg.grad(lambda x: tg.sum(tg.log_softmax(x, axis) * weights))(x)
+    np.testing.assert_allclose(slope, weights - np.exp(x) / total * weights.sum(axis, keepdims=True), atol=1e-12)
