@@ -2,11 +2,14 @@
 
 import time
 from itertools import pairwise
+from typing import TypeVar
 
 from truewheel.guest.protocol import Step
 from truewheel.observer import Observer
 from truewheel.results import Event, Note, Span
 from truewheel.sandbox.log import Log
+
+_E = TypeVar("_E")
 
 
 class Timeline:
@@ -35,6 +38,9 @@ class Timeline:
         self.record(Note(text))
         self.log.say(f"note: {text}")
         self._observer.note(f"{self._job}: {text}")
+
+    def recorded(self, kind: type[_E]) -> list[_E]:
+        return [event for event in self._events if isinstance(event, kind)]
 
     def end(self) -> None:
         self._end = time.time()

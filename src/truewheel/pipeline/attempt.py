@@ -36,11 +36,11 @@ class JobContext:
         return Installer(self.run.store, self.pins, self.guest)
 
     def result(self, wheel: Wheel | None = None) -> JobResult:
-        job, events = self.job, self.timeline.events()
+        job = self.job
         # No cell that shares a failed wheel gets it, so all of them must be able to do without.
-        names = [job.name, *(name for event in events if isinstance(event, Shared) for name in event.jobs)]
+        names = [job.name, *(name for shared in self.timeline.recorded(Shared) for name in shared.jobs)]
         may_fail = all(name in self.run.plan.may_fail for name in names)
-        return JobResult(job, self.run.log(job), events, wheel, self.pins.asked, may_fail)
+        return JobResult(job, self.run.log(job), self.timeline.events(), wheel, self.pins.asked, may_fail)
 
 
 @contextmanager
@@ -90,5 +90,4 @@ def _ending(context: JobContext, caught: Exception) -> Failure | Cancelled:
     error = full_disk(error, step, output, run.store.top) or error
     with suppress(OSError):
         log.say(f"\nfailed in step '{step}': {error.message}")
-    compiles = [event for event in context.timeline.events() if isinstance(event, Compile)]
-    return diagnose(error, step, output, compiles, context.job, run.snapshot(context.job))
+    return diagnose(error, step, output, context.timeline.recorded(Compile), context.job, run.snapshot(context.job))

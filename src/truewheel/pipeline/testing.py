@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from truewheel.audit.findings import Finding
 from truewheel.errors import JobError, SettingsError
 from truewheel.locks.model import Requirements
 from truewheel.pipeline.attempt import JobContext
@@ -95,5 +96,5 @@ def _load(
         reply = stage.load(job, built.path, runtime.root, context.guest, runtime.environment, may_ask=False)
     for name, why in reply.not_loaded.items():
         timeline.note(f"{name} was not loaded: {why}")
-    audit.judge(audit.float_mode_findings(reply.change_float_mode, job, context.result().findings), timeline)
+    audit.judge(audit.float_mode_findings(reply.change_float_mode, job, timeline.recorded(Finding)), timeline)
     return replace(result, loaded_on=system.libc, modules=tuple(reply.loaded), not_loaded=tuple(reply.not_loaded))

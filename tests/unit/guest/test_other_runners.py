@@ -1,14 +1,8 @@
 """Forms of running tests that name them alike, or that end before any has run."""
 
-import os
-import subprocess
-import sys
-from pathlib import Path
-
 import pytest
 
-from truewheel.cases import counted_attempts, read_runs
-from truewheel.guest.tasks.test import write_hooks
+from truewheel.cases import counted_attempts
 
 _CASE = """
 import unittest
@@ -22,16 +16,11 @@ if __name__ == "__main__":
 
 
 @pytest.fixture
-def run(write, tmp_path):
+def run(record):
     """Returns the outcomes that count, or nothing if no runner was seen."""
 
     def run(command, files, hidden=()):
-        project, hooks = write(files), write({"sitecustomize.py": ""}, "hooks")
-        line = write_hooks(str(hooks), str(tmp_path / "reports"), {project / name for name in hidden})
-        (hooks / "sitecustomize.py").write_text(line)
-        env = {"PATH": f"{Path(sys.executable).parent}:{os.defpath}", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-        subprocess.run(command, shell=True, cwd=project, env=env | {"PYTHONPATH": f"{hooks}:{tmp_path}/wheel"})
-        runs = read_runs(tmp_path / "reports")
+        runs = record(command, files, hidden)
         return [it.case.outcome for it in counted_attempts(runs)] if runs else None
 
     return run

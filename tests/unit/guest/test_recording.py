@@ -1,14 +1,8 @@
 """The hooks of the tests' environment, with the real pytest and unittest but no sandbox."""
 
-import os
-import subprocess
-import sys
-from pathlib import Path
-
 import pytest
 
-from truewheel.cases import counted_attempts, read_runs
-from truewheel.guest.tasks.test import write_hooks
+from truewheel.cases import counted_attempts
 
 _FAILS_ONCE = """
     import os, unittest
@@ -22,16 +16,11 @@ _FAILS_ONCE = """
 
 
 @pytest.fixture
-def run(write, tmp_path):
+def run(record):
     """Runs a shell command among the files, and returns the outcome of each test that counts."""
 
     def run(command, files, hidden=()):
-        project, hooks = write(files), write({"sitecustomize.py": ""}, "hooks")
-        line = write_hooks(str(hooks), str(tmp_path / "reports"), {project / name for name in hidden})
-        (hooks / "sitecustomize.py").write_text(line)
-        env = {"PATH": f"{Path(sys.executable).parent}:{os.defpath}", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-        subprocess.run(command, shell=True, cwd=project, env=env | {"PYTHONPATH": f"{hooks}:{tmp_path}/wheel"})
-        attempts = counted_attempts(read_runs(tmp_path / "reports"))
+        attempts = counted_attempts(record(command, files, hidden))
         return sorted((it.case.name, "crashed" if it.crashed else it.case.outcome) for it in attempts)
 
     return run
