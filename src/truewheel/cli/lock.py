@@ -26,7 +26,8 @@ from truewheel.source.project import Project
 @flags.offline
 @flags.refresh
 @flags.matrix
-def lock(reference: str | None, **given: Any) -> int:
+@click.option("--build", "builds", is_flag=True, help="Also compile and test, to pin what is asked for only then.")
+def lock(reference: str | None, builds: bool, **given: Any) -> int:
     """Pin toolchains, packages and requirements in truewheel.lock.
 
     It covers the `python` setting or else all Pythons, and keeps existing pins unless --refresh is given.
@@ -39,7 +40,7 @@ def lock(reference: str | None, **given: Any) -> int:
             matrix = stack.enter_context(open_matrix(reference, options.source))
             options = replace(options, source=matrix.source)
             plan = partial(_jobs_of, matrix)
-        path, written, failed = lock_project(options, stack.enter_context(watching()), plan)
+        path, written, failed = lock_project(options, stack.enter_context(watching()), plan, builds=builds)
     if failed:
         show_failures(failed, {})
         say(f"\n{path} was not written", stderr=True)
@@ -47,6 +48,8 @@ def lock(reference: str | None, **given: Any) -> int:
     files = {pin for resolution in written.resolutions for pin in resolution.files}
     packages = {pin for part in written.packages for pin in part.packages}
     counts = f"{len(written.toolchains)} toolchains, {len(packages)} further conda packages, {len(files)} Python files"
+    if served := {pin for record in written.served for pin in record.pins if pin.sha256}:
+        counts += f", {len(served)} files that its commands ask for"
     say(f"Wrote {path}: {counts}")
     return 0
 

@@ -1,5 +1,6 @@
 """Writing `truewheel.lock`, and locking the toolchains."""
 
+import re
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -11,13 +12,24 @@ from truewheel.fetch.pins import PinSet
 from truewheel.fetch.pypi import Need, PyPI
 from truewheel.guest import protocol
 from truewheel.locks import toolchains
-from truewheel.locks.model import VERSION, PartLock, ProjectLock, PythonPin, Requirements, read_record, write_record
+from truewheel.locks.model import (
+    PROJECT_VERSION,
+    VERSION,
+    PartLock,
+    ProjectLock,
+    PythonPin,
+    Requirements,
+    read_record,
+    write_record,
+)
 from truewheel.observer import Observer
-from truewheel.pipeline.attempt import attempt
+from truewheel.pipeline.attempt import JobContext, attempt
 from truewheel.pipeline.backend import open_tree, pin_sdists_needs, resolve, run_backend
 from truewheel.pipeline.context import RunContext, RunPlan, new_context, take_snapshots
+from truewheel.pipeline.job import build_in
 from truewheel.pipeline.options import Options
-from truewheel.pipeline.testing import pin_runtimes
+from truewheel.pipeline.replay import replaying
+from truewheel.pipeline.testing import pin_runtimes, pin_tests
 from truewheel.plan.jobs import Job
 from truewheel.plan.lock import FILE, find_lock, lock_path
 from truewheel.plan.requirements import add_requirements
@@ -25,11 +37,20 @@ from truewheel.platforms import BUILD_MACHINE
 from truewheel.pythons import PYTHONS
 from truewheel.results import JobResult
 from truewheel.source.project import Project, open_project
+from truewheel.stages.build import BuiltWheel
 from truewheel.store.disk import Store
+
+_MAY_INSTALL = re.compile(r"\b(pip3?|pipx|uvx?|yum|dnf|apt|apk|curl|wget|make|nox|tox|(ba)?sh)\b")
+# Among what a job uses: it was locked with --build, and so it will be again.
+_BUILT = "--build"
 
 
 def lock_project(
-    options: Options, observer: Observer, plan: Callable[[Project], list[Job]] | None = None
+    options: Options,
+    observer: Observer,
+    plan: Callable[[Project], list[Job]] | None = None,
+    *,
+    builds: bool = False,
 ) -> tuple[Path, ProjectLock, list[JobResult]]:
     """Returns the lock, its path, and the jobs that failed. Unless all succeed, nothing is written."""
     store = Store(observer)
@@ -46,10 +67,13 @@ def lock_project(
             RunPlan(jobs), options, None if options.refresh else earlier, snapshots, store, scratch, logs=logs
         )
         observer.note(f"asking the backend for its requirements, in {run.sandbox().name}")
+        marked = {name for name, keys in earlier.jobs.items() if _BUILT in keys.split()} if earlier else set()
+        whole = {job.name for job in jobs if builds or job.name in marked}
         with ThreadPoolExecutor(options.cores) as pool:
-            results = list(pool.map(lambda job: pin_job(job, run), jobs))
+            results = list(pool.map(lambda job: pin_job(job, run, builds=job.name in whole or _asks_late(job)), jobs))
     pins = {result.job.name: result.pins for result in results if not result.failure}
     lock = merged_lock(earlier or ProjectLock(VERSION, project.name), project.name, pins)
+    lock.jobs.update({name: f"{lock.jobs[name]} {_BUILT}" for name in whole.intersection(pins)})
     if not (failed := [result for result in results if result.failure]):
         write_record(path, lock, "truewheel lock")
     return path, lock, failed
@@ -61,34 +85,52 @@ def merged_lock(earlier: ProjectLock, project: str, pins: Mapping[str, PinSet]) 
     resolutions = {entry.key: entry for entry in earlier.resolutions}
     packages = {part.key: part for part in earlier.packages}
     embedded = {part.name: part for part in earlier.toolchains}
+    served = {record.key: record for record in earlier.served}
     for name, told in pins.items():
-        jobs[name] = " ".join([*sorted(told.toolchains), *sorted([*told.packages, *told.resolutions])])
+        jobs[name] = " ".join([*sorted(told.toolchains), *sorted([*told.packages, *told.resolutions, *told.served])])
         resolutions |= told.resolutions
         packages |= told.packages
         embedded |= told.toolchains
+        served |= told.served
     used = {key for keys in jobs.values() for key in keys.split()}
+    records = tuple(sorted((it for key, it in served.items() if key in used), key=lambda it: (it.service, it.scope)))
     return ProjectLock(
-        VERSION,
+        PROJECT_VERSION if records else VERSION,
         project,
         dict(sorted(jobs.items())),
         tuple(sorted((it for key, it in resolutions.items() if key in used), key=lambda entry: repr(entry.wanted))),
         tuple(sorted((it for key, it in packages.items() if key in used), key=lambda it: (it.name, repr(it.spec)))),
         tuple(part for name, part in sorted(embedded.items()) if name in used),
+        records,
     )
 
 
-def pin_job(job: Job, run: RunContext) -> JobResult:
+def pin_job(job: Job, run: RunContext, *, builds: bool = False) -> JobResult:
     """Only the backend knows its own needs and the wheel's, so it has to run. It need not compile to tell them."""
-    with attempt(job, run) as context:
+
+    def read(context: JobContext) -> tuple[protocol.MetadataReply, BuiltWheel | None]:
         tree = open_tree(context)
         reply = run_backend(context, tree, protocol.ReadMetadata(tree.shell, tree.backend))
+        return reply, build_in(context, tree) if builds else None
+
+    with attempt(job, run) as context:
+        reply, built = replaying(context, "build", read)
         pin_runtimes(context, reply.metadata)
+        if built and job.runs_tests:
+            pin_tests(context, built, reply.metadata)
         # For a release, which makes an sdist first.
         resolve(context, add_requirements(job.build_needs, reply.sdist_requires))
         pin_sdists_needs(context)
     result = context.result()
     run.observer.ended(job.name, result.outcome if result.failure else "locked")
     return result
+
+
+def _asks_late(job: Job) -> bool:
+    """It may ask the host for something while it compiles or tests, which only a whole run would show."""
+    settings = job.settings
+    of_tests = (settings.before_test, settings.test_command, settings.after_test) if job.runs_tests else ()
+    return bool(_MAY_INSTALL.search(" ".join(of_tests)))
 
 
 def lock_toolchain(name: str, observer: Observer) -> Path:

@@ -13,6 +13,7 @@ from truewheel.observer import Observer
 from truewheel.pipeline.attempt import JobContext, attempt
 from truewheel.pipeline.backend import open_tree, run_backend
 from truewheel.pipeline.context import RunContext
+from truewheel.pipeline.replay import replaying
 from truewheel.plan import commands
 from truewheel.plan.jobs import Job
 from truewheel.results import JobResult
@@ -26,7 +27,7 @@ def make_sdist(job: Job, run: RunContext, nightly: Mapping[str, str]) -> tuple[J
     def build(context: JobContext) -> Path:
         tree = open_tree(context)
         run_backend(context, tree, protocol.BuildSdist(tree.shell, tree.backend, dict(nightly)))
-        run.delivery.out.mkdir(parents=True)
+        run.delivery.out.mkdir(parents=True, exist_ok=True)
         return Path(shutil.copy(tree.sdist(), run.delivery.out))
 
     made = None
@@ -34,12 +35,12 @@ def make_sdist(job: Job, run: RunContext, nightly: Mapping[str, str]) -> tuple[J
         # What hooks make does not belong in an sdist, so they run only for a backend that cannot do without.
         bare = replace(job, settings=replace(job.settings, before_all="", before_build=""))
         try:
-            made = build(replace(context, job=bare))
+            made = replaying(replace(context, job=bare), "build", build)
         except JobError:
             if not commands.hooks(job):
                 raise
             context.timeline.log.say("The backend made no sdist without the hooks, so now they run first.")
-            made = build(context)
+            made = replaying(context, "build", build)
     run.observer.ended(job.name, (result := context.result()).outcome)
     return result, made
 

@@ -17,12 +17,23 @@ from truewheel.fetch.pypi import PyPI
 from truewheel.files import digest
 from truewheel.indexes import Index
 from truewheel.locks import toolchains
-from truewheel.locks.model import VERSION, CondaPin, PartLock, ProjectLock, PythonPin, Requirements, Resolution, Spec
+from truewheel.locks.model import (
+    VERSION,
+    CondaPin,
+    PartLock,
+    ProjectLock,
+    PythonPin,
+    Requirements,
+    Resolution,
+    Served,
+    Spec,
+)
 from truewheel.plan.jobs import Job
 from truewheel.store.disk import Store
 from truewheel.store.records import read_cached, write_cached
 
-_R = TypeVar("_R", PartLock, Resolution)
+_R = TypeVar("_R", PartLock, Resolution, Served)
+_Record = PartLock | Resolution | Served
 
 
 class PinSet(msgspec.Struct):
@@ -31,11 +42,13 @@ class PinSet(msgspec.Struct):
     toolchains: dict[str, PartLock] = {}
     packages: dict[str, PartLock] = {}
     resolutions: dict[str, Resolution] = {}
+    served: dict[str, Served] = {}
 
     def add(self, more: "PinSet") -> None:
         self.toolchains |= more.toolchains
         self.packages |= more.packages
         self.resolutions |= more.resolutions
+        self.served |= more.served
 
 
 class Pins:
@@ -54,7 +67,7 @@ class Pins:
         self._store = store
         self.lock = lock
         self._locked = locked
-        self._offline = offline
+        self.offline = offline
         self._refresh = refresh
         self._notes_gaps = notes_gaps
         self._open_pypi = partial(pypi, store, offline=offline)
@@ -80,28 +93,29 @@ class Pins:
         lock = self.lock and (self.lock.resolutions, self.lock.toolchains)
         return digest(lock, self._prefix(Resolution), self._store.owner if self._refresh and not self._locked else "")
 
-    def remembered(self, python: str) -> tuple[list[Resolution], list[PartLock]]:
+    def remembered(self, python: str) -> ProjectLock:
         """All that the store would answer for this Python without resolving anything."""
 
-        def recall(kind: type[_R]) -> list[_R]:
+        def recall(kind: type[_R]) -> tuple[_R, ...]:
             paths = self._store.path("resolutions").glob(f"{self._prefix(kind)}-*")
-            return [] if self._refresh or self._locked else list(filter(None, (read_cached(it, kind) for it in paths)))
+            return () if self._refresh or self._locked else tuple(filter(None, (read_cached(it, kind) for it in paths)))
 
-        return [entry for entry in recall(Resolution) if entry.wanted.python == python], recall(PartLock)
+        resolutions = tuple(entry for entry in recall(Resolution) if entry.wanted.python == python)
+        return ProjectLock(VERSION, "", {}, resolutions, recall(PartLock), served=recall(Served))
 
     def remember(self, pins: PinSet) -> None:
         """What another machine resolved, so that this one builds with the same."""
         lock = self.lock or ProjectLock(VERSION, "")
         locked = {entry.key for entry in lock.resolutions} | {part.key for part in lock.packages}
-        records: list[PartLock | Resolution] = [*pins.packages.values(), *pins.resolutions.values()]
+        records: list[_Record] = [*pins.packages.values(), *pins.resolutions.values(), *pins.served.values()]
         for record in records:
-            if record.key not in locked:
+            if record.key not in locked and record not in lock.served:
                 write_cached(self._memory(type(record), record.key), record)
 
-    def _prefix(self, kind: type[PartLock | Resolution]) -> str:
-        return digest(self._project, (self.pypi if kind is Resolution else self.conda).origin)
+    def _prefix(self, kind: type[_Record]) -> str:
+        return digest(self._project, kind.__name__, (self.conda if kind is PartLock else self.pypi).origin)
 
-    def _memory(self, kind: type[PartLock | Resolution], key: str) -> Path:
+    def _memory(self, kind: type[_Record], key: str) -> Path:
         return self._store.mark("resolutions", f"{self._prefix(kind)}-{key}")
 
     def what_changed(self, earlier: PinSet) -> str:
@@ -109,6 +123,9 @@ class Pins:
         for name, answer in earlier.toolchains.items():
             if self.toolchain(name) != answer:
                 return f"the lock of the toolchain '{name}' changed"
+        for record in earlier.served.values():
+            if self.served(record.service, record.scope)[:1] != [record]:
+                return "the pins of what its commands install or download changed"
         try:
             for part in earlier.packages.values():
                 if (now := self.packages(part.name, part.spec, _unknown)) != part:
@@ -144,15 +161,43 @@ class Pins:
         self.asked.resolutions[key] = locked or self._unlocked(Resolution, key, what, resolve)
         return self.asked.resolutions[key].files
 
+    def served(self, service: str, scope: str) -> list[Served]:
+        """What the service gave before, best first. Only a run tells whether it still meets the need."""
+        path = self._memory(Served, key := digest(service, scope))
+        locked = [record for record in (self.lock.served if self.lock else ()) if record.key == key]
+        own = None if self._locked else self._used.get(path) or (None if self._refresh else read_cached(path, Served))
+        return list(dict.fromkeys([*locked, *filter(None, [own])]))
+
+    def check_may_pin(self, what: str) -> None:
+        """Before a service turns to the network for something that no pin covers."""
+        if self._locked:
+            hint = "run `truewheel lock --build`, with the same --config and --python"
+            raise LockError(f"truewheel.lock is stale: it does not pin {what}", hint=hint)
+        if self.offline:
+            raise MachineError(f"neither a lock nor the store pins {what}", hint="run once without --offline")
+
+    def keep(self, record: Served) -> None:
+        """The job has used it. It goes into the job's pins, and is remembered."""
+        self.asked.served[record.key] = record
+        if not (self.lock and record in self.lock.served):
+            self._missing("all that the project's commands install or download")
+            write_cached(path := self._memory(Served, record.key), record)
+            self._used[path] = record
+
+    def forget(self, record: Served) -> None:
+        """The job no longer asks for it."""
+        self._used.pop(path := self._memory(Served, record.key), None)
+        path.unlink(missing_ok=True)
+
     def _unlocked(self, kind: type[_R], key: str, what: str, resolve: Callable[[], _R]) -> _R:
         self._missing(what)
         path = self._memory(kind, key)
         with self._store.lock(f"resolutions-{path.name}"):
             record: _R | None = self._used.get(path) or (None if self._refresh else read_cached(path, kind))
             if record is None:
-                if self._offline and self._refresh:
+                if self.offline and self._refresh:
                     raise MachineError(f"{what} must be locked, or resolved afresh", hint="run `truewheel lock`")
-                if self._offline:
+                if self.offline:
                     message = f"the store has never resolved {what} for this project and these indexes"
                     raise MachineError(message, hint="run once without --offline")
                 write_cached(path, record := resolve())

@@ -3,11 +3,12 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from truewheel.errors import LockError, MachineError
+from truewheel.errors import LockError, MachineError, SettingsError
 from truewheel.fetch.config import Config, read_config, without_user
 from truewheel.fetch.fetcher import Fetcher
 from truewheel.files import sha256_of
@@ -49,6 +50,17 @@ class PyPI(Fetcher[Need, Resolution, PythonPin]):
 
         with self._store.scratch() as scratch:
             return Resolution(VERSION, need.wanted, Resolver(need, self, self._store, scratch).resolve())
+
+    def offers(self, name: str) -> list["File"]:
+        """Every file that an installer may choose from, with the best place's first."""
+        files = [file for files in self.finder.offers(name) for file in files]
+        if not self.config.exclude_newer:
+            return files
+        try:
+            limit = datetime.fromisoformat(self.config.exclude_newer).astimezone()
+        except ValueError:
+            raise SettingsError("for what a hook installs, uv's 'exclude-newer' must be a date or a time") from None
+        return [it for it in files if it.link.is_file or (it.link.upload_time and it.link.upload_time <= limit)]
 
     def pin(self, file: "File") -> PythonPin:
         """A file whose hash the index does not give is downloaded for it."""

@@ -33,6 +33,10 @@ def main(kind: str, memory_limit: int) -> int:
         # The sandbox ends with this process.
         os._exit(0)
 
+    if request.runs_project:
+        from . import relay
+
+        relay.start()
     watch_memory(memory_limit, exceeded)
     try:
         _write(protocol.Response(importlib.import_module(f".tasks.{request.task}", __package__).run(request)))

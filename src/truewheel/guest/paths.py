@@ -33,7 +33,7 @@ PRELOADS = {EMULATION: "libtruewheel-emulate.so", CLOCK: "libtruewheel-clock.so"
 CHECKOUT = f"{PARTS}/checkout"
 # A file for each core of the run, to lock while using it.
 CORES = f"{PARTS}/cores"
-# Read-only for a build; the tests get a copy of their own.
+# Read-only for a build that runs no installer. Other builds, and the tests, copy `VENV_TEMPLATE` here.
 VENV = f"{PARTS}/venv"
 
 # Writable, and private to one job.
@@ -66,6 +66,10 @@ FINAL_WHEEL = f"{JOB}/wheel"
 SDIST = f"{JOB}/sdist"
 TEST_FOLDER = f"{JOB}/test"
 TEST_REPORTS = f"{JOB}/test-reports"
+
+# The server that hands requests to the host. Its port lies above those that the kernel gives out.
+RELAY_ADDRESS = ("127.0.0.1", 61777)
+RELAY = f"http://{RELAY_ADDRESS[0]}:{RELAY_ADDRESS[1]}"
 
 # Writable, and private to one call.
 CALL = "/run/truewheel"

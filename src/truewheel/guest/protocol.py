@@ -8,6 +8,9 @@ REQUEST_FILE = "request.json"
 REPLY_FILE = "reply.json"
 # The guest's output is the only live channel, so an event travels in it as this, a step's name and a newline.
 EVENT_MARK = b"\0truewheel:"
+# The same for `SERVICE/SUBJECT`. A pipe keeps a line of this length whole.
+ASK_MARK = EVENT_MARK + b"?"
+LONGEST_ASK = 4096
 # 2020-01-01: the default SOURCE_DATE_EPOCH, and the age of every committed file.
 EPOCH = 1577836800
 # Of a source, an sdist or a wheel, unpacked.
@@ -39,6 +42,14 @@ class Package:
     licence: str
     libraries: list[str]
     has_headers: bool
+
+
+class AnswerHead(TypedDict):
+    """A line of the guest's input. A body of `size` bytes follows it."""
+
+    status: int
+    size: int
+    headers: dict[str, str]
 
 
 class Flags(TypedDict):
@@ -124,6 +135,8 @@ class Repair(TypedDict):
 class Request(Generic[Reply]):
     # The module of `tasks` that carries it out.
     task: ClassVar[str]
+    # It runs the project's own commands, which may ask the host for files.
+    runs_project: ClassVar[bool] = False
 
 
 @dataclass(frozen=True)
@@ -206,6 +219,7 @@ class BackendRequest(Request[Reply]):
     """The first one for a copy of the project prepares it, and runs the hooks. A later one goes on from there."""
 
     task = "build"
+    runs_project = True
     shell: Shell
     backend: Backend
 
@@ -261,6 +275,7 @@ class Test(Request[None]):
     """Install the wheel in `paths.WHEELS` and run the project's tests."""
 
     task = "test"
+    runs_project = True
     shell: Shell
     before_test: str
     sources: Sequence[str]

@@ -13,6 +13,8 @@ from truewheel.files import check_version, digest, read_toml, replacing
 from truewheel.platforms import BUILD_MACHINE
 
 VERSION = 1
+# Of a project's lock that has `served`. One without is still written as version 1.
+PROJECT_VERSION = 2
 
 # These become parts of paths and addresses.
 _Name = Annotated[str, msgspec.Meta(pattern=r"\A\w[\w.+!=-]*\Z")]
@@ -131,6 +133,33 @@ class Resolution(_Record, frozen=True):
         )
 
 
+class ServedPin(_Record, frozen=True, order=True):
+    """One thing that a service was asked for. Without a file, only the asking is recorded."""
+
+    name: str
+    version: str = ""
+    file: Annotated[str, msgspec.Meta(pattern=r"\A(\w[\w.+!=-]*)?\Z")] = ""
+    sha256: Annotated[str, msgspec.Meta(pattern=r"\A([0-9a-f]{64})?\Z")] = ""
+
+
+class Served(_Record, frozen=True):
+    """What one service of the host gave a sandbox that asked."""
+
+    version: int
+    service: _Name
+    # What the pins hold for. Only the service reads it.
+    scope: str
+    pins: tuple[ServedPin, ...]
+
+    @property
+    def key(self) -> str:
+        return digest(self.service, self.scope)
+
+    def purl(self, pin: ServedPin) -> str:
+        version = f"@{quote(pin.version)}" if pin.version else ""
+        return f"pkg:{self.service}/{quote(pin.name, safe='')}{version}?file_name={quote(pin.file)}"
+
+
 class ProjectLock(_Record, frozen=True):
     version: int
     project: str
@@ -139,6 +168,7 @@ class ProjectLock(_Record, frozen=True):
     resolutions: tuple[Resolution, ...] = ()
     packages: tuple[PartLock, ...] = ()
     toolchains: tuple[PartLock, ...] = ()
+    served: tuple[Served, ...] = ()
 
     def before(self, other: "ProjectLock") -> "ProjectLock":
         """A lock that answers as this one does, and otherwise as the other."""
@@ -147,6 +177,7 @@ class ProjectLock(_Record, frozen=True):
             resolutions=(*self.resolutions, *other.resolutions),
             packages=(*self.packages, *other.packages),
             toolchains=(*self.toolchains, *other.toolchains),
+            served=(*self.served, *other.served),
         )
 
 
@@ -154,7 +185,8 @@ _R = TypeVar("_R", bound=_Record)
 
 
 def read_record(path: Path, kind: type[_R]) -> _R:
-    check_version(path, table := read_toml(path), VERSION)
+    if (table := read_toml(path)).get("version") != VERSION:
+        check_version(path, table, PROJECT_VERSION if kind is ProjectLock else VERSION)
     try:
         return msgspec.convert(table, kind)
     except msgspec.ValidationError as error:

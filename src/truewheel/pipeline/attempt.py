@@ -16,6 +16,7 @@ from truewheel.plan.jobs import Job
 from truewheel.reports.diagnosis import diagnose, full_disk
 from truewheel.results import Cancelled, Failure, JobResult, Rebuilt, Shared, Wheel
 from truewheel.roots.installer import Installer
+from truewheel.sandbox.answers import Answerer
 from truewheel.sandbox.client import GuestClient
 from truewheel.sandbox.log import Log
 from truewheel.timeline import Timeline
@@ -30,6 +31,8 @@ class JobContext:
     pins: Pins
     # The sdists of requirements whose builds led here.
     chain: tuple[str, ...] = ()
+    # For what the project's commands ask of the host. `replaying` sets it.
+    answerer: Answerer | None = None
 
     @property
     def installer(self) -> Installer:

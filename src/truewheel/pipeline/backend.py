@@ -16,6 +16,7 @@ from truewheel.guest import protocol
 from truewheel.languages.compilers import DEFAULT_COMPILER
 from truewheel.locks.model import PythonPin, Requirements, Resolution
 from truewheel.pipeline.attempt import JobContext
+from truewheel.pipeline.replay import replaying
 from truewheel.plan.jobs import plan_job
 from truewheel.plan.requirements import add_requirements
 from truewheel.plan.stack import default_settings
@@ -42,10 +43,11 @@ def run_backend(context: JobContext, tree: BuildTree, request: protocol.BackendR
     try:
         venv = environment(context, tree.root, context.job.build_needs)
         context.timeline.begin("prepare")
-        if (reply := tree.call(request, venv)).requires and not isinstance(request, protocol.GetRequires):
+        reply = tree.call(request, venv, context.answerer)
+        if reply.requires and not isinstance(request, protocol.GetRequires):
             context.timeline.begin("provision")
             needs = add_requirements(context.job.build_needs, reply.requires)
-            reply = tree.call(request, environment(context, tree.root, needs))
+            reply = tree.call(request, environment(context, tree.root, needs), context.answerer)
     except JobError:
         # They tell why it failed.
         context.timeline.record(*tree.compiles())
@@ -107,6 +109,15 @@ def _wheel_of(context: JobContext, target: str, pin: PythonPin) -> Path:
 
 def _build_requirement(context: JobContext, target: str, pin: PythonPin, *, only_metadata: bool) -> BuildTree:
     """With the default settings."""
+
+    def build(source: Snapshot, inner: JobContext) -> BuildTree:
+        tree = open_tree(inner, source)
+        if only_metadata:
+            run_backend(inner, tree, protocol.ReadMetadata(tree.shell, tree.backend))
+        else:
+            run_backend(inner, tree, protocol.BuildWheel(tree.shell, tree.backend, repair=None))
+        return tree
+
     scratch, log = context.guest.folder(), context.timeline.log
     os.link(context.pins.pypi.fetch(pin), scratch / pin.file)
     log.say(f"building the requirement {pin.file}")
@@ -114,11 +125,8 @@ def _build_requirement(context: JobContext, target: str, pin: PythonPin, *, only
         project = open_project(scratch / pin.file, context.guest.folder())
         job = plan_job(project, context.job.configs, context.job.python, default_settings(target), tests=False)
         inner = replace(context, job=job, chain=(*context.chain, pin.file))
-        tree = open_tree(inner, take_snapshot(project, scratch / "source", observer=context.run.observer))
-        if only_metadata:
-            run_backend(inner, tree, protocol.ReadMetadata(tree.shell, tree.backend))
-        else:
-            run_backend(inner, tree, protocol.BuildWheel(tree.shell, tree.backend, repair=None))
+        source = take_snapshot(project, scratch / "source", observer=context.run.observer)
+        tree = replaying(inner, "build", partial(build, source), source)
     except TruewheelError as error:
         error.message = f"the requirement {pin.file} has no wheel, and building one failed: {error.message}"
         raise

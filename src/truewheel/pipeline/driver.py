@@ -76,9 +76,7 @@ def _mount(path: Path, at: str, *options: str) -> str:
 
 
 def _config(job: Job, image: str, mounts: dict[str, Path], outputs: dict[str, Path]) -> dict[str, Any]:
-    own = {
-        name: value for name, value in commands.build_variables(job, 1).items() if name in commands.PORTABLE_VARIABLES
-    }
+    own = commands.portable_variables(job)
     assignments = [*((name, shlex.quote(value)) for name, value in own.items()), *job.settings.environment]
     hooks = [
         f"(cd {shlex.quote(job.project_path)} && eval {shlex.quote(hook)})" for hook in commands.hooks(job).values()

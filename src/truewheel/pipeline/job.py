@@ -5,12 +5,13 @@ from truewheel.guest import protocol
 from truewheel.pipeline.attempt import JobContext, attempt
 from truewheel.pipeline.backend import open_tree, pin_sdists_needs, run_backend
 from truewheel.pipeline.context import RunContext
+from truewheel.pipeline.replay import replaying
 from truewheel.pipeline.testing import test
 from truewheel.plan import commands
 from truewheel.plan.jobs import Job
 from truewheel.results import Contents, JobResult, Wheel
 from truewheel.stages import audit as auditing
-from truewheel.stages.build import BuiltWheel
+from truewheel.stages.build import BuildTree, BuiltWheel
 
 
 def run_job(job: Job, run: RunContext, reason: str = "") -> JobResult | None:
@@ -20,7 +21,7 @@ def run_job(job: Job, run: RunContext, reason: str = "") -> JobResult | None:
             return None
         wheel = None
         with attempt(job, run, reason) as context:
-            built = build(context)
+            built = replaying(context, "build", build)
             contents = audit(context, built)
             if served := run.sharing.share(job, contents):
                 test(context, built, contents, served)
@@ -31,11 +32,15 @@ def run_job(job: Job, run: RunContext, reason: str = "") -> JobResult | None:
 
 
 def build(context: JobContext) -> BuiltWheel:
-    job, timeline, tree = context.job, context.timeline, open_tree(context)
     if context.run.options.driver != "truewheel":
         from truewheel.pipeline.driver import build_with_cibuildwheel
 
-        return build_with_cibuildwheel(context, tree)
+        return build_with_cibuildwheel(context, open_tree(context))
+    return build_in(context, open_tree(context))
+
+
+def build_in(context: JobContext, tree: BuildTree) -> BuiltWheel:
+    job, timeline = context.job, context.timeline
     try:
         reply = run_backend(context, tree, protocol.BuildWheel(tree.shell, tree.backend, commands.repair(job)))
     except JobError:

@@ -9,6 +9,7 @@ from truewheel.errors import JobError, SettingsError
 from truewheel.locks.model import Requirements
 from truewheel.pipeline.attempt import JobContext
 from truewheel.pipeline.backend import environment, resolve
+from truewheel.pipeline.replay import replaying
 from truewheel.plan.jobs import Job
 from truewheel.plan.requirements import add_wheel_requirements
 from truewheel.platforms import Platform
@@ -44,6 +45,17 @@ def pin_runtimes(context: JobContext, metadata: str) -> None:
             _pin_runtime(context, job.target, _needs(job, metadata), for_tests=False)
 
 
+def pin_tests(context: JobContext, built: BuiltWheel, metadata: str) -> None:
+    """What the tests' commands ask the host for. A test that fails is no reason to have no lock."""
+
+    def run_tests(context: JobContext) -> None:
+        _, run = _run_tests(context, built, metadata)
+        if run.error and not run.attempts:
+            raise run.error
+
+    replaying(context, "test", run_tests)
+
+
 def _needs(job: Job, metadata: str) -> Requirements:
     return add_wheel_requirements(job.test_needs, metadata, job.settings.test_extras)
 
@@ -59,21 +71,32 @@ def _runtime(context: JobContext, promised: Platform, needs: Requirements, *, fo
     return stage.Runtime(layout.target, root, environment(context, root, needs))
 
 
+def _run_tests(context: JobContext, built: BuiltWheel, metadata: str) -> tuple[Platform, stage.TestRun]:
+    job, timeline = context.job, context.timeline
+    runtime = _runtime(context, stage.promised_system(job, built.path), _needs(job, metadata), for_tests=True)
+    timeline.begin("test")
+    timeline.log.say(f"on Python {job.python} and {runtime.system.libc}")
+    cores = context.run.cores.share()
+    return runtime.system, stage.run_tests(job, built, runtime, context.guest, cores, context.answerer)
+
+
 def _test_on(context: JobContext, built: BuiltWheel, metadata: str) -> None:
     job, timeline, promised = context.job, context.timeline, stage.promised_system(context.job, built.path)
     result = PythonResult(job.name, str(job.python), promised.libc)
+
+    def run_tests(context: JobContext) -> None:
+        nonlocal result
+        system, run = _run_tests(context, built, metadata)
+        timings = tuple((it.worker, it.name, it.start, it.end) for it in run.attempts)
+        cases = tuple(it.case for it in run.attempts)
+        result = replace(result, tested_on=system.libc, counts=run.counts, cases=cases, timings=timings)
+        if run.error:
+            raise run.error
+
     try:
         result = _load(context, built, promised, metadata, result)
         if job.runs_tests:
-            runtime = _runtime(context, promised, _needs(job, metadata), for_tests=True)
-            timeline.begin("test")
-            timeline.log.say(f"on Python {job.python} and {runtime.system.libc}")
-            result = replace(result, tested_on=runtime.system.libc)
-            run = stage.run_tests(job, built, runtime, context.guest, context.run.cores.share())
-            timings = tuple((it.worker, it.name, it.start, it.end) for it in run.attempts)
-            result = replace(result, counts=run.counts, cases=tuple(it.case for it in run.attempts), timings=timings)
-            if run.error:
-                raise run.error
+            replaying(context, "test", run_tests)
         result = replace(result, ok=True)
     finally:
         timeline.record(result)

@@ -13,8 +13,7 @@ from truewheel.plan.jobs import Job
 from truewheel.platforms import Platform, cross
 from truewheel.settings import cibuildwheel
 
-# Those of a build's variables that hold outside truewheel's own sandboxes too.
-PORTABLE_VARIABLES = ("SOURCE_DATE_EPOCH", "TZ", "PIP_NO_INDEX", "PYTHONHASHSEED", "CYTHON_FORCE_REGEN")
+_PORTABLE = ("SOURCE_DATE_EPOCH", "TZ", "PYTHONHASHSEED", "CYTHON_FORCE_REGEN")
 
 
 def fill(job: Job, text: str, **more: str) -> str:
@@ -74,7 +73,9 @@ def _common_variables(job: Job, system: Platform) -> dict[str, str]:
         "VIRTUAL_ENV": paths.VENV,
         "SOURCE_DATE_EPOCH": str(EPOCH),
         "PYTHONUNBUFFERED": "1",
-        "PIP_NO_INDEX": "1",
+        # The host may need long for an answer.
+        **dict.fromkeys(("PIP_TIMEOUT", "UV_HTTP_TIMEOUT"), "3600"),
+        "UV_PYTHON_DOWNLOADS": "never",
         "PIP_DISABLE_PIP_VERSION_CHECK": "1",
         "PIP_ROOT_USER_ACTION": "ignore",
         "TRUEWHEEL": "1",
@@ -151,3 +152,8 @@ def build_variables(job: Job, cores: int) -> dict[str, str]:
         **sanitizers.build_variables(job),
         **cross.build_variables(job.machines),
     }
+
+
+def portable_variables(job: Job) -> dict[str, str]:
+    """Those of a build's variables that hold outside truewheel's own sandboxes too, where no host answers."""
+    return {name: value for name, value in build_variables(job, 1).items() if name in _PORTABLE} | {"PIP_NO_INDEX": "1"}

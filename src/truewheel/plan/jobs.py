@@ -51,6 +51,8 @@ class Job:
     identity: str = ""
     # Those that its project names.
     indexes: tuple[Index, ...] = ()
+    # Its commands may run pip or uv: a build then needs an environment to write to, and tests a system for any wheel.
+    runs_installers: bool = False
 
     @property
     def machines(self) -> Machines:

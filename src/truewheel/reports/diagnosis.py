@@ -162,13 +162,10 @@ def _test_lines(output: str) -> list[str]:
 def _hint(step: str, output: str, excerpt: str, job: Job, snapshot: Snapshot) -> str:
     in_tests = "test" in step or step == "nox"
     command = getattr(job.settings, attribute(_COMMAND_STEPS[step])) if step in _COMMAND_STEPS else ""
-    no_package = "No matching distribution found" in output
-    if (no_package or "command not found" in output) and (
-        advice := offline.advice(_COMMAND_STEPS.get(step, ""), command)
-    ):
+    if "command not found" in output and (advice := offline.advice(_COMMAND_STEPS.get(step, ""), command)):
         return advice
-    if no_package:
-        return f"pip can download nothing offline: {offline.pip_advice(step)}"
+    if "No matching distribution found" in output:
+        return "pip sees only your own indexes, and of a package that is pinned only the pins; --refresh drops those"
     if re.search(r"\b(yum|dnf|apt-get|apt|apk): command not found", output):
         return f"builds are offline and have no package manager: {offline.CONDA_ADVICE}"
     if _NO_NETWORK.search(excerpt if in_tests else output):

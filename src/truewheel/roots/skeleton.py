@@ -12,6 +12,8 @@ from truewheel.sandbox.interface import TOP_LINKS, Root, Tree
 from truewheel.store.disk import Store
 
 _ALIASES = {"sh": "bash", "awk": "gawk", "pkg-config": "pkg-config.bin", "gmake": "make"}
+# Programs that would reach for the network, and the guest's files that stand in for them where no part has them.
+_STAND_INS = dict.fromkeys(("uv", "uvx", "pipx"), "installer.sh")
 
 
 def assemble(store: Store, layout: Layout, parts: Mapping[str, Tree]) -> Root:
@@ -28,6 +30,7 @@ def _links(layout: Layout, parts: Mapping[str, Tree]) -> dict[str, str]:
         links |= parts[name].links("bin/*", "/usr/bin")
     links |= python.links("bin/python*", "/usr/bin")
     links |= dict.fromkeys(python.links("bin/python*-config", "/usr/bin"), f"{paths.GUEST}/wrapper/python-config.sh")
+    links = {f"/usr/bin/{name}": f"{paths.GUEST}/wrapper/{file}" for name, file in _STAND_INS.items()} | links
     links |= {f"/usr/bin/{name}": to for name, to in _ALIASES.items() if f"/usr/bin/{to}" in links}
     if layout.has_compilers:
         for language in job.languages:

@@ -1,7 +1,9 @@
 """Sending one job's requests to the guest."""
 
+import re
 import tempfile
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast, get_args
@@ -11,12 +13,13 @@ import msgspec
 from truewheel.cancellation import TimeLimit
 from truewheel.errors import JobError
 from truewheel.guest import paths, protocol
+from truewheel.sandbox.answers import Answer, Answerer, answering
 from truewheel.sandbox.etc import write_etc
 from truewheel.sandbox.interface import Call, Root, Sandbox, Tree
 from truewheel.sandbox.outputs import read_output
 
-_STEPS = {f"{step}\n".encode(): step for step in get_args(protocol.Step)}
-_LONGEST_EVENT = len(protocol.EVENT_MARK) + max(map(len, _STEPS))
+_STEPS = {step.encode(): step for step in get_args(protocol.Step)}
+_EVENT = re.compile(b"%s(%s|[?][^\n\0]*)\n" % (protocol.EVENT_MARK, b"|".join(_STEPS)))
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,7 @@ class GuestClient:
         request: protocol.Request[protocol.Reply],
         trees: Sequence[Tree],
         stdin: int | None = None,
+        answerer: Answerer | None = None,
     ) -> protocol.Reply:
         # A mounted folder never lies within a writable one, where a build could swap it for a link to the host.
         private = {at: self.folder() for at in (paths.CALL, "/etc", "/tmp") if all(tree.at != at for tree in trees)}
@@ -74,7 +78,7 @@ class GuestClient:
             lasting = tuple(tree for tree in trees if tree.at not in (paths.CALL, "/etc"))
             self.state, limit = SandboxState(root, lasting, request.shell), self.memory_limit
         guest = f"{root.python} -Es -X utf8 -m guest {type(request).__name__} {limit}"
-        script = f"cd {paths.GUEST_PARENT} && {guest}; status=$?"
+        script = f"cd {paths.GUEST_PARENT} && {guest} 2>&1; status=$?"
         if self.sandbox.user[0] == 0:
             # Under a rootless engine, the caller could not delete what root has given away.
             written = " ".join(tree.at for tree in trees if tree.writable and tree.at != paths.COMPILER_CACHE)
@@ -82,7 +86,10 @@ class GuestClient:
         gpus = self.gpus if isinstance(request, protocol.Test | protocol.Interact) else ""
         # The shell stays, to reap orphans.
         argv, stream = ["/bin/sh", "-c", f"{script}; exit $status"], EventStream(self.output, self.on_step)
-        with self.time_limit.running() as token:
+        with self.time_limit.running() as token, ExitStack() as stack:
+            if request.runs_project:
+                channel = stack.enter_context(answering(answerer or (lambda _text: Answer(status=404)), token))
+                stdin, token, stream.on_ask = channel.stdin, channel.token, channel.ask
             status = self.sandbox.run(Call(root.root, [*root.trees, *trees], argv, stream.receive, token, gpus, stdin))
         stream.close()
 
@@ -107,20 +114,22 @@ class EventStream:
     def __init__(self, output: Callable[[bytes], None], on_step: Callable[[protocol.Step], None]) -> None:
         self._output = output
         self._on_step = on_step
+        self.on_ask: Callable[[str], object] = lambda _text: None
         self._held = b""
 
     def receive(self, chunk: bytes) -> None:
         text, self._held = self._held + chunk, b""
-        start = text.rfind(protocol.EVENT_MARK[:1], -_LONGEST_EVENT)
-        if start >= 0 and any((protocol.EVENT_MARK + step[:-1]).startswith(text[start:]) for step in _STEPS):
-            text, self._held = text[:start], text[start:]
-        first, *others = text.split(protocol.EVENT_MARK)
-        self._output(first)
-        for piece in others:
-            name, newline, rest = piece.partition(b"\n")
-            if step := _STEPS.get(name + newline):
-                self._on_step(step)
-            self._output(rest if step else protocol.EVENT_MARK + piece)
+        start = text.rfind(protocol.EVENT_MARK[:1], -protocol.LONGEST_ASK)
+        tail = text[start:]
+        if start >= 0 and b"\n" not in tail and tail.startswith(protocol.EVENT_MARK[: len(tail)]):
+            text, self._held = text[:start], tail
+        for number, piece in enumerate(_EVENT.split(text)):
+            if number % 2 == 0:
+                self._output(piece)
+            elif piece in _STEPS:
+                self._on_step(_STEPS[piece])
+            else:
+                self.on_ask(piece[1:].decode(errors="replace"))
 
     def close(self) -> None:
         self._output(self._held)

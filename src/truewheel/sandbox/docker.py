@@ -164,7 +164,7 @@ class Docker:
                 closing(self._api.attach_socket(container, {"stdin": 1, "stream": 1})) as connection,
             ):
                 if call.stdin is not None:
-                    threading.Thread(target=_feed, args=(call.stdin, connection), daemon=True).start()
+                    threading.Thread(target=_feed, args=(os.dup(call.stdin), connection), daemon=True).start()
                 self._api.start(container)
                 with call.token.stopping(lambda: self._kill(container)):
                     for chunk in stream:
@@ -226,8 +226,8 @@ def _device_request(gpus: str) -> DeviceRequest:
 def _feed(descriptor: int, connection: Any) -> None:
     """The SDK hands out a plain socket wrapped in a file, and an encrypted one bare."""
     channel = getattr(connection, "_sock", connection)
-    with suppress(OSError):
-        while data := os.read(descriptor, 1 << 16):
+    with suppress(OSError), open(descriptor, "rb", buffering=0) as source:
+        while data := source.read(1 << 16):
             channel.sendall(data)
         channel.shutdown(socket.SHUT_WR)
 

@@ -7,7 +7,6 @@ _SYSTEM_INSTALL = re.compile(
     _START + r"(yum|dnf|microdnf|apt|apt-get|apk|zypper|conda|mamba|micromamba)\s+(?:-\S+\s+)*"
     r"(?:install|add|update|upgrade|groupinstall)\b"
 )
-_PIP_INSTALL = re.compile(r"\b(pip3? install|pipx (?:run|install)|uvx)\b")
 _DOWNLOAD = re.compile(_START + r"(curl|wget|git clone|git fetch|rustup)\b")
 
 CONDA_ADVICE = (
@@ -17,10 +16,6 @@ CONDA_ADVICE = (
 DOWNLOAD_ADVICE = f"put the files in the project, or {CONDA_ADVICE}"
 
 
-def pip_advice(key: str) -> str:
-    return f"name the packages in '{'test-requires' if 'test' in key else 'build-requires'}'"
-
-
 def advice(key: str, command: str) -> str:
     """What to set instead, if a hook or another command reaches for the network."""
     override = f"Then set '{key}' in [tool.truewheel] to what remains of it, or to \"\""
@@ -28,8 +23,6 @@ def advice(key: str, command: str) -> str:
         return f"'{key}' calls {match[1]}, which cannot work offline: {CONDA_ADVICE}. {override}"
     if match := _DOWNLOAD.search(command):
         return f"'{key}' calls {match[1]}, which cannot work offline: {DOWNLOAD_ADVICE}. {override}"
-    if match := _PIP_INSTALL.search(command):
-        return f"'{key}' calls {match[1]}, which can download nothing offline: {pip_advice(key)}"
     return ""
 
 

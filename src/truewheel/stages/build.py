@@ -13,6 +13,7 @@ from truewheel.languages.wrapper import wrapper_settings
 from truewheel.plan import commands
 from truewheel.plan.jobs import Job
 from truewheel.platforms import cross
+from truewheel.sandbox.answers import Answerer
 from truewheel.sandbox.client import GuestClient, GuestRoot
 from truewheel.sandbox.cores import Cores
 from truewheel.sandbox.interface import Tree
@@ -50,6 +51,7 @@ class BuildTree:
         self._snapshot = snapshot
         self._guest = guest
         self._folders = {at: guest.folder() for at in (paths.PROJECT, paths.JOB, paths.LOCAL, "/tmp")}
+        self._folders |= {paths.VENV: guest.folder()} if job.runs_installers else {}
         self._trees = [
             Tree(snapshot.folder, paths.SOURCE),
             Tree(cores.folder, paths.CORES),
@@ -75,8 +77,11 @@ class BuildTree:
             workers=cores.count if job.settings.parallel_compile else 1,
         )
 
-    def call(self, request: protocol.BackendRequest[protocol.Reply], environment: Path) -> protocol.Reply:
-        return self._guest.call(self.root, request, [Tree(environment, paths.VENV), *self._trees])
+    def call(
+        self, request: protocol.BackendRequest[protocol.Reply], environment: Path, answerer: Answerer | None
+    ) -> protocol.Reply:
+        given = Tree(environment, paths.VENV_TEMPLATE if self.job.runs_installers else paths.VENV)
+        return self._guest.call(self.root, request, [given, *self._trees], answerer=answerer)
 
     def compiles(self) -> list[protocol.Compile]:
         name = PurePosixPath(paths.COMPILE_LIST).name

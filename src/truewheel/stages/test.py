@@ -15,6 +15,7 @@ from truewheel.locks.model import PythonPin
 from truewheel.plan import commands
 from truewheel.plan.jobs import Job
 from truewheel.platforms import Platform
+from truewheel.sandbox.answers import Answerer
 from truewheel.sandbox.client import GuestClient, GuestRoot
 from truewheel.sandbox.interface import Tree
 from truewheel.sandbox.outputs import output_path
@@ -53,7 +54,7 @@ def possible_systems(job: Job) -> Sequence[Platform]:
 def system_for(job: Job, promised: Platform, pins: Iterable[PythonPin]) -> Platform:
     """The one that the tag promises, unless something that the tests need does not run on it."""
     fits = all(promised.rank(pin.file, job.python) for pin in pins if pin.is_wheel)
-    return promised if fits and not job.test_packages else promised.newest
+    return promised if fits and not (job.test_packages or job.runs_installers) else promised.newest
 
 
 def load(
@@ -67,7 +68,9 @@ def load(
     return guest.call(root, protocol.Load(python, sanitizers.test_variables(job), waived, may_ask), trees)
 
 
-def run_tests(job: Job, built: BuiltWheel, runtime: Runtime, guest: GuestClient, cores: int) -> TestRun:
+def run_tests(
+    job: Job, built: BuiltWheel, runtime: Runtime, guest: GuestClient, cores: int, answerer: Answerer | None
+) -> TestRun:
     source = built.source_for_tests
     folders = {at: guest.folder() for at in (paths.PROJECT, paths.JOB, paths.LOCAL, paths.VENV)}
     trees = [
@@ -94,7 +97,7 @@ def run_tests(job: Job, built: BuiltWheel, runtime: Runtime, guest: GuestClient,
     )
     error = None
     try:
-        guest.call(runtime.root, request, trees)
+        guest.call(runtime.root, request, trees, answerer=answerer)
     except JobError as caught:
         error = caught
     runs = read_runs(output_path(folders[paths.JOB], PurePosixPath(paths.TEST_REPORTS).name))

@@ -18,10 +18,10 @@ from packaging.requirements import Requirement
 
 from .. import paths, protocol
 from ..cross import describe_target
+from ..environment import is_installed, restore_requirements, update_environment
 from ..formats import sdist
 from ..shell import StepFailed, copy_tree, describe_status, epoch, evaluate, index_libraries, run_command, step
 from ..wrapper.compiles import read_compiles
-from .install import site_packages
 from .repair import repair
 
 
@@ -41,6 +41,7 @@ def run(request: protocol.BackendRequest[Any]) -> protocol.BackendReply:
 
 def _run(request: protocol.BackendRequest[Any]) -> protocol.BackendReply:
     backend, settings = request.backend, request.backend["config_settings"]
+    update_environment()
     if is_first := not os.path.exists(paths.COMPILES):
         _prepare(backend)
     env = evaluate(request.shell)
@@ -61,9 +62,10 @@ def _run(request: protocol.BackendRequest[Any]) -> protocol.BackendReply:
     step("build")
     builder = build.ProjectBuilder(backend["package"], f"{paths.VENV}/bin/python", call_hook)
     if is_first:
+        restore_requirements(_applying(builder.build_system_requires))
         kind: Literal["sdist", "wheel"] = "sdist" if isinstance(request, protocol.BuildSdist) else "wheel"
         asked = list(_applying(builder.get_requires_for_build(kind, settings)))
-        if isinstance(request, protocol.GetRequires) or not all(map(_is_installed, asked)):
+        if isinstance(request, protocol.GetRequires) or any(it.extras or not is_installed(it) for it in asked):
             return protocol.BackendReply(list(map(str, asked)))
     match request:
         case protocol.ReadMetadata():
@@ -132,11 +134,6 @@ def _applying(texts: Iterable[str]) -> Iterator[Requirement]:
         if not requirement.marker or requirement.marker.evaluate():
             requirement.marker = None
             yield requirement
-
-
-def _is_installed(requirement: Requirement) -> bool:
-    found = metadata.distributions(name=requirement.name, path=[str(site_packages(paths.VENV))])
-    return not requirement.extras and any(requirement.specifier.contains(d.version, prereleases=True) for d in found)
 
 
 def _metadata(builder: build.ProjectBuilder, settings: Mapping[str, Any]) -> protocol.MetadataReply:

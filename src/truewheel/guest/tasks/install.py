@@ -26,7 +26,7 @@ def run(request: protocol.Install) -> None:
     # The environment will be read-only, so that Python could never keep its bytecode.
     compileall.compile_dir(f"{request.venv}/lib", quiet=2, workers=0)
     if request.with_pip and not any(wheel.name.startswith("pip-") for wheel in wheels):
-        # For hooks and tests that call it. It finds no index, but succeeds where all is installed already.
+        # For hooks and tests that call it.
         install_wheel(next(Path(sysconfig.get_path("stdlib"), "ensurepip/_bundled").glob("pip-*.whl")), request.venv)
 
 

@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -105,9 +106,8 @@ def _pins(run: RunContext, jobs: Sequence[Job]) -> ProjectLock:
     if run.options.locked:
         return lock
     remembered = [run.pins.for_one_job(job).remembered(str(job.python)) for job in jobs]
-    resolutions = tuple(entry for entries, _ in remembered for entry in entries)
-    built_in = tuple(map(toolchains.read_lock, toolchains.names()))
-    return lock.before(ProjectLock(VERSION, lock.project, {}, resolutions, tuple(remembered[0][1]), built_in))
+    built_in = ProjectLock(VERSION, lock.project, toolchains=tuple(map(toolchains.read_lock, toolchains.names())))
+    return reduce(ProjectLock.before, [lock, *remembered, built_in])
 
 
 def _pack(snapshot: Snapshot) -> bytes:

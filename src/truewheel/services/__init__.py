@@ -1,0 +1,10 @@
+"""What the host gives a sandbox that asks: each answer is pinned, and is the same when the job runs again."""
+
+from collections.abc import Mapping
+
+from truewheel.services.model import Replay, Scope, Service
+from truewheel.services.python_index import PythonIndex
+
+__all__ = ["SERVICES", "Replay", "Scope", "Service"]
+
+SERVICES: Mapping[str, type[Service]] = {kind.name: kind for kind in (PythonIndex,)}

@@ -1,0 +1,65 @@
+"""What every service does."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+from truewheel.errors import JobError
+from truewheel.fetch.pins import Pins
+from truewheel.files import digest
+from truewheel.plan.jobs import Job
+from truewheel.sandbox.answers import Answer
+from truewheel.source.snapshot import Snapshot
+from truewheel.store.disk import Store
+
+Phase = Literal["build", "test"]
+
+
+@dataclass(frozen=True)
+class Scope:
+    """One phase of one job, which may take several attempts."""
+
+    job: Job
+    phase: Phase
+    source: Snapshot
+    pins: Pins
+    store: Store
+    # It writes a line to the job's log.
+    say: Callable[[str], None]
+
+    @property
+    def name(self) -> str:
+        """The same for all jobs that run the same commands on the same Python, so that they share their pins."""
+        job, it = self.job, self.job.settings
+        of_tests = (it.before_test, it.test_command, it.after_test, it.nox_sessions)
+        commands = of_tests if self.phase == "test" else (it.before_all, it.before_build)
+        return f"{self.phase} of {job.project} on {job.python} for {it.target}, {digest(commands)[:8]}"
+
+
+class Replay(Exception):
+    """The phase must begin again from a clean copy, for the reason that this holds."""
+
+
+class Service(ABC):
+    """One lasts for all the attempts at a phase. Making one must cost nothing, since most jobs ask for nothing."""
+
+    # The first word of what is asked of it, and the type of its pins' package URLs.
+    name: ClassVar[str]
+
+    def __init__(self, scope: Scope) -> None:
+        self.scope = scope
+
+    def begin(self, job: Job) -> Job:
+        """Before each attempt. It returns the job as that attempt is to run it."""
+        return job
+
+    @abstractmethod
+    def answer(self, subject: str) -> Answer:
+        """The subject is the project's own text. It may raise `Replay`, or an error that ends the job."""
+
+    def review(self, error: JobError | None) -> None:  # noqa: B027
+        """After an attempt that ran to its end or failed. It may raise `Replay`, or an error that explains more."""
+
+    def finish(self) -> None:  # noqa: B027
+        """After the attempt that counts, if it succeeded: the time to record what was used, with `Pins.keep`."""

@@ -1,0 +1,124 @@
+"""A package index for pip, uv and whatever else a hook runs.
+
+The installer in the sandbox chooses for itself, from the user's indexes. The files that it takes are pinned, and later
+runs are shown only those. If an installer then asks for another package, or takes none of the files of one that it has
+looked up, its needs have changed, and the pins no longer count.
+"""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from html import escape
+from typing import TYPE_CHECKING
+from urllib.parse import quote, unquote
+
+from truewheel.errors import JobError
+from truewheel.locks.model import VERSION, PythonPin, Served, ServedPin
+from truewheel.plan.jobs import Job
+from truewheel.sandbox.answers import Answer
+from truewheel.services.model import Replay, Scope, Service
+
+if TYPE_CHECKING:
+    from truewheel.fetch.finder import File
+
+_SUBJECT = re.compile(r"([a-z0-9]+(?:-[a-z0-9]+)*)/([\w.+!%-]*)", re.ASCII)
+_MOST_PACKAGES = 1000
+
+
+class PythonIndex(Service):
+    name = "pypi"
+
+    def __init__(self, scope: Scope) -> None:
+        super().__init__(scope)
+        # The pins to try, best first. When none are left, the indexes are asked.
+        self._known = scope.pins.served(self.name, scope.name)
+        self._is_expected = any(it.pins for it in self._known)
+        self._listed: dict[str, dict[str, File]] = {}
+        self._taken: set[ServedPin] = set()
+
+    def begin(self, job: Job) -> Job:
+        self._listed, self._taken = {}, set()
+        has_hooks = self.scope.phase == "build" and bool(job.settings.before_all or job.settings.before_build)
+        self._is_ready = self._is_expected or has_hooks
+        return replace(job, runs_installers=self._is_ready)
+
+    def answer(self, subject: str) -> Answer:
+        if not (match := _SUBJECT.fullmatch(subject)):
+            return Answer(status=404)
+        name, file = match[1], unquote(match[2])
+        if len(self._listed) >= _MOST_PACKAGES:
+            raise JobError(f"its commands looked up more than {_MOST_PACKAGES:,} Python packages, which is the limit")
+        if self._known and not self._pinned(name):
+            self._give_up(name)
+        if not self._known:
+            self.scope.pins.check_may_pin(self._describe(name))
+        if not self._is_ready:
+            self._is_expected = True
+            raise Replay(f"a command installs {name}")
+        return self._file(name, file) if file else self._page(name)
+
+    def review(self, error: JobError | None) -> None:
+        taken = {pin.name for pin in self._taken}
+        for name in self._listed if self._known else ():
+            if name not in taken and any(pin.file for pin in self._pinned(name)):
+                self._give_up(name)
+
+    def finish(self) -> None:
+        if self._known and self._listed:
+            self.scope.pins.keep(self._known[0])
+        elif self._listed:
+            # A package that was installed already is looked up, and nothing of it is taken.
+            bare = set(map(ServedPin, self._listed.keys() - {pin.name for pin in self._taken}))
+            self.scope.pins.keep(Served(VERSION, self.name, self.scope.name, tuple(sorted(self._taken | bare))))
+        elif self._known:
+            self.scope.pins.forget(self._known[0])
+
+    def _describe(self, name: str) -> str:
+        return f"the version of {name} that a command of the {self.scope.phase} installs"
+
+    def _pinned(self, name: str) -> list[ServedPin]:
+        return [pin for pin in self._known[0].pins if pin.name == name]
+
+    def _give_up(self, name: str) -> None:
+        if len(self._known) == 1:
+            self.scope.pins.check_may_pin(self._describe(name))
+        del self._known[0]
+        self._is_expected = True
+        raise Replay(f"what a command installs has changed: {name}")
+
+    def _page(self, name: str) -> Answer:
+        if self._known:
+            self._listed[name] = {}
+            return _html({pin.file: "" for pin in self._pinned(name) if pin.file})
+        offered = self.scope.pins.pypi.offers(name)
+        # Of files with one name, the best place's.
+        files = self._listed[name] = {file.link.filename: file for file in reversed(offered) if _may_serve(file)}
+        return _html({text: "".join(_attributes(file)) for text, file in files.items()})
+
+    def _file(self, name: str, file: str) -> Answer:
+        pypi = self.scope.pins.pypi
+        if self._known:
+            pin = next((PythonPin(name, file, it.sha256) for it in self._pinned(name) if it.file == file), None)
+        else:
+            pin = pypi.pin(offered) if (offered := self._listed.get(name, {}).get(file)) else None
+        if not pin:
+            return Answer(status=404)
+        self._taken.add(ServedPin(name, pin.version, file, pin.sha256))
+        return Answer(pypi.fetch(pin))
+
+
+def _may_serve(file: "File") -> bool:
+    """An installer takes long to read thousands of links."""
+    return not re.search(r"-(macosx|win|ios|android|pyodide|pyemscripten)\w*[\w.]*\.whl$", file.link.filename)
+
+
+def _attributes(file: "File") -> Iterable[str]:
+    if file.link.requires_python:
+        yield f' data-requires-python="{escape(file.link.requires_python)}"'
+    if file.link.is_yanked:
+        yield ' data-yanked=""'
+
+
+def _html(files: Mapping[str, str]) -> Answer:
+    links = "".join(f'<a href="{quote(name)}"{more}>{escape(name)}</a>\n' for name, more in sorted(files.items()))
+    return Answer(f"<!DOCTYPE html>\n{links}".encode(), headers={"Content-Type": "text/html"})
