@@ -14,6 +14,8 @@ from truewheel.languages.model import Language
 if TYPE_CHECKING:
     from truewheel.plan.jobs import Job
     from truewheel.sandbox.interface import Tree
+    from truewheel.settings.model import Settings
+    from truewheel.source.project import Project
 
 _WRAPPER = f"{paths.GUEST}/wrapper/compiler.py"
 _TOOL = f"{paths.GUEST}/wrapper/tool.sh"
@@ -27,8 +29,12 @@ class _CFamily(Language):
     setting: str
     defaults: tuple[str, ...] = ()
 
-    def is_used(self, job: "Job") -> bool:
+    @property
+    def is_optional(self) -> bool:
         # Every other language links through these, and so does truewheel itself.
+        return False
+
+    def detect(self, project: "Project", settings: "Settings") -> bool:
         return True
 
     def parts(self, job: "Job") -> list[str]:

@@ -10,6 +10,8 @@ from truewheel.guest.protocol import Flags
 if TYPE_CHECKING:
     from truewheel.plan.jobs import Job
     from truewheel.sandbox.interface import Tree
+    from truewheel.settings.model import Settings
+    from truewheel.source.project import Project
 
 
 @dataclass(frozen=True)
@@ -19,9 +21,23 @@ class Language(ABC):
     # Of its sources and headers.
     suffixes: tuple[str, ...]
 
+    @property
+    def name(self) -> str:
+        """In the `languages` setting."""
+        return self.title.lower()
+
+    @property
+    def is_optional(self) -> bool:
+        """Its parts are fetched only if it is detected or named."""
+        return True
+
     @abstractmethod
-    def is_used(self, job: "Job") -> bool:
-        """Only then are its parts fetched."""
+    def detect(self, project: "Project", settings: "Settings") -> bool:
+        """Every run asks, even one that builds nothing, so it reads a few files and walks no tree."""
+
+    def choose_version(self, project: "Project", settings: "Settings", named: str) -> str:
+        """`named` is the setting's. Either is empty for the locked version."""
+        return named
 
     @abstractmethod
     def parts(self, job: "Job") -> list[str]:

@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -11,7 +11,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from truewheel.errors import SettingsError
 from truewheel.guest import paths
 from truewheel.indexes import Index
-from truewheel.languages import LANGUAGES, Language
+from truewheel.languages import LANGUAGES, Language, choose_languages
 from truewheel.languages.compilers import COMPILERS, Compiler
 from truewheel.locks import toolchains
 from truewheel.locks.model import Requirements, Spec
@@ -53,6 +53,8 @@ class Job:
     indexes: tuple[Index, ...] = ()
     # Its commands may run pip or uv: a build then needs an environment to write to, and tests a system for any wheel.
     runs_installers: bool = False
+    # The optional languages that it uses, by name. A version is empty for the locked one.
+    language_versions: dict[str, str] = field(default_factory=dict)
 
     @property
     def machines(self) -> Machines:
@@ -68,7 +70,7 @@ class Job:
 
     @property
     def languages(self) -> list[Language]:
-        return [language for language in LANGUAGES if language.is_used(self)]
+        return [it for it in LANGUAGES if not it.is_optional or it.name in self.language_versions]
 
     @property
     def python_part(self) -> str:
@@ -168,6 +170,7 @@ def plan_job(project: Project, configs: tuple[str, ...], python: Python, resolve
         private_variables=resolved.private_variables,
         identity=project.identity,
         indexes=needs.indexes,
+        language_versions=choose_languages(project, settings),
     )
 
 

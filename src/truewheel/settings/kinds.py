@@ -166,6 +166,19 @@ def waivers(checks: tuple[str, ...]) -> Kind:
     return Kind("a list of checks", _Words, lambda v: _among(v, checks, lambda item: item.partition(":")[0]), append)
 
 
+def languages(names: tuple[str, ...]) -> Kind:
+    def clean(value: _Words) -> tuple[str, ...]:
+        items = _spaced_names([re.sub(r"\s*=+\s*", "=", item.lower()) for item in split_names(value)])
+        for item in _among(list(items), names, lambda item: re.split(r"[=<>~@]", item)[0]):
+            if not re.fullmatch(r"\w+(=\d+(\.\d+){0,2})?", item):
+                raise SettingsError(f"'{item}' has no valid version", hint='write the like of "rust" or "rust=1.94"')
+        if len({item.partition("=")[0] for item in items}) < len(set(items)):
+            raise SettingsError(f"a language is named twice: {', '.join(items)}", hint="keep one version of each")
+        return tuple(sorted(set(items)))
+
+    return Kind("a list of languages", _Words, clean)
+
+
 def _bytes(value: str | int) -> int:
     if not (match := re.fullmatch(r"(\d+(?:\.\d+)?) *(?:([kmgt])(i?))?b?", str(value).strip().lower())):
         raise SettingsError(f"'{value}' is not a size", hint='give bytes, or the like of "800kB", "50MB", "4GiB"')

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from truewheel.languages import DETECTED, OPTIONAL
 from truewheel.languages.compilers import COMPILERS, DEFAULT_COMPILER
 from truewheel.platforms import ARCHITECTURES, BUILD_MACHINE, LIBC_VERSIONS
 from truewheel.settings import kinds
@@ -40,6 +41,11 @@ class Settings:
     )
 
     toolchain: str = _setting(kinds.one_of(COMPILERS), "Chooses the locked compiler.", DEFAULT_COMPILER.name)
+    languages: tuple[str, ...] = _setting(
+        kinds.languages((DETECTED, *OPTIONAL)),
+        'Names the languages besides C and C++, each with an optional version, as in `"rust=1.94"`. `[]` means none.',
+        (DETECTED,),
+    )
     target: str = _setting(
         kinds.one_of(ARCHITECTURES), "Chooses the architecture that the wheel runs on.", BUILD_MACHINE.arch.name
     )

@@ -41,6 +41,11 @@ class Project:
         """A file of the project, unless it is missing or a link that leaves the project."""
         return _inside(self.folder / name, self.tree)
 
+    def text(self, name: str | Path) -> str:
+        """That of a file of the project, or none if `find` does not find it."""
+        path = self.find(name)
+        return path.read_text(encoding="utf-8-sig", errors="replace") if path and path.is_file() else ""
+
     def table(self, *keys: str) -> Any:
         value: Any = self.pyproject
         for key in keys:
