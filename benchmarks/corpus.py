@@ -1,30 +1,32 @@
-"""Build published projects, run their tests, and print the table that docs/reference/performance.md holds.
+"""Build published projects, run their tests, and print the table that docs/reference/corpus.md holds.
 
-Each is built twice: cold in one sandbox with its own tests, then in the other with its smoke test. The two wheels
-must be the same bytes. With --release, each is released instead, and then rebuilt from its release with an empty store.
+Each wheel must have the compiled modules and programs of the published one, and they must import and run. A thorough
+project is then built without any cache in Docker, and must give the same bytes. With --release, each is released
+instead, and then rebuilt from its release with an empty store.
 """
 
 import argparse
 import shlex
 import shutil
 import sys
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 from common import CORPUS, TRUEWHEEL, build, download_sdist, print_table, read_corpus, timed, write_config
+from published import compiled, published_wheel
 
 _STACKS = {"x86_64": "release", "aarch64": "release,cross-compile"}
-_BUILD_STEPS = ("prepare", "before-all", "before-build", "build", "repair", "audit")
+# The tests whose names hash to one of twenty values, which are the same ones in every run.
+_SAMPLE = {"test-requires": ["pytest-shard"], "test-environment": {"PYTEST_ADDOPTS": "--shard-id=0 --num-shards=20"}}
 
 
 def _prepare(project: dict[str, Any], target: str, python: str, folder: Path) -> tuple[Path, list[str]]:
     folder.mkdir(parents=True, exist_ok=True)
-    sdist = download_sdist(project, folder)
-    flags = [f"--python={python}", f"--config={_STACKS[target]}"]
-    for key in ("settings", f"{target}-settings"):
-        if key in project:
-            flags.append(f"--config={write_config(folder / f'{key}.toml', project[key])}")
-    return sdist, flags
+    configs = {key: project[key] for key in ("settings", "tests", f"{target}-tests") if key in project}
+    configs |= {"sample": _SAMPLE} if project.get("long") else {}
+    files = [write_config(folder / f"{name}.toml", settings) for name, settings in configs.items()]
+    return download_sdist(project, folder), [f"--python={python}", f"--config={','.join([_STACKS[target], *files])}"]
 
 
 def reproduce(project: dict[str, Any], target: str, python: str, folder: Path) -> list[object]:
@@ -35,59 +37,61 @@ def reproduce(project: dict[str, Any], target: str, python: str, folder: Path) -
     return [project["name"], f"{seconds:.0f} s"]
 
 
+def _use(modules: Collection[str], programs: Collection[str], smoke: str) -> str:
+    code = f"import importlib\nfor name in {sorted(modules)}: importlib.import_module(name)\n{smoke}"
+    return " && ".join(["cd /tmp", shlex.join(["python", "-c", code]), *(f"{it} --help" for it in sorted(programs))])
+
+
 def check(project: dict[str, Any], target: str, python: str, folder: Path) -> list[object]:
     sdist, flags = _prepare(project, target, python, folder)
-    job = build(sdist, folder / "tested", *flags, "--sandbox=docker", "--no-cache")
-    tests = job["checks"][0]["tests"] or {}
+    theirs = published_wheel(project["sdist"], python, target)
+    modules, programs = compiled(theirs) if theirs else (set(), set())
+    using = write_config(folder / "use.toml", {"after-test": _use(modules, programs, project.get("smoke", ""))})
+    job = build(sdist, folder / "tested", *flags, f"--config={using}", "--sandbox=bwrap")
+    wheel, tests = job["wheel"], job["checks"][0]["tests"]
+    if tests is None:
+        raise RuntimeError("its settings skip the tests, so nothing was imported")
     if "passed" in project and tests.get("passed") != project["passed"][target]:
         raise RuntimeError(f"{tests.get('passed')} tests passed, not {project['passed'][target]}")
+    if lacking := (modules | programs) - set().union(*compiled(folder / "tested" / Path(wheel["path"]).name)):
+        raise RuntimeError(f"it lacks {', '.join(sorted(lacking))}")
 
-    smoke = {"test-command": f"python -c {shlex.quote(project['smoke'])}", "test-skip": []}
-    flags.append(f"--config={write_config(folder / 'smoke.toml', smoke)}")
-    again = build(sdist, folder / "smoked", *flags, "--sandbox=bwrap")
-    if again["wheel"]["sha256"] != job["wheel"]["sha256"]:
-        raise RuntimeError(f"{job['wheel']['path']} and {again['wheel']['path']} differ")
-
-    seconds = sum(step["seconds"] for step in job["steps"] if step["name"] in _BUILD_STEPS)
-    outcome = f"{tests.get('passed', 'all')} passed on glibc {tests['glibc']}" if tests else "it has none"
-    wheel = job["wheel"]
-    return [
-        project["name"],
-        project["kind"],
-        wheel["tag"],
-        f"{wheel['size'] / 1000:.0f} kB",
-        f"{seconds:.0f} s",
-        outcome,
-    ]
+    if project.get("thorough"):
+        again = build(sdist, folder / "again", *flags, "--sandbox=docker", "--no-cache", "--no-test")
+        if again["wheel"]["sha256"] != wheel["sha256"]:
+            raise RuntimeError(f"{wheel['path']} and {again['wheel']['path']} differ")
+    found = len(modules | programs) if theirs else "no wheel is published"
+    row = [project["name"], wheel["tag"], f"{wheel['size'] / 1000:,.0f} kB", found, tests.get("passed", "")]
+    return [*row, tests["glibc"], "yes" if project.get("thorough") else ""]
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", help="the projects to build; all by default")
+    parser.add_argument("names", nargs="*", help="by default all, or the thorough ones for aarch64 and --release")
     parser.add_argument("--corpus", type=Path, default=CORPUS)
     parser.add_argument("--target", choices=_STACKS, default="x86_64")
     parser.add_argument("--python", default="3.12")
     parser.add_argument("--out", type=Path, default=Path("wheelhouse/corpus"))
     parser.add_argument("--release", action="store_true")
+    parser.add_argument("--skip-long", action="store_true", help="leave out those that take over five minutes")
     args = parser.parse_args()
     corpus = read_corpus(args.corpus)
     if unknown := set(args.names) - set(corpus):
         parser.error(f"the corpus has no {', '.join(sorted(unknown))}")
+    is_all = args.target == "x86_64" and not args.release
+    names = args.names or [name for name, project in corpus.items() if is_all or project.get("thorough")]
 
     rows, failed = [], []
-    for name in args.names or corpus:
+    for name in (name for name in names if not (args.skip_long and corpus[name].get("long"))):
         try:
-            rows.append(
-                (reproduce if args.release else check)(
-                    corpus[name], args.target, args.python, args.out / args.target / name
-                )
-            )
-            print(f"{name}: passed", file=sys.stderr)
+            folder = args.out / args.target / name
+            rows.append((reproduce if args.release else check)(corpus[name], args.target, args.python, folder))
+            print(f"{name}: passed {rows[-1][1:]}", file=sys.stderr)
         except RuntimeError as error:
             print(f"{name}: FAILED\n{error}", file=sys.stderr)
             failed.append(name)
-    headings = ["Rebuilt alike in"] if args.release else ["Kind", "Tag", "Size", "Cold build", "Its tests"]
-    print_table(["Project", *headings], rows)
+    checked = ["Tag", "Size", "Modules and programs", "Tests passed", "On glibc", "Alike in both sandboxes"]
+    print_table(["Project", *(["Rebuilt alike in"] if args.release else checked)], rows)
     return 1 if failed else 0
 
 

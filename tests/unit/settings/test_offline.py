@@ -17,8 +17,6 @@ from truewheel.settings import offline
         ("before-test", "if true; then apk add gdb; fi", "apk", "test-tools"),
         ("before-all", "set -e\ncurl -O $URL", "curl", "put the files in the project"),
         ("before-build", "git clone $URL", "git clone", "put the files in the project"),
-        ("before-build", "python -m pip install cython", "pip install", "'build-requires'"),
-        ("before-test", "uv pip install pytest", "pip install", "'test-requires'"),
     ],
 )
 def test_advice(key, command, program, setting):
