@@ -21,6 +21,7 @@ from truewheel.fetch.client import Client, Request
 from truewheel.fetch.config import Config, without_user
 from truewheel.fetch.fetcher import FetchError, NotFound
 from truewheel.fetch.relay import Asked, Reply
+from truewheel.fetch.versions import VERSIONED, check_versions
 from truewheel.files import digest, remove_tree, sha256_of
 from truewheel.guest import paths
 from truewheel.locks.model import CondaPin, PartLock, Spec
@@ -63,7 +64,14 @@ class Channel:
             with self._store.lock("conda"), self._relayed(self._index_file) as client:
                 gateway = rattler.Gateway(cache, client=client)
                 solving = rattler.solve([rattler.Channel(_NAME)], wanted, gateway, platforms, virtual_packages=virtual)
-                records = _wait(solving, self._store.observer)
+                try:
+                    records = _wait(solving, self._store.observer)
+                except exceptions.SolverError:
+                    names = [package.partition("=")[0] for package in spec.packages if VERSIONED.fullmatch(package)]
+                    found = gateway.query([rattler.Channel(_NAME)], platforms, names, recursive=False)
+                    offered = [record for records in _wait(found, self._store.observer) for record in records]
+                    check_versions(name, spec, [(it.name.normalized, str(it.version)) for it in offered])
+                    raise
         except exceptions.InvalidMatchSpecError as error:
             raise SettingsError(f"'{name}' holds something that is not a conda package: {error}") from None
         except exceptions.SolverError as error:

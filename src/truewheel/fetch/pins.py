@@ -137,11 +137,15 @@ class Pins:
             return "its requirements are resolved afresh" if self._refresh else "its requirements are not pinned"
         return ""
 
-    def toolchain(self, name: str) -> PartLock:
+    def toolchain(self, name: str, chosen: Spec | None = None) -> PartLock:
+        """A `chosen` spec that the locked toolchain does not meet is pinned for the project, as its packages are."""
         embedded = [part for part in self.lock.toolchains if part.name == name] if self.lock else []
+        lock = embedded[0] if embedded else toolchains.read_lock(name)
+        pinned = {(part.name, part.spec) for part in (self.lock.packages if self.lock else ())}
+        if chosen and ((name, chosen) in pinned or not lock.meets(chosen)):
+            return self.packages(name, chosen)
         if not embedded:
             self._missing(f"the toolchain '{name}'")
-        lock = embedded[0] if embedded else toolchains.read_lock(name)
         self.asked.toolchains[name] = lock
         return lock
 

@@ -43,6 +43,17 @@ class Language(ABC):
     def parts(self, job: "Job") -> list[str]:
         """Its toolchains, in the order of a root's layers. Each part's inventory tells the SBOM what it holds."""
 
+    def versions(self, job: "Job") -> dict[str, str]:
+        """The version that the job wants of each of its parts that need not be the locked one.
+
+        It replaces the version of the first package in the part's spec, wherever the spec has that.
+        """
+        return {}
+
+    def library_folders(self, job: "Job") -> list[str]:
+        """Those of its parts that hold a runtime to vendor."""
+        return []
+
     @abstractmethod
     def programs(self, job: "Job", parts: Mapping[str, "Tree"]) -> dict[str, str]:
         """The links by which a build finds them."""

@@ -89,6 +89,19 @@ class PartLock(_Record, frozen=True):
     def key(self) -> str:
         return digest(self.name, self.spec)
 
+    def meets(self, spec: Spec) -> bool:
+        """The spec differs from its own only in versions, and its pins have those."""
+        wanted = [package.partition("=") for package in spec.packages]
+        pinned = {name: f"{version}." for name, version, _ in (pin.name_version_build for pin in self.packages)}
+        return (
+            msgspec.structs.replace(spec, packages=self.spec.packages) == self.spec
+            and [name for name, _, _ in wanted] == [package.partition("=")[0] for package in self.spec.packages]
+            and all(
+                package in self.spec.packages or pinned.get(name, "").startswith(f"{version}.")
+                for package, (name, _, version) in zip(spec.packages, wanted, strict=True)
+            )
+        )
+
 
 class Requirements(_Record, frozen=True):
     """Requirements whose markers have been applied, for one interpreter."""

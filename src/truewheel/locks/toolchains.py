@@ -3,6 +3,8 @@
 from functools import cache
 from pathlib import Path
 
+import msgspec
+
 from truewheel.errors import LockError, SettingsError, suggest
 from truewheel.files import bundled
 from truewheel.locks.model import PartLock, Spec, read_record, write_record
@@ -16,6 +18,15 @@ def read_spec(name: str) -> Spec:
     if name not in names():
         raise SettingsError(f"there is no toolchain '{name}'", hint=suggest(name, names()))
     return read_record(bundled("toolchains") / f"{name}.toml", Spec)
+
+
+def with_version(name: str, version: str) -> Spec:
+    """The packages that have the version of the spec's first get this one instead."""
+    spec = read_spec(name)
+    locked = spec.packages[0].partition("=")[2]
+    split = (package.partition("=") for package in spec.packages)
+    packages = tuple(f"{package}{sign}{version if own == locked else own}" for package, sign, own in split)
+    return msgspec.structs.replace(spec, packages=packages)
 
 
 @cache

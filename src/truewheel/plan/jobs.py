@@ -73,6 +73,12 @@ class Job:
         return [it for it in LANGUAGES if not it.is_optional or it.name in self.language_versions]
 
     @property
+    def chosen_toolchains(self) -> dict[str, Spec]:
+        """The specs that take the place of locked toolchains, by the name of the part."""
+        versions = {part: version for language in self.languages for part, version in language.versions(self).items()}
+        return {part: toolchains.with_version(part, version) for part, version in versions.items() if version}
+
+    @property
     def python_part(self) -> str:
         """The Python that the wheel is for. Builds run on `python.part`, which is the build machine's."""
         return self.target.part(self.python.part)
@@ -104,7 +110,8 @@ class Job:
     def runtime_library_folders(self) -> list[str]:
         """Where a build finds libraries to run its probes, and the repair those to vendor, such as OpenMP's."""
         holder = paths.part(self.target.system_part) if self.machines.is_cross else self.compiler.folder(self.target)
-        return [*self.library_folders, f"{holder}/lib"]
+        runtimes = [folder for language in self.languages for folder in language.library_folders(self)]
+        return [*self.library_folders, f"{holder}/lib", *runtimes]
 
     @property
     def label(self) -> str:

@@ -33,7 +33,11 @@ class Installer:
         """Nothing is downloaded."""
         # The settings' own packages first: a misspelt one should not cost the download of a compiler.
         added = {name: self.pins.packages(name, spec) for name, spec in layout.packages.items()}
-        return {name: self.pins.toolchain(name) for name in layout.toolchains} | added
+        return self._toolchains(layout.job, layout.toolchains) | added
+
+    def _toolchains(self, job: Job, names: Sequence[str]) -> dict[str, PartLock]:
+        chosen = job.chosen_toolchains
+        return {name: self.pins.toolchain(name, chosen.get(name)) for name in names}
 
     def root(self, layout: Layout, *, shifts_clock: bool = False) -> GuestRoot:
         job = layout.job
@@ -87,7 +91,7 @@ class Installer:
             self.guest.call(root, request, [Tree(folder, at, writable=True)])
 
         parts = [*(part for language in job.languages for part in language.parts(job)), _FRONTEND]
-        name = digest(request, guest_digest(), *map(self.pins.toolchain, parts))
+        name = digest(request, guest_digest(), *self._toolchains(job, parts).values())
         return Tree(self.store.ensure("emulation", name, fill), at)
 
 
