@@ -11,6 +11,7 @@ import io
 import json
 import os
 import re
+import select
 import signal
 import tarfile
 import threading
@@ -94,6 +95,15 @@ class Guest:
 
     def step(self, name):
         self.call.output(protocol.EVENT_MARK + f"{name}\n".encode())
+
+    def ask(self, text):
+        """The status and the body with which the host answers `SERVICE/SUBJECT`."""
+        self.call.output(protocol.ASK_MARK + f"{text}\n".encode())
+        with open(self.call.stdin, "rb", closefd=False) as source:
+            while not select.select([source], [], [], 0.01)[0]:
+                self.call.token.check()
+            head = json.loads(source.readline())
+            return head["status"], source.read(head["size"])
 
     def run(self, command):
         """It knows `false`, and a `sleep` that lasts until it is stopped. Anything else succeeds."""

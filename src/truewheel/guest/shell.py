@@ -58,13 +58,14 @@ def evaluate(shell: protocol.Shell) -> dict[str, str]:
 
 def _with_index(env: Mapping[str, str]) -> dict[str, str]:
     """Installers use the host's index alone. The host knows of the others that the project names."""
-    elsewhere = ("PIP_EXTRA_INDEX_URL", "UV_INDEX", "UV_EXTRA_INDEX_URL", "UV_INDEX_URL")
+    elsewhere = ("PIP_EXTRA_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_INDEX_URL")
     kept = {
         name: value
         for name, value in env.items()
         if name not in elsewhere and not (name in ("PIP_FIND_LINKS", "UV_FIND_LINKS") and "http" in value)
     }
-    return kept | dict.fromkeys(("PIP_INDEX_URL", "UV_DEFAULT_INDEX"), f"{paths.RELAY}/pypi/")
+    # UV_INDEX comes before the indexes of uv's files, and UV_DEFAULT_INDEX replaces the public one.
+    return kept | dict.fromkeys(("PIP_INDEX_URL", "UV_INDEX", "UV_DEFAULT_INDEX"), f"{paths.RELAY}/pypi/")
 
 
 def epoch(env: Mapping[str, str]) -> int:

@@ -15,7 +15,8 @@ from ..shell import evaluate
 
 
 def run(request: protocol.Interact) -> int:
-    env = evaluate(request.shell)
+    # The input is the person's, so no answer of the host can arrive.
+    env = evaluate(request.shell) | {"PIP_NO_INDEX": "1"}
     os.chdir(request.shell["folder"])
     # One word is a command line, as for ssh.
     words = ["-c", *request.command] if len(request.command) < 2 else ["-c", '"$@"', "bash", *request.command]

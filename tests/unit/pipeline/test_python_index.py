@@ -1,0 +1,110 @@
+"""What pip and uv are shown when a project's commands run them."""
+
+import re
+import tomllib
+
+import pytest
+
+from support.command import PYTHON
+from support.index import Index
+
+
+@pytest.fixture
+def index(tmp_path, monkeypatch):
+    (made := Index(tmp_path / "index")).wheel("answer", "1.0")
+    monkeypatch.setenv("UV_FIND_LINKS", str(made.folder))
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    return made
+
+
+class Pip:
+    """It takes the newest file of each package whose name holds the wanted text."""
+
+    def __init__(self, **wanted):
+        self.wanted, self.taken = wanted, []
+
+    def __call__(self, guest):
+        self.taken = []
+        for name, text in self.wanted.items():
+            files = [it for it in re.findall(r">([^<\n]+)</a>", guest.ask(f"pypi/{name}/")[1].decode()) if text in it]
+            if not files:
+                guest.fail(f"no version of {name}")
+            assert guest.ask(f"pypi/{name}/{files[-1]}")[0] == 200
+            self.taken.append(files[-1].split("-")[1])
+
+
+def _build(sample, *flags, **options):
+    built = sample.build(*flags, **options)
+    assert built.status == 0, built.output
+    return built
+
+
+def test_the_first_choice_holds_until_refresh(sample, index):
+    sample.settings(before_build="install")
+    sample.fake.on_build = pip = Pip(answer="")
+    _build(sample)
+    assert (pip.taken, len(sample.fake.calls("BuildWheel"))) == (["1.0"], 1)
+    index.wheel("answer", "2.0")
+    _build(sample, "--offline")
+    assert pip.taken == ["1.0"]
+    _build(sample, "--refresh")
+    assert pip.taken == ["2.0"]
+
+
+@pytest.mark.parametrize(("wanted", "named"), [({"answer": "2.0"}, "answer"), ({"answer": "", "other": ""}, "other")])
+def test_a_changed_need_drops_the_pins_unless_they_must_hold(sample, index, wanted, named):
+    sample.fake.on_build = Pip(answer="")
+    sample.lock("--build")
+    index.wheel("answer", "2.0"), index.wheel("other", "2.0")
+    sample.fake.on_build = pip = Pip(**wanted)
+    assert f"does not pin the version of {named}" in sample.build("--locked").refusal(2)
+    assert f"pins the version of {named}" in sample.build("--offline").refusal(3)
+    assert "truewheel.lock is stale" in _build(sample).output
+    assert set(pip.taken) == {"2.0"}
+
+
+def test_a_lock_that_was_made_with_build_keeps_what_only_a_build_shows(sample, index):
+    sample.fake.on_build = Pip(answer="")
+    assert tomllib.loads(sample.lock().read_text())["version"] == 1
+    assert "lock --build" in sample.build("--locked").refusal(2)
+    whole = sample.lock("--build").read_text()
+    assert tomllib.loads(whole)["version"] == 2
+    assert sample.lock().read_text() == whole
+    _build(sample, "--locked")
+
+
+def test_tests_that_install_run_on_the_newest_system_and_are_locked_unasked(sample, index):
+    sample.settings(before_test="pip install answer", test_command="check")
+    sample.fake.on_test = Pip(answer="")
+    assert "answer-1.0-py3-none-any.whl" in sample.lock().read_text()
+    assert _build(sample, "--locked").job["checks"][0]["tests"]["glibc"] == "2.28"
+
+
+def test_a_failure_of_another_cause_is_not_tried_again(sample, index):
+    sample.settings(test_command="check")
+    sample.fake.on_test = pip = Pip(answer="")
+    _build(sample)
+    sample.fake.on_test = lambda guest: (pip(guest), guest.fail("the command exited with status 1"))
+    sample.build().refusal()
+    assert len(sample.fake.calls("Test")) == 1
+
+
+def test_a_stored_result_counts_only_with_its_pins(sample, index):
+    sample.settings(before_build="install")
+    sample.fake.on_build = pip = Pip(answer="")
+    _build(sample, cache=True)
+    _build(sample, cache=True)
+    assert not sample.fake.calls("BuildWheel")
+    index.wheel("answer", "2.0")
+    _build(sample, "--refresh")
+    assert "what its commands install or download changed" in _build(sample, f"--python={PYTHON}", cache=True).output
+    assert pip.taken == ["2.0"]
+
+
+@pytest.mark.parametrize("text", ["pypi/../../etc/", "pypi/answer/../x", "pypi/answer/unlisted.whl", "nothing/x", ""])
+def test_anything_else_is_not_found(sample, index, text):
+    sample.settings(before_build="install")
+    answers = []
+    sample.fake.on_build = lambda guest: answers.append(guest.ask(text))
+    _build(sample)
+    assert answers == [(404, b"")]
