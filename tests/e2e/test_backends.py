@@ -42,10 +42,12 @@ def test_other_backends(project, name):
 @pytest.mark.slow
 def test_every_python(project):
     project.write("native.c", module("PY_MINOR_VERSION"))
+    # test_pythons.py builds for that one.
+    project.settings(skip="cp39-*")
     project.settings(test_command="python -c 'import sample, sys; assert sample.answer() == sys.version_info.minor'")
     built = project.build("--python", "all")
     assert built.status == 0, built.output
-    assert sorted(wheel.name.split("-")[3] for wheel in built.wheels) == sorted(python.abi for python in PYTHONS)
+    assert sorted(wheel.name.split("-")[3] for wheel in built.wheels) == sorted(python.abi for python in PYTHONS[1:])
 
 
 @pytest.mark.slow

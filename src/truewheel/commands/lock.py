@@ -34,7 +34,7 @@ from truewheel.plan.jobs import Job
 from truewheel.plan.lock import FILE, find_lock, lock_path
 from truewheel.plan.requirements import add_requirements
 from truewheel.platforms import BUILD_MACHINE
-from truewheel.pythons import PYTHONS
+from truewheel.pythons import OLDEST_GUEST, PYTHONS
 from truewheel.results import JobResult
 from truewheel.source.project import Project, open_project
 from truewheel.stages.build import BuiltWheel
@@ -118,6 +118,8 @@ def pin_job(job: Job, run: RunContext, *, builds: bool = False) -> JobResult:
         pin_runtimes(context, reply.metadata)
         if built and job.runs_tests:
             pin_tests(context, built, reply.metadata)
+        # For --driver cibuildwheel.
+        context.pins.toolchain(job.python.frontend)
         # For a release, which makes an sdist first.
         resolve(context, add_requirements(job.build_needs, reply.sdist_requires))
         pin_sdists_needs(context)
@@ -141,6 +143,7 @@ def lock_toolchain(name: str, observer: Observer) -> Path:
     packages = CondaForge(store).resolve((name, spec)).packages if spec.packages else ()
     wheels: tuple[PythonPin, ...] = ()
     if spec.requirements:
-        wanted = Requirements(str(PYTHONS[0]), BUILD_MACHINE.arch.name, spec.requirements, only_binary=(":all:",))
-        wheels = PyPI(store).resolve(Need(wanted, f"{PYTHONS[0]}.99", refuse_sdist)).files
+        python = next((it for it in PYTHONS if it.frontend == name), OLDEST_GUEST)
+        wanted = Requirements(str(python), BUILD_MACHINE.arch.name, spec.requirements, only_binary=(":all:",))
+        wheels = PyPI(store).resolve(Need(wanted, f"{python}.99", refuse_sdist)).files
     return toolchains.write_lock(PartLock(VERSION, name, spec, packages, wheels))

@@ -1,6 +1,7 @@
 """The build's Python environment, where hooks may install into it."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterable, Mapping
 from importlib import metadata
@@ -20,6 +21,12 @@ _GIVEN = Path(paths.JOB, "given-packages")
 def is_installed(requirement: Requirement) -> bool:
     found = _packages(paths.VENV).get(canonicalize_name(requirement.name))
     return bool(found and requirement.specifier.contains(found.version, prereleases=True))
+
+
+def markers() -> dict[str, str]:
+    """Those in which the build's Python may differ from the guest's own."""
+    full, short = re.findall(r"(?m)^version = ((\d+\.\d+)\S*)", Path(paths.VENV, "pyvenv.cfg").read_text())[0]
+    return {"python_version": short, "python_full_version": full, "implementation_version": full}
 
 
 def update_environment() -> None:

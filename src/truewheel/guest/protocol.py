@@ -166,6 +166,8 @@ class Install(Request[None]):
     installer: str
     # The prefix of the Python that the environment is for, which may be a foreign target's.
     python: str
+    # That of the same version for the build machine, which makes the environment.
+    native_python: str
 
 
 @dataclass(frozen=True)
@@ -264,6 +266,8 @@ class Load(Request[LoadReply]):
 
     task = "load"
     python: str
+    # Such as 3.14t.
+    version: str
     variables: dict[str, str]
     # Globs of the files that may fail to load.
     waived: Sequence[str]

@@ -172,7 +172,7 @@ def plan_job(project: Project, configs: tuple[str, ...], python: Python, resolve
         build_needs=needs.build,
         test_needs=needs.test,
         runs_tests=runs_tests,
-        may_share_wheel=not python.free_threaded and _mentions_stable_abi(project, settings),
+        may_share_wheel=python.has_stable_abi and _mentions_stable_abi(project, settings),
         notes=(*needs.notes, *resolved.notes, *_offline_notes(resolved, runs_tests), *_label_notes(resolved)),
         private_variables=resolved.private_variables,
         identity=project.identity,

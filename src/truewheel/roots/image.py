@@ -10,22 +10,23 @@ from truewheel.guest import paths, protocol
 from truewheel.languages.wrapper import wrapper_settings
 from truewheel.plan import commands
 from truewheel.plan.jobs import Job
+from truewheel.pythons import Python
 from truewheel.roots.installer import Installer
 from truewheel.roots.layouts import build_layout
 from truewheel.sandbox.client import GuestRoot
 from truewheel.sandbox.etc import write_etc
 from truewheel.sandbox.interface import Root, Tree
 
-_PYTHONS = "/opt/python"
-# cibuildwheel runs its own helpers with this one, whatever its version.
-_UTILITY_PYTHON = f"{_PYTHONS}/cp39-cp39"
+# cibuildwheel runs its own helpers with whatever Python is in this one's folder.
+_UTILITY_PYTHON = Python(9)
 
 
 def image_root(jobs: Sequence[Job], installer: Installer) -> Root:
+    """The jobs start with the oldest Python."""
     roots = [installer.root(build_layout(job)) for job in jobs]
     job, first = jobs[0], roots[0]
     environments = [
-        installer.frontend(job, ready.root, f"{_PYTHONS}/cp3{job.python.minor}-{job.python.abi}", job.python_part)
+        installer.frontend(job, ready.root, _folder(job.python), job.python_part, job.python.frontend)
         for job, ready in zip(jobs, roots, strict=True)
     ]
     parts = dict.fromkeys(part for ready in roots for part in ready.root.parts)
@@ -37,14 +38,16 @@ def image_root(jobs: Sequence[Job], installer: Installer) -> Root:
     )
 
 
+def _folder(python: Python) -> str:
+    return f"/opt/python/cp3{python.minor}-{python.abi}"
+
+
 def _system_files(job: Job, ready: GuestRoot, installer: Installer) -> Tree:
     """What a sandbox is given afresh for each call, and what the compiler wrapper needs."""
     python = paths.part(job.python.part)
-    links = {
-        _UTILITY_PYTHON: python,
-        paths.VENV: python,
-        f"{paths.LOCAL}/bin/auditwheel": f"{paths.TOOLS}/auditwheel",
-    }
+    links = {paths.VENV: python, f"{paths.LOCAL}/bin/auditwheel": f"{paths.TOOLS}/auditwheel"}
+    if job.python != _UTILITY_PYTHON:
+        links[_folder(_UTILITY_PYTHON)] = python
     wrapper = wrapper_settings(job, in_image=True)
     libraries = ["/lib64", *job.runtime_library_folders]
 

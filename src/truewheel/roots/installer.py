@@ -43,7 +43,7 @@ class Installer:
         job = layout.job
         parts = {name: Tree(self.pins.conda.fetch(lock), paths.part(name)) for name, lock in self.pin(layout).items()}
         self.guest.sandbox.prepare(root := assemble(self.store, layout, parts))
-        trees = [self.frontend(job, root, paths.FRONTEND, job.python.part)]
+        trees = [self.frontend(job, root, paths.FRONTEND, job.python.guest.part, _FRONTEND)]
         if job.machines.is_cross:
             trees.append(self._preload(job, root, paths.EMULATION, cross.emulation_source(job.target)))
         ready = GuestRoot(root, f"{paths.FRONTEND}/bin/python", tuple(trees))
@@ -54,15 +54,17 @@ class Installer:
             trees.append(self._preload(job, root, paths.CLOCK, [f"{paths.GUEST}/preloads/clock.c"]))
         return replace(ready, trees=tuple(trees))
 
-    def frontend(self, job: Job, root: Root, at: str, python: str) -> Tree:
+    def frontend(self, job: Job, root: Root, at: str, python: str, toolchain: str) -> Tree:
         """An environment with the programs that call a backend and repair its wheel."""
-        return Tree(self.environment(job, root, python, self.pins.toolchain(_FRONTEND).wheels, (), at), at)
+        return Tree(self.environment(job, root, python, self.pins.toolchain(toolchain).wheels, (), at), at)
 
     def environment(
         self, job: Job, root: Root, python: str, pins: Sequence[PythonPin], built: Sequence[Path], at: str = paths.VENV
     ) -> Path:
         """Of the wheels that are pinned, and of those that were `built` from sdists. `python` names its part."""
         installer = next(pin for pin in self.pins.toolchain(_FRONTEND).wheels if pin.name == "installer")
+        is_frontend = at == paths.FRONTEND
+        native = paths.part(python if is_frontend else job.python.part)
 
         def fill(folder: Path) -> None:
             wheels, bootstrap = self.guest.folder(), self.guest.folder()
@@ -73,7 +75,7 @@ class Installer:
             os.link(self.pins.pypi.fetch(installer), bootstrap / installer.file)
             self.guest.call(
                 _plain(job, root),
-                protocol.Install(at, at != paths.FRONTEND, f"{paths.SOURCE}/{installer.file}", paths.part(python)),
+                protocol.Install(at, not is_frontend, f"{paths.SOURCE}/{installer.file}", paths.part(python), native),
                 [Tree(wheels, paths.WHEELS), Tree(bootstrap, paths.SOURCE), Tree(folder, at, writable=True)],
             )
 
@@ -96,4 +98,4 @@ class Installer:
 
 
 def _plain(job: Job, root: Root) -> GuestRoot:
-    return GuestRoot(root, f"{paths.part(job.python.part)}/bin/python")
+    return GuestRoot(root, f"{paths.part(job.python.guest.part)}/bin/python")

@@ -34,7 +34,7 @@ def build_layout(job: Job) -> Layout:
     # A cross build's root is a native one and more.
     foreign = (*own, cross.emulator_part(job.target), job.python_part) if job.machines.is_cross else ()
     native = ("base", job.machines.build.system_part, "tools", *(it for it in compilers if it not in foreign))
-    names = tuple(dict.fromkeys([*native, job.python.part, *foreign]))
+    names = tuple(dict.fromkeys([*native, job.python.part, job.python.guest.part, *foreign]))
     programs = ("base", "tools", *job.build_packages.keys() & {paths.BUILD_TOOLS})
     return Layout(job, names, job.build_packages, job.target, programs, job.python.part, has_compilers=True)
 
@@ -45,5 +45,6 @@ def runtime_layout(job: Job, target: Platform, *, for_tests: bool = False) -> La
     # The shell, the guest and QEMU itself stay native.
     native = (machines.build.system_part, job.python.part, cross.emulator_part(target)) if machines.is_cross else ()
     sanitizers = (target.part(job.compiler.name),) if job.settings.sanitizers else ()
-    names = ("base", *native, target.system_part, job.python_part, *sanitizers)
+    guest = () if job.python.guest == job.python else (job.python.guest.part,)
+    names = ("base", *native, target.system_part, job.python_part, *guest, *sanitizers)
     return Layout(job, names, packages, target, ("base", *packages), job.python_part, has_compilers=False)

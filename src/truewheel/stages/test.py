@@ -65,7 +65,8 @@ def load(
     trees = [_wheel_tree(wheel, guest), Tree(guest.folder(), paths.JOB, writable=True)]
     if requirements:
         trees.append(Tree(requirements, paths.VENV_TEMPLATE))
-    return guest.call(root, protocol.Load(python, sanitizers.test_variables(job), waived, may_ask), trees)
+    request = protocol.Load(python, str(job.python), sanitizers.test_variables(job), waived, may_ask)
+    return guest.call(root, request, trees)
 
 
 def run_tests(

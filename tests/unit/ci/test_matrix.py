@@ -107,7 +107,7 @@ def test_a_file_from_windows_gives_the_same_cells(listed):
     [
         ("pythons = []", [], "m.toml: unknown key 'pythons'\n  hint: did you mean 'python'?"),
         ("python = 3.12\nallow_failure = []", [], "did you mean 'allow-failure'?"),
-        ('python = "3.9"', [], "there is no Python '3.9'"),
+        ('python = "3.8"', [], "there is no Python '3.8'"),
         ('python = "3.11"', [], "requires Python >=3.12"),
         ('python = 3.12\nconfigs = ["avx3"]', [], "m.toml: there is no config 'avx3'"),
         ("python = 3.12\nexclude = [{ python = 3.13 }]", [], "'exclude' entry 1 matches no cell"),

@@ -168,8 +168,8 @@ def test_which_wheels_an_interpreter_installs(tag, python, glibc, installs):
 
 
 def test_all_names_the_versions_that_it_leaves_out(project):
-    opened = project('requires-python = ">=3.9"\n[tool.truewheel]\nskip = "cp310-* cp3??t-*"')
+    opened = project('requires-python = ">=3.8"\n[tool.truewheel]\nskip = "cp310-* cp3??t-*"')
     assert [note for note in plan_jobs(opened, ["cross-compile"], ["all"])[0].notes if "'all'" in note] == [
-        "'all' leaves out Python 3.9, 3.15: truewheel has no such interpreter for aarch64",
+        "'all' leaves out Python 3.8, 3.15: truewheel has no such interpreter for aarch64",
         "'all' leaves out Python 3.10, 3.14t: 'build' and 'skip' say so",
     ]

@@ -7,7 +7,7 @@ Seeding the names fixes that for every backend, and for a project's own `setup.p
 import sys
 
 if __name__ == "__main__":
-    # This folder must not hide a module from the backend. Python 3.10 has no -P.
+    # This folder must not hide a module from the backend. Pythons before 3.11 have no -P.
     if not getattr(sys.flags, "safe_path", False):
         del sys.path[0]
     del sys.argv[0]

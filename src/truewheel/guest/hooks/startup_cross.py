@@ -27,11 +27,13 @@ def install(multiarch: str, elf_machine: int, prefix: str, target_venv: str, **_
         sys.stdout.flush()
         os.chdir(first_folder)
         python = f"{target_venv}/bin/python"
-        os.execv(python, [python, *sys.orig_argv[1:]])
+        # Python 3.9 has no sys.orig_argv.
+        with open("/proc/self/cmdline", "rb") as file:
+            os.execv(python, [python, *file.read().split(b"\0")[1:-1]])
 
     class TargetModules:
         @staticmethod
-        def find_spec(name: str, path: "Sequence[str] | None" = None, _target: object = None) -> ModuleSpec | None:
+        def find_spec(name: str, path: "Sequence[str] | None" = None, _target: object = None) -> "ModuleSpec | None":
             for folder in sys.path if path is None else path:
                 if os.path.isfile(file := os.path.join(folder, name.rpartition(".")[2] + suffix)):
                     return ModuleSpec(name, machinery.ExtensionFileLoader(name, file), origin=file)

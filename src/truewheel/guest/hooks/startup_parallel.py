@@ -19,7 +19,7 @@ _CLASSES = {"distutils.ccompiler": "CCompiler", "distutils.compilers.C.base": "C
 def install(workers: int) -> None:
     class Finder:
         @staticmethod
-        def find_spec(name: str, path: "Sequence[str] | None" = None, _target: object = None) -> ModuleSpec | None:
+        def find_spec(name: str, path: "Sequence[str] | None" = None, _target: object = None) -> "ModuleSpec | None":
             class_name = _CLASSES.get(name.removeprefix("setuptools._"))
             spec: Any = PathFinder.find_spec(name, path) if class_name else None
             if not (spec and class_name):

@@ -18,7 +18,7 @@ from packaging.requirements import Requirement
 
 from .. import paths, protocol
 from ..cross import describe_target
-from ..environment import is_installed, restore_requirements, update_environment
+from ..environment import is_installed, markers, restore_requirements, update_environment
 from ..formats import sdist
 from ..shell import StepFailed, copy_tree, describe_status, epoch, evaluate, index_libraries, run_command, step
 from ..wrapper.compiles import read_compiles
@@ -131,7 +131,7 @@ def _applying(texts: Iterable[str]) -> Iterator[Requirement]:
             requirement = Requirement(text)
         except ValueError:
             raise StepFailed(f"the build backend asks for {text!r}, which is not a requirement") from None
-        if not requirement.marker or requirement.marker.evaluate():
+        if not requirement.marker or requirement.marker.evaluate(markers()):
             requirement.marker = None
             yield requirement
 

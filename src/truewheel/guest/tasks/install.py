@@ -1,9 +1,7 @@
 """Virtual environments, made from wheels that the host has verified."""
 
-import compileall
+import subprocess
 import sys
-import sysconfig
-import venv
 import zipfile
 from pathlib import Path
 
@@ -13,25 +11,27 @@ from ..shell import StepFailed
 
 def run(request: protocol.Install) -> None:
     sys.path.insert(0, request.installer)
-    venv.create(request.venv, symlinks=True)
+    python = [f"{request.native_python}/bin/python", "-I", "-X", "utf8"]
+    subprocess.run([*python, "-c", f"import venv; venv.create({request.venv!r}, symlinks=True)"], check=True)
     Path(request.venv, "bin/python").unlink()
     Path(request.venv, "bin/python").symlink_to(f"{request.python}/bin/python")
     settings = Path(request.venv, "pyvenv.cfg")
-    settings.write_text(settings.read_text().replace(sys.base_prefix, request.python))
+    settings.write_text(settings.read_text().replace(request.native_python, request.python))
     if request.venv == paths.VENV:
         (site_packages(request.venv) / "truewheel.pth").write_text(f"{paths.STARTUP}\n")
     wheels = sorted(Path(paths.WHEELS).glob("*.whl"))
     for wheel in wheels:
         install_wheel(wheel, request.venv)
     # The environment will be read-only, so that Python could never keep its bytecode.
-    compileall.compile_dir(f"{request.venv}/lib", quiet=2, workers=0)
+    subprocess.run([*python, "-m", "compileall", "-qq", "-j0", f"{request.venv}/lib"])
     if request.with_pip and not any(wheel.name.startswith("pip-") for wheel in wheels):
         # For hooks and tests that call it.
-        install_wheel(next(Path(sysconfig.get_path("stdlib"), "ensurepip/_bundled").glob("pip-*.whl")), request.venv)
+        install_wheel(next(Path(request.native_python).glob("lib/python3*/ensurepip/_bundled/pip-*.whl")), request.venv)
 
 
 def site_packages(environment: str) -> Path:
-    return Path(sysconfig.get_path("purelib", "posix_prefix", {"base": environment}))
+    """The environment may be of another Python than the guest's own."""
+    return min(Path(environment).glob("lib/python3.*/site-packages"))
 
 
 def install_wheel(wheel: Path, environment: str) -> None:
@@ -40,12 +40,13 @@ def install_wheel(wheel: Path, environment: str) -> None:
     from installer.exceptions import InstallerError
     from installer.sources import WheelFile
 
+    packages = site_packages(environment)
     try:
         with WheelFile.open(wheel) as source:
-            scheme = dict.fromkeys(("purelib", "platlib"), str(site_packages(environment))) | {
+            scheme = dict.fromkeys(("purelib", "platlib"), str(packages)) | {
                 "scripts": f"{environment}/bin",
                 "data": environment,
-                "headers": f"{environment}/include/site/python3.{sys.version_info.minor}/{source.distribution}",
+                "headers": f"{environment}/include/site/{packages.parent.name.rstrip('t')}/{source.distribution}",
             }
             # Packages that share a namespace each ship its __init__.py.
             destination = SchemeDictionaryDestination(

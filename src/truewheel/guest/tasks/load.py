@@ -18,6 +18,7 @@ def run(request: protocol.Load) -> protocol.LoadReply:
     reply = protocol.LoadReply()
     index_libraries()
     prefix = f"{paths.JOB}/installed"
+    Path(prefix, f"lib/python{request.version}/site-packages").mkdir(parents=True)
     install_wheel(only_wheel(paths.WHEELS), prefix)
     root, machine = site_packages(prefix), Elf(Path(request.python).read_bytes()).machine
     binaries = dict(_binaries(prefix, machine))

@@ -1,4 +1,4 @@
-#!/opt/truewheel/venv/bin/python -IS
+#!/opt/truewheel/frontend/bin/python -IS
 """The compiler wrapper, which every build finds as gcc, cc, g++ and c++.
 
 It adds the config's flags, waits for a core, calls ccache, and records the call. Flags cannot go through CFLAGS:

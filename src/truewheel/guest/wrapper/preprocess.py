@@ -1,4 +1,4 @@
-#!/opt/truewheel/venv/bin/python -IS
+#!/opt/truewheel/frontend/bin/python -IS
 """ccache runs the preprocessor through this, and hashes what it prints.
 
 The preprocessor's output has lost the spaces that columns depend on, so a digest of the headers is added. If the
