@@ -69,6 +69,8 @@ class ForBuild(TypedDict):
 
 class CompilerCache(TypedDict):
     program: str
+    # What takes its place for the other languages, given the name of one.
+    for_others: list[str]
     variables: dict[str, str]
 
 
@@ -82,6 +84,14 @@ class CxxRuntime(TypedDict):
     folders: list[str]
 
 
+class OtherCompiler(TypedDict):
+    """That of a language besides C and C++."""
+
+    driver: str
+    flags: Flags
+    link: Flags
+
+
 class Wrapper(TypedDict):
     """The compiler wrapper's settings. It is a dict because the wrapper has no time to import a class."""
 
@@ -90,6 +100,8 @@ class Wrapper(TypedDict):
     c: Flags
     cxx: Flags
     link: Flags
+    # By the name of each language that the job uses.
+    others: dict[str, OtherCompiler]
     drop: list[str]
     keep_symbols: bool
     line_tables: bool

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from truewheel.settings.model import Settings
     from truewheel.source.project import Project
 
-_WRAPPER = f"{paths.GUEST}/wrapper/compiler.py"
+WRAPPER = f"{paths.GUEST}/wrapper/compiler.py"
 _TOOL = f"{paths.GUEST}/wrapper/tool.sh"
 
 
@@ -44,7 +44,7 @@ class _CFamily(Language):
     def programs(self, job: "Job", parts: Mapping[str, "Tree"]) -> dict[str, str]:
         links = _toolchain_links(parts[job.target.part(job.compiler.name)], job.target.triplet)
         links |= parts[job.target.system_part].links("*/sysroot/usr/include", "/usr")
-        return links | ({f"/usr/bin/{self._for_build}": _WRAPPER} if job.machines.is_cross else {})
+        return links | ({f"/usr/bin/{self._for_build}": WRAPPER} if job.machines.is_cross else {})
 
     def variables(self, job: "Job") -> dict[str, str]:
         for_build = {f"{self.variable}_FOR_BUILD": self._for_build} if job.machines.is_cross else {}
@@ -54,19 +54,13 @@ class _CFamily(Language):
         return job.compiler.commands[self.key]
 
     def flags(self, job: "Job") -> Flags:
-        settings = job.settings
-        level, for_debugger = f"-O{settings.optimization}", settings.optimization in "0g"
-        first = [*job.compiler.target_flags(job.target), *job.target.arch.cpus[settings.cpu]]
-        if not for_debugger:
-            first.append(level)
-        if job.package_path != paths.PROJECT:
-            # A package gives the same bytes from within a checkout as from its own folder.
-            first.append(f"-ffile-prefix-map={job.package_path}={paths.PROJECT}")
-        wanted = {level: for_debugger, "-g": settings.debug_info, "-UNDEBUG": settings.assertions}
-        last = [*(flag for flag, is_wanted in wanted.items() if is_wanted), *sanitizers.compiler_flags(job)]
+        common = config_flags(job)
         # These come after the sysroot, so that no package replaces a header of the C library.
-        last += [f"-idirafter{prefix}/include" for prefix in job.prefixes]
-        return {"first": [*first, *self.defaults], "last": [*last, *getattr(settings, self.setting)]}
+        folders = [f"-idirafter{prefix}/include" for prefix in job.prefixes]
+        return {
+            "first": [*job.compiler.target_flags(job.target), *common["first"], *self.defaults],
+            "last": [*common["last"], *sanitizers.compiler_flags(job), *folders, *getattr(job.settings, self.setting)],
+        }
 
     @property
     def _for_build(self) -> str:
@@ -76,6 +70,20 @@ class _CFamily(Language):
 # GCC 15 defaults to C23, whose `bool` and empty parameter lists break much of the C that builds everywhere else.
 C = _CFamily("C", (".c", ".h", ".s", ".S"), "c", "CC", "cflags", defaults=("-std=gnu17",))
 CXX = _CFamily("C++", (".cc", ".cpp", ".cxx", ".hh", ".hpp", ".hxx"), "cxx", "CXX", "cxxflags")
+
+
+def config_flags(job: "Job") -> Flags:
+    """The processor, optimisation and debug settings, as all of GCC's and Clang's drivers spell them."""
+    settings = job.settings
+    level, for_debugger = f"-O{settings.optimization}", settings.optimization in "0g"
+    first = [*job.target.arch.cpus[settings.cpu]]
+    if not for_debugger:
+        first.append(level)
+    if job.package_path != paths.PROJECT:
+        # A package gives the same bytes from within a checkout as from its own folder.
+        first.append(f"-ffile-prefix-map={job.package_path}={paths.PROJECT}")
+    wanted = {level: for_debugger, "-g": settings.debug_info, "-UNDEBUG": settings.assertions}
+    return {"first": first, "last": [flag for flag, is_wanted in wanted.items() if is_wanted]}
 
 
 def _toolchain_links(compiler: "Tree", triplet: str) -> dict[str, str]:
@@ -90,7 +98,7 @@ def _toolchain_links(compiler: "Tree", triplet: str) -> dict[str, str]:
         links[f"/usr/bin/{name}"] = llvm.get(f"/usr/bin/llvm-{name}") or links[f"/usr/bin/gcc-{name}"]
     links |= dict.fromkeys(("/usr/bin/strip", "/usr/bin/llvm-strip"), _TOOL)
     wrapped = ("gcc", "cc", "g++", "c++", "cpp", *(it for it in ("clang", "clang++") if f"/usr/bin/{it}" in links))
-    links |= {f"/usr/bin/{name}": _WRAPPER for name in wrapped}
+    links |= {f"/usr/bin/{name}": WRAPPER for name in wrapped}
     # These scripts call the real driver, past the wrapper.
     links = {link: target for link, target in links.items() if link not in ("/usr/bin/c89", "/usr/bin/c99")}
     links |= {link.replace("/bin/", f"/bin/{triplet}-"): target for link, target in links.items()}

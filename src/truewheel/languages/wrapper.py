@@ -7,6 +7,7 @@ from truewheel.guest import paths, protocol
 from truewheel.languages import sanitizers
 from truewheel.languages.c import CXX, C
 from truewheel.languages.compilers import DEFAULT_COMPILER, FOR_BUILD
+from truewheel.languages.fortran import FORTRAN
 
 if TYPE_CHECKING:
     from truewheel.plan.jobs import Job
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 _RUNTIMES = (f"-L{paths.LINKAGE}", "-Wl,--exclude-libs,libstdc++.a:libsupc++.a", "-Wl,--gc-sections")
 # These would give a binary a runtime of its own, which knows nothing of another binary's exceptions.
 _OWN_RUNTIME = ("-static-libstdc++", "-static-libgcc")
+# That archive cannot be linked into a shared library, so the wheel carries the runtime instead.
+_STATIC_FORTRAN = ("-static-libgfortran", "-static-libquadmath")
 # Around the wrapper, a project's own ccache would not see the config's flags.
 VARIABLES = {"CCACHE_DISABLE": "1"}
 
@@ -25,7 +28,12 @@ def wrapper_settings(
 ) -> protocol.Wrapper:
     """`cache_key` stands for the compiler and its headers. Without one, nothing is cached."""
     settings, compiler, target = job.settings, job.compiler, job.target
-    libraries = [flag for folder in job.library_folders for flag in (f"-L{folder}", f"-Wl,-rpath-link,{folder}")]
+    folders = [*job.library_folders, *(folder for it in job.languages for folder in it.library_folders(job))]
+    libraries = [flag for folder in folders for flag in (f"-L{folder}", f"-Wl,-rpath-link,{folder}")]
+    any_link: protocol.Flags = {
+        "first": ["-pthread", *_RUNTIMES, *target.link_flags],
+        "last": [*libraries, *settings.ldflags],
+    }
     link = [*compiler.link_flags, *(compiler.sanitizer_link_flags if settings.sanitizers else ())]
     c, cxx = (DEFAULT_COMPILER.bare_command(FOR_BUILD, language.key) for language in (C, CXX))
     return {
@@ -33,8 +41,13 @@ def wrapper_settings(
         "for_build": {"prefix": f"{FOR_BUILD.triplet}-", "c": c, "cxx": cxx} if job.machines.is_cross else None,
         "c": C.flags(job),
         "cxx": CXX.flags(job),
-        "link": {"first": [*link, "-pthread", *_RUNTIMES, *target.link_flags], "last": [*libraries, *settings.ldflags]},
-        "drop": [*_OWN_RUNTIME, *settings.drop_flags, *sanitizers.dropped_flags(job)],
+        "link": {"first": [*link, *any_link["first"]], "last": any_link["last"]},
+        "others": {
+            language.name: {"driver": language.driver(job), "flags": language.flags(job), "link": any_link}
+            for language in (FORTRAN,)
+            if language in job.languages
+        },
+        "drop": [*_OWN_RUNTIME, *_STATIC_FORTRAN, *settings.drop_flags, *sanitizers.dropped_flags(job)],
         # Binaries are stripped afterwards, if at all, so that the audit can name their functions. An image
         # may be used without truewheel's repair.
         "keep_symbols": not (in_image and settings.strip),
@@ -77,4 +90,6 @@ def _ccache_settings(key: str) -> protocol.CompilerCache:
         # Headers are new in every job, and complete before the compiler starts.
         "CCACHE_SLOPPINESS": "include_file_ctime,include_file_mtime",
     }
-    return {"program": f"{paths.part('tools')}/bin/ccache", "variables": variables}
+    start = f"import sys; sys.path[:0] = [{paths.GUEST_PARENT!r}]; from guest.wrapper import cache"
+    for_others = [f"{paths.FRONTEND}/bin/python", "-ISc", f"{start}; sys.exit(cache.main(*sys.argv[1:]))"]
+    return {"program": f"{paths.part('tools')}/bin/ccache", "for_others": for_others, "variables": variables}

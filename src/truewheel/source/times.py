@@ -8,7 +8,7 @@ from truewheel.languages import LANGUAGES
 # Among edited files, each kind may be generated from any later one, and all from a kind that is not listed.
 _KINDS = (
     (".o", ".a", ".so", ".mo"),
-    (".inc", ".inl", ".f", ".f90", *(suffix for language in LANGUAGES for suffix in language.suffixes)),
+    (".inc", ".inl", *(suffix for language in LANGUAGES for suffix in language.suffixes)),
     (".pyx", ".pxd", ".pxi", ".pyi"),
     (".py",),
 )

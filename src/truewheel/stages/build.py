@@ -60,6 +60,7 @@ class BuildTree:
             *([Tree(compiler_cache, paths.COMPILER_CACHE, writable=True)] if compiler_cache else []),
         ]
         toolchain = {job.compiler.folder(job.target), paths.part(job.target.system_part)}
+        toolchain |= {paths.part(part) for it in job.languages if it.is_optional for part in it.parts(job)}
         key = digest([part.path.name for part in root.root.parts if part.at in toolchain]) if compiler_cache else ""
         # The two fields of every request for it.
         self.shell = protocol.Shell(

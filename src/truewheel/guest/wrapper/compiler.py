@@ -1,5 +1,5 @@
 #!/opt/truewheel/frontend/bin/python -IS
-"""The compiler wrapper, which every build finds as gcc, cc, g++ and c++.
+"""The compiler wrapper, which every build finds as gcc, cc, g++, c++ and gfortran.
 
 It adds the config's flags, waits for a core, calls ccache, and records the call. Flags cannot go through CFLAGS:
 that replaces setuptools' own, and some backends ignore it. A configure script calls this hundreds of times, so it
@@ -14,18 +14,21 @@ import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ..protocol import Wrapper
+    from ..protocol import OtherCompiler, Wrapper
 
 SETTINGS = "/job/compiler"
 _CXX_SOURCES = (".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".CPP", ".cppm", ".ixx")
 CXX_SUFFIXES = (*_CXX_SOURCES, ".ii", ".hpp", ".hh", ".hxx")
 C_AND_CXX_SUFFIXES = (".c", *_CXX_SOURCES)
-SOURCE_SUFFIXES = (".c", ".i", ".s", ".S", *CXX_SUFFIXES)
+_FORTRAN = (".f", ".for", ".ftn", ".fpp", ".f90", ".f95", ".f03", ".f08")
+FORTRAN_SUFFIXES = (*_FORTRAN, *map(str.upper, _FORTRAN))
+SOURCE_SUFFIXES = (".c", ".i", ".s", ".S", *CXX_SUFFIXES, *FORTRAN_SUFFIXES)
 _MAKES_NO_CODE = {"-E", "-M", "-MM", "-fsyntax-only"}
 _STOPS_BEFORE_LINKING = {"-c", "-S", "-r", *_MAKES_NO_CODE}
 _TAKES_A_VALUE = {
     *("-o", "-x", "-I", "-L", "-D", "-U", "-B", "-MF", "-MT", "-MQ", "-u", "-z", "-T", "--param", "--sysroot"),
     *("-include", "-imacros", "-isystem", "-iquote", "-idirafter", "-isysroot", "-target"),
+    *("-J", "-fintrinsic-modules-path"),
     *("-Xlinker", "-Xassembler", "-Xpreprocessor", "-Xclang", "-mllvm"),
 }
 _STRIPPING = {"-s", "--strip-all", "-S", "--strip-debug"}
@@ -36,6 +39,13 @@ _READS_UNSEEN = (
     *("-B", "-specs", "--specs", "--config", "-fmodule", "-fprebuilt-", "-fplugin", "-fpass-plugin"),
     *("-fprofile-use", "-fprofile-instr-use", "-fauto-profile", "-fbranch-probabilities"),
     *("-fdirectives-only", "-frewrite-includes", "-fpreprocessed"),
+)
+# With these, gfortran writes files that the cache would not keep, or reads its source in ways that it does not know.
+_FORTRAN_UNSEEN = (
+    *("-M", "-Wp,", "-Wa,", "-X", "-x", "-E", "-S", "-save-temps", "--coverage", "-ftest-coverage", "-fprofile"),
+    *("-fdump", "-fopt-info", "-fstack-usage", "-fcallgraph", "-fsave-", "-fc-prototypes", "-fsyntax-only"),
+    *("-gsplit-dwarf", "-fdec", "-fpre-include", "-B", "-specs", "--specs", "-fplugin", "-fauto-profile"),
+    "-fbranch-probabilities",
 )
 _NAMES_AN_OUTPUT = ("-o", "-MF", "-MT", "-MQ", "-MJ", "-Wp,-M")
 # Well within the kernel's limits, for the compiler's own subprocesses too.
@@ -113,6 +123,28 @@ def _suspect_flags(argv: list[str]) -> list[str]:
     return [flag for flag in last.values() if flag in ("-O0", "-Og") or flag.partition("=")[2].startswith("native")]
 
 
+def _note(flags: str, names: str) -> str:
+    """Returns a file of assembly that says what mark.h says."""
+    from _blake2 import blake2b
+
+    text = f'.ident "truewheel: {flags} compiled {names}"\n'.encode()
+    path = f"/tmp/truewheel-{blake2b(text, digest_size=8).hexdigest()}.s"
+    with open(partial := f"{path}.{os.getpid()}", "wb") as file:
+        file.write(text)
+    os.rename(partial, path)
+    return path
+
+
+def _fortran(program: str, args: list[str], settings: "Wrapper") -> "OtherCompiler | None":
+    """Where GCC is installed whole, either driver compiles both languages."""
+    files = inputs(args)
+    if program.endswith(("gfortran", "f95")):
+        is_fortran = not ("-c" in args and files and all(file.endswith(C_AND_CXX_SUFFIXES) for file in files))
+    else:
+        is_fortran = program != "cpp" and any(file.endswith(FORTRAN_SUFFIXES) for file in files)
+    return settings["others"].get("fortran") if is_fortran else None
+
+
 def command(
     program: str, args: list[str], settings: "Wrapper", link_map: str = "", *, in_hooks: bool = False
 ) -> list[str]:
@@ -125,22 +157,27 @@ def command(
         is_cxx = language.startswith("c++")
     else:
         is_cxx = is_cxx_driver or any(file.endswith(CXX_SUFFIXES) for file in files)
-    flags = settings["cxx"] if is_cxx else settings["c"]
+    flags, link = settings["cxx"] if is_cxx else settings["c"], settings["link"]
+    driver = settings["drivers"]["cpp" if program == "cpp" else "cxx" if is_cxx_driver else "c"]
+    if fortran := _fortran(program, args, settings):
+        driver, flags, link = fortran["driver"], fortran["flags"], fortran["link"]
     # Linker flags would turn a question such as `gcc -v` into a link.
     is_header = "header" in language or all(file.endswith((".h", ".hh", ".hpp", ".hxx")) for file in files)
     links = not is_header and not _STOPS_BEFORE_LINKING.intersection(args)
-    link = settings["link"] if links else {"first": [], "last": []}
-    driver = settings["drivers"]["cpp" if program == "cpp" else "cxx" if is_cxx_driver else "c"]
+    link = link if links else {"first": [], "last": []}
     kept = _kept(args, settings["drop"], settings["keep_symbols"])
     mapping = [f"-Wl,-Map={link_map}"] if links and link_map else []
     # What hooks build may be vendored under a name that hashes all of it, with the folder that it was built in.
     line_tables = ["-g1"] if settings["line_tables"] and not in_hooks else []
     argv = [driver, *flags["first"], *line_tables, *link["first"], *kept, *flags["last"], *link["last"], *mapping]
 
-    sources = [] if is_header else [file for file in files if file.endswith(C_AND_CXX_SUFFIXES)]
+    sources = [file for file in files if file.endswith(FORTRAN_SUFFIXES if fortran else C_AND_CXX_SUFFIXES)]
     suspects = [flag for flag in _suspect_flags(argv) if flag not in flags["last"]]
-    if suspects and sources and program != "cpp" and not _MAKES_NO_CODE.intersection(args):
+    if suspects and sources and not is_header and program != "cpp" and not _MAKES_NO_CODE.intersection(args):
         names = "".join(letter if letter.isalnum() or letter in "/.+- " else "_" for letter in " ".join(sources))
+        if fortran:
+            # Fortran has no inline assembly, so the assembler gets the note. With -pipe it would read only that.
+            return [*(arg for arg in argv if arg != "-pipe"), f"-Wa,{_note(','.join(suspects), names)}"]
         argv += [
             f'-DTRUEWHEEL_FLAGS="{",".join(suspects)}"',
             f'-DTRUEWHEEL_SOURCES="{names}"',
@@ -155,6 +192,13 @@ def is_cacheable(argv: list[str]) -> bool:
     language, files = option(argv, "-x"), inputs(argv[1:])
     is_plain = language in ("c", "c++") if language else all(file.endswith(C_AND_CXX_SUFFIXES) for file in files)
     return is_plain and "-c" in argv and "-P" not in argv and not any(arg.startswith(_READS_UNSEEN) for arg in argv)
+
+
+def is_cacheable_fortran(argv: list[str]) -> bool:
+    files = inputs(argv[1:])
+    is_plain = len(files) == 1 and files[0].endswith(FORTRAN_SUFFIXES) and os.path.isfile(files[0])
+    own = [arg for arg in argv if not arg.startswith("-Wa,/tmp/truewheel-")]
+    return is_plain and "-c" in argv and not any(arg.startswith(_FORTRAN_UNSEEN) for arg in own)
 
 
 def named_files(argv: list[str]) -> list[str]:
@@ -203,7 +247,11 @@ def main() -> int:
         _take_core(settings["cores"])
     start = time.time()
     env, launcher = dict(os.environ), []
-    if settings["time_trace"] and "-c" in args:
+    if other := next((name for name, it in settings["others"].items() if it["driver"] == argv[0]), ""):
+        if settings["ccache"] and is_cacheable_fortran(argv) and sum(map(len, argv)) < _LONGEST_COMMAND // 2:
+            env |= settings["ccache"]["variables"] | {"CCACHE_STATSLOG": f"{record}.ccache"}
+            launcher = [*settings["ccache"]["for_others"], other]
+    elif settings["time_trace"] and "-c" in args:
         argv.append(f"-ftime-trace={record}.json")
     elif settings["ccache"] and is_cacheable(argv) and ":" not in "".join(files := named_files(argv)):
         env = {name: value for name, value in env.items() if not name.startswith("CCACHE_")}
