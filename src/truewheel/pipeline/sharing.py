@@ -1,7 +1,7 @@
 """Letting one wheel serve several Pythons.
 
-Only the backend knows whether a wheel will be abi3, so every Python starts with a job. A job whose Python can use
-the wheel of an earlier one ends without a result, and that earlier job tests its wheel on both.
+Only the backend knows whether a wheel will be abi3 or abi3t, so every Python starts with a job. A job whose Python
+can use the wheel of an earlier one ends without a result, and that earlier job tests its wheel on both.
 """
 
 from collections.abc import Iterator, Sequence

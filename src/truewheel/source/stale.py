@@ -5,7 +5,7 @@ from pathlib import Path
 
 _STAGING = re.compile(r"(lib|temp|bdist)\.(win32|linux-|macosx-|win-|freebsd-)[-\w.]*")
 _OUTPUT_FOLDER = re.compile(r"__pycache__|\.eggs|\.tox|\.nox|\.mesonpy-\w+|_skbuild|CMakeFiles|meson-private")
-_OUTPUT_FILE = re.compile(r".*\.(pyc|pyd|(cpython-[\w-]+|abi3t?)\.so)|CMakeCache\.txt|\.ninja_(log|deps)")
+_OUTPUT_FILE = re.compile(r".*\.(pyc|pyd|(cpython-[\w-]+|abi3[\w-]*)\.so)|CMakeCache\.txt|\.ninja_(log|deps)")
 # Each of these marks its folder as generated, unless a project or a build script stands beside it.
 _MARKS = ("CMakeCache.txt", "meson-private", "pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
 _SOURCE_MARKS = ("CMakeLists.txt", "meson.build", "pyproject.toml", "setup.py")

@@ -125,6 +125,7 @@ def _wrong_tags(wheel: Contents, job: Job) -> Iterator[JobError]:
             hint="'repair-wheel-command' must give it that tag; remove the setting for truewheel's own repair",
         )
     elif not target.rank(wheel.name, job.python):
-        yield JobError(f"{wheel.name} does not install on Python {job.python}, for which it was built")
+        hint = "only free-threaded Pythons take abi3t; tag it abi3.abi3t" if "-abi3t-" in wheel.name else ""
+        yield JobError(f"{wheel.name} does not install on Python {job.python}, for which it was built", hint=hint)
     if not supports(wheel.requires_python, job.python):
         yield JobError(f"the wheel requires Python {wheel.requires_python}, which excludes {job.python}")

@@ -2,6 +2,8 @@
 
 import pytest
 
+from support.command import abi
+
 _THREE = ("--python", "3.13,3.11,3.12")
 
 
@@ -48,13 +50,30 @@ def test_sharing_may_begin_at_a_later_python(sample):
     assert (len(built.wheels), _served(built)) == (2, [["3.11"], ["3.12", "3.13"]])
 
 
-def test_an_abi3_wheel_does_not_serve_the_free_threaded_python(sample):
+@pytest.mark.parametrize(
+    ("tags", "served"),
+    [
+        ({"3.14": "cp314-abi3"}, [["3.14", "3.15"], ["3.14t"]]),
+        ({"3.14t": "cp314-abi3t"}, [["3.14"], ["3.14t"], ["3.15"]]),
+        (dict.fromkeys(["3.14", "3.14t"], "cp314-abi3.abi3t"), [["3.14", "3.14t", "3.15"]]),
+        ({"3.14t": "cp314-abi3.abi3t"}, [["3.14"], ["3.14t", "3.15"]]),
+        # Either may be installed on 3.15.
+        ({"3.14": "cp314-abi3", "3.14t": "cp314-abi3.abi3t"}, [["3.14", "3.15"], ["3.14t", "3.15"]]),
+    ],
+)
+def test_abi3_serves_the_pythons_with_a_gil_and_abi3t_the_others(sample, monkeypatch, tags, served):
     def build(guest):
-        guest.tag = "cp313-abi3" if guest.python == "3.13" else "cp314-cp314t"
+        guest.tag = tags.get(guest.python, f"{abi(guest.python).rstrip('t')}-{abi(guest.python)}")
 
+    monkeypatch.setattr("truewheel.audit.formats.elf.abi3.check_stable_abi", lambda *_: ())
     sample.fake.on_build = build
-    sample.settings(waive=["abi3"])
-    assert _served(sample.build("--python", "3.13,3.14,3.14t")) == [["3.13", "3.14"], ["3.14t"]]
+    built = sample.build("--python", "3.14,3.14t,3.15")
+    assert (built.status, _served(built), len(built.wheels)) == (0, served, len(served))
+
+
+def test_a_wheel_for_abi3t_alone_is_refused_from_a_python_with_a_gil(sample):
+    _give_tags(sample, "cp315-abi3t")
+    assert "tag it abi3.abi3t" in sample.build("--python", "3.15").refusal()
 
 
 def test_stacks_share_nothing(sample):

@@ -111,10 +111,11 @@ def test_tests_need_a_command_and_can_be_turned_off(plan):
         ("[tool.meson-python]\nlimited-api = true", {}),
     ],
 )
-def test_a_stable_abi_wheel_may_be_shared_except_with_free_threading(plan, pyproject, files):
+def test_a_stable_abi_wheel_may_be_shared_with_each_python_that_has_such_an_abi(plan, pyproject, files):
     assert not plan().may_share_wheel
     assert plan(pyproject, files).may_share_wheel
     assert not plan(pyproject, files, python="3.14t").may_share_wheel
+    assert Python(15, free_threaded=True).has_stable_abi
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,12 @@ from importlib.machinery import ExtensionFileLoader, ModuleSpec
 
 _ENTRY_POINT = re.compile(rb"\0((?:PyInit|PyModExport)_\w+)(?=\0)")
 _SECONDS_TO_LOAD, _SECONDS_TO_INITIALISE = 300, 20
+# Py_slot_subslots, Py_mod_abi and two flags of PyABIInfo, which the stable ABI fixes.
+_SUBSLOTS, _ABI_SLOT, _GIL, _FREE_THREADED = 92, 109, 2, 4
+
+
+class _Slot(ctypes.Structure):
+    _fields_ = (("id", ctypes.c_uint16), ("rest", ctypes.c_uint16 * 3), ("value", ctypes.c_void_p))
 
 
 def _float_mode(smallest: float = 5e-324, tiny: float = sys.float_info.min, step: float = 2.0**-54) -> bytes:
@@ -45,6 +51,27 @@ def _load(module: str, first: list[str], is_module: bool) -> str:
     return ""
 
 
+def _needs_gil(slots: int) -> bool:
+    """By its PyABIInfo. The flags there follow two bytes, of which the first is 0 to ask for no check."""
+    while slots and (slot := _Slot.from_address(slots)).id:
+        if slot.id == _ABI_SLOT:
+            version, flags = struct.unpack("BxH", ctypes.string_at(slot.value, 4))
+            return bool(version and flags & _GIL and not flags & _FREE_THREADED)
+        if slot.id == _SUBSLOTS and _needs_gil(slot.value):
+            return True
+        slots += ctypes.sizeof(_Slot)
+    return False
+
+
+def _check_abi3t(module: str) -> str:
+    """What a free-threaded Python would ask of it, since the job may have none that the wheel serves."""
+    if hook := getattr(ctypes.PyDLL(module), f"PyModExport_{_name(module)}", None):
+        hook.restype = ctypes.c_void_p
+        if _needs_gil(hook()):
+            return "it was not compiled for the free-threaded Pythons that the tag abi3t promises"
+    return ""
+
+
 def _initialise(module: str) -> None:
     """As far as it gets without its package and its requirements. How that ends says nothing about the wheel."""
     signal.alarm(_SECONDS_TO_INITIALISE)
@@ -56,7 +83,7 @@ def _initialise(module: str) -> None:
         return
 
 
-def _try(module: str, first: list[str], is_module: bool) -> tuple[str, bool]:
+def _try(module: str, first: list[str], is_module: bool, is_abi3t: bool) -> tuple[str, bool]:
     """What goes wrong, if anything, and whether the floating-point mode changes."""
     reader, writer = os.pipe()
     if not (child := os.fork()):
@@ -65,7 +92,8 @@ def _try(module: str, first: list[str], is_module: bool) -> tuple[str, bool]:
             before, problem = _float_mode(), _load(module, first, is_module)
             os.write(writer, f"{json.dumps([problem, _float_mode() != before])}\n".encode())
             if is_module and not problem:
-                _initialise(module)
+                if not (problem := _check_abi3t(module) if is_abi3t else ""):
+                    _initialise(module)
                 os.write(writer, f"{json.dumps([problem, _float_mode() != before])}\n".encode())
         finally:
             os._exit(0)
@@ -80,11 +108,11 @@ def _try(module: str, first: list[str], is_module: bool) -> tuple[str, bool]:
 def main() -> None:
     question, answers = json.load(sys.stdin), []
     for module in question["tried"]:
-        is_module = module in question["modules"]
+        kind = (module in question["modules"], question["abi3t"])
         # A package may load its other libraries first, for this module to use their symbols.
         others = [path for path in question["libraries"] if path != module]
-        alone = _try(module, [], is_module)
-        answers.append(helped if alone[0] and not (helped := _try(module, others, is_module))[0] else alone)
+        alone = _try(module, [], *kind)
+        answers.append(helped if alone[0] and not (helped := _try(module, others, *kind))[0] else alone)
     with open(sys.argv[1], "w") as file:
         json.dump(answers, file)
 

@@ -19,7 +19,7 @@ def run(request: protocol.Load) -> protocol.LoadReply:
     index_libraries()
     prefix = f"{paths.JOB}/installed"
     Path(prefix, f"lib/python{request.version}/site-packages").mkdir(parents=True)
-    install_wheel(only_wheel(paths.WHEELS), prefix)
+    install_wheel(wheel := only_wheel(paths.WHEELS), prefix)
     root, machine = site_packages(prefix), Elf(Path(request.python).read_bytes()).machine
     binaries = dict(_binaries(prefix, machine))
     libraries = {path: elf for path, elf in binaries.items() if elf.is_library}
@@ -34,7 +34,8 @@ def run(request: protocol.Load) -> protocol.LoadReply:
     # The wheel's own interpreter, which may be an emulated one.
     answers = Path(paths.JOB, "loaded.json")
     argv = [request.python, "-IS", str(Path(paths.GUEST, "hooks/load_each.py")), str(answers)]
-    question = json.dumps({"tried": tried, "modules": modules, "libraries": helpers}, default=str)
+    is_abi3t = "abi3t" in wheel.name.split("-")[-2].split(".")
+    question = json.dumps({"tried": tried, "modules": modules, "libraries": helpers, "abi3t": is_abi3t}, default=str)
     if status := subprocess.run(argv, input=question, text=True, env=request.variables).returncode:
         raise StepFailed(f"the interpreter {describe_status(status)}")
 
@@ -83,13 +84,15 @@ def _providers(tried: Mapping[Path, Elf], machine: int) -> list[Path]:
 
 
 def _is_extension(path: Path, elf: Elf) -> bool:
-    if re.fullmatch(r"\w+\.(cpython-[\w-]+|abi3t?)\.so", path.name):
+    if re.fullmatch(r"\w+\.(cpython-[\w-]+|abi3[\w-]*)\.so", path.name):
         return True
-    return path.suffix == ".so" and f"PyInit_{path.stem}\0".encode() in elf.data
+    return path.suffix == ".so" and any(f"{it}_{path.stem}\0".encode() in elf.data for it in ("PyInit", "PyModExport"))
 
 
 def _hint(problem: str, file: str) -> str:
     waiver = f'if it loads only within another program, set waive = ["load:{file}"]'
+    if "abi3t promises" in problem:
+        return "define Py_TARGET_ABI3T as the version in the wheel's tag, or take abi3t out of the tag"
     if "undefined symbol" not in problem:
         return waiver
     return (

@@ -18,7 +18,7 @@ _PROBE_PATH = re.compile(
 )
 _MAIN = re.compile(r"\b(int|void)\s+main\s*\(")
 _MODULE = re.compile(r"\b(?:PyInit_|PyModExport_|(?:PYBIND11|NB|BOOST_PYTHON)_MODULE\s*\(\s*)(\w+)")
-_EXTENSION_FILE = re.compile(r"(\w+)\.(?:cpython-[\w-]+|abi3t?)\.so")
+_EXTENSION_FILE = re.compile(r"(\w+)\.(?:cpython-[\w-]+|abi3[\w-]*)\.so")
 _ONLY_CHECKS = {"-M", "-MM", "-fsyntax-only"}
 _LONGEST_MESSAGES = 100_000
 

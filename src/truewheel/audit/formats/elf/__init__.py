@@ -53,10 +53,13 @@ def check_wheel(
 
     shipped = {PurePosixPath(member).name for member in members}
     optimized = settings.optimization not in "0g"
+    stable = abi3.Promise.of(tags)
     asked = (*settings.cflags, *settings.cxxflags)
 
     def check(binary: Binary) -> Iterator[Finding]:
         yield from linking.wrong_machine(binary, tags, platforms)
+        if stable:
+            yield from abi3.check_module(binary, stable, members)
         if policy and binary.machine == policy.platform.machine:
             yield from linking.too_new(binary, policy)
             yield from linking.forbidden_symbols(binary, policy)
@@ -78,6 +81,6 @@ def check_wheel(
             except _DAMAGED as error:
                 is_library = ".so" in PurePosixPath(member).suffixes
                 findings.append(Finding("machine", member, f"it is damaged: {error}", warning=not is_library))
-    if members and any(tag.abi == "abi3" for tag in tags):
-        findings += abi3.check_stable_abi(path, members)
+    if members and stable:
+        findings += abi3.check_stable_abi(path, stable, members)
     return str(oldest or ""), findings

@@ -28,6 +28,7 @@ _MACHINES = {
     ("EM_LOONGARCH", 64, True): "loongarch64",
 }
 _FUNCTION = 2
+_HOOKS = ("PyInit", "PyModExport")
 # How every linker encodes .eh_frame_hdr: its version, and 32-bit values relative to itself.
 _USUAL_FRAME_HEADER = b"\x01\x1b\x03\x3b"
 
@@ -64,8 +65,17 @@ class Binary:
     @cached_property
     def is_module(self) -> bool:
         name = PurePosixPath(self.member).name
-        is_tagged = re.fullmatch(r"\w+\.(cpython-[\w-]+|abi3t?)\.so", name)
-        return bool(is_tagged) or f"PyInit_{name.removesuffix('.so')}\0".encode() in self.section(".dynstr")
+        is_tagged = re.fullmatch(r"\w+\.(cpython-[\w-]+|abi3[\w-]*)\.so", name)
+        return bool(is_tagged) or any(f"{it}_{name.removesuffix('.so')}\0".encode() in self._texts for it in _HOOKS)
+
+    @cached_property
+    def hooks(self) -> set[str]:
+        """The kinds of entry point that it has. A library for ctypes has none, even if it is named like a module."""
+        return {it for it in _HOOKS if re.search(rf"\0{it}U?_".encode(), self._texts)}
+
+    @cached_property
+    def _texts(self) -> bytes:
+        return self.section(".dynstr")
 
     @property
     def has_executable_stack(self) -> bool:
