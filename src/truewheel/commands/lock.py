@@ -71,7 +71,7 @@ def lock_project(
         whole = {job.name for job in jobs if builds or job.name in marked}
         with ThreadPoolExecutor(options.cores) as pool:
             results = list(pool.map(lambda job: pin_job(job, run, builds=job.name in whole or _asks_late(job)), jobs))
-    pins = {result.job.name: result.pins for result in results if not result.failure}
+    pins = {result.job.name: result.pins.to_lock() for result in results if not result.failure}
     lock = merged_lock(earlier or ProjectLock(VERSION, project.name), project.name, pins)
     lock.jobs.update({name: f"{lock.jobs[name]} {_BUILT}" for name in whole.intersection(pins)})
     if not (failed := [result for result in results if result.failure]):

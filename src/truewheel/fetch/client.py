@@ -75,7 +75,12 @@ class Client:
         users = [*(index.url for index in config.indexes), config.conda_mirror]
         self._credentials = Credentials(map(_parse, users), map(_parse, projects), config.keyring_provider)
         self._pools: dict[tuple[str, bool], httpx2.Client] = {}
+        self._tokens: dict[tuple[str, bytes], str] = {}
         self._lock = threading.Lock()
+
+    def authorize(self, url: str, token: str) -> None:
+        """The server of this address, and no other, gets the token as its `Authorization`."""
+        self._tokens[_parse(url).scheme, _parse(url).netloc] = token
 
     def read(self, request: Request) -> tuple[Response, bytes]:
         return self.download(request, body := io.BytesIO()), body.getvalue()
@@ -99,7 +104,7 @@ class Client:
             return _copy(request, Path(url.path), file)
         # Each hop has its own proxy, trust and credentials, so httpx cannot be left to follow redirects.
         for _ in range(_MOST_REDIRECTS):
-            login = self._credentials.header(url)
+            login = self._login(url)
             try:
                 answer = self._exchange(request, url, login, file)
             except (httpx2.HTTPError, httpx2.InvalidURL, ssl.SSLError) as error:
@@ -109,12 +114,15 @@ class Client:
                 continue
             if answer.status_code == 401:
                 self._credentials.ask_keyring(url)
-                if login != self._credentials.header(url):
+                if login != self._login(url):
                     continue
             if answer.is_error:
                 raise _failure(request, url, answer)
             return Response(str(url), answer.status_code, answer.headers)
         raise Unreachable(f"cannot {request.purpose}: {_host(url)} redirects without end", hint=request.hint)
+
+    def _login(self, url: URL) -> str:
+        return self._tokens.get((url.scheme, url.netloc)) or self._credentials.header(url)
 
     def _exchange(self, request: Request, url: URL, login: str, file: IO[bytes]) -> httpx2.Response:
         # Some servers call a .tar.gz encoded, and unpacking it would change its hash.

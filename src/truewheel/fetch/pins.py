@@ -50,6 +50,10 @@ class PinSet(msgspec.Struct):
         self.resolutions |= more.resolutions
         self.served |= more.served
 
+    def to_lock(self) -> "PinSet":
+        """Without what the project's own files pin."""
+        return msgspec.structs.replace(self, served={key: it for key, it in self.served.items() if not it.is_declared})
+
 
 class Pins:
     def __init__(
@@ -107,7 +111,7 @@ class Pins:
         """What another machine resolved, so that this one builds with the same."""
         lock = self.lock or ProjectLock(VERSION, "")
         locked = {entry.key for entry in lock.resolutions} | {part.key for part in lock.packages}
-        records: list[_Record] = [*pins.packages.values(), *pins.resolutions.values(), *pins.served.values()]
+        records: list[_Record] = [*pins.packages.values(), *pins.resolutions.values(), *pins.to_lock().served.values()]
         for record in records:
             if record.key not in locked and record not in lock.served:
                 write_cached(self._memory(type(record), record.key), record)
@@ -124,7 +128,7 @@ class Pins:
             if self.toolchain(name) != answer:
                 return f"the lock of the toolchain '{name}' changed"
         for record in earlier.served.values():
-            if self.served(record.service, record.scope)[:1] != [record]:
+            if not record.is_declared and self.served(record.service, record.scope)[:1] != [record]:
                 return "the pins of what its commands install or download changed"
         try:
             for part in earlier.packages.values():
@@ -183,7 +187,7 @@ class Pins:
     def keep(self, record: Served) -> None:
         """The job has used it. It goes into the job's pins, and is remembered."""
         self.asked.served[record.key] = record
-        if not (self.lock and record in self.lock.served):
+        if not record.is_declared and not (self.lock and record in self.lock.served):
             self._missing("all that the project's commands install or download")
             write_cached(path := self._memory(Served, record.key), record)
             self._used[path] = record

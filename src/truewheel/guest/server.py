@@ -16,6 +16,8 @@ def serve(connection: socket.socket, address: tuple[str, int]) -> None:
 
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
+    # Each body would otherwise wait 40 ms for its head to be acknowledged.
+    disable_nagle_algorithm = True
 
     def do_GET(self) -> None:
         service, _, subject = self.path.removeprefix("/").partition("/")

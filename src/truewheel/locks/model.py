@@ -163,6 +163,8 @@ class Served(_Record, frozen=True):
     # What the pins hold for. Only the service reads it.
     scope: str
     pins: tuple[ServedPin, ...]
+    # A file of the project's own pins them. The record is then only for the provenance, and no lock needs it.
+    is_declared: bool = False
 
     @property
     def key(self) -> str:

@@ -20,8 +20,8 @@ def replaying(
     context: JobContext, phase: Phase, work: Callable[[JobContext], _T], source: Snapshot | None = None
 ) -> _T:
     """`work` must start from a clean copy each time. By default, `source` is the job's own."""
-    run, say = context.run, context.timeline.log.say
-    scope = Scope(context.job, phase, source or run.snapshot(context.job), context.pins, run.store, say)
+    run, say, listen = context.run, context.timeline.log.say, context.timeline.log.listen
+    scope = Scope(context.job, phase, source or run.snapshot(context.job), context.pins, run.store, say, listen)
     services = {name: kind(scope) for name, kind in SERVICES.items()}
     for _ in range(_MOST_ATTEMPTS):
         job = reduce(lambda job, service: service.begin(job), services.values(), context.job)

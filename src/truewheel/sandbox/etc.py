@@ -8,6 +8,13 @@ from truewheel.sandbox.interface import HOSTNAME
 
 # Those that the tests of networking libraries look up.
 _SERVICES = {"echo": 7, "daytime": 13, "ftp": 21, "ssh": 22, "smtp": 25, "domain": 53, "http": 80, "https": 443}
+# The host may need long for an answer.
+_CARGO = f"""\
+source.crates-io.replace-with = "truewheel"
+source.truewheel.registry = "sparse+{paths.RELAY}/cargo/"
+http = {{ timeout = 3600, multiplexing = false }}
+net.git-fetch-with-cli = true
+"""
 
 
 def write_etc(folder: Path, user: int, group: int, preloads: Sequence[str]) -> None:
@@ -22,10 +29,12 @@ def write_etc(folder: Path, user: int, group: int, preloads: Sequence[str]) -> N
         ),
         "services": "".join(f"{name} {port}/{kind}\n" for name, port in _SERVICES.items() for kind in ("tcp", "udp")),
         "protocols": "ip 0 IP\nicmp 1 ICMP\ntcp 6 TCP\nudp 17 UDP\nipv6 41 IPv6\n",
+        "cargo/config.toml": _CARGO,
         "os-release": 'ID=truewheel\nNAME="truewheel"\n',
     }
     if preloads:
         # By their bare names, so that each loader finds the build for its own machine.
         files["ld.so.preload"] = "".join(f"{name}\n" for name in preloads)
     for name, content in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_text(content)

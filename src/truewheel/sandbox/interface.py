@@ -10,6 +10,8 @@ from truewheel.platforms import BUILD_MACHINE
 
 HOSTNAME = "truewheel"
 TOP_LINKS = {"bin": "usr/bin", "sbin": "usr/bin", "lib": "usr/lib", "lib64": "usr/lib64", "var/tmp": "../tmp"}
+# cargo reads this folder of every parent, so it counts for any CARGO_HOME, and the project's own settings win over it.
+TOP_LINKS[".cargo"] = "etc/cargo"
 
 
 @dataclass(frozen=True)

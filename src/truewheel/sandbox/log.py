@@ -1,6 +1,7 @@
 """A job's log, which holds no secret even when one arrives in pieces."""
 
 import os
+from collections.abc import Callable
 from typing import BinaryIO
 
 from truewheel.errors import JobError
@@ -40,6 +41,14 @@ class Log:
         """What a step printed when it last ran; of a very long output, the beginning and the end."""
         start = self._starts.get(step, self._file.tell())
         end = next((offset for offset in self._headings if offset >= start), self._file.tell())
+        return self._between(start, end)
+
+    def listen(self) -> Callable[[], str]:
+        """A function that gives what is printed from now on."""
+        start = self._file.tell()
+        return lambda: self._between(start, max(start, self._file.tell()))
+
+    def _between(self, start: int, end: int) -> str:
         output = os.pread(self._file.fileno(), min(end - start, _MOST_READ), start)
         rest = min(end - start - len(output), _MOST_READ)
         return (output + os.pread(self._file.fileno(), rest, end - rest)).decode(errors="replace")

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 
+from truewheel.services.crates import CargoRegistry
 from truewheel.services.model import Replay, Scope, Service
 from truewheel.services.python_index import PythonIndex
 
 __all__ = ["SERVICES", "Replay", "Scope", "Service"]
 
-SERVICES: Mapping[str, type[Service]] = {kind.name: kind for kind in (PythonIndex,)}
+SERVICES: Mapping[str, type[Service]] = {kind.name: kind for kind in (PythonIndex, CargoRegistry)}

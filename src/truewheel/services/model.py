@@ -27,6 +27,8 @@ class Scope:
     store: Store
     # It writes a line to the job's log.
     say: Callable[[str], None]
+    # It returns a function that gives what the job has printed since.
+    listen: Callable[[], Callable[[], str]] = lambda: str
 
     @property
     def name(self) -> str:
