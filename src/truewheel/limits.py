@@ -9,6 +9,10 @@ from truewheel.guest.protocol import MOST_BYTES, MOST_FILES
 # Of one job's log, and of each report that the sandbox hands back.
 MOST_OUTPUT = 256 << 20
 MOST_TOML = 16 << 20
+# Of what a build or its tests download: the addresses, the bytes of one, and the bytes of all.
+MOST_DOWNLOADS = 1000
+MOST_DOWNLOAD = 2 << 30
+MOST_DOWNLOADED = 8 << 30
 
 
 class Tally:

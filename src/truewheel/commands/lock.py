@@ -70,7 +70,7 @@ def lock_project(
         marked = {name for name, keys in earlier.jobs.items() if _BUILT in keys.split()} if earlier else set()
         whole = {job.name for job in jobs if builds or job.name in marked}
         with ThreadPoolExecutor(options.cores) as pool:
-            results = list(pool.map(lambda job: pin_job(job, run, builds=job.name in whole or _asks_late(job)), jobs))
+            results = list(pool.map(lambda job: pin_job(job, run, is_whole=job.name in whole), jobs))
     pins = {result.job.name: result.pins.to_lock() for result in results if not result.failure}
     lock = merged_lock(earlier or ProjectLock(VERSION, project.name), project.name, pins)
     lock.jobs.update({name: f"{lock.jobs[name]} {_BUILT}" for name in whole.intersection(pins)})
@@ -105,8 +105,11 @@ def merged_lock(earlier: ProjectLock, project: str, pins: Mapping[str, PinSet]) 
     )
 
 
-def pin_job(job: Job, run: RunContext, *, builds: bool = False) -> JobResult:
+def pin_job(job: Job, run: RunContext, *, is_whole: bool = False) -> JobResult:
     """Only the backend knows its own needs and the wheel's, so it has to run. It need not compile to tell them."""
+    tests = is_whole or _asks_late(job)
+    # CMake and Meson download while they build.
+    builds = tests or bool(job.settings.download_hosts)
 
     def read(context: JobContext) -> tuple[protocol.MetadataReply, BuiltWheel | None]:
         tree = open_tree(context)
@@ -116,7 +119,7 @@ def pin_job(job: Job, run: RunContext, *, builds: bool = False) -> JobResult:
     with attempt(job, run) as context:
         reply, built = replaying(context, "build", read)
         pin_runtimes(context, reply.metadata)
-        if built and job.runs_tests:
+        if built and tests and job.runs_tests:
             pin_tests(context, built, reply.metadata)
         # For --driver cibuildwheel.
         context.pins.toolchain(job.python.frontend)
@@ -129,10 +132,11 @@ def pin_job(job: Job, run: RunContext, *, builds: bool = False) -> JobResult:
 
 
 def _asks_late(job: Job) -> bool:
-    """It may ask the host for something while it compiles or tests, which only a whole run would show."""
+    """It may ask the host for something while it tests, which only a whole run would show."""
     settings = job.settings
     of_tests = (settings.before_test, settings.test_command, settings.after_test) if job.runs_tests else ()
-    return bool(_MAY_INSTALL.search(" ".join(of_tests)))
+    may_download = job.runs_tests and settings.download_hosts and settings.before_test
+    return bool(may_download or _MAY_INSTALL.search(" ".join(of_tests)))
 
 
 def lock_toolchain(name: str, observer: Observer) -> Path:

@@ -52,6 +52,9 @@ class Request:
     method: str = "GET"
     # It is told the bytes so far, and all that are expected.
     progress: Callable[[int, int], object] = lambda _done, _total: None
+    body: bytes | None = None
+    # It is told each address before that is asked, redirects included, and may raise.
+    visit: Callable[[str], object] = lambda _url: None
 
 
 @dataclass(frozen=True)
@@ -68,8 +71,11 @@ class _Again(Exception):
 
 
 class Client:
-    def __init__(self, config: Config, observer: Observer, projects: Iterable[str] = ()) -> None:
-        """`projects` are the addresses that a project names."""
+    def __init__(
+        self, config: Config, observer: Observer, projects: Iterable[str] = (), *, is_anonymous: bool = False
+    ) -> None:
+        """`projects` are the addresses that a project names. An anonymous client sends no password and no cookie."""
+        self._is_anonymous = is_anonymous
         self._config = config
         self._observer = observer
         users = [*(index.url for index in config.indexes), config.conda_mirror]
@@ -100,19 +106,20 @@ class Client:
         raise AssertionError
 
     def _attempt(self, request: Request, file: IO[bytes]) -> Response:
-        if (url := _parse(request.url)).scheme == "file":
+        request.visit(str(url := _parse(request.url)))
+        if url.scheme == "file":
             return _copy(request, Path(url.path), file)
         # Each hop has its own proxy, trust and credentials, so httpx cannot be left to follow redirects.
         for _ in range(_MOST_REDIRECTS):
-            login = self._login(url)
+            login = "" if self._is_anonymous else self._login(url)
             try:
                 answer = self._exchange(request, url, login, file)
             except (httpx2.HTTPError, httpx2.InvalidURL, ssl.SSLError) as error:
                 raise _broken(request, url, error) from None
             if answer.next_request:
-                url = answer.next_request.url
+                request.visit(str(url := answer.next_request.url))
                 continue
-            if answer.status_code == 401:
+            if answer.status_code == 401 and not self._is_anonymous:
                 self._credentials.ask_keyring(url)
                 if login != self._login(url):
                     continue
@@ -131,13 +138,17 @@ class Client:
             **(request.headers or {}),
             **({"Authorization": login} if login else {}),
         }
-        with self._pool(url).stream(request.method, url.copy_with(userinfo=b""), headers=headers) as answer:
+        pool = self._pool(url)
+        if self._is_anonymous:
+            pool.cookies.clear()
+        with pool.stream(request.method, url.copy_with(userinfo=b""), headers=headers, content=request.body) as answer:
             if answer.is_success:
+                request.progress(0, total := int(answer.headers.get("Content-Length", 0)))
                 is_raw = headers["Accept-Encoding"] == "identity" and url.path.endswith(".gz")
                 for chunk in answer.iter_raw(1 << 18) if is_raw else answer.iter_bytes(1 << 18):
                     self._observer.token.check()
                     file.write(chunk)
-                    request.progress(file.tell(), int(answer.headers.get("Content-Length", 0)))
+                    request.progress(file.tell(), total)
         return answer
 
     def _pool(self, url: URL) -> httpx2.Client:

@@ -192,6 +192,10 @@ class Pins:
             write_cached(path := self._memory(Served, record.key), record)
             self._used[path] = record
 
+    def share(self, record: Served) -> None:
+        """The run's other jobs get the same. It is remembered only once a job has passed with it."""
+        self._used[self._memory(Served, record.key)] = record
+
     def forget(self, record: Served) -> None:
         """The job no longer asks for it."""
         self._used.pop(path := self._memory(Served, record.key), None)

@@ -34,9 +34,10 @@ def main(kind: str, memory_limit: int) -> int:
         os._exit(0)
 
     if request.runs_project:
-        from . import relay
+        from . import proxy, relay
 
         relay.start()
+        proxy.start()
     watch_memory(memory_limit, exceeded)
     try:
         _write(protocol.Response(importlib.import_module(f".tasks.{request.task}", __package__).run(request)))

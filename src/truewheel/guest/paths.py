@@ -73,6 +73,8 @@ RELAY = f"http://{RELAY_ADDRESS[0]}:{RELAY_ADDRESS[1]}"
 
 # Writable, and private to one call.
 CALL = "/run/truewheel"
+# The certificate that the proxy's own are signed with.
+AUTHORITY = f"{CALL}/authority.pem"
 # Writable, and shared by the jobs of one project.
 COMPILER_CACHE = "/var/cache/ccache"
 

@@ -52,6 +52,13 @@ class AnswerHead(TypedDict):
     headers: dict[str, str]
 
 
+class ProxySetup(TypedDict):
+    """The certificate that the sandbox is to trust, and the job's `download-hosts`."""
+
+    authority: str
+    hosts: list[str]
+
+
 class Flags(TypedDict):
     """Those that go before the project's own, as defaults, and those that go after them, to win."""
 

@@ -26,7 +26,11 @@ def start() -> None:
     source = os.fdopen(os.dup(0), "rb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     threading.Thread(target=_receive, args=(source,), daemon=True).start()
-    threading.Thread(target=_accept, args=(socket.create_server(paths.RELAY_ADDRESS),), daemon=True).start()
+    listen(socket.create_server(paths.RELAY_ADDRESS))
+
+
+def listen(listener: socket.socket) -> None:
+    threading.Thread(target=_accept, args=(listener,), daemon=True).start()
 
 
 @contextmanager

@@ -22,6 +22,7 @@ def replaying(
     """`work` must start from a clean copy each time. By default, `source` is the job's own."""
     run, say, listen = context.run, context.timeline.log.say, context.timeline.log.listen
     scope = Scope(context.job, phase, source or run.snapshot(context.job), context.pins, run.store, say, listen)
+    scope = replace(scope, note=context.timeline.note, is_requirement=bool(context.chain))
     services = {name: kind(scope) for name, kind in SERVICES.items()}
     for _ in range(_MOST_ATTEMPTS):
         job = reduce(lambda job, service: service.begin(job), services.values(), context.job)

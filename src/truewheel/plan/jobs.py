@@ -53,6 +53,9 @@ class Job:
     indexes: tuple[Index, ...] = ()
     # Its commands may run pip or uv: a build then needs an environment to write to, and tests a system for any wheel.
     runs_installers: bool = False
+    # Its commands may run curl or wget.
+    runs_downloaders: bool = False
+    is_of_sdist: bool = False
     # The optional languages that it uses, by name. A version is empty for the locked one.
     language_versions: dict[str, str] = field(default_factory=dict)
 
@@ -177,6 +180,7 @@ def plan_job(project: Project, configs: tuple[str, ...], python: Python, resolve
         private_variables=resolved.private_variables,
         identity=project.identity,
         indexes=needs.indexes,
+        is_of_sdist=project.archive is not None,
         language_versions=choose_languages(project, settings),
     )
 

@@ -54,6 +54,22 @@ class Stack:
         self._above += [*configs.expand(references), *above]
         if pythons:
             self._above.append(parse_layer("--python", {"python": list(pythons)}))
+        self._notes: list[str] = []
+        if project and project.archive:
+            self._defaults, self._above = (
+                [self._without_hosts(it, project) for it in layers] for layers in (self._defaults, self._above)
+            )
+
+    def _without_hosts(self, layer: Layer, sdist: Project) -> Layer:
+        """An sdist is someone else's, and may not choose what this machine contacts."""
+        if not (
+            layer.values.get("download-hosts") and layer.file and layer.file.resolve().is_relative_to(sdist.folder)
+        ):
+            return layer
+        self._notes.append(
+            f"{layer.origin}: an sdist's own 'download-hosts' has no effect; set it in a file of your own"
+        )
+        return replace(layer, values={key: value for key, value in layer.values.items() if key != "download-hosts"})
 
     def resolve(self, python: Python | None = None) -> Resolved:
         """Without a Python, cibuildwheel's overrides do not apply."""
@@ -70,7 +86,7 @@ class Stack:
         resolved = stack([*self._defaults, *theirs, *self._above])
         private = self._private_variables(resolved, known)
         guard_secrets(resolved.settings, private)
-        return replace(resolved, notes=tuple(notes), private_variables=private)
+        return replace(resolved, notes=(*notes, *self._notes), private_variables=private)
 
     def _private_variables(self, resolved: Resolved, layers: Sequence[Layer]) -> tuple[str, ...]:
         private = {*resolved.settings.environment, *resolved.settings.test_environment}

@@ -34,9 +34,14 @@ def build_layout(job: Job) -> Layout:
     # A cross build's root is a native one and more.
     foreign = (*own, cross.emulator_part(job.target), job.python_part) if job.machines.is_cross else ()
     native = ("base", job.machines.build.system_part, "tools", *(it for it in compilers if it not in foreign))
-    names = tuple(dict.fromkeys([*native, job.python.part, job.python.guest.part, *foreign]))
+    names = tuple(dict.fromkeys([*native, job.python.part, job.python.guest.part, *foreign, *_downloaders(job)]))
     programs = ("base", "tools", *job.build_packages.keys() & {paths.BUILD_TOOLS})
     return Layout(job, names, job.build_packages, job.target, programs, job.python.part, has_compilers=True)
+
+
+def _downloaders(job: Job) -> tuple[str, ...]:
+    """Only their stand-ins are on the path."""
+    return ("downloaders",) if job.runs_downloaders else ()
 
 
 def runtime_layout(job: Job, target: Platform, *, for_tests: bool = False) -> Layout:
@@ -46,5 +51,5 @@ def runtime_layout(job: Job, target: Platform, *, for_tests: bool = False) -> La
     native = (machines.build.system_part, job.python.part, cross.emulator_part(target)) if machines.is_cross else ()
     sanitizers = (target.part(job.compiler.name),) if job.settings.sanitizers else ()
     guest = () if job.python.guest == job.python else (job.python.guest.part,)
-    names = ("base", *native, target.system_part, job.python_part, *guest, *sanitizers)
+    names = ("base", *native, target.system_part, job.python_part, *guest, *sanitizers, *_downloaders(job))
     return Layout(job, names, packages, target, ("base", *packages), job.python_part, has_compilers=False)

@@ -13,7 +13,10 @@ from truewheel.store.disk import Store
 
 _ALIASES = {"sh": "bash", "awk": "gawk", "pkg-config": "pkg-config.bin", "gmake": "make"}
 # Programs that would reach for the network, and the guest's files that stand in for them where no part has them.
-_STAND_INS = dict.fromkeys(("uv", "uvx", "pipx"), "installer.sh")
+_STAND_INS = {
+    **dict.fromkeys(("uv", "uvx", "pipx"), "installer.sh"),
+    **dict.fromkeys(("curl", "wget"), "downloader.sh"),
+}
 
 
 def assemble(store: Store, layout: Layout, parts: Mapping[str, Tree]) -> Root:

@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 
 from truewheel.services.crates import CargoRegistry
+from truewheel.services.downloads import Downloads
 from truewheel.services.model import Replay, Scope, Service
 from truewheel.services.python_index import PythonIndex
 
 __all__ = ["SERVICES", "Replay", "Scope", "Service"]
 
-SERVICES: Mapping[str, type[Service]] = {kind.name: kind for kind in (PythonIndex, CargoRegistry)}
+SERVICES: Mapping[str, type[Service]] = {kind.name: kind for kind in (PythonIndex, CargoRegistry, Downloads)}

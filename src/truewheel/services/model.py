@@ -29,6 +29,10 @@ class Scope:
     say: Callable[[str], None]
     # It returns a function that gives what the job has printed since.
     listen: Callable[[], Callable[[], str]] = lambda: str
+    # It writes a line that the person sees too.
+    note: Callable[[str], object] = str
+    # The job builds the sdist of another job's requirement.
+    is_requirement: bool = False
 
     @property
     def name(self) -> str:

@@ -12,6 +12,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from truewheel.checks import CHECKS
 from truewheel.errors import SettingsError, suggest
+from truewheel.hosts import parse_host
 from truewheel.pythons import parse_python
 from truewheel.settings import cibuildwheel
 
@@ -209,6 +210,7 @@ SANITIZERS = Kind('a list of "address" and "undefined"', _Words, lambda v: _amon
 WAIVERS = waivers(CHECKS)
 SIZE = Kind('bytes, or the like of "50MB"', str | int, _bytes)
 DURATION = Kind('seconds, or the like of "20m"', str | int, _seconds)
+HOSTS = Kind("a list of hosts", _Words, lambda v: tuple(map(parse_host, _spaced_names(v))), collect)
 SESSIONS = Kind("a list of names", _Words, _words)
 PACKAGES = Kind("a list of conda-forge packages", _Words, _packages, append)
 REQUIREMENTS = Kind("a list of requirements", _Words, _requirements, append)

@@ -94,6 +94,9 @@ class Settings:
     build_requires: tuple[str, ...] = _setting(
         kinds.REQUIREMENTS, "Installs Python packages for the hooks and the build, besides `build-system.requires`."
     )
+    download_hosts: tuple[str, ...] = _setting(
+        kinds.HOSTS, "Lets the build download from these hosts, each with an optional port. Its files are pinned."
+    )
 
     include_ignored: tuple[str, ...] = _setting(
         kinds.PATHS, "Copies these files, folders or globs even if git ignores them or they look like build output."

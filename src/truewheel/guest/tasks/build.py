@@ -20,6 +20,7 @@ from .. import paths, protocol
 from ..cross import describe_target
 from ..environment import is_installed, markers, restore_requirements, update_environment
 from ..formats import sdist
+from ..proxy import through_proxy
 from ..shell import StepFailed, copy_tree, describe_status, epoch, evaluate, index_libraries, run_command, step
 from ..wrapper.compiles import read_compiles
 from .repair import repair
@@ -56,7 +57,7 @@ def _run(request: protocol.BackendRequest[Any]) -> protocol.BackendReply:
 
     def call_hook(cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None) -> None:
         argv = [cmd[0], f"{paths.GUEST}/hooks/backend.py", *cmd[1:]]
-        subprocess.run(argv, cwd=cwd, env={**env, **(extra_environ or {})}, check=True)
+        subprocess.run(argv, cwd=cwd, env=through_proxy({**env, **(extra_environ or {})}), check=True)
 
     Path(paths.IN_HOOKS).unlink(missing_ok=True)
     step("build")
@@ -85,7 +86,7 @@ def _run(request: protocol.BackendRequest[Any]) -> protocol.BackendReply:
 def _run_hooks(shell: protocol.Shell, hooks: Mapping[protocol.Step, str], env: Mapping[str, str]) -> None:
     for name, command in hooks.items():
         step(name)
-        run_command(command, shell["folder"], env)
+        run_command(command, shell["folder"], through_proxy(env))
         index_libraries(shell["library_folders"])
     # The tests may need what the hooks made, but nothing that the backend makes.
     # The roots' cp fails on a folder that it may not write to.
@@ -100,7 +101,8 @@ def _prepare(backend: protocol.Backend) -> None:
     Path(paths.IN_HOOKS).touch()
     Path(paths.OWN_CORE).touch()
     parallel = {"workers": backend["workers"]} if backend["workers"] > 1 else None
-    _write_startup({name: it for name, it in {"cross": backend["cross"], "parallel": parallel}.items() if it})
+    startup = {"cross": backend["cross"], "parallel": parallel, "trust": {"authority": paths.AUTHORITY}}
+    _write_startup({name: it for name, it in startup.items() if it})
     in_git = Path(paths.PROJECT, ".git").is_dir()
     if in_git:
         # Until git has compared contents, its plumbing commands call every copied file modified.

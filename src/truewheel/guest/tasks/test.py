@@ -7,7 +7,7 @@ import subprocess
 import zipfile
 from pathlib import Path
 
-from .. import paths, protocol
+from .. import paths, protocol, proxy
 from ..shadows import find_shadows, remove_metadata
 from ..shell import StepFailed, copy_tree, evaluate, only_wheel, run_command, step
 from .install import install_wheel, site_packages
@@ -32,8 +32,10 @@ def run(request: protocol.Test) -> None:
     env = evaluate(request.shell)
     if request.before_test:
         step("before-test")
-        run_command(request.before_test, request.shell["folder"], env)
+        run_command(request.before_test, request.shell["folder"], proxy.through_proxy(env))
         step("test")
+    # The tests of a networking library would notice a proxy.
+    env = proxy.through_proxy(env) if proxy.hosts else env
 
     wheel = only_wheel(paths.WHEELS)
     install_wheel(wheel, paths.VENV)

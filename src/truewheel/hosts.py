@@ -1,0 +1,59 @@
+"""The hosts that a build's downloads may come from, and the addresses on them."""
+
+import re
+from collections.abc import Iterable
+from urllib.parse import urlsplit
+
+from truewheel.errors import SettingsError
+
+_PORTS = {"http": 80, "https": 443}
+_NAME = re.compile(r"[a-z0-9_-]+(\.[a-z0-9_-]+)*|\[[0-9a-f:.]+\]")
+
+
+def parse_host(text: str) -> str:
+    """An entry of `download-hosts`, as `HOST` or `HOST:PORT`."""
+    try:
+        url = text if "://" in text else f"https://{text}"
+        (name, _), parts = endpoint(url), urlsplit(url)
+    except ValueError:
+        hint = 'give each host\'s whole name, with an optional port, as in "example.org" or "localhost:8000"'
+        raise SettingsError(f"'{text.rpartition('@')[2]}' is not a host", hint=hint) from None
+    host = f"{name}:{parts.port}" if parts.port else name
+    if parts.path.strip("/") or parts.query or "@" in parts.netloc:
+        raise SettingsError(f"{url} is more than a host", hint=f'write "{host}", which allows every file on it')
+    return host
+
+
+def endpoint(url: str) -> tuple[str, int]:
+    """Its host and port. It raises `ValueError` unless this is an address of HTTP or HTTPS."""
+    parts = urlsplit(url)
+    name = (parts.hostname or "").removesuffix(".").encode("idna").decode()
+    if (
+        parts.scheme not in _PORTS
+        or parts.port == 0
+        or not _NAME.fullmatch(name := f"[{name}]" if ":" in name else name)
+    ):
+        raise ValueError("not an address of HTTP")
+    return name, parts.port or _PORTS[parts.scheme]
+
+
+def host_of(url: str) -> str:
+    """The narrowest usual entry that allows it."""
+    name, port = endpoint(url)
+    return name if port == _PORTS[urlsplit(url).scheme] else f"{name}:{port}"
+
+
+def plain_address(url: str) -> str:
+    """One spelling for all that mean the same request, without any user or password."""
+    parts = urlsplit(url)
+    return parts._replace(netloc=host_of(url), path=parts.path or "/", fragment="").geturl()
+
+
+def entries_for(url: str) -> tuple[str, str]:
+    """Either allows it."""
+    name, port = endpoint(url)
+    return name, f"{name}:{port}"
+
+
+def setting_line(hosts: Iterable[str]) -> str:
+    return f"""download-hosts = [{", ".join(f'"{host}"' for host in sorted(set(hosts)))}]"""

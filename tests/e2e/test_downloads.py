@@ -1,0 +1,91 @@
+"""Builds that download, from servers of the test's own."""
+
+import hashlib
+import tomllib
+
+import pytest
+
+from support.downloads import Site
+from support.project import module
+from support.servers import serving
+
+_CHECK = 'python -c "import sample; assert sample.answer() == {}"'
+_CLIENTS = """
+import http.server, ssl, subprocess, sys, threading, urllib.error, urllib.request
+from pip._vendor import certifi, requests
+
+plain, secure = sys.argv[1:]
+read = lambda url, **options: urllib.request.urlopen(url, **options).read()
+strict = ssl.create_default_context(cafile=certifi.where())
+strict.verify_flags |= ssl.VERIFY_X509_STRICT
+assert read(f"{secure}/data") == read(f"{secure}/data", context=strict) == b"0123456789"
+assert requests.get(f"{secure}/data").text == "0123456789"
+assert requests.head(f"{secure}/data").headers["Content-Length"] == "10"
+assert requests.get(f"{plain}/absent").status_code == 404
+direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+assert direct.open(f"{plain}/moved").read() == direct.open(f"{secure}/data").read()
+
+unlisted = f"{plain}/data".replace("127.0.0.1", "localhost")
+for get, failure in ((read, urllib.error.URLError), (requests.get, requests.ConnectionError)):
+    try:
+        get(unlisted)
+    except failure:
+        continue
+    sys.exit("it was served")
+assert subprocess.run(["curl", "-s", unlisted]).returncode
+
+own = http.server.HTTPServer(("127.0.0.1", 0), http.server.SimpleHTTPRequestHandler)
+threading.Thread(target=own.serve_forever, daemon=True).start()
+assert b"answer" in read(f"http://localhost:{own.server_port}/native.c")
+"""
+
+
+@pytest.fixture
+def plain(tmp_path):
+    with serving(Site(tmp_path / "plain")) as site:
+        yield site
+
+
+@pytest.fixture
+def secure(tmp_path):
+    with serving(Site(tmp_path / "secure", secure=True)) as site:
+        yield site
+
+
+def test_each_client_gets_pinned_files_from_listed_hosts(project, plain, secure, sandbox):
+    header, data = plain.put("answer.h", "#define ANSWER 1\n"), secure.put("data", "0123456789")
+    plain.redirect("moved", data)
+    secure.answers["/get"] = 200, {"Content-Disposition": 'attachment; filename="named.txt"'}, b"named"
+    project.write("native.c", module("ANSWER", prelude='#include "answer.h"'))
+    project.write("clients.py", _CLIENTS)
+    hook = [
+        f"curl -fsSLO {header}",
+        f"test $(curl -sS -r 2-4 {data}) = 234",
+        f"wget -q --content-disposition {secure.url}/get && test -s named.txt",
+        f"python clients.py {plain.url} {secure.url}",
+    ]
+    project.settings(download_hosts=[plain.host, secure.host], before_all=hook, test_command=_CHECK.format(1))
+    text = project.lock(env=secure.variables).read_text()
+    pins = {pin.get("file"): pin.get("sha256") for it in tomllib.loads(text)["served"] for pin in it["pins"]}
+    assert pins["answer.h"] == hashlib.sha256(b"#define ANSWER 1\n").hexdigest()
+    assert "localhost" not in text
+    assert "127.0.0.1" not in text
+    assert [path for _, path, _ in plain.requests] == ["/answer.h", "/absent", "/moved"]
+
+    plain.put("answer.h", "#define ANSWER 2\n")
+    built = project.build("--locked", "--offline", sandbox=sandbox)
+    assert built.status == 0, built.output
+    assert len(plain.requests) == 3
+    assert "begins again" not in built.log
+    assert "went on without a download" in built.output
+
+
+def test_by_default_the_error_names_the_address_and_the_line_to_add(project, plain):
+    project.write("get.sh", f"curl -sSO {plain.put('answer.h', '')}?token=hunter2hunter2\n")
+    project.settings(before_build="sh get.sh")
+    refused = project.build()
+    assert refused.status == 1
+    assert f"{plain.url}/answer.h" in refused.output
+    assert f'download-hosts = ["{plain.host}"]' in refused.output
+    assert "hunter2" not in refused.output + refused.log
+    assert not plain.requests
