@@ -29,7 +29,7 @@ def install(multiarch: str, elf_machine: int, prefix: str, target_venv: str, **_
         python = f"{target_venv}/bin/python"
         # Python 3.9 has no sys.orig_argv.
         with open("/proc/self/cmdline", "rb") as file:
-            os.execv(python, [python, *file.read().split(b"\0")[1:-1]])
+            os.execv(python, [python, *os.fsdecode(file.read()).split("\0")[1:-1]])
 
     class TargetModules:
         @staticmethod
