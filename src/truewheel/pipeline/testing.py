@@ -39,10 +39,10 @@ def pin_runtimes(context: JobContext, metadata: str) -> None:
         context.installer.pin(runtime_layout(job, system))
     if job.runs_tests:
         context.installer.pin(_pin_runtime(context, job.target, _needs(job, metadata), for_tests=True))
-    else:
-        # Few wheels need their requirements to load, so a lock can do without those that cannot be had.
-        with suppress(JobError, SettingsError):
-            _pin_runtime(context, job.target, _needs(job, metadata), for_tests=False)
+    # For loading under --no-test. Few wheels need their requirements for that, so a lock can do without them.
+    untested = replace(job, test_needs=Requirements(job.test_needs.python, job.test_needs.target, ()))
+    with suppress(JobError, SettingsError):
+        _pin_runtime(context, job.target, _needs(untested, metadata), for_tests=False)
 
 
 def pin_tests(context: JobContext, built: BuiltWheel, metadata: str) -> None:

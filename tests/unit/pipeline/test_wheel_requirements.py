@@ -23,3 +23,12 @@ def test_a_wheel_that_loads_only_with_them_can_be_rebuilt(sample):
     sample.make_releasable()
     assert sample.release().status == 0
     assert sample.truewheel("verify", "--rebuild", sample.out).status == 0
+
+
+def test_a_lock_also_serves_a_build_without_tests_that_loads_only_with_them(sample):
+    sample.pyproject["project"]["dependencies"] = ["provider"]
+    sample.settings(test_requires=["pytest"], test_command="true")
+    sample.fake.on_load = lambda guest: protocol.LoadReply(needs_requirements=not guest.installed)
+    sample.lock()
+    assert sample.build("--locked", "--no-test").wheel
+    assert sample.fake.calls("Load")[-1].installed == {"provider": "1.0"}
