@@ -51,14 +51,21 @@ def excluded_libraries(job: Job) -> list[str]:
 
 
 def test_command(job: Job, wheel: str) -> str:
-    return fill(job, job.settings.test_command, wheel=f"{paths.WHEELS}/{wheel}")
+    return _for_tests(job, job.settings.test_command, wheel)
+
+
+def _for_tests(job: Job, command: str, wheel: str) -> str:
+    """`| tee` must not hide a failure. Other pipes stay as they are, since `| head` and `| grep -q` cut writers off."""
+    readers = set(re.findall(r"(?<!\|)\|(?!\|)&?[\s\\]*(\S*)", command))
+    strict = "set -o pipefail; " if readers == {"tee"} else ""
+    return strict + fill(job, command, wheel=f"{paths.WHEELS}/{wheel}")
 
 
 def after_tests(job: Job, wheel: str) -> dict[Step, str]:
     # There is no index to install from, so sessions use the tests' environment.
     sessions = job.settings.nox_sessions
     steps: dict[Step, str] = {
-        "after-test": fill(job, job.settings.after_test, wheel=f"{paths.WHEELS}/{wheel}"),
+        "after-test": _for_tests(job, job.settings.after_test, wheel),
         "nox": shlex.join(["nox", "--no-venv", "--no-install", "--sessions", *sessions]) if sessions else "",
     }
     return {name: command for name, command in steps.items() if command}

@@ -1,5 +1,6 @@
 """The choice of Pythons, and what a job holds."""
 
+import subprocess
 import sys
 
 import pytest
@@ -174,3 +175,19 @@ def test_all_names_the_versions_that_it_leaves_out(project):
         "'all' leaves out Python 3.8, 3.15: truewheel has no such interpreter for aarch64",
         "'all' leaves out Python 3.10, 3.14t: 'build' and 'skip' say so",
     ]
+
+
+@pytest.mark.parametrize(
+    ("command", "fails"),
+    [
+        ("false | tee /dev/null", True),
+        ("false || false |& tee -a /dev/null && true", True),
+        ("true 2>&1 | tee /dev/null", False),
+        ("yes | head -1 | tee /dev/null", False),
+        ("false; true", False),
+    ],
+)
+def test_tee_hides_no_failure_of_a_test_command(plan, command, fails):
+    job = plan(f"[tool.truewheel]\ntest-command = '{command}'\nafter-test = '{command}'")
+    for text in (commands.test_command(job, "a.whl"), commands.after_tests(job, "a.whl")["after-test"]):
+        assert bool(subprocess.run(["bash", "-c", text], capture_output=True).returncode) == fails
