@@ -99,6 +99,19 @@ class OtherCompiler(TypedDict):
     link: Flags
 
 
+class Rust(TypedDict):
+    # Of its part.
+    folder: str
+    target: str
+    flags: Flags
+    # The level that replaces cargo's default, if any.
+    level: str
+    # The command that links build scripts and macros.
+    host_linker: list[str]
+    # The `languages` setting names its version, which then wins over the project's.
+    is_named: bool
+
+
 class Wrapper(TypedDict):
     """The compiler wrapper's settings. It is a dict because the wrapper has no time to import a class."""
 
@@ -120,6 +133,7 @@ class Wrapper(TypedDict):
     # Files to lock, one of which each call must hold.
     cores: list[str]
     cxx_runtime: CxxRuntime
+    rust: Rust | None
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from truewheel.languages.c import CXX, C
 from truewheel.languages.fortran import FORTRAN
 from truewheel.languages.model import Language
+from truewheel.languages.rust import RUST
 
 if TYPE_CHECKING:
     from truewheel.settings.model import Settings
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
 
 __all__ = ["DETECTED", "LANGUAGES", "OPTIONAL", "Language", "choose_languages"]
 
-LANGUAGES: tuple[Language, ...] = (C, CXX, FORTRAN)
+LANGUAGES: tuple[Language, ...] = (C, CXX, FORTRAN, RUST)
 OPTIONAL = {language.name: language for language in LANGUAGES if language.is_optional}
 # In the `languages` setting, it stands for those that the project shows.
 DETECTED = "detected"

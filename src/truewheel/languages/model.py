@@ -46,7 +46,8 @@ class Language(ABC):
     def versions(self, job: "Job") -> dict[str, str]:
         """The version that the job wants of each of its parts that need not be the locked one.
 
-        It replaces the version of the first package in the part's spec, wherever the spec has that.
+        It replaces the version of the first package in the part's spec, wherever the spec has that. One that
+        begins with `>=` does so only if the spec's is older.
         """
         return {}
 

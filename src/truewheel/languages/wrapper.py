@@ -8,6 +8,7 @@ from truewheel.languages import sanitizers
 from truewheel.languages.c import CXX, C
 from truewheel.languages.compilers import DEFAULT_COMPILER, FOR_BUILD
 from truewheel.languages.fortran import FORTRAN
+from truewheel.languages.rust import RUST
 
 if TYPE_CHECKING:
     from truewheel.plan.jobs import Job
@@ -64,6 +65,7 @@ def wrapper_settings(
             "link": [*compiler.bare_command(target), f"-L{paths.LINKAGE}"],
             "folders": job.runtime_library_folders,
         },
+        "rust": RUST.wrapper_settings(job) if RUST in job.languages else None,
     }
 
 

@@ -4,6 +4,7 @@ from functools import cache
 from pathlib import Path
 
 import msgspec
+from packaging.version import Version
 
 from truewheel.errors import LockError, SettingsError, suggest
 from truewheel.files import bundled
@@ -18,6 +19,13 @@ def read_spec(name: str) -> Spec:
     if name not in names():
         raise SettingsError(f"there is no toolchain '{name}'", hint=suggest(name, names()))
     return read_record(bundled("toolchains") / f"{name}.toml", Spec)
+
+
+def suffices(name: str, version: str) -> bool:
+    """No version is asked for, or only a `>=` that the locked one meets."""
+    if not version.startswith(">="):
+        return not version
+    return Version(read_spec(name).packages[0].partition("=")[2]) >= Version(version[2:])
 
 
 def with_version(name: str, version: str) -> Spec:

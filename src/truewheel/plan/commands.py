@@ -155,7 +155,9 @@ def build_variables(job: Job, cores: int) -> dict[str, str]:
         "PYTHONHASHSEED": "0",
         # Committed sources have one age, so Cython could not tell that a generated file is out of date.
         "CYTHON_FORCE_REGEN": "1",
-        "CMAKE_BUILD_PARALLEL_LEVEL": str(cores),
+        **dict.fromkeys(("CMAKE_BUILD_PARALLEL_LEVEL", "CARGO_BUILD_JOBS"), str(cores)),
+        # Without cargo, maturin would try to download it.
+        "MATURIN_NO_INSTALL_RUST": "1",
         **sanitizers.build_variables(job),
         **cross.build_variables(job.machines),
     }

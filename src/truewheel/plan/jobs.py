@@ -79,7 +79,8 @@ class Job:
     def chosen_toolchains(self) -> dict[str, Spec]:
         """The specs that take the place of locked toolchains, by the name of the part."""
         versions = {part: version for language in self.languages for part, version in language.versions(self).items()}
-        return {part: toolchains.with_version(part, version) for part, version in versions.items() if version}
+        wanted = {part: it.removeprefix(">=") for part, it in versions.items() if not toolchains.suffices(part, it)}
+        return {part: toolchains.with_version(part, version) for part, version in wanted.items()}
 
     @property
     def python_part(self) -> str:

@@ -80,6 +80,11 @@ class Platform(ABC):
     def uv_name(self) -> str: ...
 
     @property
+    def rust_triple(self) -> str:
+        """uv has taken its names from Rust."""
+        return self.uv_name
+
+    @property
     @abstractmethod
     def conda_system(self) -> Mapping[str, Any]:
         """The fields of a spec whose packages must run on it."""

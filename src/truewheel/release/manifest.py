@@ -49,6 +49,8 @@ class Build(_Record, frozen=True):
     build_needs: Requirements
     settings: dict[str, Any]
     withheld: list[Withheld] = []
+    # The optional ones, with the version that each was asked for.
+    languages: dict[str, str] = {}
 
 
 class Manifest(_Record, frozen=True):
@@ -88,6 +90,7 @@ def describe_job(job: Job, wheel: str, symbols: list[str], tests: dict[str, str]
         build_needs=job.build_needs,
         settings=settings,
         withheld=withheld,
+        languages=job.language_versions,
     )
 
 
@@ -112,6 +115,7 @@ def job_of(build: Build, project: str, given: Mapping[Withheld, str] | None = No
         may_share_wheel=False,
         notes=(),
         private_variables=tuple(it.name for it in own),
+        language_versions=build.languages,
     )
 
 

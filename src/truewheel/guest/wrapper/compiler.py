@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from ..protocol import OtherCompiler, Wrapper
 
 SETTINGS = "/job/compiler"
+# A variable with the record of the wrapped compiler that makes this call, and that holds a core for it.
+CALLER = "TRUEWHEEL_CALLER"
 _CXX_SOURCES = (".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".CPP", ".cppm", ".ixx")
 CXX_SUFFIXES = (*_CXX_SOURCES, ".ii", ".hpp", ".hh", ".hxx")
 C_AND_CXX_SUFFIXES = (".c", *_CXX_SOURCES)
@@ -49,7 +51,7 @@ _FORTRAN_UNSEEN = (
 )
 _NAMES_AN_OUTPUT = ("-o", "-MF", "-MT", "-MQ", "-MJ", "-Wp,-M")
 # Well within the kernel's limits, for the compiler's own subprocesses too.
-_LONGEST_COMMAND = 60_000
+LONGEST_COMMAND = 60_000
 
 
 def inputs(args: list[str]) -> list[str]:
@@ -83,7 +85,7 @@ def _split(text: str) -> list[str]:
 
 
 def within_limits(argv: list[str], response_file: str) -> list[str]:
-    if sum(map(len, argv)) + len(argv) < _LONGEST_COMMAND:
+    if sum(map(len, argv)) + len(argv) < LONGEST_COMMAND:
         return argv
     with open(response_file, "w", errors="surrogateescape") as file:
         file.writelines('"' + arg.replace("\\", "\\\\").replace('"', '\\"') + '"\n' for arg in argv[1:])
@@ -102,13 +104,16 @@ def expanded(args: list[str]) -> list[str]:
     return words
 
 
+def without(args: list[str], drop: list[str]) -> list[str]:
+    return [arg for arg in args if not any(arg.startswith(it[:-1]) if it.endswith("*") else arg == it for it in drop)]
+
+
 def _kept(args: list[str], drop: list[str], keep_symbols: bool) -> list[str]:
     kept: list[str] = []
     stripping = _STRIPPING if keep_symbols else set()
     for arg in args:
         is_for_linker = kept[-1:] == ["-Xlinker"]
-        is_dropped = any(arg.startswith(flag[:-1]) if flag.endswith("*") else arg == flag for flag in drop)
-        if is_dropped or (arg in stripping and (is_for_linker or arg == "-s")):
+        if not without([arg], drop) or (arg in stripping and (is_for_linker or arg == "-s")):
             del kept[len(kept) - is_for_linker :]
         elif not arg.startswith("-Wl,"):
             kept.append(arg)
@@ -218,7 +223,7 @@ def _own_map(args: list[str]) -> str:
     return option([f"-{word.lstrip('-')}" if word[:5] == "--Map" else word for word in words], "-Map").lstrip("=")
 
 
-def _take_core(locks: list[str]) -> int:
+def take_core(locks: list[str]) -> int:
     """Returns the descriptor that holds one: the job's own, or one that no job of the run is using."""
     descriptors = [os.open(lock, os.O_RDONLY) for lock in locks]
     while True:
@@ -235,7 +240,8 @@ def main() -> int:
     with open(SETTINGS, "rb") as file:
         settings: Wrapper = marshal.load(file)
     args = expanded(sys.argv[1:])
-    record = f"{settings['records']}/{time.time_ns()}-{os.getpid()}"
+    caller = os.environ.get(CALLER)
+    record = f"{caller}+{os.getpid()}" if caller else f"{settings['records']}/{time.time_ns()}-{os.getpid()}"
     in_hooks = os.path.exists(settings["in_hooks"])
     argv = command(os.path.basename(sys.argv[0]), args, settings, f"{record}.map", in_hooks=in_hooks)
     is_link = f"-Wl,-Map={record}.map" in argv
@@ -243,12 +249,12 @@ def main() -> int:
         os.execv(argv[0], argv)
 
     # A call that reads a pipe may be waiting for another that needs the core.
-    if settings["cores"] and "-" not in args:
-        _take_core(settings["cores"])
+    if settings["cores"] and "-" not in args and not caller:
+        take_core(settings["cores"])
     start = time.time()
     env, launcher = dict(os.environ), []
     if other := next((name for name, it in settings["others"].items() if it["driver"] == argv[0]), ""):
-        if settings["ccache"] and is_cacheable_fortran(argv) and sum(map(len, argv)) < _LONGEST_COMMAND // 2:
+        if settings["ccache"] and is_cacheable_fortran(argv) and sum(map(len, argv)) < LONGEST_COMMAND // 2:
             env |= settings["ccache"]["variables"] | {"CCACHE_STATSLOG": f"{record}.ccache"}
             launcher = [*settings["ccache"]["for_others"], other]
     elif settings["time_trace"] and "-c" in args:

@@ -11,6 +11,7 @@ from typing import Any
 from .. import paths, protocol
 from ..formats.elf.symbols import build_id
 from . import compiler
+from .crates import read_crates
 from .time_trace import read_time_trace
 
 _PROBE_PATH = re.compile(
@@ -24,7 +25,9 @@ _LONGEST_MESSAGES = 100_000
 
 
 def read_compiles() -> list[protocol.Compile]:
-    return [_read(record) for record in sorted(Path(paths.COMPILES).glob("*.call"))]
+    """A call that another compiler made is part of that one's."""
+    calls = [_read(record) for record in sorted(Path(paths.COMPILES).glob("*.call")) if "+" not in record.name]
+    return sorted([*calls, *(crate.as_compile() for crate in read_crates())], key=lambda call: call.start)
 
 
 def compiled_names() -> set[str]:

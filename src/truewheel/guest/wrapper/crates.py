@@ -1,0 +1,74 @@
+"""Reading back what the wrapper of rustc recorded."""
+
+import json
+import marshal
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from .. import paths, protocol
+from .rustc import value, values
+
+_LONGEST_MESSAGES = 100_000
+
+
+@dataclass(frozen=True)
+class Crate:
+    """One call of rustc."""
+
+    record: Path
+    args: list[str]
+    folder: str
+    start: float
+    end: float
+    status: int
+    cpu: float
+    memory: int
+    messages: bytes
+    cached: bool
+    # Cargo's variables, such as CARGO_PKG_NAME under "pkg_name".
+    package: dict[str, str]
+
+    @property
+    def source(self) -> str:
+        path = Path(self.folder, next(arg for arg in self.args if not arg.startswith("-")))
+        if path.is_relative_to(paths.PROJECT):
+            return os.path.normpath(path.relative_to(paths.PROJECT))
+        top = self.package.get("manifest_dir")
+        return f"{self.title}/{path.relative_to(top)}" if top and path.is_relative_to(top) else str(path)
+
+    @property
+    def title(self) -> str:
+        return f"{self.package['pkg_name']}-{self.package['pkg_version']}"
+
+    def as_compile(self) -> protocol.Compile:
+        name, failed = value(self.args, "--crate-name="), self.status != 0
+        return protocol.Compile(
+            sources=[os.fsencode(self.source).decode(errors="replace")],
+            output=name,
+            start=self.start,
+            end=self.end,
+            cpu_seconds=self.cpu,
+            peak_memory=self.memory,
+            failed=failed,
+            cached=self.cached,
+            probe=False,
+            messages="".join(_errors(self.messages.decode(errors="replace")))[:_LONGEST_MESSAGES],
+            modules=[name] if failed and "cdylib" in values(self.args, "--crate-type=") else [],
+        )
+
+
+def read_crates() -> list[Crate]:
+    return [Crate(it, **marshal.loads(it.read_bytes())) for it in sorted(Path(paths.COMPILES).glob("*.crate"))]
+
+
+def _errors(messages: str) -> Iterator[str]:
+    """Cargo asks for JSON, one message to a line."""
+    for line in messages.splitlines(keepends=True):
+        try:
+            message = json.loads(line) if line.startswith("{") else {"level": "error", "rendered": line}
+        except ValueError:
+            continue
+        if message.get("level", "").startswith("error"):
+            yield message.get("rendered") or ""

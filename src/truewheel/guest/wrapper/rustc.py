@@ -1,0 +1,207 @@
+#!/opt/truewheel/frontend/bin/python -IS
+"""The wrapper that every build finds as rustc.
+
+It adds the config's flags, shares the run's cores, asks the cache, and records the call. It passes on rustc's
+messages as they come, since cargo starts a crate as soon as it hears that the metadata of its dependencies is ready.
+"""
+
+import fcntl
+import marshal
+import os
+import select
+import sys
+import time
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ..protocol import Rust, Wrapper
+if TYPE_CHECKING or __package__:
+    from . import compiler
+else:
+    sys.path.insert(0, os.path.dirname(os.path.realpath(__file__)))
+    import compiler
+
+_TAKES_A_VALUE = {
+    *("--cap-lints", "--cfg", "--check-cfg", "--color", "--crate-name", "--crate-type", "--edition", "--emit"),
+    *("--error-format", "--extern", "--json", "--out-dir", "--print", "--remap-path-prefix", "--sysroot", "--target"),
+    *("--allow", "--warn", "--deny", "--forbid", "--force-warn", "--explain", "--diagnostic-width"),
+}
+_SHORT = {"-C", "-L", "-l", "-o", "-Z", "-A", "-W", "-D", "-F"}
+_TICK = 0.01
+
+
+def joined(args: list[str]) -> list[str]:
+    """One word for each option, so that there is one way to spell it."""
+    words: list[str] = []
+    rest = iter(args)
+    for arg in rest:
+        if arg.startswith("@") and os.path.isfile(arg[1:]):
+            with open(arg[1:]) as file:
+                words += joined(file.read().splitlines())
+        elif arg in _SHORT or arg == "--codegen":
+            words.append(f"{arg.replace('--codegen', '-C')}{next(rest, '')}")
+        elif arg in _TAKES_A_VALUE:
+            words.append(f"{arg}={next(rest, '')}")
+        else:
+            words.append(f"-C{arg[10:]}" if arg.startswith("--codegen=") else arg)
+    split = (word.partition("=") for word in words)
+    return [f"{name.replace('_', '-') if name[:2] == '-C' else name}{sign}{value}" for name, sign, value in split]
+
+
+def values(args: list[str], name: str) -> list[str]:
+    return [arg[len(name) :] for arg in args if arg.startswith(name)]
+
+
+def value(args: list[str], name: str) -> str:
+    return "".join(values(args, name)[-1:])
+
+
+def is_for_host(args: list[str], settings: "Wrapper") -> bool:
+    """It certainly runs only during the build. In a native build, the dependencies of such a crate do not show it."""
+    if settings["for_build"] and not value(args, "--target="):
+        return True
+    return "--crate-type=proc-macro" in args or value(args, "--crate-name=").startswith("build_script_")
+
+
+def command(given: list[str], settings: "Wrapper", rust: "Rust", *, states_level: bool = True) -> list[str]:
+    """rustc's arguments: defaults, then the project's, then what must win over them."""
+    args = compiler.without(given, [*joined(settings["drop"]), *(["-Cstrip=*"] if settings["keep_symbols"] else [])])
+    if is_for_host(args, settings):
+        linker, *flags = rust["host_linker"]
+        return [*given, f"-Clinker={linker}", *(f"-Clink-arg={flag}" for flag in flags)]
+    first, last = [*rust["flags"]["first"]], [*rust["flags"]["last"], "-Clinker=cc"]
+    is_optimized = value(args, "-Copt-level=") not in ("", "0")
+    if "-Copt-level=0" in last:
+        args = [arg for arg in args if arg != "-O"]
+        # rustc would turn them on with that level.
+        first += ["-Cdebug-assertions=off"] if is_optimized else []
+    elif rust["level"] and not states_level and "-Copt-level=3" in args:
+        args[args.index("-Copt-level=3")] = f"-Copt-level={rust['level']}"
+    if "-Cdebuginfo=2" in last:
+        args = [arg for arg in args if arg != "-g"]
+    elif settings["line_tables"] and is_optimized and "-g" not in args and value(args, "-Cdebuginfo=") in ("", "0"):
+        last.append("-Cdebuginfo=line-tables-only")
+    return [*first, *args, *last]
+
+
+class Cores:
+    """A job server for one rustc, whose tokens are the run's free cores. Cargo's own knows only of its job."""
+
+    def __init__(self, locks: list[str]) -> None:
+        self._free = [os.open(lock, os.O_RDONLY) for lock in locks]
+        self._lent: list[int] = []
+        taken, self._offer = os.pipe()
+        self.returns, returned = os.pipe()
+        # A description of its own, since rustc's must go on blocking.
+        self._take_back = os.open(f"/proc/self/fd/{taken}", os.O_RDONLY | os.O_NONBLOCK)
+        for descriptor in (taken, returned):
+            os.set_inheritable(descriptor, True)
+        self.variables = {
+            "CARGO_MAKEFLAGS": f"-j --jobserver-fds={taken},{returned} --jobserver-auth={taken},{returned}"
+        }
+
+    def offer(self) -> None:
+        """Nothing shows that rustc waits for a token, except that it takes one."""
+        for core in list(self._free):
+            try:
+                fcntl.flock(core, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                continue
+            os.write(self._offer, b"|")
+            time.sleep(_TICK / 10)
+            try:
+                os.read(self._take_back, 1)
+            except BlockingIOError:
+                self._free.remove(core)
+                self._lent.append(core)
+            else:
+                fcntl.flock(core, fcntl.LOCK_UN)
+                return
+
+    def collect(self) -> None:
+        for _ in os.read(self.returns, 4096)[: len(self._lent)]:
+            self._free.append(core := self._lent.pop())
+            fcntl.flock(core, fcntl.LOCK_UN)
+
+
+def run(argv: list[str], env: dict[str, str], locks: list[str]) -> tuple[int, bytes, float, int]:
+    """Returns its status, its messages, and the time and memory that it took."""
+    cores = Cores(locks)
+    reader, writer = os.pipe()
+    env = env | cores.variables if locks else env
+    pid = os.posix_spawn(argv[0], argv, env, file_actions=[(os.POSIX_SPAWN_DUP2, writer, 2)], setsigdef=[13])
+    os.close(writer)
+    messages = b""
+    while True:
+        ready = select.select([reader, cores.returns], [], [], _TICK)[0]
+        if cores.returns in ready:
+            cores.collect()
+        if reader in ready:
+            if not (more := os.read(reader, 1 << 16)):
+                break
+            messages += more
+            sys.stderr.buffer.write(more)
+            sys.stderr.flush()
+        if not ready:
+            cores.offer()
+    _, status, usage = os.wait4(pid, 0)
+    return os.waitstatus_to_exitcode(status), messages, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024
+
+
+def main() -> int:
+    with open(compiler.SETTINGS, "rb") as file:
+        settings: Wrapper = marshal.load(file)
+    rust, given, env = settings["rust"], joined(sys.argv[1:]), dict(os.environ)
+    assert rust
+    if given and given[0].startswith("+"):
+        os.execv("/usr/bin/rustup", ["rustup", "run", given[0][1:], "rustc", *sys.argv[2:]])
+    args = command(given, settings, rust, states_level=not rust["level"] or _states_level())
+    program = f"{rust['folder']}/bin/rustc"
+    is_probe = "CARGO_MANIFEST_DIR" in env and "CARGO_CRATE_NAME" not in env
+    if is_probe or values(args, "--print") or not any(arg[:1] != "-" for arg in args):
+        os.execv(program, [program, *args])
+
+    record = f"{settings['records']}/{time.time_ns()}-{os.getpid()}"
+    if settings["cores"]:
+        compiler.take_core(settings["cores"])
+    start, argv = time.time(), [program, *args]
+    if sum(map(len, args)) > compiler.LONGEST_COMMAND:
+        with open(f"{record}.arguments", "w") as listing:
+            listing.write("\n".join(args))
+        argv[1:] = [f"@{record}.arguments"]
+    status, messages, cpu, memory = run(argv, env | {compiler.CALLER: record}, settings["cores"])
+
+    package = {name[6:].lower(): it for name, it in env.items() if name.startswith(("CARGO_PKG_", "CARGO_MANIFEST_"))}
+    call = {"args": args, "folder": os.getcwd(), "start": start, "end": time.time(), "status": status, "cpu": cpu}
+    call |= {"memory": memory, "messages": messages if status else b"", "package": package, "cached": False}
+    with open(f"{record}.partial", "wb") as written:
+        marshal.dump(call, written)
+    os.rename(f"{record}.partial", f"{record}.crate")
+    return status if status >= 0 else 128 - status
+
+
+def _states_level() -> bool:
+    """Cargo passes 3 both as its default and as a project's wish, and only a wish wins over the config."""
+    import re
+
+    if any(name.endswith("_OPT_LEVEL") and name.startswith("CARGO_PROFILE_") for name in os.environ):
+        return True
+    if not os.path.exists(answer := f"{compiler.SETTINGS}-rust-level"):
+        texts = []
+        for folder, folders, files in os.walk("/project"):
+            # A vendored crate's profile has no effect, and `target` has nothing to read.
+            if {".cargo-checksum.json", "CACHEDIR.TAG"}.intersection(files):
+                folders.clear()
+                continue
+            for name in {"config.toml", "config"} if folder.endswith("/.cargo") else {"Cargo.toml"}:
+                if name in files:
+                    with open(f"{folder}/{name}", errors="replace") as file:
+                        texts += re.findall(r"(?ms)^\[profile\.(?!dev|test|bench)[\w-]+\].*?(?=^\[|\Z)", file.read())
+        with open(partial := f"{answer}-{os.getpid()}", "w") as file:
+            file.write("".join(re.findall(r"(?m)^\s*opt-level\s*=\s*3", "".join(texts))))
+        os.rename(partial, answer)
+    return os.path.getsize(answer) > 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

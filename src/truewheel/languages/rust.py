@@ -1,0 +1,100 @@
+"""Rust. Its flags go through a wrapper of rustc, because RUSTFLAGS would replace the project's own."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from truewheel.guest import paths, protocol
+from truewheel.languages import cargo
+from truewheel.languages.compilers import DEFAULT_COMPILER, FOR_BUILD
+from truewheel.languages.model import Language
+
+if TYPE_CHECKING:
+    from truewheel.plan.jobs import Job
+    from truewheel.sandbox.interface import Tree
+    from truewheel.settings.model import Settings
+    from truewheel.source.project import Project
+
+_WRAPPERS = {"rustc": "rustc.py", "cargo": "rustup.py", "rustup": "rustup.py", "rustup-init": "rustup.py"}
+
+
+@dataclass(frozen=True)
+class _Rust(Language):
+    def detect(self, project: "Project", settings: "Settings") -> bool:
+        return cargo.uses_rust(project, settings)
+
+    def choose_version(self, project: "Project", settings: "Settings", named: str) -> str:
+        if exact := named or cargo.pinned_version(project, settings):
+            return exact
+        oldest = cargo.oldest_version(project)
+        return oldest and f">={oldest}"
+
+    def parts(self, job: "Job") -> list[str]:
+        return [job.target.part(self.name)]
+
+    def versions(self, job: "Job") -> dict[str, str]:
+        return {job.target.part(self.name): job.language_versions[self.name]}
+
+    def programs(self, job: "Job", parts: Mapping[str, "Tree"]) -> dict[str, str]:
+        part = parts[job.target.part(self.name)]
+        links = part.links("bin/rust*", "/usr/bin") | part.links("bin/cargo*", "/usr/bin")
+        return links | {f"/usr/bin/{name}": f"{paths.GUEST}/wrapper/{file}" for name, file in _WRAPPERS.items()}
+
+    def variables(self, job: "Job") -> dict[str, str]:
+        # Incremental state cannot be cached, and no job would find that of the one before.
+        variables = {"CARGO_INCREMENTAL": "0"}
+        if not job.machines.is_cross:
+            return variables
+        return variables | {
+            "CARGO_BUILD_TARGET": job.target.rust_triple,
+            # For the crates `cc` and `pkg-config`.
+            "HOST_CC": _for_build("c"),
+            "HOST_CXX": _for_build("cxx"),
+            "TARGET_AR": "ar",
+            "PKG_CONFIG_ALLOW_CROSS": "1",
+            # It holds the target's sysconfig data and no other. The target's prefix has two, which PyO3 refuses.
+            "PYO3_CROSS_LIB_DIR": paths.STARTUP,
+        }
+
+    def command(self, job: "Job") -> str:
+        return "rustc"
+
+    def flags(self, job: "Job") -> protocol.Flags:
+        settings = job.settings
+        # "g" is C's level for debuggers, and Rust has none between 0 and 1.
+        wanted = {
+            "-Copt-level=0": settings.optimization in "0g",
+            "-Cdebuginfo=2": settings.debug_info,
+            "-Cdebug-assertions=on": settings.assertions,
+            # The sanitizers' libraries are among the C compiler's defaults.
+            "-Cdefault-linker-libraries=yes": bool(settings.sanitizers),
+        }
+        first = [
+            f"-Ctarget-cpu={flag.removeprefix('-march=')}" if "=" in flag else f"-Ctarget-feature=+{flag[2:]}"
+            for flag in job.target.arch.cpus[settings.cpu]
+        ]
+        if job.package_path != paths.PROJECT:
+            first.append(f"--remap-path-prefix={job.package_path}={paths.PROJECT}")
+        return {"first": first, "last": [flag for flag, is_wanted in wanted.items() if is_wanted]}
+
+    def wrapper_settings(self, job: "Job") -> protocol.Rust:
+        settings = job.settings
+        host_linker = [_for_build("c") if job.machines.is_cross else "cc"]
+        if settings.sanitizers and not job.machines.is_cross:
+            # rustc could not load a macro that needs a sanitizer's library.
+            host_linker = job.compiler.bare_command(job.target)
+        return {
+            "folder": paths.part(job.target.part(self.name)),
+            "target": job.target.rust_triple,
+            "flags": self.flags(job),
+            "level": settings.optimization if settings.optimization in "12s" else "",
+            "host_linker": host_linker,
+            "is_named": any(item.startswith(f"{self.name}=") for item in settings.languages),
+        }
+
+
+def _for_build(language: str) -> str:
+    return f"{FOR_BUILD.triplet}-{DEFAULT_COMPILER.commands[language]}"
+
+
+RUST = _Rust("Rust", (".rs",))
