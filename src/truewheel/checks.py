@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 CHECKS = (
     *("machine", "symbol-version", "library", "rpath", "data-path", "executable-stack"),
-    *("compiler", "host-cpu", "cpu-level", "float-mode", "unoptimized", "abi3", "load"),
+    *("compiler", "host-cpu", "cpu-level", "float-mode", "unoptimized", "abi3", "load", "package"),
 )
 
 

@@ -87,7 +87,7 @@ def _describe(job: Job, out: Path) -> list[tuple[str, str]]:
     ]
     if job.runs_tests:
         rows += [
-            ("test-tools", ", ".join(settings.test_tools)),
+            *((name, ", ".join(spec.packages)) for name, spec in job.test_packages.items()),
             ("test-requires", ", ".join(job.test_needs.requirements)),
             ("test-extras", ", ".join(settings.test_extras)),
             ("test-sources", ", ".join(settings.test_sources)),

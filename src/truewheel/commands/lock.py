@@ -40,7 +40,7 @@ from truewheel.source.project import Project, open_project
 from truewheel.stages.build import BuiltWheel
 from truewheel.store.disk import Store
 
-_MAY_INSTALL = re.compile(r"\b(pip3?|pipx|uvx?|yum|dnf|apt|apk|curl|wget|make|nox|tox|(ba)?sh)\b")
+_MAY_INSTALL = re.compile(r"\b(pip3?|pipx|uvx?|yum|(micro)?dnf|apt|apk|curl|wget|make|nox|tox|(ba)?sh)\b")
 # Among what a job uses: it was locked with --build, and so it will be again.
 _BUILT = "--build"
 
@@ -111,16 +111,17 @@ def pin_job(job: Job, run: RunContext, *, is_whole: bool = False) -> JobResult:
     # CMake and Meson download while they build.
     builds = tests or bool(job.settings.download_hosts)
 
-    def read(context: JobContext) -> tuple[protocol.MetadataReply, BuiltWheel | None]:
+    def read(context: JobContext) -> tuple[Job, protocol.MetadataReply, BuiltWheel | None]:
         tree = open_tree(context)
         reply = run_backend(context, tree, protocol.ReadMetadata(tree.shell, tree.backend))
-        return reply, build_in(context, tree) if builds else None
+        return tree.job, reply, build_in(context, tree) if builds else None
 
     with attempt(job, run) as context:
-        reply, built = replaying(context, "build", read)
-        pin_runtimes(context, reply.metadata)
+        as_built, reply, built = replaying(context, "build", read)
+        for_tests = replace(context, job=job.installing(as_built.installs))
+        pin_runtimes(for_tests, reply.metadata)
         if built and tests and job.runs_tests:
-            pin_tests(context, built, reply.metadata)
+            pin_tests(for_tests, built, reply.metadata)
         # For --driver cibuildwheel.
         context.pins.toolchain(job.python.frontend)
         # For a release, which makes an sdist first.

@@ -12,7 +12,9 @@ FOREIGN_LIBRARIES = "/usr/lib64/tls"
 
 # The parts whose code may end up in a wheel, each named after its setting.
 SYSTEM_PACKAGES, HEADER_PACKAGES = "system-packages", "header-packages"
-BUILD_TOOLS = "build-tools"
+BUILD_TOOLS, TEST_TOOLS = "build-tools", "test-tools"
+# The programs that hooks install, for the tests. Nothing else finds the libraries in it.
+TEST_PROGRAMS = "test-programs"
 # Within each part: the list of its packages, and a folder with the licences of each.
 INVENTORY = ".inventory"
 

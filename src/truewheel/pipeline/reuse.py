@@ -61,6 +61,7 @@ def own_code() -> str:
     """The version would do, except in a checkout."""
     top = Path(truewheel.__file__).parent
     files = sorted(path for path in top.rglob("*") if path.suffix not in ("", ".pyc", ".toml", ".lock"))
+    files += top.glob("packages/*.toml")
     return digest(truewheel.__version__, [sha256_of(path) for path in files])
 
 

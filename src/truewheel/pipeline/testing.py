@@ -24,7 +24,7 @@ def test(context: JobContext, built: BuiltWheel, contents: Contents, served: Seq
     context.timeline.record(Shared(tuple(job.name for job in served[1:])))
     for job in served:
         try:
-            _test_on(replace(context, job=job), built, contents.metadata)
+            _test_on(replace(context, job=job.installing(built.environment.job.installs)), built, contents.metadata)
         except JobError as error:
             if job is served[0] or job.name not in context.run.plan.may_fail:
                 raise

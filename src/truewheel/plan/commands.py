@@ -13,7 +13,7 @@ from truewheel.plan.jobs import Job
 from truewheel.platforms import Platform, cross
 from truewheel.settings import cibuildwheel
 
-_PORTABLE = ("SOURCE_DATE_EPOCH", "TZ", "PYTHONHASHSEED", "CYTHON_FORCE_REGEN")
+_PORTABLE = ("SOURCE_DATE_EPOCH", "TZ", "PYTHONHASHSEED", "CYTHON_FORCE_REGEN", "TRUEWHEEL")
 
 
 def fill(job: Job, text: str, **more: str) -> str:
@@ -94,7 +94,7 @@ def _common_variables(job: Job, system: Platform) -> dict[str, str]:
 
 
 def test_library_folders(job: Job) -> list[str]:
-    return [f"{paths.part(name)}/lib" for name in job.test_packages]
+    return [f"{paths.part(name)}/lib" for name in job.test_packages if name == paths.TEST_TOOLS]
 
 
 def test_variables(job: Job, system: Platform, cores: int) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
@@ -15,14 +15,15 @@ from truewheel.languages import LANGUAGES, Language, choose_languages
 from truewheel.languages.compilers import COMPILERS, Compiler
 from truewheel.locks import toolchains
 from truewheel.locks.model import Requirements, Spec
+from truewheel.plan.installs import A_LANGUAGE, Install, read_ahead
 from truewheel.plan.requirements import PIP_VARIABLES, plan_needs
 from truewheel.plan.stack import Stack, check_combination
 from truewheel.platforms import Machines, Platform, machines_for
 from truewheel.pythons import PYTHONS, UNLOCKED, Python, parse_python
-from truewheel.settings import cibuildwheel, offline
+from truewheel.settings import cibuildwheel
 from truewheel.settings.configs import config_name
 from truewheel.settings.layers import Layer, Resolved
-from truewheel.settings.model import Settings, attribute
+from truewheel.settings.model import Settings
 from truewheel.source.project import Project
 
 _STABLE_ABI = re.compile(r"abi3|limited.api|stable.abi|py.api", re.IGNORECASE)
@@ -58,6 +59,13 @@ class Job:
     is_of_sdist: bool = False
     # The optional languages that it uses, by name. A version is empty for the locked one.
     language_versions: dict[str, str] = field(default_factory=dict)
+    # What stands in for the packages that its commands install, as far as those are known yet.
+    installs: tuple[Install, ...] = ()
+
+    def installing(self, more: Iterable[Install]) -> "Job":
+        found = sorted({*self.installs, *more})
+        languages = {name: "" for part, name in found if part == A_LANGUAGE}
+        return replace(self, installs=tuple(found), language_versions=languages | self.language_versions)
 
     @property
     def machines(self) -> Machines:
@@ -89,8 +97,8 @@ class Job:
 
     @property
     def build_packages(self) -> dict[str, Spec]:
-        """What the settings add from conda-forge for the build, by the name of its part."""
-        return _specs(
+        """What the settings and the hooks add from conda-forge for the build, by the name of its part."""
+        return self._specs(
             (paths.SYSTEM_PACKAGES, self.settings.system_packages, self.target),
             (paths.HEADER_PACKAGES, self.settings.header_packages, self.machines.build),
             (paths.BUILD_TOOLS, self.settings.build_tools, self.machines.build),
@@ -98,7 +106,17 @@ class Job:
 
     @property
     def test_packages(self) -> dict[str, Spec]:
-        return _specs(("test-tools", self.settings.test_tools, self.target.newest))
+        return self._specs(
+            (paths.TEST_PROGRAMS, (), self.machines.build),
+            (paths.TEST_TOOLS, self.settings.test_tools, self.target.newest),
+        )
+
+    def _specs(self, *rows: tuple[str, Sequence[str], Platform]) -> dict[str, Spec]:
+        return {
+            name: Spec(tuple(packages), **on.conda_system)
+            for name, own, on in rows
+            if (packages := sorted({*own, *(package for part, package in self.installs if part == name)}))
+        }
 
     @property
     def prefixes(self) -> list[str]:
@@ -107,7 +125,7 @@ class Job:
 
     @property
     def library_folders(self) -> list[str]:
-        system = [f"{paths.part(paths.SYSTEM_PACKAGES)}/lib"] if self.settings.system_packages else []
+        system = [f"{paths.part(paths.SYSTEM_PACKAGES)}/lib"] if paths.SYSTEM_PACKAGES in self.build_packages else []
         return [f"{paths.LOCAL}/lib64", f"{paths.LOCAL}/lib", *system]
 
     @property
@@ -124,10 +142,6 @@ class Job:
     @property
     def identifier(self) -> str:
         return self.target.identifier(self.python)
-
-
-def _specs(*rows: tuple[str, Sequence[str], Platform]) -> dict[str, Spec]:
-    return {name: Spec(tuple(sorted(set(packages))), **on.conda_system) for name, packages, on in rows if packages}
 
 
 def job_name(python: Python, target: str, configs: Sequence[str]) -> str:
@@ -177,13 +191,13 @@ def plan_job(project: Project, configs: tuple[str, ...], python: Python, resolve
         test_needs=needs.test,
         runs_tests=runs_tests,
         may_share_wheel=python.has_stable_abi and _mentions_stable_abi(project, settings),
-        notes=(*needs.notes, *resolved.notes, *_offline_notes(resolved, runs_tests), *_label_notes(resolved)),
+        notes=(*needs.notes, *resolved.notes, *_pip_notes(settings), *_label_notes(resolved)),
         private_variables=resolved.private_variables,
         identity=project.identity,
         indexes=needs.indexes,
         is_of_sdist=project.archive is not None,
         language_versions=choose_languages(project, settings),
-    )
+    ).installing(read_ahead(project, root, resolved, tests=runs_tests))
 
 
 def _choose_pythons(project: Project, settings: Settings, default_all: bool) -> tuple[list[Python], list[str]]:
@@ -265,16 +279,9 @@ def _label_notes(resolved: Resolved) -> list[str]:
     return [f"{resolved.origin('cpu')} sets 'cpu' but no 'label', so the wheel will look like a portable one"]
 
 
-def _offline_notes(resolved: Resolved, runs_tests: bool) -> list[str]:
-    notes = []
-    of_tests = ("before-test", "test-command") if runs_tests else ()
-    for key in ("before-all", "before-build", "repair-wheel-command", *of_tests):
-        command = getattr(resolved.settings, attribute(key))
-        if advice := offline.advice(key, command):
-            if offline.is_hopeless(command):
-                raise SettingsError(f"{resolved.origin(key)}: '{key}' needs the network: {command}", hint=advice)
-            notes.append(f"{resolved.origin(key)}: {advice}")
-    for name, _ in resolved.settings.environment:
-        if name.startswith(("PIP_", "UV_")) and name not in PIP_VARIABLES:
-            notes.append(f"'environment' sets {name}, which does not change how requirements are resolved")
-    return notes
+def _pip_notes(settings: Settings) -> list[str]:
+    return [
+        f"'environment' sets {name}, which does not change how requirements are resolved"
+        for name, _ in settings.environment
+        if name.startswith(("PIP_", "UV_")) and name not in PIP_VARIABLES
+    ]

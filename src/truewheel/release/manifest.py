@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import msgspec
 
 from truewheel.locks.model import Requirements
+from truewheel.plan.installs import Install
 from truewheel.plan.jobs import Job
 from truewheel.pythons import parse_python
 from truewheel.settings.model import Settings, attribute
@@ -51,6 +52,7 @@ class Build(_Record, frozen=True):
     withheld: list[Withheld] = []
     # The optional ones, with the version that each was asked for.
     languages: dict[str, str] = {}
+    installs: tuple[Install, ...] = ()
 
 
 class Manifest(_Record, frozen=True):
@@ -91,6 +93,7 @@ def describe_job(job: Job, wheel: str, symbols: list[str], tests: dict[str, str]
         settings=settings,
         withheld=withheld,
         languages=job.language_versions,
+        installs=job.installs,
     )
 
 
@@ -116,7 +119,7 @@ def job_of(build: Build, project: str, given: Mapping[Withheld, str] | None = No
         notes=(),
         private_variables=tuple(it.name for it in own),
         language_versions=build.languages,
-    )
+    ).installing(build.installs)
 
 
 def sums(hashes: Mapping[str, str]) -> bytes:

@@ -11,7 +11,6 @@ from truewheel.guest.protocol import Compile
 from truewheel.languages.compilers import ECHO
 from truewheel.plan.jobs import Job
 from truewheel.results import Failure
-from truewheel.settings import offline
 from truewheel.settings.model import attribute
 from truewheel.source.snapshot import NOT_CHECKED_OUT, Snapshot
 from truewheel.text import clean
@@ -162,17 +161,13 @@ def _test_lines(output: str) -> list[str]:
 def _hint(step: str, output: str, excerpt: str, job: Job, snapshot: Snapshot) -> str:
     in_tests = "test" in step or step == "nox"
     command = getattr(job.settings, attribute(_COMMAND_STEPS[step])) if step in _COMMAND_STEPS else ""
-    if "command not found" in output and (advice := offline.advice(_COMMAND_STEPS.get(step, ""), command)):
-        return advice
     if "No matching distribution found" in output:
         return "pip sees only your own indexes, and of a package that is pinned only the pins; --refresh drops those"
-    if re.search(r"\b(yum|dnf|apt-get|apt|apk): command not found", output):
-        return f"builds are offline and have no package manager: {offline.CONDA_ADVICE}"
     if _NO_NETWORK.search(excerpt if in_tests else output):
         return (
             "tests run with no network"
             if in_tests
-            else f"builds run offline, with no network: {offline.DOWNLOAD_ADVICE}"
+            else "builds run offline, with no network, and download only from the hosts in 'download-hosts'"
         )
     if not in_tests and (lacking := _only_in_checkout(excerpt, snapshot)):
         return f"{lacking} is in the checkout but missing from the sdist; tell the backend to include it"

@@ -1,27 +1,32 @@
 """The links that make separate prefixes look like one Linux system, and the guest's code."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
 from truewheel import guest, languages, platforms
 from truewheel.files import digest, sha256_of
 from truewheel.guest import paths
+from truewheel.packages.managers import HELPERS, MANAGERS
 from truewheel.roots.layouts import Layout
 from truewheel.sandbox.interface import TOP_LINKS, Root, Tree
 from truewheel.store.disk import Store
 
 _ALIASES = {"sh": "bash", "awk": "gawk", "pkg-config": "pkg-config.bin", "gmake": "make"}
+# As RPM's packages call them.
+_ALIASES |= {"cmake3": "cmake", "ninja-build": "ninja"}
 # Programs that would reach for the network, and the guest's files that stand in for them where no part has them.
 _STAND_INS = {
     **dict.fromkeys(("uv", "uvx", "pipx"), "installer.sh"),
     **dict.fromkeys(("curl", "wget"), "downloader.sh"),
+    **dict.fromkeys((*MANAGERS, *HELPERS), "package_manager.py"),
+    "sudo": "sudo.sh",
 }
 
 
 def assemble(store: Store, layout: Layout, parts: Mapping[str, Tree]) -> Root:
     roles = (layout.system.tag, layout.target.tag, layout.python, layout.has_compilers)
-    name = digest([part.path.name for part in parts.values()], roles, guest_digest(), _linking_code())
+    name = digest([part.path.name for part in parts.values()], roles, _STAND_INS, guest_digest(), _linking_code())
     return Root(tuple(parts.values()), store.ensure("skeletons", name, lambda it: _write(it, _links(layout, parts))))
 
 
@@ -43,7 +48,17 @@ def _links(layout: Layout, parts: Mapping[str, Tree]) -> dict[str, str]:
         links |= dict.fromkeys(tools, f"{paths.GUEST}/wrapper/tool.sh")
     if job.machines.is_cross:
         links |= layout.target.foreign_links(parts[layout.target.system_part], for_build=layout.has_compilers)
+    if added := [parts[name] for name in (paths.SYSTEM_PACKAGES, paths.HEADER_PACKAGES) if name in parts]:
+        links.pop("/usr/include", None)
+        links = _where_scripts_look(added, parts[job.target.system_part]) | links
     return links
+
+
+def _where_scripts_look(packages: Sequence[Tree], system: Tree) -> dict[str, str]:
+    """Libraries have only the names that a linker uses, so that no program of the build loads them."""
+    places = {"include/*": "/usr/include", "lib/*.so": "/usr/lib64", "lib/*.a": "/usr/lib64"}
+    links = {link: to for part in packages for glob, at in places.items() for link, to in part.links(glob, at).items()}
+    return links | system.links("*/sysroot/usr/include/*", "/usr/include")
 
 
 @cache

@@ -15,6 +15,13 @@ source.truewheel.registry = "sparse+{paths.RELAY}/cargo/"
 http = {{ timeout = 3600, multiplexing = false }}
 net.git-fetch-with-cli = true
 """
+# Hooks were written for cibuildwheel's default image. They choose a package manager by these, or edit its settings.
+_DISTRIBUTION = {
+    "os-release": 'ID="almalinux"\nID_LIKE="rhel centos fedora"\nVERSION_ID="8"\nNAME="AlmaLinux"\n'
+    'PRETTY_NAME="truewheel, in place of AlmaLinux 8"\n',
+    "redhat-release": "AlmaLinux release 8 (truewheel)\n",
+    **dict.fromkeys(("yum.conf", "dnf/dnf.conf", "yum.repos.d/CentOS-Base.repo", "apt/sources.list"), ""),
+}
 
 
 def write_etc(folder: Path, user: int, group: int, preloads: Sequence[str]) -> None:
@@ -30,7 +37,7 @@ def write_etc(folder: Path, user: int, group: int, preloads: Sequence[str]) -> N
         "services": "".join(f"{name} {port}/{kind}\n" for name, port in _SERVICES.items() for kind in ("tcp", "udp")),
         "protocols": "ip 0 IP\nicmp 1 ICMP\ntcp 6 TCP\nudp 17 UDP\nipv6 41 IPv6\n",
         "cargo/config.toml": _CARGO,
-        "os-release": 'ID=truewheel\nNAME="truewheel"\n',
+        **_DISTRIBUTION,
     }
     if preloads:
         # By their bare names, so that each loader finds the build for its own machine.

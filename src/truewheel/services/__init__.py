@@ -6,7 +6,10 @@ from truewheel.services.crates import CargoRegistry
 from truewheel.services.downloads import Downloads
 from truewheel.services.model import Replay, Scope, Service
 from truewheel.services.python_index import PythonIndex
+from truewheel.services.system_packages import SystemPackages
 
 __all__ = ["SERVICES", "Replay", "Scope", "Service"]
 
-SERVICES: Mapping[str, type[Service]] = {kind.name: kind for kind in (PythonIndex, CargoRegistry, Downloads)}
+SERVICES: Mapping[str, type[Service]] = {
+    kind.name: kind for kind in (SystemPackages, PythonIndex, CargoRegistry, Downloads)
+}

@@ -123,7 +123,7 @@ def test_a_test_that_passes_when_run_again_has_passed(sample):
     ("tool", "settings", "expected"),
     [
         ("truewheel", {"test_requirs": []}, ["pyproject.toml", "'test-requirs'", "did you mean 'test-requires'"]),
-        ("cibuildwheel", {"before_all": "yum install -y libffi-devel"}, ["before-all", "system-packages"]),
+        ("cibuildwheel", {"before_all": "yum install -y libnosuch-devel"}, ["before-all", "system-packages"]),
     ],
 )
 def test_bad_settings_end_with_status_2_and_reports(sample, tool, settings, expected):

@@ -114,7 +114,6 @@ def test_a_failed_unittest_is_named(explain):
         ("build", "urllib.error.URLError: <urlopen error [Errno -3]>", "no network"),
         ("test", "requests.ConnectionError: no route", "tests run with no network"),
         ("before-build", "ERROR: No matching distribution found for cython", "--refresh"),
-        ("before-all", "prepare.sh: line 2: yum: command not found", "'system-packages'"),
         ("build", "sh: swig: command not found", "no swig; name its package in 'build-requires' or 'build-tools'"),
         ("test", "sh: pytest: command not found", "no pytest; name its package in 'test-requires'"),
         ("build", "a.c:1:10: fatal error: gmp.h: No such file or directory", "'system-packages'"),

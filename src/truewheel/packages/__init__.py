@@ -1,0 +1,1 @@
+"""What other systems call their packages, and how scripts ask for them."""

@@ -1,0 +1,119 @@
+"""The packages of conda-forge that a job gets in place of those that its commands install with yum, apt or apk."""
+
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
+from pathlib import Path, PurePosixPath
+
+from truewheel.checks import waived_globs
+from truewheel.errors import SettingsError
+from truewheel.guest import paths
+from truewheel.languages import DETECTED, OPTIONAL
+from truewheel.packages import managers, scripts, table
+from truewheel.packages.table import Kind, Row
+from truewheel.settings import cibuildwheel
+from truewheel.settings.layers import Resolved
+from truewheel.settings.model import Settings, attribute
+from truewheel.source.project import Project
+
+# The name of a part, or A_LANGUAGE; and what is added to it.
+Install = tuple[str, str]
+A_LANGUAGE = "languages"
+
+# The tests have a build's programs, as they would in its container. Its libraries would hide one that the wheel lacks.
+_IN_BUILD: dict[Kind, tuple[str, ...]] = {
+    "libraries": (paths.SYSTEM_PACKAGES,),
+    "headers": (paths.HEADER_PACKAGES,),
+    "programs": (paths.BUILD_TOOLS, paths.TEST_PROGRAMS),
+    "tools": (paths.TEST_PROGRAMS,),
+}
+_IN_TESTS: dict[Kind, tuple[str, ...]] = {
+    **dict.fromkeys(("libraries", "headers"), (paths.TEST_TOOLS,)),
+    **dict.fromkeys(("programs", "tools", "compilers"), (paths.TEST_PROGRAMS,)),
+}
+_OF_BUILD = ("before-all", "before-build", "repair-wheel-command")
+_OF_TESTS = ("before-test", "test-command", "after-test")
+_DEEPEST_SCRIPT = 3
+
+
+def installs_of(argv: Sequence[str], settings: Settings, *, in_tests: bool) -> set[Install]:
+    """Whatever cannot be done is an error, since a script might go on and build a wheel that lacks a feature."""
+    command, found, unknown = managers.parse(argv), set(), []
+    if command.action == "unknown":
+        hint = f"remove it from the hook, and {_advice(in_tests)}"
+        raise SettingsError(f"`{shlex.join(argv)}` is not a command that a sandbox's {argv[0]} has", hint=hint)
+    for operand in command.operands:
+        if not any(fnmatchcase(operand, glob) for glob in waived_globs("package", settings.waive)):
+            rows, version = managers.look_up(operand)
+            found |= {it for row in rows for it in _installs(row, version, settings, in_tests)}
+            unknown += [] if rows else [operand]
+    if unknown:
+        near = get_close_matches(unknown[0].lower(), table.names(), n=1, cutoff=0.88)
+        waivers = ", ".join(f'"package:{name}"' for name in unknown)
+        raise SettingsError(
+            f"{argv[0]} is asked for {', '.join(unknown)}, for which truewheel knows no package of conda-forge",
+            hint="".join(f"did you mean {name}? If not, " for name in near)
+            + f"{_advice(in_tests)}; then have {argv[0]} pass over it with waive = [{waivers}]",
+        )
+    return found
+
+
+def _advice(in_tests: bool) -> str:
+    where = "'test-tools'" if in_tests else "'system-packages' (for a program, 'build-tools')"
+    return f"name conda-forge's package in {where}, or PyPI's in '{'test' if in_tests else 'build'}-requires'"
+
+
+def _installs(row: Row, version: str, settings: Settings, in_tests: bool) -> Iterator[Install]:
+    if row.language in OPTIONAL and DETECTED in settings.languages and not in_tests:
+        yield A_LANGUAGE, row.language
+    for part in (_IN_TESTS if in_tests else _IN_BUILD).get(row.kind, ()):
+        # What the settings say of a package wins.
+        keys = (
+            (paths.TEST_TOOLS, *(() if in_tests else (paths.BUILD_TOOLS,))) if part == paths.TEST_PROGRAMS else (part,)
+        )
+        own = {_name(spec): spec for key in keys for spec in getattr(settings, attribute(key))}
+        # The version of a tool was not heeded in the build either.
+        specs = (row.packages[0] + (version if row.kind in ("libraries", "headers", "programs") else ""),)
+        yield from ((part, own.get(_name(spec), spec)) for spec in (*specs, *row.packages[1:]))
+
+
+def _name(spec: str) -> str:
+    return re.split(r"[\s=<>!~[]", spec.rpartition("::")[2].strip())[0].lower()
+
+
+def read_ahead(project: Project, root: Path, resolved: Resolved, *, tests: bool) -> set[Install]:
+    """What the job's commands are certain to install. Any more costs another attempt. `root` is where they run."""
+    found: set[Install] = set()
+    for key in (*_OF_BUILD, *(_OF_TESTS if tests else ())):
+        text = getattr(resolved.settings, attribute(key))
+        for argv in _commands(project, None if key == "test-command" else root, _filled(text, project, root)):
+            if argv[0] in managers.MANAGERS and None not in argv:
+                try:
+                    found |= installs_of(list(filter(None, argv)), resolved.settings, in_tests=key in _OF_TESTS)
+                except SettingsError as error:
+                    error.message = f"{resolved.origin(key)}: '{key}': {error.message}"
+                    raise
+    return found
+
+
+def _filled(text: str, project: Project, root: Path) -> str:
+    if "{" not in text:
+        return text
+    inside = (str(PurePosixPath(paths.PROJECT, it.relative_to(project.tree))) for it in (root, project.folder))
+    return cibuildwheel.fill_placeholders(text, **dict(zip(("project", "package"), inside, strict=True)))
+
+
+def _commands(project: Project, folder: Path | None, text: str, depth: int = 0) -> Iterator[list[str | None]]:
+    """With those of the shell scripts that it runs. `folder` is where it starts, if that is in the project."""
+    for argv in scripts.certain_commands(text):
+        yield argv
+        folder = None if argv[0] in ("cd", "pushd") else folder
+        if depth < _DEEPEST_SCRIPT and (name := scripts.script_of(argv)).endswith((".sh", ".bash")):
+            if (path := PurePosixPath(name)).is_relative_to(paths.PROJECT):
+                yield from _commands(
+                    project, folder, project.text(project.tree / path.relative_to(paths.PROJECT)), depth + 1
+                )
+            elif folder and not path.is_absolute():
+                yield from _commands(project, folder, project.text(folder / path), depth + 1)

@@ -1,0 +1,32 @@
+"""Hooks that call the system's package manager."""
+
+import pytest
+
+from support.project import module
+
+_SCRIPT = """
+    set -eu
+    . /etc/os-release
+    sed -i s/mirror/vault/ /etc/yum.repos.d/*.repo
+    case $ID in
+      almalinux) yum list installed libyaml-devel || sudo -E LANG=C yum install -y libyaml-devel patch ;;
+    esac
+    grep -q yaml_parser_t /usr/include/yaml.h && test -f /usr/lib64/libyaml.so && test -f /usr/include/stdio.h
+"""
+_CHECK = 'python -c "import sample; assert sample.answer() == 0" && patch --version && ! ldconfig -p | grep libyaml'
+
+
+@pytest.fixture
+def uses_yaml(project):
+    project.write("native.c", module("yaml_get_version_string()[0] - '0'", prelude="#include <yaml.h>"))
+    project.setup("libraries=['yaml'], include_dirs=['/usr/include'], library_dirs=['/usr/lib64']")
+    project.write("prepare.sh", _SCRIPT)
+    project.settings("cibuildwheel", before_all="sh prepare.sh", test_command=_CHECK)
+    return project
+
+
+def test_a_script_gets_a_library_and_the_tests_get_only_its_programs(uses_yaml):
+    built = uses_yaml.build()
+    assert built.status == 0, built.output
+    assert [name for name in built.members if name.startswith("sample.libs/libyaml")]
+    assert built.log.count("begins again, because yum installs patch, yaml") == 1
