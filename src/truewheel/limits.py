@@ -13,6 +13,8 @@ MOST_TOML = 16 << 20
 MOST_DOWNLOADS = 1000
 MOST_DOWNLOAD = 2 << 30
 MOST_DOWNLOADED = 8 << 30
+# Of the branches and tags of a repository that is cloned.
+MOST_REFS = 20_000
 
 
 class Tally:

@@ -5,7 +5,7 @@ import tomllib
 
 import pytest
 
-from support.downloads import Site
+from support.downloads import Site, Upstream
 from support.project import module
 from support.servers import serving
 
@@ -89,3 +89,38 @@ def test_by_default_the_error_names_the_address_and_the_line_to_add(project, pla
     assert f'download-hosts = ["{plain.host}"]' in refused.output
     assert "hunter2" not in refused.output + refused.log
     assert not plain.requests
+
+
+def test_git_gets_the_pinned_commits(project, plain, secure):
+    smart, dumb = Upstream(secure), Upstream(plain, "dumb")
+    inner = dumb.commit({"inner": "1"}, tag="v1")
+    dumb.commit({"inner": "2"})
+    first = smart.commit({"answer": "1"})
+    smart.git("update-index", "--add", "--cacheinfo", f"160000,{inner},part")
+    smart.commit({"answer": "2", ".gitmodules": f'[submodule "part"]\npath = part\nurl = {dumb.url}\n'}, tag="v1")
+    smart.commit({"answer": "3"}, tag="v1.1")
+    smart.commit({"answer": "4"})
+    script = f"""
+        set -ex
+        cd /tmp
+        git clone -q --depth 1 --branch v1 --recurse-submodules --shallow-submodules {smart.url} tag
+        test "$(cat tag/answer tag/part/inner) $(git -C tag describe) $(git -C tag rev-list --count HEAD)" = "21 v1 1"
+        git clone -q {smart.url} whole
+        test $(cat whole/answer) = 4
+        git -C whole describe | grep v1.1-1-
+        git -C whole checkout -q {first}
+        git init -q one && cd one && git fetch -q --depth 1 {smart.url} {first} && git checkout -q FETCH_HEAD
+        test $(cat answer) = 1
+        cd ../tag && git fetch -q --unshallow && test $(git rev-list --count HEAD) = 2
+    """
+    project.write("clone.sh", script)
+    project.settings(download_hosts=[plain.host, secure.host], before_all="sh clone.sh")
+    built = project.build(env=secure.variables)
+    assert built.status == 0, built.output
+    assert "begins again" not in built.log
+
+    smart.commit({"answer": "5"}, tag="v1")
+    plain.requests.clear(), secure.requests.clear()
+    again = project.build("--offline")
+    assert again.status == 0, again.output
+    assert not plain.requests + secure.requests

@@ -4,8 +4,10 @@ import os
 import ssl
 import subprocess
 from contextlib import suppress
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from support.project import GIT_VARIABLES
 from truewheel.services.authority import Authority
 
 
@@ -77,3 +79,29 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+class Upstream:
+    """A repository on a site. Unless its name ends in `.git`, it is served as plain files, as a dumb server does."""
+
+    def __init__(self, site, name="library.git"):
+        self.folder, self.url = site.folder / name, f"{site.url}/{name}"
+        self._tree = site.folder / f"{name}-tree"
+        self._tree.mkdir()
+        self.git("init", "-q", "--initial-branch=main")
+
+    def git(self, *args):
+        variables = os.environ | GIT_VARIABLES | {"GIT_DIR": str(self.folder), "GIT_WORK_TREE": str(self._tree)}
+        run = partial(subprocess.check_output, cwd=self._tree, env=variables, text=True)
+        output = run(["git", *args]).strip()
+        run(["git", "update-server-info"])
+        return output
+
+    def commit(self, files, *, tag=None):
+        for name, text in files.items():
+            (self._tree / name).write_text(text)
+        self.git("add", *files)
+        self.git("commit", "-q", "-m", "Change")
+        if tag:
+            self.git("tag", "-f", "-a", "-m", tag, tag)
+        return self.git("rev-parse", "HEAD")

@@ -26,7 +26,7 @@ static PyMethodDef methods[] = {{{{"answer", answer, METH_NOARGS, NULL}}, {{NULL
 static struct PyModuleDef module = {{PyModuleDef_HEAD_INIT, "{name}", NULL, 0, methods}};
 PyMODINIT_FUNC PyInit_{name}(void) {{ return PyModuleDef_Init(&module); }}
 """
-_GIT_VARIABLES = {
+GIT_VARIABLES = {
     "GIT_CONFIG_GLOBAL": os.devnull,
     "GIT_CONFIG_NOSYSTEM": "1",
     **{f"GIT_{role}_NAME": "tests" for role in ("AUTHOR", "COMMITTER")},
@@ -93,7 +93,7 @@ class Project:
         shutil.copytree(TOP / "tests/projects" / name, self.folder)
 
     def git(self, *args):
-        return subprocess.check_output(["git", *args], cwd=self.folder, env=os.environ | _GIT_VARIABLES, text=True)
+        return subprocess.check_output(["git", *args], cwd=self.folder, env=os.environ | GIT_VARIABLES, text=True)
 
     def commit(self, tag=None):
         self.git("init", "-q")

@@ -40,7 +40,7 @@ from truewheel.source.project import Project, open_project
 from truewheel.stages.build import BuiltWheel
 from truewheel.store.disk import Store
 
-_MAY_INSTALL = re.compile(r"\b(pip3?|pipx|uvx?|yum|(micro)?dnf|apt|apk|curl|wget|make|nox|tox|(ba)?sh)\b")
+_MAY_INSTALL = re.compile(r"\b(pip3?|pipx|uvx?|yum|(micro)?dnf|apt|apk|curl|wget|git|make|nox|tox|(ba)?sh)\b")
 # Among what a job uses: it was locked with --build, and so it will be again.
 _BUILT = "--build"
 

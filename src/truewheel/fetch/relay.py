@@ -1,4 +1,4 @@
-"""A server on the loopback, through which uv and rattler read.
+"""A server on the loopback, through which uv, rattler and git read.
 
 They have HTTP stacks of their own, which would each need the user's credentials, certificates and proxy, and which
 tell what went wrong only in prose that quotes addresses. Behind the relay they never see any of that.
@@ -28,6 +28,7 @@ class Asked:
     method: str
     path: str
     headers: Mapping[str, str]
+    body: bytes | None = None
 
 
 @dataclass(frozen=True)
@@ -49,12 +50,12 @@ class Relay(socketserver.ThreadingTCPServer):
         self.url = f"http://{HOST}:{self.server_address[1]}{self._secret}"
         self.failure: Exception | None = None
 
-    def reply(self, method: str, path: str, headers: Mapping[str, str]) -> Reply:
+    def reply(self, method: str, path: str, headers: Mapping[str, str], body: bytes | None) -> Reply:
         if not path.startswith(self._secret):
             return Reply(status=404)
         try:
             if not self.failure:
-                return self._answer(Asked(method, unquote(path.removeprefix(self._secret)), headers))
+                return self._answer(Asked(method, unquote(path.removeprefix(self._secret)), headers, body))
         except Exception as error:
             self.failure = self.failure or error
         return Reply(status=_FAILED)
@@ -79,17 +80,19 @@ class _Handler(BaseHTTPRequestHandler):
     server: Relay
 
     def do_GET(self) -> None:
-        reply = self.server.reply(self.command, self.path, {name.lower(): it for name, it in self.headers.items()})
+        headers = {name.lower(): it for name, it in self.headers.items()}
+        sent = self.rfile.read(int(headers.get("content-length", 0))) if self.command == "POST" else None
+        reply = self.server.reply(self.command, self.path, headers, sent)
         with reply.body as body, suppress(ConnectionError):
             self.send_response(reply.status)
             for name, value in {**reply.headers, "content-length": str(body.seek(0, os.SEEK_END))}.items():
                 self.send_header(name, value)
             self.end_headers()
-            if self.command == "GET":
+            if self.command != "HEAD":
                 body.seek(0)
                 shutil.copyfileobj(body, self.wfile)
 
-    do_HEAD = do_GET
+    do_HEAD = do_POST = do_GET
 
     def log_message(self, *_: object) -> None:
         pass

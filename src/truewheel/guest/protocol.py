@@ -11,6 +11,8 @@ EVENT_MARK = b"\0truewheel:"
 # The same for `SERVICE/SUBJECT`. A pipe keeps a line of this length whole.
 ASK_MARK = EVENT_MARK + b"?"
 LONGEST_ASK = 4096
+# What follows a repository's address in git's first request.
+GIT_GREETING = "/info/refs?service=git-upload-pack"
 # 2020-01-01: the default SOURCE_DATE_EPOCH, and the age of every committed file.
 EPOCH = 1577836800
 # Of a source, an sdist or a wheel, unpacked.
@@ -57,6 +59,14 @@ class ProxySetup(TypedDict):
 
     authority: str
     hosts: list[str]
+
+
+class GitRefs(TypedDict):
+    """Of a repository. What an annotated tag points to has the tag's name and `^{}`."""
+
+    ids: dict[str, str]
+    # The ref that HEAD stands for, if any.
+    head: str
 
 
 class Flags(TypedDict):

@@ -6,6 +6,8 @@ unless a program in the sandbox listens at its address.
 
 from __future__ import annotations
 
+import gzip
+import os
 import re
 import shutil
 import socket
@@ -18,7 +20,7 @@ from http.server import BaseHTTPRequestHandler
 from typing import IO, TYPE_CHECKING, Any, cast
 from urllib.parse import urlsplit
 
-from . import paths, protocol, proxy, relay
+from . import git_server, paths, protocol, proxy, relay
 
 if TYPE_CHECKING:
     import ssl
@@ -107,6 +109,8 @@ class _Handler(BaseHTTPRequestHandler):
                 self._relay(path)
             elif not self._scheme and (server := _own_server(target)):
                 self._forward(server)
+            elif target.endswith(protocol.GIT_GREETING if self.command == "GET" else "/git-upload-pack"):
+                self._git(target.removesuffix(protocol.GIT_GREETING).removesuffix("/git-upload-pack"))
             else:
                 self._download(target)
         except ValueError as error:
@@ -129,6 +133,29 @@ class _Handler(BaseHTTPRequestHandler):
                 self._fail()
             else:
                 self._send_part(head, body)
+
+    def _git(self, url: str) -> None:
+        with tempfile.TemporaryFile(dir=paths.CALL) as body:
+            try:
+                if self.command == "GET":
+                    git_server.advertise(url, body)
+                else:
+                    git_server.upload(url, self._request_body(), body)
+            except git_server.Refused:
+                self._fail()
+                return
+            kind, size = "advertisement" if self.command == "GET" else "result", body.seek(0, os.SEEK_END)
+            body.seek(0)
+            self._send(200, {"Content-Type": f"application/x-git-upload-pack-{kind}"}, body, size)
+
+    def _request_body(self) -> bytes:
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        while "chunked" in self.headers.get("Transfer-Encoding", ""):
+            body += self.rfile.read(size := int(self.rfile.readline(), 16))
+            self.rfile.readline()
+            if not size:
+                break
+        return gzip.decompress(body) if "gzip" in self.headers.get("Content-Encoding", "") else body
 
     @contextmanager
     def _signs_of_life(self) -> Iterator[None]:

@@ -1,11 +1,13 @@
 """A release's provenance: an in-toto statement with the predicate of SLSA 1. It is not signed."""
 
+import re
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
 
-from truewheel.locks.model import ProjectLock
+from truewheel.locks.model import ProjectLock, Served, ServedPin
 from truewheel.release.manifest import Manifest
 
 
@@ -44,7 +46,21 @@ def _packages(lock: ProjectLock) -> list[dict[str, Any]]:
     found = {(pin.file, pin.purl, pin.sha256) for pin in python}
     found |= {(pin.file, pin.purl, pin.sha256) for part in parts for pin in part.packages}
     found |= {(pin.file, it.purl(pin), pin.sha256) for it in lock.served for pin in it.pins if pin.sha256}
-    return [{"name": name, "uri": purl, "digest": {"sha256": sha256}} for name, purl, sha256 in sorted(found)]
+    files = [{"name": name, "uri": purl, "digest": {"sha256": sha256}} for name, purl, sha256 in sorted(found)]
+    return [*files, *(commit for record in lock.served if record.service == "git" for commit in _commits(record))]
+
+
+def _commits(record: Served) -> Iterator[dict[str, Any]]:
+    """Its first pin names the repository. An annotated tag has a second pin, for its commit."""
+    first, ids = record.pins[0], {pin.name.removesuffix("^{}"): pin.version for pin in record.pins}
+    for name, commit in ids.items():
+        if re.fullmatch("[0-9a-f]{40,64}", commit):
+            uri = record.purl(ServedPin(first.name, commit, first.file))
+            yield {
+                "name": first.file if name == first.name else f"{first.file} {name}",
+                "uri": uri,
+                "digest": {"gitCommit": commit},
+            }
 
 
 def _time(seconds: float) -> str:

@@ -6,8 +6,8 @@ without a network, and the build may go on.
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import replace
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,15 +16,16 @@ import msgspec
 from truewheel import guest
 from truewheel.errors import JobError
 from truewheel.fetch.downloads import Downloader, NotListed
-from truewheel.fetch.fetcher import Unreachable
+from truewheel.fetch.fetcher import FetchError, Refused, Unreachable
 from truewheel.guest import protocol
 from truewheel.hosts import plain_address, setting_line
 from truewheel.limits import MOST_DOWNLOADS
 from truewheel.plan.jobs import Job
 from truewheel.redaction import redact
 from truewheel.sandbox.answers import Answer
-from truewheel.services.files import NO_ANSWER, Files
+from truewheel.services.addresses import NO_ANSWER, Files, Unavailable
 from truewheel.services.model import Replay, Scope, Service
+from truewheel.services.repositories import Repositories
 
 if TYPE_CHECKING:
     from truewheel.services.authority import Authority
@@ -32,7 +33,16 @@ if TYPE_CHECKING:
 # Patterns of whole addresses, and the guest's files that answer them. They need no listing and no pin.
 OWN_FILES: Mapping[str, str] = {}
 _CALLS_PROGRAMS = re.compile(r"\b(curl|wget)\b")
+_CLONES = re.compile(r"\bgit (clone|fetch|submodule)\b|git\+http")
 _MOST_NAMED = 3
+
+
+@dataclass(frozen=True)
+class _Problem:
+    text: str
+    # Listing it would mend this.
+    host: str = ""
+    cause: FetchError | None = None
 
 
 class Downloads(Service):
@@ -43,16 +53,20 @@ class Downloads(Service):
         it = scope.job.settings
         self._hosts = it.download_hosts
         self._downloader = Downloader(scope.store, self._hosts, offline=scope.pins.offline)
-        self._files = Files(scope, self._downloader)
+        self._files, self._repositories = Files(scope, self._downloader), Repositories(scope, self._downloader)
         self._asked: set[str] = set()
-        hooks = it.before_all + " " + it.before_build if scope.phase == "build" else it.before_test
-        self._has_programs = bool(_CALLS_PROGRAMS.search(hooks) or (self._hosts and hooks.strip()))
+        commands = (it.before_all, it.before_build) if scope.phase == "build" else (it.before_test, it.test_command)
+        has_hooks = any(commands) if scope.phase == "build" else it.before_test
+        self._has_programs = bool(_CALLS_PROGRAMS.search(" ".join(commands)) or (self._hosts and has_hooks))
+        # A build's root always has it.
+        self._needs_git = scope.phase == "test" and bool(_CLONES.search(" ".join(commands)))
 
     def begin(self, job: Job) -> Job:
-        self._files.used.clear()
-        # What went wrong with each address, and the hosts that would mend some of that.
-        self._problems: dict[str, str] = {}
-        self._lacking: dict[str, str] = {}
+        self._files.used, self._repositories.used = {}, {}
+        self._problems: dict[str, _Problem] = {}
+        self._output = self.scope.listen()
+        if self._needs_git:
+            job = replace(job, settings=replace(job.settings, test_tools=(*job.settings.test_tools, "git")))
         return replace(job, runs_downloaders=self._has_programs)
 
     def answer(self, subject: str) -> Answer:
@@ -66,30 +80,38 @@ class Downloads(Service):
                 self._has_programs = True
                 raise Replay("a command runs curl or wget")
             case ["own", server]:
-                for url in [it for it in self._problems if it.startswith(f"{server}/")]:
-                    del self._problems[url]
-                    self._lacking.pop(url, None)
+                self._problems = {url: it for url, it in self._problems.items() if not url.startswith(f"{server}/")}
+            case ["refs", url]:
+                return self._guarded(url, self._repositories.refs)
+            case ["objects", rest] if asked := re.fullmatch(r"([0-9]{1,10})/([\w,]*)/(.*)", rest):
+                serve = partial(self._repositories.objects, depth=int(asked[1]), wanted=asked[2].split(","))
+                return self._guarded(asked[3], serve)
             case ["GET", url]:
-                return self._own_file(url) or self._guarded(url, self._file)
+                return self._own_file(url) or self._guarded(url, self._files.get)
             case [method, url]:
                 return self._refuse(url, f"was sent a {method[:10]}, and a build can only download")
         return Answer(status=404)
 
     def review(self, error: JobError | None) -> None:
-        if error and self._problems:
-            failures = [it for url, it in self._files.failures.items() if url in self._problems]
-            outage = next((it for it in failures if isinstance(it, Unreachable)), None)
-            if outage and not self._lacking and self.scope.phase == "build":
-                raise outage
-            error.message += f"; {self._describe()}"
-            error.hint = self._advice() or next((it.hint for it in failures if it.status in (401, 403)), error.hint)
+        if error and self._repositories.used:
+            self._repositories.review(self._output())
+        if not (error and self._problems):
+            return
+        advice, causes = self._advice(), [it.cause for it in self._problems.values() if it.cause]
+        # That is no fault of the project's.
+        for outage in (
+            it for it in causes if isinstance(it, Unreachable) and self.scope.phase == "build" and not advice
+        ):
+            raise outage
+        error.message += f"; {self._describe()}"
+        error.hint = advice or next((it.hint for it in causes if isinstance(it, Refused)), error.hint)
 
     def finish(self) -> None:
-        for record in self._files.used.values():
+        for record in (*self._files.used.values(), *self._repositories.used.values()):
             self.scope.pins.keep(record)
         if self._problems:
-            advice = f". If it is needed: {self._advice()}" if self._lacking else ""
-            self.scope.note(redact(f"the {self.scope.phase} went on without a download: {self._describe()}{advice}"))
+            advice = f". If it is needed: {advice}" if (advice := self._advice()) else ""
+            self.scope.note(f"the {self.scope.phase} went on without a download: {self._describe()}{advice}")
 
     @cached_property
     def _authority(self) -> "Authority":
@@ -109,39 +131,28 @@ class Downloads(Service):
                 raise JobError(f"its commands asked for more than {MOST_DOWNLOADS:,} downloads, which is the limit")
             return serve(url)
         except NotListed as refusal:
-            if refusal.host and len(self._lacking) < MOST_DOWNLOADS:
-                self._lacking[url] = refusal.host
             why = "is not on a host in 'download-hosts'" if refusal.host else "is no address of HTTP or HTTPS"
-            if not refusal.url:
-                return self._refuse(url, "came through a redirect to a host that is no longer in 'download-hosts'")
-            return self._refuse(url, why if refusal.url == url else f"redirects to {refusal.url}, which {why}")
+            why = why if refusal.url == url else f"redirects to {refusal.url}, which {why}"
+            return self._refuse(url, why, host=refusal.host)
+        except Unavailable as failure:
+            return replace(self._refuse(url, failure.why, cause=failure.cause), status=failure.status)
 
-    def _file(self, url: str) -> Answer:
-        if (answer := self._files.get(url)).status == 200:
-            return answer
-        what = "gave no answer" if answer.status == NO_ANSWER else f"answered {answer.status}"
-        refusal = self._refuse(
-            url, what if url in self._files.failures else f"{what} when it was pinned, and --refresh asks again"
-        )
-        return replace(refusal, status=answer.status)
-
-    def _refuse(self, url: str, why: str) -> Answer:
-        problem = redact(f"{url} {why}")
+    def _refuse(self, url: str, why: str, *, host: str = "", cause: FetchError | None = None) -> Answer:
         if url not in self._problems and len(self._problems) < MOST_DOWNLOADS:
-            self._problems[url] = problem
-            self.scope.say(f"truewheel: {problem}")
+            self._problems[url] = _Problem(text := redact(f"{url} {why}"), host, cause)
+            self.scope.say(f"truewheel: {text}")
         return Answer(status=NO_ANSWER)
 
     def _describe(self) -> str:
-        problems = list(dict.fromkeys(self._problems.values()))
-        more = [f"and {len(problems) - _MOST_NAMED} more, which the log names"] if len(problems) > _MOST_NAMED else []
-        return "; ".join([*problems[:_MOST_NAMED], *more])
+        texts = list(dict.fromkeys(it.text for it in self._problems.values()))
+        more = [f"and {len(texts) - _MOST_NAMED} more, which the log names"] if len(texts) > _MOST_NAMED else []
+        return "; ".join([*texts[:_MOST_NAMED], *more])
 
     def _advice(self) -> str:
-        if not self._lacking:
+        if not (lacking := [it.host for it in self._problems.values() if it.host]):
             return ""
         if self.scope.is_requirement:
             return "a requirement is built with no network and no downloads; build its wheel first, and offer that"
         place = "a file of your own that --config names" if self.scope.job.is_of_sdist else "[tool.truewheel]"
-        line = setting_line([*self._hosts, *self._lacking.values()])
+        line = setting_line([*self._hosts, *lacking])
         return f"a sandbox has no network, but truewheel can fetch and pin its downloads. Add to {place}: {line}"
