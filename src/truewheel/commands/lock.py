@@ -36,6 +36,7 @@ from truewheel.plan.requirements import add_requirements
 from truewheel.platforms import BUILD_MACHINE
 from truewheel.pythons import OLDEST_GUEST, PYTHONS
 from truewheel.results import JobResult
+from truewheel.services.cargo_files import CargoFiles
 from truewheel.source.project import Project, open_project
 from truewheel.stages.build import BuiltWheel
 from truewheel.store.disk import Store
@@ -109,7 +110,7 @@ def pin_job(job: Job, run: RunContext, *, is_whole: bool = False) -> JobResult:
     """Only the backend knows its own needs and the wheel's, so it has to run. It need not compile to tell them."""
     tests = is_whole or _asks_late(job)
     # CMake and Meson download while they build.
-    builds = tests or bool(job.settings.download_hosts)
+    builds = tests or bool(job.settings.download_hosts) or _resolves_crates_late(job, run)
 
     def read(context: JobContext) -> tuple[Job, protocol.MetadataReply, BuiltWheel | None]:
         tree = open_tree(context)
@@ -138,6 +139,12 @@ def _asks_late(job: Job) -> bool:
     of_tests = (settings.before_test, settings.test_command, settings.after_test) if job.runs_tests else ()
     may_download = job.runs_tests and settings.download_hosts and settings.before_test
     return bool(may_download or _MAY_INSTALL.search(" ".join(of_tests)))
+
+
+def _resolves_crates_late(job: Job, run: RunContext) -> bool:
+    """Only maturin runs cargo for a wheel's metadata."""
+    uses_cargo = any(language.name == "rust" for language in job.languages) and job.backend != "maturin"
+    return uses_cargo and not CargoFiles(run.snapshot(job).folder).packages
 
 
 def lock_toolchain(name: str, observer: Observer) -> Path:

@@ -99,11 +99,19 @@ def rustup(program: str, given: list[str], rust: "Rust") -> None:
         check_target(name, rust)
 
 
+def online(args: list[str]) -> list[str]:
+    """cargo takes the host's registry for the network, although it gives only what is pinned."""
+    end = args.index("--") if "--" in args else len(args)
+    dropped = ("--offline", "--frozen") if "--locked" in args[:end] else ("--offline",)
+    return ["--locked" if arg == "--frozen" else arg for arg in args[:end] if arg not in dropped] + args[end:]
+
+
 def cargo(args: list[str], rust: "Rust") -> None:
+    args = online(args)
     command = "".join(_words(args)[:1])
     if rust["is_named"] and command in _CHECKS_VERSION and "--ignore-rust-version" not in args:
         args.insert(args.index(command) + 1, "--ignore-rust-version")
-    env = dict(os.environ)
+    env = {**os.environ, "CARGO_NET_OFFLINE": "false"}
     # A project's own cache would not see the config's flags. An empty value also overrides cargo's files.
     if "sccache" in env.get("RUSTC_WRAPPER", ""):
         env["RUSTC_WRAPPER"] = ""
