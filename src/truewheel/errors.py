@@ -21,6 +21,9 @@ class TruewheelError(Exception):
 class JobError(TruewheelError):
     """The project did not build, or its wheel did not pass."""
 
+    # A hint for something else that went wrong, which may or may not be the cause.
+    guess = ""
+
 
 class SettingsError(TruewheelError):
     exit_status = 2

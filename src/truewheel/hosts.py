@@ -1,5 +1,6 @@
 """The hosts that a build's downloads may come from, and the addresses on them."""
 
+import json
 import re
 from collections.abc import Iterable
 from urllib.parse import urlsplit
@@ -55,5 +56,8 @@ def entries_for(url: str) -> tuple[str, str]:
     return name, f"{name}:{port}"
 
 
-def setting_line(hosts: Iterable[str]) -> str:
-    return f"""download-hosts = [{", ".join(f'"{host}"' for host in sorted(set(hosts)))}]"""
+def advise(hosts: Iterable[str], *, is_sdist: bool) -> str:
+    """How to list them."""
+    place = "a file of your own that --config names" if is_sdist else "[tool.truewheel]"
+    line = f"download-hosts = {json.dumps(sorted(set(hosts)))}"
+    return f"a sandbox has no network, but truewheel can fetch and pin its downloads. Add to {place}: {line}"

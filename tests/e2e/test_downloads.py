@@ -1,6 +1,7 @@
 """Builds that download, from servers of the test's own."""
 
 import hashlib
+import json
 import tomllib
 
 import pytest
@@ -24,6 +25,7 @@ assert requests.head(f"{secure}/data").headers["Content-Length"] == "10"
 assert requests.get(f"{plain}/absent").status_code == 404
 direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 assert direct.open(f"{plain}/moved").read() == direct.open(f"{secure}/data").read()
+assert direct.open("http://files.test/answer.h").read() == read("http://files.test/answer.h")
 
 unlisted = f"{plain}/data".replace("127.0.0.1", "localhost")
 for get, failure in ((read, urllib.error.URLError), (requests.get, requests.ConnectionError)):
@@ -52,7 +54,7 @@ def secure(tmp_path):
         yield site
 
 
-def test_each_client_gets_pinned_files_from_listed_hosts(project, plain, secure, sandbox):
+def test_each_client_gets_pinned_files_from_listed_hosts(project, plain, secure):
     header, data = plain.put("answer.h", "#define ANSWER 1\n"), secure.put("data", "0123456789")
     plain.redirect("moved", data)
     secure.answers["/get"] = 200, {"Content-Disposition": 'attachment; filename="named.txt"'}, b"named"
@@ -64,18 +66,20 @@ def test_each_client_gets_pinned_files_from_listed_hosts(project, plain, secure,
         f"wget -q --content-disposition {secure.url}/get && test -s named.txt",
         f"python clients.py {plain.url} {secure.url}",
     ]
-    project.settings(download_hosts=[plain.host, secure.host], before_all=hook, test_command=_CHECK.format(1))
-    text = project.lock(env=secure.variables).read_text()
+    project.settings(
+        download_hosts=[plain.host, secure.host, "files.test"], before_all=hook, test_command=_CHECK.format(1)
+    )
+    text = project.lock(env=secure.variables | {"http_proxy": plain.url, "no_proxy": "127.0.0.1"}).read_text()
     pins = {pin.get("file"): pin.get("sha256") for it in tomllib.loads(text)["served"] for pin in it["pins"]}
     assert pins["answer.h"] == hashlib.sha256(b"#define ANSWER 1\n").hexdigest()
     assert "localhost" not in text
     assert "127.0.0.1" not in text
-    assert [path for _, path, _ in plain.requests] == ["/answer.h", "/absent", "/moved"]
+    assert [path for _, path, _ in plain.requests] == ["/answer.h", "/absent", "/moved", "http://files.test/answer.h"]
 
     plain.put("answer.h", "#define ANSWER 2\n")
-    built = project.build("--locked", "--offline", sandbox=sandbox)
+    built = project.build("--locked", "--offline")
     assert built.status == 0, built.output
-    assert len(plain.requests) == 3
+    assert len(plain.requests) == 4
     assert "begins again" not in built.log
     assert "went on without a download" in built.output
 
@@ -91,6 +95,7 @@ def test_by_default_the_error_names_the_address_and_the_line_to_add(project, pla
     assert not plain.requests
 
 
+@pytest.mark.slow
 def test_git_gets_the_pinned_commits(project, plain, secure):
     smart, dumb = Upstream(secure), Upstream(plain, "dumb")
     inner = dumb.commit({"inner": "1"}, tag="v1")
@@ -124,3 +129,65 @@ def test_git_gets_the_pinned_commits(project, plain, secure):
     again = project.build("--offline")
     assert again.status == 0, again.output
     assert not plain.requests + secure.requests
+
+
+def _uses_meson_and_cmake(project, site):
+    """Each gets an archive and a repository, which add up to 15."""
+    urls = {}
+    for name, number in {"one": 1, "two": 2, "four": 4, "eight": 8}.items():
+        build = f"project('{name}')\ndep = declare_dependency(include_directories: '.')\n"
+        upstream = Upstream(site, f"{name}.git")
+        commit = upstream.commit({f"{name}.h": f"#define {name.upper()} {number}\n", "meson.build": build}, tag="v1")
+        upstream.commit({f"{name}.h": "#error not this one\n"})
+        upstream.git("archive", f"--prefix={name}/", "-o", archive := site.folder / f"{name}.tar.gz", "v1")
+        urls[name] = (
+            f"{site.url}/{archive.name}",
+            hashlib.sha256(archive.read_bytes()).hexdigest(),
+            upstream.url,
+            commit,
+        )
+    one, two, four, eight = urls.values()
+    wrap = f"[wrap-file]\ndirectory = one\nsource_url = {one[0]}\nsource_filename = one.tar.gz\nsource_hash = {one[1]}"
+    project.write("subprojects/one.wrap", wrap)
+    project.write("subprojects/two.wrap", f"[wrap-git]\nurl = {two[2]}\nrevision = {two[3]}\ndepth = 1")
+    cmake = f"""
+        cmake_minimum_required(VERSION 3.26)
+        project(parts NONE)
+        include(FetchContent)
+        FetchContent_Declare(four URL {four[0]} URL_HASH SHA256={four[1]})
+        FetchContent_Declare(eight GIT_REPOSITORY {eight[2]} GIT_TAG v1 GIT_SHALLOW TRUE)
+        FetchContent_MakeAvailable(four eight)
+        file(COPY ${{four_SOURCE_DIR}}/four.h ${{eight_SOURCE_DIR}}/eight.h DESTINATION /usr/local/include)
+    """
+    project.write("parts/CMakeLists.txt", cmake)
+    meson = """
+        project('sample', 'c')
+        python = import('python').find_installation(pure: false)
+        python.install_sources('sample/__init__.py', subdir: 'sample')
+        parts = [subproject('one').get_variable('dep'), subproject('two').get_variable('dep')]
+        python.extension_module('_native', 'native.c', dependencies: parts, install: true, subdir: 'sample')
+    """
+    project.write("meson.build", meson)
+    project.write(
+        "native.c", module("ONE + TWO + FOUR + EIGHT", prelude="".join(f"#include <{it}.h>\n" for it in urls))
+    )
+    project.pyproject["build-system"] = {"requires": ["meson-python"], "build-backend": "mesonpy"}
+    hook = "cmake -S parts -B /tmp/parts"
+    project.settings(download_hosts=site.host, before_all=hook, test_command=_CHECK.format(15))
+    return urls
+
+
+@pytest.mark.slow
+def test_a_release_records_what_meson_and_cmake_fetch(project, secure):
+    urls = _uses_meson_and_cmake(project, secure)
+    project.pyproject["project"]["license-files"] = ["LICENSE"]
+    project.save()
+    project.make_releasable()
+    released = project.release(env=secure.variables)
+    assert released.status == 0, released.output
+    statement = json.loads(next(project.out.rglob("*provenance*")).read_text())
+    digests = {it["name"]: it["digest"] for it in statement["predicate"]["buildDefinition"]["resolvedDependencies"]}
+    assert digests["one.tar.gz"] == {"sha256": urls["one"][1]}
+    assert digests["four.tar.gz"] == {"sha256": urls["four"][1]}
+    assert digests["two.git"] == {"gitCommit": urls["two"][3]}
+    assert digests["eight.git refs/tags/v1"] == {"gitCommit": urls["eight"][3]}

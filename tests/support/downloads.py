@@ -6,6 +6,7 @@ import subprocess
 from contextlib import suppress
 from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
 
 from support.project import GIT_VARIABLES
 from truewheel.services.authority import Authority
@@ -14,7 +15,7 @@ from truewheel.services.authority import Authority
 class Site(ThreadingHTTPServer):
     """It serves the files in `folder`, and the repositories there whose names end in `.git` as a smart server.
 
-    `answers` has the status, headers and body for other paths.
+    `answers` has the status, headers and body for other paths. As a proxy, it answers so for every host.
     """
 
     def __init__(self, folder, *, secure=False):
@@ -42,7 +43,7 @@ class Site(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.requests.append((self.command, self.path, self.headers))
-        status, headers, body = self._answer(*self.path.partition("?")[::2])
+        status, headers, body = self._answer(*urlsplit(self.path)[2:4])
         self.send_response(status)
         for name, value in {"Content-Length": len(body), **headers}.items():
             self.send_header(name, value)

@@ -72,6 +72,8 @@ TEST_REPORTS = f"{JOB}/test-reports"
 # The server that hands requests to the host. Its port lies above those that the kernel gives out.
 RELAY_ADDRESS = ("127.0.0.1", 61777)
 RELAY = f"http://{RELAY_ADDRESS[0]}:{RELAY_ADDRESS[1]}"
+# The same server, for a client that takes it for one of the `download-hosts`.
+DIRECT_ADDRESS = ("127.0.0.1", 61778)
 
 # Writable, and private to one call.
 CALL = "/run/truewheel"

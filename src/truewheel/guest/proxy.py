@@ -27,6 +27,8 @@ def start() -> None:
         setup: protocol.ProxySetup = json.load(body)
     Path(paths.AUTHORITY).write_text(setup["authority"])
     hosts.extend(setup["hosts"])
+    if hosts:
+        relay.listen(socket.create_server(paths.DIRECT_ADDRESS))
     # Many programs never use a proxy for the loopback.
     for match in filter(None, map(_ON_LOOPBACK.fullmatch, hosts)):
         address, family = match[1] or match[2] or "127.0.0.1", socket.AF_INET6 if match[2] else socket.AF_INET

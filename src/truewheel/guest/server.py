@@ -34,23 +34,23 @@ _MOST_SIGNS, _SECONDS_BETWEEN_SIGNS = 95, 4
 def serve(connection: socket.socket, address: tuple[str, int], host: str = "") -> None:
     """`host` is the one that a tunnel was asked for."""
     with connection, suppress(OSError, ValueError):
-        own, port = connection.getsockname()[:2]
-        if not host and port == paths.RELAY_ADDRESS[1]:
+        if not host and connection.getsockname() == paths.RELAY_ADDRESS:
             _Handler(connection, address, "")
         elif connection.recv(1, socket.MSG_PEEK) == _TLS_HANDSHAKE:
-            with _tls(host or f"localhost {own}").wrap_socket(connection, server_side=True) as secured:
+            with _tls(host).wrap_socket(connection, server_side=True) as secured:
                 _Handler(secured, address, "https")
         else:
             _Handler(connection, address, "http")
 
 
 @cache
-def _tls(hosts: str) -> ssl.SSLContext:
+def _tls(host: str) -> ssl.SSLContext:
+    """Without a host, it is for all that are listed."""
     import ssl
 
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     with (
-        relay.ask("download", f"certificate/{hosts}") as (_, body),
+        relay.ask("download", f"certificate/{host}") as (_, body),
         tempfile.NamedTemporaryFile(dir=paths.CALL) as file,
     ):
         file.write(body.read())

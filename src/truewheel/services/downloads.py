@@ -18,7 +18,7 @@ from truewheel.errors import JobError
 from truewheel.fetch.downloads import Downloader, NotListed
 from truewheel.fetch.fetcher import FetchError, Refused, Unreachable
 from truewheel.guest import protocol
-from truewheel.hosts import plain_address, setting_line
+from truewheel.hosts import advise, endpoint, plain_address
 from truewheel.limits import MOST_DOWNLOADS
 from truewheel.plan.jobs import Job
 from truewheel.redaction import redact
@@ -74,8 +74,11 @@ class Downloads(Service):
             case ["setup"]:
                 setup = protocol.ProxySetup(authority=self._authority.certificate.decode(), hosts=list(self._hosts))
                 return Answer(msgspec.json.encode(setup))
-            case ["certificate", hosts]:
-                return Answer(self._authority.issue(hosts.split()))
+            case ["certificate", host]:
+                listed = (endpoint(f"https://{it}")[0].strip("[]") for it in self._hosts)
+                return Answer(self._authority.issue([host] if host else listed))
+            case ["host", host]:
+                return self._guarded(f"{'https' if host.endswith(':443') else 'http'}://{host}/", lambda _url: Answer())
             case ["programs"] if not self._has_programs:
                 self._has_programs = True
                 raise Replay("a command runs curl or wget")
@@ -104,7 +107,7 @@ class Downloads(Service):
         ):
             raise outage
         error.message += f"; {self._describe()}"
-        error.hint = advice or next((it.hint for it in causes if isinstance(it, Refused)), error.hint)
+        error.guess = advice or next((it.hint for it in causes if isinstance(it, Refused)), "")
 
     def finish(self) -> None:
         for record in (*self._files.used.values(), *self._repositories.used.values()):
@@ -153,6 +156,4 @@ class Downloads(Service):
             return ""
         if self.scope.is_requirement:
             return "a requirement is built with no network and no downloads; build its wheel first, and offer that"
-        place = "a file of your own that --config names" if self.scope.job.is_of_sdist else "[tool.truewheel]"
-        line = setting_line([*self._hosts, *lacking])
-        return f"a sandbox has no network, but truewheel can fetch and pin its downloads. Add to {place}: {line}"
+        return advise([*self._hosts, *lacking], is_sdist=self.scope.job.is_of_sdist)

@@ -142,3 +142,18 @@ def test_a_missing_submodule_is_named_as_the_cause(explain, header, named):
     left_out = dict.fromkeys(["docs/theme", "third/zstd"], NOT_CHECKED_OUT)
     failure = explain("build", f"a.c:1:1: fatal error: {header}: No such file or directory", left_out=left_out)
     assert failure.hint.startswith(f"the submodule {named} not checked out")
+
+
+def test_a_refused_download_hides_no_other_hint(explain):
+    (error := JobError("it failed")).guess = "list the host"
+    assert explain("build", "urllib.error.HTTPError: 502: Not downloaded by truewheel", error=error).hint == error.guess
+    hint = explain("build", "ld: cannot find -lpython3.12", error=error).hint
+    assert hint.startswith("a module must not link libpython")
+    assert hint.endswith(error.guess)
+
+
+def test_an_address_that_no_proxy_saw_is_taken_from_the_traceback(explain):
+    output = 'Traceback (most recent call last):\n    open("http://localhost:81/a.h")\nURLError: Connection refused'
+    hint = explain("build", output).hint
+    assert hint.startswith("http://localhost:81/a.h")
+    assert hint.endswith('download-hosts = ["localhost:81"]')

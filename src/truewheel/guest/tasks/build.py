@@ -25,6 +25,8 @@ from ..shell import StepFailed, copy_tree, describe_status, epoch, evaluate, ind
 from ..wrapper.compiles import read_compiles
 from .repair import repair
 
+_PROXY = {"authority": paths.AUTHORITY, "relay": paths.RELAY_ADDRESS, "direct": paths.DIRECT_ADDRESS}
+
 
 def run(request: protocol.BackendRequest[Any]) -> protocol.BackendReply:
     try:
@@ -101,7 +103,7 @@ def _prepare(backend: protocol.Backend) -> None:
     Path(paths.IN_HOOKS).touch()
     Path(paths.OWN_CORE).touch()
     parallel = {"workers": backend["workers"]} if backend["workers"] > 1 else None
-    startup = {"cross": backend["cross"], "parallel": parallel, "trust": {"authority": paths.AUTHORITY}}
+    startup = {"cross": backend["cross"], "parallel": parallel, "proxy": _PROXY}
     _write_startup({name: it for name, it in startup.items() if it})
     in_git = Path(paths.PROJECT, ".git").is_dir()
     if in_git:
