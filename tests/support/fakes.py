@@ -40,7 +40,7 @@ from truewheel.guest.shell import StepFailed
 from truewheel.locks.model import VERSION, CondaPin, PartLock, PythonPin, Resolution
 from truewheel.pipeline.effects import Effects
 
-_BINUTILS = ("strip", "ar", "nm", "gcc-ar", "gcc-nm", "gcc-ranlib")
+_BINUTILS = ("strip", "ar", "nm", "ranlib", "gcc-ar", "gcc-nm", "gcc-ranlib")
 
 
 def _sha256(text):

@@ -73,7 +73,7 @@ def _describe(job: Job, out: Path) -> list[tuple[str, str]]:
 
     rows = [
         ("toolchains", f"{job.target.part(job.compiler.name)}, {job.target.system_part}, {job.python_part}"),
-        *((name, ", ".join(spec.packages)) for name, spec in job.build_packages.items()),
+        *((name, ", ".join(spec.packages)) for name, spec in (job.chosen_toolchains | job.build_packages).items()),
         ("build-requires", ", ".join(job.build_needs.requirements)),
         ("environment", "\n".join(f"{name}={word}" for name, word in settings.environment)),
         *commands.hooks(job).items(),

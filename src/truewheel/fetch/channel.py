@@ -21,7 +21,7 @@ from truewheel.fetch.client import Client, Request
 from truewheel.fetch.config import Config, without_user
 from truewheel.fetch.fetcher import FetchError, NotFound
 from truewheel.fetch.relay import Asked, Reply
-from truewheel.fetch.versions import VERSIONED, check_versions
+from truewheel.fetch.versions import check_versions, is_too_old, wanted_versions
 from truewheel.files import digest, remove_tree, sha256_of
 from truewheel.guest import paths
 from truewheel.locks.model import CondaPin, PartLock, Spec
@@ -63,14 +63,21 @@ class Channel:
             # One at a time: the index of a mirror without shards takes hundreds of megabytes.
             with self._store.lock("conda"), self._relayed(self._index_file) as client:
                 gateway = rattler.Gateway(cache, client=client)
-                solving = rattler.solve([rattler.Channel(_NAME)], wanted, gateway, platforms, virtual_packages=virtual)
+                channels, observer = [rattler.Channel(_NAME)], self._store.observer
+
+                def check() -> None:
+                    query = gateway.query(channels, platforms, list(wanted_versions(spec)), recursive=False)
+                    offered = (record for records in _wait(query, observer) for record in records)
+                    check_versions(name, spec, {(it.name.normalized, str(it.version)) for it in offered})
+
+                if is_too_old(name, spec):
+                    check()
                 try:
-                    records = _wait(solving, self._store.observer)
+                    records = _wait(
+                        rattler.solve(channels, wanted, gateway, platforms, virtual_packages=virtual), observer
+                    )
                 except exceptions.SolverError:
-                    names = [package.partition("=")[0] for package in spec.packages if VERSIONED.fullmatch(package)]
-                    found = gateway.query([rattler.Channel(_NAME)], platforms, names, recursive=False)
-                    offered = [record for records in _wait(found, self._store.observer) for record in records]
-                    check_versions(name, spec, [(it.name.normalized, str(it.version)) for it in offered])
+                    check()
                     raise
         except exceptions.InvalidMatchSpecError as error:
             raise SettingsError(f"'{name}' holds something that is not a conda package: {error}") from None

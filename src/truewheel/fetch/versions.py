@@ -4,21 +4,39 @@ import re
 from collections.abc import Collection
 
 from truewheel.errors import SettingsError
+from truewheel.languages.compilers import OLDEST
 from truewheel.locks.model import Spec
 
-VERSIONED = re.compile(r"([\w.-]+)=(\d+(?:\.\d+)*)")
+_VERSIONED = re.compile(r"([\w.-]+)=(\d+(?:\.\d+)*)")
+
+
+def wanted_versions(spec: Spec) -> dict[str, str]:
+    return {match[1]: match[2] for match in map(_VERSIONED.fullmatch, spec.packages) if match}
+
+
+def is_too_old(name: str, spec: Spec) -> bool:
+    """A compiler is the first package of its part's spec."""
+    return any(_release(version) < _oldest(name) for version in list(wanted_versions(spec).values())[:1])
 
 
 def check_versions(name: str, spec: Spec, offered: Collection[tuple[str, str]]) -> None:
     """`offered` has names and versions. Packages that the spec gives one version go together, as a compiler's do."""
-    wanted = {match[1]: match[2] for match in map(VERSIONED.fullmatch, spec.packages) if match}
+    wanted = wanted_versions(spec)
     versions = {package: {version for it, version in offered if it == package} for package in wanted}
     for package, version in wanted.items():
-        if versions[package] and not any(f"{it}.".startswith(f"{version}.") for it in versions[package]):
-            peers = [set(map(_release, versions[peer])) for peer, own in wanted.items() if own == version]
-            choices = ", ".join(".".join(map(str, release)) for release in sorted(set.intersection(*peers)))
-            message = f"conda-forge has no version {version} of {package}, which '{name}' needs"
-            raise SettingsError(message, hint=f"choose from: {choices}" if choices else "")
+        exists = any(re.match(rf"{re.escape(version)}(?!\d)", it) for it in versions[package])
+        if versions[package] and (not exists or is_too_old(name, spec)):
+            peers = (set(map(_release, versions[peer])) for peer, own in wanted.items() if own == version)
+            releases = sorted(release for release in set.intersection(*peers) if release >= _oldest(name))
+            problem = "is too old for truewheel" if exists else "conda-forge does not have"
+            raise SettingsError(
+                f"'{name}' asks for version {version} of {package}, which {problem}",
+                hint=f"choose from: {', '.join('.'.join(map(str, it)) for it in releases)}" if releases else "",
+            )
+
+
+def _oldest(name: str) -> tuple[int, ...]:
+    return (OLDEST.get(name.partition("-")[0], 0),)
 
 
 def _release(version: str) -> tuple[int, ...]:

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from truewheel.checks import waived_globs
 from truewheel.errors import SettingsError
-from truewheel.languages.compilers import COMPILERS
 
 if TYPE_CHECKING:
     from truewheel.settings.layers import Resolved
@@ -27,6 +26,6 @@ def check_build_tools(resolved: "Resolved") -> None:
             raise SettingsError(
                 f"{resolved.origin('build-tools')}: 'build-tools' has the compiler {spec}, which would not be used: "
                 f"the toolchain '{settings.toolchain}' compiles the wheel",
-                hint=f"remove it, and choose with 'toolchain' from: {', '.join(COMPILERS)}. If it is only a tool "
-                f'of the build, set waive = ["compiler:{name}"]',
+                hint='remove it, and set the like of toolchain = "gcc=13" or "clang". If it is only a tool of the '
+                f'build, set waive = ["compiler:{name}"]',
             )

@@ -1,14 +1,15 @@
 """C and C++, which share a compiler, the compiler wrapper and its cache."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
+from truewheel.errors import SettingsError
 from truewheel.guest import paths
 from truewheel.guest.protocol import Flags
 from truewheel.languages import sanitizers
-from truewheel.languages.compilers import DEFAULT_COMPILER, FOR_BUILD
+from truewheel.languages.compilers import DEFAULT_COMPILER, FOR_BUILD, Compiler
 from truewheel.languages.model import Language
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from truewheel.source.project import Project
 
 WRAPPER = f"{paths.GUEST}/wrapper/compiler.py"
+_BINUTILS = ("ar", "nm", "ranlib", "strip")
 _TOOL = f"{paths.GUEST}/wrapper/tool.sh"
 
 
@@ -41,8 +43,13 @@ class _CFamily(Language):
         own = [job.target.part(job.compiler.name), job.target.system_part]
         return [DEFAULT_COMPILER.name, FOR_BUILD.system_part, *own] if job.machines.is_cross else own
 
+    def versions(self, job: "Job") -> dict[str, str]:
+        return {job.target.part(job.compiler.name): job.compiler.version}
+
     def programs(self, job: "Job", parts: Mapping[str, "Tree"]) -> dict[str, str]:
-        links = _toolchain_links(parts[job.target.part(job.compiler.name)], job.target.triplet)
+        links = _toolchain_links(
+            parts[job.target.part(job.compiler.name)], job.target.triplet, job.compiler.commands.values()
+        )
         links |= parts[job.target.system_part].links("*/sysroot/usr/include", "/usr")
         return links | ({f"/usr/bin/{self._for_build}": WRAPPER} if job.machines.is_cross else {})
 
@@ -54,7 +61,7 @@ class _CFamily(Language):
         return job.compiler.commands[self.key]
 
     def flags(self, job: "Job") -> Flags:
-        common = config_flags(job)
+        common = config_flags(job, job.compiler)
         # These come after the sysroot, so that no package replaces a header of the C library.
         folders = [f"-idirafter{prefix}/include" for prefix in job.prefixes]
         return {
@@ -72,11 +79,11 @@ C = _CFamily("C", (".c", ".h", ".s", ".S"), "c", "CC", "cflags", defaults=("-std
 CXX = _CFamily("C++", (".cc", ".cpp", ".cxx", ".hh", ".hpp", ".hxx"), "cxx", "CXX", "cxxflags")
 
 
-def config_flags(job: "Job") -> Flags:
+def config_flags(job: "Job", compiler: Compiler) -> Flags:
     """The processor, optimisation and debug settings, as all of GCC's and Clang's drivers spell them."""
     settings = job.settings
     level, for_debugger = f"-O{settings.optimization}", settings.optimization in "0g"
-    first = [*job.target.arch.cpus[settings.cpu]]
+    first = [word for flag in job.target.arch.cpus[settings.cpu] for word in compiler.spelling(flag)]
     if not for_debugger:
         first.append(level)
     if job.package_path != paths.PROJECT:
@@ -86,18 +93,22 @@ def config_flags(job: "Job") -> Flags:
     return {"first": first, "last": [flag for flag, is_wanted in wanted.items() if is_wanted]}
 
 
-def _toolchain_links(compiler: "Tree", triplet: str) -> dict[str, str]:
+def _toolchain_links(compiler: "Tree", triplet: str, commands: Iterable[str]) -> dict[str, str]:
     """Its programs under their full and plain names, with wrappers in place of its drivers and strip."""
     programs = compiler.links(f"bin/{triplet}-*", "/usr/bin")
     links = {link.replace(f"/{triplet}-", "/"): target for link, target in programs.items()}
+    if missing := [name for name in _BINUTILS if f"/usr/bin/{name}" not in links]:
+        hint = "its spec must not leave that out by 'without' or 'omit'"
+        raise SettingsError(f"the toolchain has no {triplet}-{missing[0]}", hint=hint)
     real = {it: links[f"/usr/bin/{PurePosixPath(it).name}"] for it in (paths.REAL_STRIP, paths.REAL_AR, paths.REAL_NM)}
-    real |= compiler.links("lib/gcc/*/*/libstdc++.a", str(PurePosixPath(paths.STATIC_CXX).parent))
+    real |= compiler.links(f"lib/gcc/{triplet}/*/libstdc++.a", str(PurePosixPath(paths.STATIC_CXX).parent))
     llvm = compiler.links("bin/llvm-*", "/usr/bin") | compiler.links("bin/*lld", "/usr/bin")
     # The plain ones cannot read objects that were compiled with -flto, and would leave an archive's index empty.
     for name in ("ar", "nm", "ranlib"):
-        links[f"/usr/bin/{name}"] = llvm.get(f"/usr/bin/llvm-{name}") or links[f"/usr/bin/gcc-{name}"]
+        plain = f"/usr/bin/{name}"
+        links[plain] = llvm.get(f"/usr/bin/llvm-{name}") or links.get(f"/usr/bin/gcc-{name}", links[plain])
     links |= dict.fromkeys(("/usr/bin/strip", "/usr/bin/llvm-strip"), _TOOL)
-    wrapped = ("gcc", "cc", "g++", "c++", "cpp", *(it for it in ("clang", "clang++") if f"/usr/bin/{it}" in links))
+    wrapped = ("gcc", "cc", "g++", "c++", "cpp", *commands)
     links |= {f"/usr/bin/{name}": WRAPPER for name in wrapped}
     # These scripts call the real driver, past the wrapper.
     links = {link: target for link, target in links.items() if link not in ("/usr/bin/c89", "/usr/bin/c99")}

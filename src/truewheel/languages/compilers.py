@@ -1,6 +1,6 @@
 """The values of the `toolchain` setting, as rows of data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from truewheel.guest import paths
 from truewheel.platforms import BUILD_MACHINE, Platform
@@ -9,6 +9,8 @@ from truewheel.platforms import BUILD_MACHINE, Platform
 @dataclass(frozen=True)
 class Compiler:
     name: str
+    # Matches conda-forge's packages of it.
+    packages: str
     # Programs of its part by language, and flags for all of them. `{triplet}` is the target's.
     drivers: dict[str, str]
     flags: tuple[str, ...]
@@ -23,6 +25,16 @@ class Compiler:
     # The program that names the frames of a sanitizer's report, if the library cannot.
     symbolizer: str = ""
     has_time_trace: bool = False
+    # By a major version: what the versions before it have in place of a flag or a sanitizer's library.
+    before: dict[int, dict[str, str]] = field(default_factory=dict)
+    # The one that the job asks for. It is empty for the locked one.
+    version: str = ""
+
+    def spelling(self, word: str) -> list[str]:
+        """Of a flag or a library, as this version has it."""
+        major = int(self.version.partition(".")[0] or 1 << 16)
+        older = (words[word] for since, words in sorted(self.before.items()) if major < since and word in words)
+        return next(older, word).split()
 
     def folder(self, target: Platform) -> str:
         return paths.part(target.part(self.name))
@@ -39,16 +51,24 @@ class Compiler:
         return [self.driver(language, target), *flags, *self.link_flags, sysroot]
 
 
+_V2 = "-march=x86-64 -mcx16 -msahf -mpopcnt -msse4.2"
+_LEVELS = {
+    "-march=x86-64-v2": _V2,
+    "-march=x86-64-v3": f"{_V2} -mavx2 -mbmi -mbmi2 -mf16c -mfma -mlzcnt -mmovbe -mxsave",
+}
 _GCC = Compiler(
     name="gcc",
+    packages=r"(gcc|gxx)((_impl)?_linux-\w+)?",
     drivers={"c": "{triplet}-gcc", "cxx": "{triplet}-g++", "cpp": "{triplet}-cpp"},
     flags=(),
     link_flags=(),
     commands={"c": "gcc", "cxx": "g++"},
     sanitizers={"address": "libasan.so.8", "undefined": "libubsan.so.1"},
+    before={10: {"libasan.so.8": "libasan.so.5"}, 11: _LEVELS, 12: {"libasan.so.8": "libasan.so.6"}},
 )
 _CLANG = Compiler(
     name="clang",
+    packages=r"clang(xx)?",
     drivers={"c": "clang", "cxx": "clang++", "cpp": "clang-cpp"},
     # A project's -Werror must not trip over flags of the wrapper's that a call has no use for.
     flags=("--target={triplet}", "-Qunused-arguments"),
@@ -64,6 +84,8 @@ _CLANG = Compiler(
     has_time_trace=True,
 )
 COMPILERS = {compiler.name: compiler for compiler in (_GCC, _CLANG)}
+# Of each part. Earlier ones lack flags that every build gets, or cannot read libstdc++'s headers.
+OLDEST = {"gcc": 8, "gfortran": 8, "clang": 17}
 # It also compiles a cross build's own tools, for the oldest system of the build machine, and requirements' sdists.
 DEFAULT_COMPILER = _GCC
 FOR_BUILD = BUILD_MACHINE.releases[0]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from truewheel.guest import paths
@@ -10,7 +10,7 @@ from truewheel.guest.protocol import Flags
 from truewheel.languages import sanitizers
 from truewheel.languages.build_files import build_files, enabling_calls, without_comments
 from truewheel.languages.c import WRAPPER, config_flags
-from truewheel.languages.compilers import DEFAULT_COMPILER
+from truewheel.languages.compilers import DEFAULT_COMPILER, Compiler
 from truewheel.languages.model import Language
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ class _Fortran(Language):
         return [job.target.part(_COMMAND)]
 
     def versions(self, job: "Job") -> dict[str, str]:
-        return dict.fromkeys(self.parts(job), job.language_versions[self.name])
+        return dict.fromkeys(self.parts(job), self._gcc(job).version)
 
     def library_folders(self, job: "Job") -> list[str]:
         below = f"{job.target.triplet}/lib" if job.machines.is_cross else "lib"
@@ -54,15 +54,20 @@ class _Fortran(Language):
         return f"{self._folder(job)}/bin/{job.target.triplet}-{_COMMAND}"
 
     def flags(self, job: "Job") -> Flags:
-        common = config_flags(job)
-        # GCC's checks need GCC's libraries.
-        checks = sanitizers.compiler_flags(job) if job.compiler.name == DEFAULT_COMPILER.name else []
+        common = config_flags(job, self._gcc(job))
+        # The sanitizers' libraries are those of the C compiler, and serve no other.
+        checks = sanitizers.compiler_flags(job) if job.compiler == self._gcc(job) else []
         # Unlike -idirafter, -I also finds modules and the files of INCLUDE lines.
         folders = [*(f"-I{prefix}/include" for prefix in job.prefixes), "-Wno-missing-include-dirs"]
         return {
             "first": [f"--sysroot={job.target.sysroot}", *common["first"]],
             "last": [*common["last"], *checks, *folders, *job.settings.fflags],
         }
+
+    def _gcc(self, job: "Job") -> Compiler:
+        """The one that it belongs to. Link-time optimisation needs it to be that of C, unless it has a version."""
+        of_c = job.compiler.version if job.compiler.name == DEFAULT_COMPILER.name else ""
+        return replace(DEFAULT_COMPILER, version=job.language_versions[self.name] or of_c)
 
     def _folder(self, job: "Job") -> str:
         return paths.part(job.target.part(_COMMAND))

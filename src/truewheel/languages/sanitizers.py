@@ -24,7 +24,8 @@ def dropped_flags(job: "Job") -> list[str]:
 
 def libraries(job: "Job") -> list[str]:
     compiler = job.compiler
-    names = [compiler.sanitizers[name].format(machine=job.target.arch.name) for name in job.settings.sanitizers]
+    files = (file for name in job.settings.sanitizers for file in compiler.spelling(compiler.sanitizers[name]))
+    names = [file.format(machine=job.target.arch.name) for file in files]
     return names[:1] if compiler.has_one_runtime else names
 
 

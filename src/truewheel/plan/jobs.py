@@ -12,9 +12,10 @@ from truewheel.errors import SettingsError
 from truewheel.guest import paths
 from truewheel.indexes import Index
 from truewheel.languages import LANGUAGES, Language, choose_languages
-from truewheel.languages.compilers import COMPILERS, Compiler
+from truewheel.languages.compilers import Compiler
 from truewheel.locks import toolchains
 from truewheel.locks.model import Requirements, Spec
+from truewheel.plan.compiler import check_compiler, find_compiler, read_own_spec
 from truewheel.plan.installs import A_LANGUAGE, Install, read_ahead
 from truewheel.plan.requirements import PIP_VARIABLES, plan_needs
 from truewheel.plan.stack import Stack, check_combination
@@ -59,6 +60,8 @@ class Job:
     is_of_sdist: bool = False
     # The optional languages that it uses, by name. A version is empty for the locked one.
     language_versions: dict[str, str] = field(default_factory=dict)
+    # The spec that `toolchain` names, if that is one of the project's own.
+    own_toolchain: Spec | None = None
     # What stands in for the packages that its commands install, as far as those are known yet.
     installs: tuple[Install, ...] = ()
 
@@ -77,7 +80,7 @@ class Job:
 
     @property
     def compiler(self) -> Compiler:
-        return COMPILERS[self.settings.toolchain]
+        return find_compiler(self.settings.toolchain, self.own_toolchain)
 
     @property
     def languages(self) -> list[Language]:
@@ -87,8 +90,9 @@ class Job:
     def chosen_toolchains(self) -> dict[str, Spec]:
         """The specs that take the place of locked toolchains, by the name of the part."""
         versions = {part: version for language in self.languages for part, version in language.versions(self).items()}
+        own = {self.target.part(self.compiler.name): self.own_toolchain} if self.own_toolchain else {}
         wanted = {part: it.removeprefix(">=") for part, it in versions.items() if not toolchains.suffices(part, it)}
-        return {part: toolchains.with_version(part, version) for part, version in wanted.items()}
+        return {part: toolchains.with_version(part, version) for part, version in wanted.items()} | own
 
     @property
     def python_part(self) -> str:
@@ -168,6 +172,8 @@ def plan_jobs(
 def plan_job(project: Project, configs: tuple[str, ...], python: Python, resolved: Resolved, *, tests: bool) -> Job:
     settings = resolved.settings
     check_combination(resolved)
+    own_toolchain = read_own_spec(project, resolved)
+    check_compiler(resolved, find_compiler(settings.toolchain, own_toolchain))
     runs_tests = tests and bool(settings.test_command or settings.after_test or settings.nox_sessions)
     if runs_tests and settings.test_skip:
         runs_tests = not cibuildwheel.selects(settings.test_skip, machines_for(settings).target.identifier(python))
@@ -194,6 +200,7 @@ def plan_job(project: Project, configs: tuple[str, ...], python: Python, resolve
         notes=(*needs.notes, *resolved.notes, *_pip_notes(settings), *_label_notes(resolved)),
         private_variables=resolved.private_variables,
         identity=project.identity,
+        own_toolchain=own_toolchain,
         indexes=needs.indexes,
         is_of_sdist=project.archive is not None,
         language_versions=choose_languages(project, settings),

@@ -9,8 +9,6 @@ from pathlib import Path
 from truewheel.errors import SettingsError
 from truewheel.files import bundled
 from truewheel.languages.build_tools import check_build_tools
-from truewheel.languages.compilers import COMPILERS
-from truewheel.locks import toolchains
 from truewheel.plan.cibuildwheel import Cibuildwheel
 from truewheel.platforms import ARCHITECTURES, machines_for
 from truewheel.pythons import Python
@@ -129,12 +127,6 @@ def check_combination(resolved: Resolved) -> None:
     if settings.cpu not in target.cpus:
         owner = next(other.name for other in ARCHITECTURES.values() if settings.cpu in other.cpus)
         raise refuse("cpu", f"{settings.cpu} is an instruction set of {owner}, which {target.name} processors lack")
-    if machines.target.part(settings.toolchain) not in toolchains.names():
-        raise refuse("toolchain", f"no locked {settings.toolchain} compiles for {target.name}")
-    if settings.time_trace and not COMPILERS[settings.toolchain].has_time_trace:
-        able = next(name for name, compiler in COMPILERS.items() if compiler.has_time_trace)
-        message = f"{resolved.origin('time-trace')} sets 'time-trace', which needs the {able} toolchain"
-        raise SettingsError(message, hint=f"add --config {able}")
     if settings.sanitizers and machines.is_cross:
         raise refuse("sanitizers", "sanitizers need the real processor, and that target's tests run under QEMU")
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from truewheel.locks.model import Requirements
+from truewheel.locks.model import Requirements, Spec
 from truewheel.plan.installs import Install
 from truewheel.plan.jobs import Job
 from truewheel.pythons import parse_python
@@ -53,6 +53,7 @@ class Build(_Record, frozen=True):
     # The optional ones, with the version that each was asked for.
     languages: dict[str, str] = {}
     installs: tuple[Install, ...] = ()
+    own_toolchain: Spec | None = None
 
 
 class Manifest(_Record, frozen=True):
@@ -94,6 +95,7 @@ def describe_job(job: Job, wheel: str, symbols: list[str], tests: dict[str, str]
         withheld=withheld,
         languages=job.language_versions,
         installs=job.installs,
+        own_toolchain=job.own_toolchain,
     )
 
 
@@ -118,6 +120,7 @@ def job_of(build: Build, project: str, given: Mapping[Withheld, str] | None = No
         may_share_wheel=False,
         notes=(),
         private_variables=tuple(it.name for it in own),
+        own_toolchain=build.own_toolchain,
         language_versions=build.languages,
     ).installing(build.installs)
 

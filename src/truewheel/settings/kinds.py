@@ -13,6 +13,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from truewheel.checks import CHECKS
 from truewheel.errors import SettingsError, suggest
 from truewheel.hosts import parse_host
+from truewheel.languages.compilers import COMPILERS
 from truewheel.pythons import parse_python
 from truewheel.settings import cibuildwheel
 
@@ -167,6 +168,18 @@ def waivers(checks: tuple[str, ...]) -> Kind:
     return Kind("a list of checks", _Words, lambda v: _among(v, checks, lambda item: item.partition(":")[0]), append)
 
 
+def _toolchain(value: str) -> str:
+    name, sign, version = (word.strip() for word in value.replace("==", "=").partition("="))
+    name = name.lower() if name.lower() in COMPILERS else name
+    if sign and name not in COMPILERS and re.fullmatch(r"[\w+-]*", name):
+        raise SettingsError(f"'{name}' is no compiler", hint=suggest(name, COMPILERS))
+    cleaned = f"{name}{sign}{version.removesuffix('.*')}"
+    if not re.fullmatch(r"\w[\w.+-]*(?<!\.toml)(=\d+(\.\d+){0,2})?", cleaned, re.ASCII):
+        hint = 'write the like of "gcc" or "gcc=13", or "NAME" for toolchains/NAME.toml'
+        raise SettingsError(f"'{value}' is not valid", hint=hint)
+    return cleaned
+
+
 def languages(names: tuple[str, ...]) -> Kind:
     def clean(value: _Words) -> tuple[str, ...]:
         items = _spaced_names([re.sub(r"\s*=+\s*", "=", item.lower()) for item in split_names(value)])
@@ -210,6 +223,7 @@ SANITIZERS = Kind('a list of "address" and "undefined"', _Words, lambda v: _amon
 WAIVERS = waivers(CHECKS)
 SIZE = Kind('bytes, or the like of "50MB"', str | int, _bytes)
 DURATION = Kind('seconds, or the like of "20m"', str | int, _seconds)
+TOOLCHAIN = Kind("a name", str, _toolchain)
 HOSTS = Kind("a list of hosts", _Words, lambda v: tuple(map(parse_host, _spaced_names(v))), collect)
 SESSIONS = Kind("a list of names", _Words, _words)
 PACKAGES = Kind("a list of conda-forge packages", _Words, _packages, append)

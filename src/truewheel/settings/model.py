@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from truewheel.languages import DETECTED, OPTIONAL
-from truewheel.languages.compilers import COMPILERS, DEFAULT_COMPILER
+from truewheel.languages.compilers import DEFAULT_COMPILER
 from truewheel.platforms import ARCHITECTURES, BUILD_MACHINE, LIBC_VERSIONS
 from truewheel.settings import kinds
 from truewheel.settings.kinds import Assignment, Kind
@@ -40,7 +40,11 @@ class Settings:
         kinds.LABEL, "Gives the wheel a local version, such as `1.0+avx2`, and an output folder of its own."
     )
 
-    toolchain: str = _setting(kinds.one_of(COMPILERS), "Chooses the locked compiler.", DEFAULT_COMPILER.name)
+    toolchain: str = _setting(
+        kinds.TOOLCHAIN,
+        'Chooses the compiler: `"gcc"` or `"clang"`, a version such as `"gcc=13"`, or a spec in `toolchains/`.',
+        DEFAULT_COMPILER.name,
+    )
     languages: tuple[str, ...] = _setting(
         kinds.languages((DETECTED, *OPTIONAL)),
         'Names the languages besides C and C++, each with an optional version, as in `"rust=1.94"`. `[]` means none.',

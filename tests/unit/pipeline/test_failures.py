@@ -138,7 +138,6 @@ def test_bad_settings_end_with_status_2_and_reports(sample, tool, settings, expe
     ("flags", "reason"),
     [
         (["--config", "avx"], "avx is an instruction set of x86_64"),
-        (["--config", "clang"], "no locked clang compiles for aarch64"),
         (["--config", "asan"], "sanitizers need the real processor"),
         (["--python", "3.15"], "no locked Python 3.15 for aarch64"),
     ],
