@@ -19,7 +19,7 @@ _LIBRARY = re.compile(r"lib[\w+-]+(\.\d+)*\.so(\.\w+)*")
 @dataclass
 class Component:
     name: str
-    # "toolchain", the name of the setting that added its package, "build-requires", "hooks" or "project".
+    # "toolchain", the name of the setting that added its package, "build-requires", "hooks", "crate" or "project".
     origin: str
     version: str = ""
     purl: str = ""
@@ -29,6 +29,8 @@ class Component:
     licence_files: dict[str, Path] = field(default_factory=dict)
     # The files that the wheel has of it, by how: "vendored", "static" or "headers".
     included: dict[str, set[str]] = field(default_factory=dict)
+    # The licences of the C compiler's and the C library's static parts ask for none.
+    needs_notice: bool = False
 
 
 def originals(vendored: Collection[Path], env: Mapping[str, str]) -> dict[Path, Path]:
@@ -84,6 +86,10 @@ def find_components(
         if part.name == paths.HEADER_PACKAGES and package.has_headers:
             add(_of_package(part, package), "headers")
     return sorted(found.values(), key=lambda component: (component.name, component.purl))
+
+
+def of_packages_named(name: str) -> list[Component]:
+    return [_of_package(part, package) for part, package in _packages() if package.name == name]
 
 
 def _original_name(copy: Path) -> tuple[str, str]:

@@ -26,6 +26,7 @@ WHEELS = f"{PARTS}/wheels"
 VENV_TEMPLATE = f"{PARTS}/venv-template"
 EMULATION = f"{PARTS}/emulation"
 CLOCK = f"{PARTS}/clock"
+READS = f"{PARTS}/reads"
 # Every link searches it first: see `linkage`.
 LINKAGE = f"{PARTS}/linkage"
 STATELESS_CXX = f"{LINKAGE}/stateless/libstdc++.a"

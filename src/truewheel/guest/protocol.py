@@ -118,6 +118,8 @@ class Rust(TypedDict):
     level: str
     # The command that links build scripts and macros.
     host_linker: list[str]
+    # The library that tells the cache what rustc reads.
+    tracer: str
     # The `languages` setting names its version, which then wins over the project's.
     is_named: bool
 
@@ -155,6 +157,7 @@ class Observation:
     subject: str
     message: str
     hint: str
+    warning: bool = False
 
 
 class CrossTarget(TypedDict):

@@ -55,6 +55,11 @@ class Language(ABC):
         """Those of its parts that hold a runtime to vendor."""
         return []
 
+    @property
+    def preloads(self) -> dict[str, str]:
+        """The sources of libraries that its wrapper loads into its compiler, by the folder that is to hold each."""
+        return {}
+
     @abstractmethod
     def programs(self, job: "Job", parts: Mapping[str, "Tree"]) -> dict[str, str]:
         """The links by which a build finds them."""

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from truewheel.settings.model import Settings
     from truewheel.source.project import Project
 
-_WRAPPERS = {"rustc": "rustc.py", "cargo": "rustup.py", "rustup": "rustup.py", "rustup-init": "rustup.py"}
+_WRAPPED = ("rustc", "cargo", "rustup", "rustup-init")
 
 
 @dataclass(frozen=True)
@@ -35,10 +35,14 @@ class _Rust(Language):
     def versions(self, job: "Job") -> dict[str, str]:
         return {job.target.part(self.name): job.language_versions[self.name]}
 
+    @property
+    def preloads(self) -> dict[str, str]:
+        return {paths.READS: f"{paths.GUEST}/preloads/reads.c"}
+
     def programs(self, job: "Job", parts: Mapping[str, "Tree"]) -> dict[str, str]:
         part = parts[job.target.part(self.name)]
         links = part.links("bin/rust*", "/usr/bin") | part.links("bin/cargo*", "/usr/bin")
-        return links | {f"/usr/bin/{name}": f"{paths.GUEST}/wrapper/{file}" for name, file in _WRAPPERS.items()}
+        return links | {f"/usr/bin/{name}": f"{paths.GUEST}/wrapper/rust.py" for name in _WRAPPED}
 
     def variables(self, job: "Job") -> dict[str, str]:
         # Incremental state cannot be cached, and no job would find that of the one before.
@@ -89,6 +93,7 @@ class _Rust(Language):
             "flags": self.flags(job),
             "level": settings.optimization if settings.optimization in "12s" else "",
             "host_linker": host_linker,
+            "tracer": f"{paths.READS}/native.so",
             "is_named": any(item.startswith(f"{self.name}=") for item in settings.languages),
         }
 

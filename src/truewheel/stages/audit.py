@@ -67,7 +67,7 @@ def audit(built: BuiltWheel, job: Job, *, repaired: bool) -> list[Finding]:
     if sources and sources <= {PurePosixPath(name).name for name in marked}:
         findings = [replace(it, warning=False) if it.check == "unoptimized" and it.subject else it for it in findings]
     seen = read_output(built.observations, OBSERVATIONS_FILE, list[Observation]) or []
-    in_sandbox = (Finding(it.check, it.file, it.message, it.hint, it.subject) for it in seen)
+    in_sandbox = (Finding(it.check, it.file, it.message, it.hint, it.subject, warning=it.warning) for it in seen)
     return [*apply_waivers(in_sandbox, job.settings.waive), *findings]
 
 

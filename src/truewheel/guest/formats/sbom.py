@@ -38,8 +38,7 @@ def write_sbom(info: Path, components: Sequence[Component]) -> None:
 
 
 def _ship_licences(component: Component, info: Path) -> list[str]:
-    # The licences of the compiler's and the C library's static parts ask for no notice.
-    if component.origin == "toolchain" and "vendored" not in component.included:
+    if component.origin == "toolchain" and "vendored" not in component.included and not component.needs_notice:
         return []
     copies = []
     for name, path in component.licence_files.items():

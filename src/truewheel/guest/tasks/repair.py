@@ -13,6 +13,7 @@ from pathlib import Path
 
 from .. import paths, protocol
 from ..components import find_components, originals
+from ..crates import bundled_archives, crate_components, linked_crates, suspect_flags
 from ..formats.elf.cxx_runtime import provide_runtime, read_settings, runtime_origins
 from ..formats.elf.data_paths import sandbox_paths
 from ..formats.elf.payloads import payload_of
@@ -34,6 +35,9 @@ def repair(wheel: Path, request: protocol.Repair, env: Mapping[str, str]) -> Non
         return
     links = find_links(binaries)
     observations = list(past_the_wrapper({str(path.relative_to(tree)): path for path in binaries}, links))
+    crates = linked_crates(binaries, links)
+    for binary in binaries:
+        observations += suspect_flags(str(binary.relative_to(tree)), crates.get(binary.name, []))
     if request["strip"]:
         for binary in binaries:
             save_names(binary, Path(paths.FUNCTION_NAMES, binary.relative_to(tree)))
@@ -69,7 +73,9 @@ def repair(wheel: Path, request: protocol.Repair, env: Mapping[str, str]) -> Non
     origins = originals(vendored, env)
     for original in origins.values() if request["strip"] else ():
         split_symbols(original)
-    links |= find_links(vendored)
+    links |= (of_vendored := find_links(vendored))
+    crates |= linked_crates(vendored, of_vendored)
+    links |= {name: links[name] | bundled_archives(held) for name, held in crates.items()}
     built_here = {copy: origin for copy, origin in origins.items() if not origin.is_relative_to(paths.PARTS)}
     observations += past_the_wrapper({str(copy.relative_to(tree)): it for copy, it in built_here.items()}, links)
     observations += sandbox_paths(tree, shipped, vendored)
@@ -83,7 +89,7 @@ def repair(wheel: Path, request: protocol.Repair, env: Mapping[str, str]) -> Non
     links |= {copy.name: {origin} for copy, origin in runtimes.items() if origin.suffix == ".a"}
     whole = {copy: origin for copy, origin in runtimes.items() if copy.name not in links}
     components = find_components(tree, shipped, [*vendored, *whole], origins | whole, links)
-    write_sbom(next(tree.glob("*.dist-info")), components)
+    write_sbom(next(tree.glob("*.dist-info")), [*components, *crate_components(crates)])
     # A project's own repair command may pack in any order, at any time.
     pack(tree, repaired, epoch(env), zipfile.ZIP_DEFLATED)
 

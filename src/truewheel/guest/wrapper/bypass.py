@@ -14,6 +14,7 @@ from ..formats.elf.prebuilt import elf_files, files_below
 from ..formats.elf.reader import Elf
 from .compiler import C_AND_CXX_SUFFIXES
 from .compiles import compiled_names, linked_objects
+from .crates import read_crates
 
 _GIVEN = (paths.SOURCE, paths.VENV, *map(paths.part, (paths.SYSTEM_PACKAGES, paths.HEADER_PACKAGES, paths.BUILD_TOOLS)))
 _START_FILES = (
@@ -22,6 +23,7 @@ _START_FILES = (
     "*/lib/clang/*/lib/*/*.o",
     "*/lib/gcc/*/*/libgcc.a",
     "*/*/sysroot/usr/lib64/*_nonshared.a",
+    "*/lib/rustlib/*/lib/libcompiler_builtins-*.rlib",
 )
 # Part of every link, by any compiler.
 _ALWAYS_THERE = {"crtstuff.c"}
@@ -89,13 +91,19 @@ def _prebuilt_binaries(code: Mapping[str, bytes]) -> set[str]:
     return set(code).difference(left)
 
 
+def _crates() -> Iterator[str]:
+    """The folders of those that cargo has unpacked. Some come with a library that is built already."""
+    folders = {crate.package.get("manifest_dir", paths.PROJECT) for crate in read_crates()}
+    yield from sorted(folder for folder in folders if "/registry/src/" in folder or "/git/checkouts/" in folder)
+
+
 def _not_prebuilt(names: set[str], archives: Collection[Path]) -> set[str]:
     """Of the toolchain only what was linked counts, since the C library has a file of nearly every name."""
     linked = sorted(
         (it for it in archives if it.resolve().is_relative_to(paths.PARTS)), key=lambda it: it.stat().st_size
     )
     start_files = (path for pattern in _START_FILES for path in Path(paths.PARTS).glob(pattern))
-    for path in chain(linked, start_files, files_below(_GIVEN)):
+    for path in chain(linked, start_files, files_below(_GIVEN), files_below(_crates())):
         if not names:
             break
         if path.suffix in (".s", ".S", ".asm", ".i", ".ii"):

@@ -51,6 +51,11 @@ def linked_objects(binaries: Iterable[Path]) -> Iterator[tuple[str, Path]]:
         yield from ((name, Path(call["folder"], it)) for it in set(compiler.inputs(call["args"])) if it.endswith(".o"))
 
 
+def link_callers(binaries: Iterable[Path]) -> Iterator[tuple[str, str]]:
+    """Each one's name, with that of the record of the compiler that had it linked."""
+    return ((name, record.stem.partition("+")[0]) for name, record, _ in _linking_calls(binaries))
+
+
 def _linking_calls(binaries: Iterable[Path]) -> Iterator[tuple[str, Path, dict[str, Any]]]:
     identities = [(binary.name, build_id(binary)) for binary in binaries]
     for record in Path(paths.COMPILES).glob("*.call") if identities else ():

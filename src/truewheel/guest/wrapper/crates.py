@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .. import paths, protocol
-from .rustc import value, values
+from .rustc_options import value, values
 
 _LONGEST_MESSAGES = 100_000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Crate:
     """One call of rustc."""
 
@@ -31,19 +31,32 @@ class Crate:
     package: dict[str, str]
 
     @property
+    def name(self) -> str:
+        return value(self.args, "--crate-name=")
+
+    @property
+    def kinds(self) -> set[str]:
+        return set(",".join(values(self.args, "--crate-type=")).split(","))
+
+    @property
+    def library(self) -> str:
+        """The path by which other crates name it, without a suffix."""
+        if output := value(self.args, "-o"):
+            return os.path.splitext(output)[0]
+        return os.path.join(value(self.args, "--out-dir="), f"lib{self.name}{value(self.args, '-Cextra-filename=')}")
+
+    @property
     def source(self) -> str:
         path = Path(self.folder, next(arg for arg in self.args if not arg.startswith("-")))
         if path.is_relative_to(paths.PROJECT):
             return os.path.normpath(path.relative_to(paths.PROJECT))
         top = self.package.get("manifest_dir")
-        return f"{self.title}/{path.relative_to(top)}" if top and path.is_relative_to(top) else str(path)
-
-    @property
-    def title(self) -> str:
-        return f"{self.package['pkg_name']}-{self.package['pkg_version']}"
+        if not top or not path.is_relative_to(top):
+            return str(path)
+        return f"{self.package.get('pkg_name')}-{self.package.get('pkg_version')}/{path.relative_to(top)}"
 
     def as_compile(self) -> protocol.Compile:
-        name, failed = value(self.args, "--crate-name="), self.status != 0
+        name, failed = self.name, self.status != 0
         return protocol.Compile(
             sources=[os.fsencode(self.source).decode(errors="replace")],
             output=name,
@@ -55,7 +68,7 @@ class Crate:
             cached=self.cached,
             probe=False,
             messages="".join(_errors(self.messages.decode(errors="replace")))[:_LONGEST_MESSAGES],
-            modules=[name] if failed and "cdylib" in values(self.args, "--crate-type=") else [],
+            modules=[name] if failed and "cdylib" in self.kinds else [],
         )
 
 

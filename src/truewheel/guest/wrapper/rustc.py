@@ -1,4 +1,3 @@
-#!/opt/truewheel/frontend/bin/python -IS
 """The wrapper that every build finds as rustc.
 
 It adds the config's flags, shares the run's cores, asks the cache, and records the call. It passes on rustc's
@@ -12,48 +11,17 @@ import select
 import sys
 import time
 
+from . import compiler
+from .rustc_cache import Cache, is_cacheable
+from .rustc_options import joined, value, values
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from ..protocol import Rust, Wrapper
-if TYPE_CHECKING or __package__:
-    from . import compiler
-else:
-    sys.path.insert(0, os.path.dirname(os.path.realpath(__file__)))
-    import compiler
 
-_TAKES_A_VALUE = {
-    *("--cap-lints", "--cfg", "--check-cfg", "--color", "--crate-name", "--crate-type", "--edition", "--emit"),
-    *("--error-format", "--extern", "--json", "--out-dir", "--print", "--remap-path-prefix", "--sysroot", "--target"),
-    *("--allow", "--warn", "--deny", "--forbid", "--force-warn", "--explain", "--diagnostic-width"),
-}
-_SHORT = {"-C", "-L", "-l", "-o", "-Z", "-A", "-W", "-D", "-F"}
 _TICK = 0.01
-
-
-def joined(args: list[str]) -> list[str]:
-    """One word for each option, so that there is one way to spell it."""
-    words: list[str] = []
-    rest = iter(args)
-    for arg in rest:
-        if arg.startswith("@") and os.path.isfile(arg[1:]):
-            with open(arg[1:]) as file:
-                words += joined(file.read().splitlines())
-        elif arg in _SHORT or arg == "--codegen":
-            words.append(f"{arg.replace('--codegen', '-C')}{next(rest, '')}")
-        elif arg in _TAKES_A_VALUE:
-            words.append(f"{arg}={next(rest, '')}")
-        else:
-            words.append(f"-C{arg[10:]}" if arg.startswith("--codegen=") else arg)
-    split = (word.partition("=") for word in words)
-    return [f"{name.replace('_', '-') if name[:2] == '-C' else name}{sign}{value}" for name, sign, value in split]
-
-
-def values(args: list[str], name: str) -> list[str]:
-    return [arg[len(name) :] for arg in args if arg.startswith(name)]
-
-
-def value(args: list[str], name: str) -> str:
-    return "".join(values(args, name)[-1:])
 
 
 def is_for_host(args: list[str], settings: "Wrapper") -> bool:
@@ -65,10 +33,12 @@ def is_for_host(args: list[str], settings: "Wrapper") -> bool:
 
 def command(given: list[str], settings: "Wrapper", rust: "Rust", *, states_level: bool = True) -> list[str]:
     """rustc's arguments: defaults, then the project's, then what must win over them."""
-    args = compiler.without(given, [*joined(settings["drop"]), *(["-Cstrip=*"] if settings["keep_symbols"] else [])])
+    args = compiler.without(given, joined(settings["drop"]))
     if is_for_host(args, settings):
         linker, *flags = rust["host_linker"]
-        return [*given, f"-Clinker={linker}", *(f"-Clink-arg={flag}" for flag in flags)]
+        return [*args, f"-Clinker={linker}", *(f"-Clink-arg={flag}" for flag in flags)]
+    if settings["keep_symbols"]:
+        args = compiler.without(args, ["-Cstrip=*"])
     first, last = [*rust["flags"]["first"]], [*rust["flags"]["last"], "-Clinker=cc"]
     is_optimized = value(args, "-Copt-level=") not in ("", "0")
     if "-Copt-level=0" in last:
@@ -164,20 +134,32 @@ def main() -> int:
     record = f"{settings['records']}/{time.time_ns()}-{os.getpid()}"
     if settings["cores"]:
         compiler.take_core(settings["cores"])
-    start, argv = time.time(), [program, *args]
-    if sum(map(len, args)) > compiler.LONGEST_COMMAND:
-        with open(f"{record}.arguments", "w") as listing:
-            listing.write("\n".join(args))
-        argv[1:] = [f"@{record}.arguments"]
-    status, messages, cpu, memory = run(argv, env | {compiler.CALLER: record}, settings["cores"])
+    start = time.time()
+    outcome = _compile(program, args, env, settings, record)
 
     package = {name[6:].lower(): it for name, it in env.items() if name.startswith(("CARGO_PKG_", "CARGO_MANIFEST_"))}
-    call = {"args": args, "folder": os.getcwd(), "start": start, "end": time.time(), "status": status, "cpu": cpu}
-    call |= {"memory": memory, "messages": messages if status else b"", "package": package, "cached": False}
+    call = {"args": args, "folder": os.getcwd(), "start": start, "end": time.time(), "package": package}
     with open(f"{record}.partial", "wb") as written:
-        marshal.dump(call, written)
+        marshal.dump(call | outcome, written)
     os.rename(f"{record}.partial", f"{record}.crate")
-    return status if status >= 0 else 128 - status
+    return status if (status := outcome["status"]) >= 0 else 128 - status
+
+
+def _compile(program: str, args: list[str], env: dict[str, str], settings: "Wrapper", record: str) -> "dict[str, Any]":
+    cache = Cache(args, env, settings, record) if settings["ccache"] and is_cacheable(args, env) else None
+    if cache and (messages := cache.restore()) is not None:
+        sys.stderr.buffer.write(messages)
+        return {"status": 0, "messages": b"", "cpu": time.process_time(), "memory": 0, "cached": True}
+    if cache:
+        args, env = [*args, *cache.arguments], env | cache.variables
+    if sum(map(len, args)) > compiler.LONGEST_COMMAND:
+        with open(f"{record}.arguments", "w", errors="surrogateescape") as listing:
+            listing.write("\n".join(args))
+        args = [f"@{record}.arguments"]
+    status, messages, cpu, memory = run([program, *args], env | {compiler.CALLER: record}, settings["cores"])
+    if cache and not status:
+        cache.keep(messages)
+    return {"status": status, "messages": messages if status else b"", "cpu": cpu, "memory": memory, "cached": False}
 
 
 def _states_level() -> bool:
@@ -201,7 +183,3 @@ def _states_level() -> bool:
             file.write("".join(re.findall(r"(?m)^\s*opt-level\s*=\s*3", "".join(texts))))
         os.rename(partial, answer)
     return os.path.getsize(answer) > 0
-
-
-if __name__ == "__main__":
-    sys.exit(main())

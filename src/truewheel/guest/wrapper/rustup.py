@@ -1,9 +1,10 @@
-#!/opt/truewheel/frontend/bin/python -IS
 """What builds find as cargo, rustup and rustup-init. There is one toolchain, and asking for another is an error."""
 
 import marshal
 import os
 import sys
+
+from .compiler import SETTINGS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -119,7 +120,7 @@ def cargo(args: list[str], rust: "Rust") -> None:
 
 
 def main() -> None:
-    with open("/job/compiler", "rb") as file:
+    with open(SETTINGS, "rb") as file:
         rust: Rust = marshal.load(file)["rust"]
     program, args = os.path.basename(sys.argv[0]), sys.argv[1:]
     if args and args[0].startswith("+"):
@@ -128,7 +129,3 @@ def main() -> None:
         cargo(args, rust)
     else:
         rustup(program, args, rust)
-
-
-if __name__ == "__main__":
-    main()
