@@ -31,7 +31,9 @@ if TYPE_CHECKING:
     from truewheel.services.authority import Authority
 
 # Patterns of whole addresses, and the guest's files that answer them. They need no listing and no pin.
-OWN_FILES: Mapping[str, str] = {}
+OWN_FILES: Mapping[str, str] = {
+    r"https?://(sh\.rustup\.rs(/.*)?|static\.rust-lang\.org/rustup/.*rustup-init(\.sh)?)": "wrapper/rustup-init.sh",
+}
 _CALLS_PROGRAMS = re.compile(r"\b(curl|wget)\b")
 _CLONES = re.compile(r"\bgit (clone|fetch|submodule)\b|git\+http")
 _MOST_NAMED = 3

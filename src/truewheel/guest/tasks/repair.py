@@ -13,13 +13,13 @@ from pathlib import Path
 
 from .. import paths, protocol
 from ..components import find_components, originals
-from ..crates import bundled_archives, crate_components, linked_crates, suspect_flags
 from ..formats.elf.cxx_runtime import provide_runtime, read_settings, runtime_origins
 from ..formats.elf.data_paths import sandbox_paths
 from ..formats.elf.payloads import payload_of
 from ..formats.elf.symbols import is_linked_elf, save_names, split_symbols, strip
 from ..formats.sbom import write_sbom
 from ..formats.wheel import add_label, files_of, pack, unpack
+from ..linked_crates import bundled_archives, crate_components, linked_crates, suspect_flags
 from ..shell import StepFailed, epoch, only_wheel, run_command
 from ..wrapper.bypass import past_the_wrapper
 from ..wrapper.compiles import find_links
