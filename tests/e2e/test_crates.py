@@ -7,7 +7,9 @@ import tomllib
 import pytest
 
 from support.crates import Registry
-from support.project import module
+from support.downloads import Site
+from support.project import Project, module
+from support.servers import serving
 
 pytestmark = pytest.mark.slow
 
@@ -69,3 +71,32 @@ def test_an_edit_is_noticed_and_a_release_is_rebuilt_with_every_crate(project, r
     statement = json.loads(next(project.out.rglob("*provenance*")).read_text())
     names = {it["name"] for it in statement["predicate"]["buildDefinition"]["resolvedDependencies"]}
     assert {"alpha-1.0.0.crate", "alpha-2.0.0.crate", "tool-1.0.0.crate"} <= names
+
+
+def test_git_dependencies_and_other_registries_come_from_listed_hosts(project, registry, tmp_path):
+    other = Registry(tmp_path / "site")
+    other.publish("private", "3.0.0")
+    library = Project(other.folder / "library.git", None)
+    library.write("Cargo.toml", 'package = { name = "library", version = "0.1.0" }\ndependencies.alpha = "1"')
+    library.write("src/lib.rs", 'pub const TEXT: &str = "first";')
+    library.commit()
+    with serving(Site(other.folder)) as site:
+        project.write(".cargo/config.toml", f'registries.other.index = "{other.serve_at(site.url)}"')
+        needs = f'library.git = "{site.url}/library.git"\nprivate = {{ version = "3", registry = "other" }}'
+        script = "cargo run -q > answer.h && cat Cargo.lock && echo end of lock"
+        _uses_cargo(project, script, needs, "library::TEXT.to_owned() + private::VERSION")
+        assert f'download-hosts = ["{site.host}"]' in project.build(env=registry.variables).refusal()
+        assert not site.requests
+
+        project.settings(download_hosts=[site.host])
+        first = project.build(env=registry.variables)
+        assert first.evaluate() == "first3.0.0"
+        project.write("Cargo.lock", lock := _printed_lock(first))
+        project.lock(env=registry.variables)
+
+        old = library.git("rev-parse", "HEAD").strip()
+        library.write("src/lib.rs", 'pub const TEXT: &str = "second";')
+        library.commit()
+        project.write("Cargo.lock", lock.replace(old, library.git("rev-parse", "HEAD").strip()))
+        assert project.build("--locked", env=registry.variables).evaluate() == "second3.0.0"
+    assert project.build("--locked", "--offline", env=registry.variables).evaluate() == "second3.0.0"

@@ -143,8 +143,7 @@ def _asks_late(job: Job) -> bool:
 
 def _resolves_crates_late(job: Job, run: RunContext) -> bool:
     """Only maturin runs cargo for a wheel's metadata."""
-    uses_cargo = any(language.name == "rust" for language in job.languages) and job.backend != "maturin"
-    return uses_cargo and not CargoFiles(run.snapshot(job).folder).packages
+    return job.uses_rust and job.backend != "maturin" and not CargoFiles(run.snapshot(job).folder).packages
 
 
 def lock_toolchain(name: str, observer: Observer) -> Path:

@@ -76,6 +76,9 @@ RELAY = f"http://{RELAY_ADDRESS[0]}:{RELAY_ADDRESS[1]}"
 # The same server, for a client that takes it for one of the `download-hosts`.
 DIRECT_ADDRESS = ("127.0.0.1", 61778)
 
+# `/.cargo` leads here.
+CARGO_SETTINGS = "/etc/cargo"
+
 # Writable, and private to one call.
 CALL = "/run/truewheel"
 # The certificate that the proxy's own are signed with.

@@ -20,6 +20,7 @@ from truewheel.errors import JobError, MachineError
 from truewheel.guest import paths, protocol
 from truewheel.pipeline.attempt import JobContext
 from truewheel.pipeline.backend import provide, run_backend
+from truewheel.pipeline.driver_crates import write_registry
 from truewheel.plan import commands
 from truewheel.plan.jobs import Job
 from truewheel.plan.requirements import add_requirements
@@ -50,6 +51,9 @@ def build_with_cibuildwheel(context: JobContext, tree: BuildTree) -> BuiltWheel:
     (inputs / _REPAIR).write_bytes(msgspec.json.encode(commands.repair(job)))
     guest.sandbox.prepare(root := image_root([job], context.installer))
     mounts = {paths.WHEELS: inputs, paths.SOURCE: snapshot.folder, **snapshot.git_objects}
+    if job.uses_rust and context.answerer:
+        mounts[paths.CARGO_SETTINGS] = guest.folder()
+        write_registry(mounts[paths.CARGO_SETTINGS], context.answerer)
     config = _config(job, image_name(root), mounts, {paths.DEBUG_SYMBOLS: symbols, paths.OBSERVATIONS: observations})
     (inputs / "config.toml").write_text(tomli_w.dumps({"tool": {"cibuildwheel": config}}), encoding="utf-8")
 

@@ -95,6 +95,10 @@ class Job:
         return {part: toolchains.with_version(part, version) for part, version in wanted.items()} | own
 
     @property
+    def uses_rust(self) -> bool:
+        return any(language.name == "rust" for language in self.languages)
+
+    @property
     def python_part(self) -> str:
         """The Python that the wheel is for. Builds run on `python.part`, which is the build machine's."""
         return self.target.part(self.python.part)

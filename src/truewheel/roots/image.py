@@ -61,7 +61,7 @@ def _system_files(job: Job, ready: GuestRoot, installer: Installer) -> Tree:
         for link, target in links.items():
             at(link).symlink_to(target)
         at(paths.COMPILER).write_bytes(marshal.dumps(dict(wrapper), 4))
-        write_etc(folder / "etc", 0, 0, ready.preloads)
+        write_etc(folder / "etc", 0, 0, ready.preloads, has_host=False)
         at("/etc/ld.so.conf").write_text("".join(f"{path}\n" for path in libraries))
         index = ["/sbin/ldconfig", "-X", "-f", f"{paths.JOB}/ld.so.conf", "-C", f"{paths.JOB}/ld.so.cache"]
         installer.guest.call(ready, protocol.Run([index]), [Tree(folder / "etc", paths.JOB, writable=True)])

@@ -8,12 +8,12 @@ from truewheel.sandbox.interface import HOSTNAME
 
 # Those that the tests of networking libraries look up.
 _SERVICES = {"echo": 7, "daytime": 13, "ftp": 21, "ssh": 22, "smtp": 25, "domain": 53, "http": 80, "https": 443}
-# The host may need long for an answer.
+# The host may need long for an answer, and has tried again itself.
 _CARGO = f"""\
 source.crates-io.replace-with = "truewheel"
 source.truewheel.registry = "sparse+{paths.RELAY}/cargo/"
 http = {{ timeout = 3600, multiplexing = false }}
-net.git-fetch-with-cli = true
+net = {{ git-fetch-with-cli = true, retry = 0 }}
 """
 # Hooks were written for cibuildwheel's default image. They choose a package manager by these, or edit its settings.
 _DISTRIBUTION = {
@@ -24,7 +24,7 @@ _DISTRIBUTION = {
 }
 
 
-def write_etc(folder: Path, user: int, group: int, preloads: Sequence[str]) -> None:
+def write_etc(folder: Path, user: int, group: int, preloads: Sequence[str], *, has_host: bool = True) -> None:
     files = {
         "passwd": f"builder:x:{user}:{group}::{paths.HOME}:/bin/sh\n",
         "group": f"builder:x:{group}:\n",
@@ -36,7 +36,7 @@ def write_etc(folder: Path, user: int, group: int, preloads: Sequence[str]) -> N
         ),
         "services": "".join(f"{name} {port}/{kind}\n" for name, port in _SERVICES.items() for kind in ("tcp", "udp")),
         "protocols": "ip 0 IP\nicmp 1 ICMP\ntcp 6 TCP\nudp 17 UDP\nipv6 41 IPv6\n",
-        "cargo/config.toml": _CARGO,
+        "cargo/config.toml": _CARGO if has_host else "",
         **_DISTRIBUTION,
     }
     if preloads:

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Protocol
 
 from truewheel.cancellation import CancelToken
+from truewheel.guest import paths
 from truewheel.platforms import BUILD_MACHINE
 
 HOSTNAME = "truewheel"
 TOP_LINKS = {"bin": "usr/bin", "sbin": "usr/bin", "lib": "usr/lib", "lib64": "usr/lib64", "var/tmp": "../tmp"}
 # cargo reads this folder of every parent, so it counts for any CARGO_HOME, and the project's own settings win over it.
-TOP_LINKS[".cargo"] = "etc/cargo"
+TOP_LINKS[".cargo"] = paths.CARGO_SETTINGS.lstrip("/")
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,23 @@
 """What a project's own Cargo.lock and Cargo.toml files declare. They are read as data, wherever in it they are."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import unquote
 
 from truewheel.errors import SettingsError
 from truewheel.fetch.crates import MALFORMED
 from truewheel.fetch.crates_manifest import Dependency, Locked, dependencies, locked_packages
 from truewheel.files import read_toml
+from truewheel.hosts import plain_address
 from truewheel.locks.model import ServedPin
 
+_GIT_SOURCE = re.compile(r"git\+(?P<url>[^?#]+)(\?(?P<kind>\w+)=(?P<name>[^#]*))?#(?P<commit>[0-9a-f]{40})")
 _T = TypeVar("_T")
 
 
@@ -36,6 +40,16 @@ class CargoFiles:
         for it in self.packages:
             if it.is_from_default_registry and it.checksum:
                 found[it.name.lower()].add(it.pin)
+        return found
+
+    def commits(self, url: str) -> dict[str, set[str]]:
+        """Those that the locks take from this repository, by their branch. That of a tag or a revision is empty."""
+        found = defaultdict(set)
+        for match in filter(None, (_GIT_SOURCE.fullmatch(it.source) for it in self.packages)):
+            with suppress(ValueError):
+                if plain_address(match["url"]).rstrip("/") == url.rstrip("/"):
+                    branch = f"refs/heads/{unquote(match['name'])}" if match["kind"] == "branch" else ""
+                    found[branch if match["kind"] else "HEAD"].add(match["commit"])
         return found
 
     def likely_needed(self, name: str) -> set[str]:

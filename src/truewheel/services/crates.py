@@ -52,6 +52,8 @@ class CargoRegistry(Service):
     def begin(self, job: Job) -> Job:
         self._shown: dict[str, list[Entry]] = {}
         self._taken: dict[ServedPin, Entry] = {}
+        # The checksums in the locks that cargo has written.
+        self._chosen: set[str] = set()
         self._unavailable: dict[str, TruewheelError] = {}
         self._output = self.scope.listen()
         return job
@@ -59,6 +61,13 @@ class CargoRegistry(Service):
     def answer(self, subject: str) -> Answer:
         if subject == "config.json":
             return Answer(msgspec.json.encode({"dl": f"{paths.RELAY}/{self.name}/crates"}))
+        if subject == "names":
+            pinned = {pin.name.lower() for record in self._known[:1] for pin in record.pins}
+            return Answer(" ".join(sorted(pinned | self._files.pins.keys())).encode())
+        if subject.startswith("chosen/") and not self._known:
+            offered = {entry.cksum for page in self._shown.values() for entry in page}
+            self._chosen |= offered.intersection(subject.removeprefix("chosen/").split())
+            return Answer()
         if match := _PAGE.fullmatch(subject):
             return self._page(match[1].lower())
         if match := _FILE.fullmatch(subject):
@@ -164,16 +173,19 @@ class CargoRegistry(Service):
     def _resolution(self) -> set[ServedPin]:
         """What cargo must be shown to choose as it has, besides the Cargo.lock.
 
-        It downloads only what it compiles, but it resolves every platform's and every feature's crates too.
+        It downloads only what it compiles, but it resolves every platform's and every feature's crates too. Where it
+        has written no lock, as in `cargo install`, those are inferred.
         """
-        chosen = dict(self._taken)
+        written = {it.pin: it for page in self._shown.values() for it in page if it.cksum in self._chosen}
+        chosen = self._taken | written
         required = {it.crate for it in self._files.requirements}
         required |= {it.crate for entry in chosen.values() for it in _needs(entry)}
         for program in [pin for pin in chosen if pin.name.lower() not in required and self._crates.has(pin)]:
             its_own = {it.pin for it in self._crates.own_lock(program)}
             chosen |= {it.pin: it for page in self._shown.values() for it in page if it.pin in its_own}
 
-        self._complete(chosen, [*self._files.requirements, *(it for entry in chosen.values() for it in _needs(entry))])
+        needs = [it for pin, entry in chosen.items() if pin not in written for it in _needs(entry)]
+        self._complete(chosen, needs if written else [*self._files.requirements, *needs])
         # Something that was not read has asked for these, such as a manifest that a hook wrote.
         unexplained = self._shown.keys() - self._files.pins.keys() - {pin.name.lower() for pin in chosen}
         self._complete(chosen, [Dependency(name, "*") for name in sorted(unexplained)])

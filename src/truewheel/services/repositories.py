@@ -20,15 +20,16 @@ from truewheel.limits import MOST_REFS
 from truewheel.locks.model import VERSION, Served, ServedPin
 from truewheel.sandbox.answers import Answer
 from truewheel.services.addresses import Addresses, Unavailable, file_name
+from truewheel.services.cargo_files import CargoFiles
 from truewheel.services.model import Replay, Scope
 
 _HEAD, _DEFAULT, _PEELED = "HEAD", "default-branch", "^{}"
 _ID = re.compile(r"[0-9a-f]{40}(?:[0-9a-f]{24})?")
-# How git says that it lacks a ref or a commit.
+# How git and cargo say that they lack a ref or a commit.
 _LACKS = re.compile(
     r"(?:Remote branch|Could not find remote branch|couldn't find remote ref|pathspec|invalid reference:"
     r"|ambiguous argument|reference is not a tree:|unable to read tree|Could not parse object|bad object"
-    r"|[Nn]ot a valid object name:?)"
+    r"|[Nn]ot a valid object name:?|revspec|no match for id)"
     r" ['(]?(?:refs/(?:remotes/|heads/|tags/)?)?(?:origin/)?([\w./+@-]*\w)"
 )
 
@@ -40,6 +41,7 @@ class Repositories(Addresses):
     def __init__(self, scope: Scope, downloader: Downloader) -> None:
         super().__init__(scope, downloader)
         self._git = GitFetcher(downloader)
+        self._cargo_files = CargoFiles(scope.source.folder)
         # The tips of pinned branches that their servers no longer have.
         self._gone: set[tuple[str, str]] = set()
 
@@ -47,6 +49,10 @@ class Repositories(Addresses):
         pins = self._pinned(url)
         head = next((pin.version for pin in pins if pin.name == _DEFAULT), "")
         ids = {name: it for name, it in _ids(pins).items() if (url, it) not in self._gone}
+        # cargo fetches a branch, and then seeks its lock's commit there. That may be newer than the pins.
+        for name, (commit, *others) in self._cargo_files.commits(url).items():
+            if name and not others:
+                ids |= dict.fromkeys({name, head} - {""} if name == _HEAD else [name], commit)
         return Answer(msgspec.json.encode(GitRefs(ids=ids, head=head)))
 
     def objects(self, url: str, depth: int, wanted: Collection[str]) -> Answer:
@@ -54,7 +60,8 @@ class Repositories(Addresses):
         refs, ids = _ids(self._pinned(url)), set(filter(_ID.fullmatch, wanted))
         others = ids - set(refs.values())
         new = {it for it in others if not self.pins.served(self.service, f"{digest(url)} {it}")}
-        for commit in new:
+        declared = {it for commits in self._cargo_files.commits(url).values() for it in commits}
+        for commit in new - declared:
             self.pins.check_may_pin(f"the commit {commit} of {url}")
         # Git expects the tags of the commits that it gets.
         ids |= {refs.get(name.removesuffix(_PEELED), it) for name, it in refs.items() if it in ids}
@@ -68,7 +75,8 @@ class Repositories(Addresses):
             raise Replay(f"{url} no longer has one of its pinned branches")
         for commit in others:
             pin = ServedPin(digest(url), commit, file_name(url))
-            self.used[f"{url} {commit}"] = Served(VERSION, self.service, f"{digest(url)} {commit}", (pin,))
+            record = Served(VERSION, self.service, f"{digest(url)} {commit}", (pin,), is_declared=commit in declared)
+            self.used[f"{url} {commit}"] = record
         return Answer(objects.archive)
 
     def review(self, output: str) -> None:

@@ -17,6 +17,7 @@ import build
 from packaging.requirements import Requirement
 
 from .. import paths, protocol
+from ..crates import report_choices
 from ..cross import describe_target
 from ..environment import is_installed, markers, restore_requirements, update_environment
 from ..formats import sdist
@@ -30,7 +31,10 @@ _PROXY = {"authority": paths.AUTHORITY, "relay": paths.RELAY_ADDRESS, "direct": 
 
 def run(request: protocol.BackendRequest[Any]) -> protocol.BackendReply:
     try:
-        return _run(request)
+        reply = _run(request)
+        if request.backend["compiler"]["rust"]:
+            report_choices()
+        return reply
     except build.BuildBackendException as error:
         if isinstance(error.exception, subprocess.CalledProcessError):
             raise StepFailed(f"the build backend {describe_status(error.exception.returncode)}") from None
