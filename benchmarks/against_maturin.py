@@ -1,0 +1,87 @@
+"""Builds of rpds-py beside `maturin build --release` on the host, with the same rustc, linker and maturin.
+
+Neither waits for the network. maturin also finds its crates unpacked and cargo's index read, and it runs no audit.
+"""
+
+import argparse
+import gzip
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import venv
+from pathlib import Path
+
+from common import TRUEWHEEL, build, download_sdist, make_cold, print_table, read_corpus, timed
+from truewheel.fetch.conda_forge import CondaForge
+from truewheel.languages.compilers import FOR_BUILD
+from truewheel.locks import toolchains
+from truewheel.observer import Observer
+from truewheel.profile import model
+from truewheel.source.project import open_project
+from truewheel.store.disk import Store
+
+_MOST = 1.15
+_EDITED = "src/lib.rs"
+
+
+def maturin_command(source: Path, scratch: Path, log: str) -> tuple[list[str], dict[str, str]]:
+    """`log` is that of truewheel's build, which names its maturin."""
+    conda = CondaForge(Store(Observer()), offline=True)
+    rust, gcc, system = (conda.fetch(toolchains.read_lock(name)) for name in ("rust", "gcc", FOR_BUILD.system_part))
+    venv.create(tools := scratch / "maturin", with_pip=True)
+    version = log.partition("using maturin-")[2].partition("-")[0]
+    subprocess.run([tools / "bin/pip", "install", "-q", f"maturin=={version}"], check=True)
+    variables = {
+        "PATH": f"{rust}/bin:{os.environ['PATH']}",
+        "CARGO_TARGET_DIR": str(scratch / "target"),
+        "CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER": f"{gcc}/bin/{FOR_BUILD.triplet}-gcc",
+        "CARGO_ENCODED_RUSTFLAGS": f"-Clink-arg=--sysroot={system}/{FOR_BUILD.triplet}/sysroot",
+        "RUSTC_WRAPPER": "",
+    }
+    manifest = f"--manifest-path={source}/Cargo.toml"
+    timed([f"{rust}/bin/cargo", "fetch", manifest], variables)
+    options = [manifest, "--offline", f"--interpreter={sys.executable}", f"--out={scratch / 'maturin-out'}"]
+    return [str(tools / "bin/maturin"), "build", "--release", *options], variables
+
+
+def compiled(out: Path) -> list[str]:
+    """The crates that the last build did not find in the cache."""
+    events = json.loads(gzip.decompress((out / ".reports" / model.FILE).read_bytes()))["traceEvents"]
+    return [event["name"] for event in events if event.get("args", {}).get("cache") == "miss"]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--sandbox", default="bwrap")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        scratch, flags = Path(folder), ["--no-test", f"--sandbox={args.sandbox}"]
+        source, out = open_project(download_sdist(read_corpus()["rpds-py"], scratch), scratch).folder, scratch / "out"
+        log = Path(build(source, out, *flags)["log"]).read_text(errors="replace")
+        maturin, variables = maturin_command(shutil.copytree(source, copy := scratch / "copy"), scratch, log)
+        truewheel = [*TRUEWHEEL, "build", str(source), f"--out={out}", *flags]
+        rows: dict[str, list[tuple[float, float]]] = {"cold": [], "after an edit": []}
+        recompiled: set[str] = set()
+        for run in range(args.runs):
+            make_cold(source)
+            shutil.rmtree(scratch / "target", ignore_errors=True)
+            rows["cold"].append((timed(truewheel), timed(maturin, variables)))
+            for top in (source, copy):
+                with (top / _EDITED).open("a") as file:
+                    file.write(f'#[unsafe(no_mangle)] pub extern "C" fn edit_{run}() {{}}\n')
+            rows["after an edit"].append((timed(truewheel), timed(maturin, variables)))
+            recompiled.update(compiled(out))
+    medians = {name: [statistics.median(it) for it in zip(*pairs, strict=True)] for name, pairs in rows.items()}
+    table = [(name, f"{own:.1f} s", f"{peer:.1f} s", f"{own / peer:.2f}") for name, (own, peer) in medians.items()]
+    print_table(["Build of rpds-py", "truewheel", "maturin", "Ratio"], table)
+    print(f"\nAfter an edit of {_EDITED}, truewheel compiled: {', '.join(sorted(recompiled))}")
+    return 0 if medians["cold"][0] <= _MOST * medians["cold"][1] and recompiled == {_EDITED} else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
