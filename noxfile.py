@@ -124,6 +124,13 @@ def benchmark_overheads(session: nox.Session) -> None:
     session.run("python", "benchmarks/overheads.py", *session.posargs)
 
 
+@nox.session(name="benchmark-rust")
+def benchmark_rust(session: nox.Session) -> None:
+    """Time builds of rpds-py beside plain maturin."""
+    _install(session)
+    session.run("python", "benchmarks/against_maturin.py", *session.posargs)
+
+
 @nox.session(name="benchmark-runtime", venv_backend="micromamba|mamba|conda", python="3.12")
 def benchmark_runtime(session: nox.Session) -> None:
     """Time tapegrad beside PyTorch and JAX."""
