@@ -85,11 +85,13 @@ def test_each_client_gets_pinned_files_from_listed_hosts(project, plain, secure)
 
 
 def test_by_default_the_error_names_the_address_and_the_line_to_add(project, plain):
-    project.write("get.sh", f"curl -sSO {plain.put('answer.h', '')}?token=hunter2hunter2\n")
+    direct = f"import urllib.request as it; it.build_opener(it.ProxyHandler({{}})).open('{plain.url}/direct.h')"
+    project.write("get.sh", f'python -c "{direct}"\ncurl -sSO {plain.url}/answer.h?token=hunter2hunter2\n')
     project.settings(before_build="sh get.sh")
     refused = project.build()
     assert refused.status == 1
-    assert f"{plain.url}/answer.h" in refused.output
+    assert f"{plain.url}/direct.h is not on a host" in refused.output
+    assert f"{plain.url}/answer.h?*** is not on a host" in refused.output
     assert f'download-hosts = ["{plain.host}"]' in refused.output
     assert "hunter2" not in refused.output + refused.log
     assert not plain.requests

@@ -20,7 +20,7 @@ _MOST_NAMED = 16
 
 
 class Refused(Exception):
-    """With the host's status."""
+    """The host has written why to the log."""
 
 
 def advertise(url: str, out: IO[bytes]) -> None:
@@ -50,7 +50,7 @@ def upload(url: str, request: bytes, out: IO[bytes]) -> None:
 def _refs(url: str) -> protocol.GitRefs:
     with relay.ask("download", f"refs/{url}") as (head, body):
         if head["status"] != 200:
-            raise Refused(head["status"])
+            raise Refused
         refs: protocol.GitRefs = json.load(body)
     return refs
 
@@ -59,7 +59,7 @@ def _refs(url: str) -> protocol.GitRefs:
 def _repository(url: str, wanted: str) -> str:
     with relay.ask("download", f"objects/{wanted}/{url}") as (head, body):
         if head["status"] != 200:
-            raise Refused(head["status"])
+            raise Refused
         subprocess.run(["tar", "-xo", "-C", folder := tempfile.mkdtemp(dir=paths.CALL)], stdin=body, check=True)
     return folder
 

@@ -39,6 +39,7 @@ def serve(connection: socket.socket, address: tuple[str, int], host: str = "") -
         elif connection.recv(1, socket.MSG_PEEK) == _TLS_HANDSHAKE:
             with _tls(host).wrap_socket(connection, server_side=True) as secured:
                 _Handler(secured, address, "https")
+                secured.unwrap()
         else:
             _Handler(connection, address, "http")
 
@@ -142,7 +143,7 @@ class _Handler(BaseHTTPRequestHandler):
                 else:
                     git_server.upload(url, self._request_body(), body)
             except git_server.Refused:
-                self._fail()
+                self.send_error(_NO_ANSWER)
                 return
             kind, size = "advertisement" if self.command == "GET" else "result", body.seek(0, os.SEEK_END)
             body.seek(0)

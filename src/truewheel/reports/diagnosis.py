@@ -8,10 +8,8 @@ from pathlib import Path, PurePosixPath
 
 from truewheel.errors import MAKE_ROOM, JobError, MachineError, TruewheelError
 from truewheel.guest.protocol import Compile
-from truewheel.hosts import advise
 from truewheel.languages.compilers import ECHO
 from truewheel.plan.jobs import Job
-from truewheel.redaction import redact
 from truewheel.results import Failure
 from truewheel.settings.model import attribute
 from truewheel.source.snapshot import NOT_CHECKED_OUT, Snapshot
@@ -81,20 +79,10 @@ def diagnose(
     if not error.hint and _NO_MEMORY.search(f"{error.message}\n{excerpt}"):
         return replace(failure, excerpt=excerpt, hint="it seems to have run out of memory; try fewer --jobs")
     hint = error.hint or _hint(step, output, excerpt, job, snapshot)
-    if guess := error.guess or ("" if "test" in step else _unproxied_download(output, job)):
+    if guess := error.guess:
         is_likely = not hint or (not error.hint and _NO_NETWORK.search(output))
         hint = guess if is_likely else f"{hint}. If that is not the cause: {guess}"
     return replace(failure, excerpt=excerpt, hint=_with_submodules(hint, f"{error.message}\n{excerpt}", snapshot))
-
-
-def _unproxied_download(output: str, job: Job) -> str:
-    """A script that goes straight to an address on the loopback shows it only in its traceback."""
-    frames = output.rpartition("Traceback (most recent call last):")[2]
-    match = "Connection refused" in frames and re.search(r"""["'](https?://(localhost|127[\d.]+):\d+)[^"' ]*""", frames)
-    if not match or (host := match[1].partition("//")[2]) in job.settings.download_hosts:
-        return ""
-    advice = advise([*job.settings.download_hosts, host], is_sdist=job.is_of_sdist)
-    return redact(f"{match[0][1:]} was not downloaded: {advice}")
 
 
 def _with_submodules(hint: str, said: str, snapshot: Snapshot) -> str:

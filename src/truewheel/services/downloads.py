@@ -57,6 +57,8 @@ class Downloads(Service):
         self._downloader = Downloader(scope.store, self._hosts, offline=scope.pins.offline)
         self._files, self._repositories = Files(scope, self._downloader), Repositories(scope, self._downloader)
         self._asked: set[str] = set()
+        # Addresses that a script could not connect to by itself. It may only have been waiting for its own server.
+        self._probes: set[str] = set()
         commands = (it.before_all, it.before_build) if scope.phase == "build" else (it.before_test, it.test_command)
         has_hooks = any(commands) if scope.phase == "build" else it.before_test
         self._has_programs = bool(_CALLS_PROGRAMS.search(" ".join(commands)) or (self._hosts and has_hooks))
@@ -79,8 +81,9 @@ class Downloads(Service):
             case ["certificate", host]:
                 listed = (endpoint(f"https://{it}")[0].strip("[]") for it in self._hosts)
                 return Answer(self._authority.issue([host] if host else listed))
-            case ["host", host]:
-                return self._guarded(f"{'https' if host.endswith(':443') else 'http'}://{host}/", lambda _url: Answer())
+            case ["listed", url]:
+                self._probes.add(url)
+                return self._guarded(url, lambda _url: Answer())
             case ["programs"] if not self._has_programs:
                 self._has_programs = True
                 raise Replay("a command runs curl or wget")
@@ -114,6 +117,7 @@ class Downloads(Service):
     def finish(self) -> None:
         for record in (*self._files.used.values(), *self._repositories.used.values()):
             self.scope.pins.keep(record)
+        self._problems = {url: it for url, it in self._problems.items() if url not in self._probes}
         if self._problems:
             advice = f". If it is needed: {advice}" if (advice := self._advice()) else ""
             self.scope.note(f"the {self.scope.phase} went on without a download: {self._describe()}{advice}")

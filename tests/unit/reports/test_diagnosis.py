@@ -150,10 +150,3 @@ def test_a_refused_download_hides_no_other_hint(explain):
     hint = explain("build", "ld: cannot find -lpython3.12", error=error).hint
     assert hint.startswith("a module must not link libpython")
     assert hint.endswith(error.guess)
-
-
-def test_an_address_that_no_proxy_saw_is_taken_from_the_traceback(explain):
-    output = 'Traceback (most recent call last):\n    open("http://localhost:81/a.h")\nURLError: Connection refused'
-    hint = explain("build", output).hint
-    assert hint.startswith("http://localhost:81/a.h")
-    assert hint.endswith('download-hosts = ["localhost:81"]')
