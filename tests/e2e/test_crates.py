@@ -19,8 +19,8 @@ _PRINTS = 'fn main() {{ println!("#define {} \\"{{}}\\"", {}); }}'
 @pytest.fixture
 def registry(tmp_path):
     made = Registry(tmp_path / "registry")
-    made.publish("alpha", "1.0.0", only_on_windows={"windows": "0.1"})
-    made.publish("windows", "0.1.0")
+    made.publish("alpha", "1.0.0", only_on_windows={"windows-only": "0.1"})
+    made.publish("windows-only", "0.1.0")
     return made
 
 
@@ -38,18 +38,20 @@ def _printed_lock(built):
     return re.search(r"(?s)# This file is automatically.*?\nend of lock", built.log)[0].removesuffix("end of lock")
 
 
-def test_cargo_gets_pinned_crates_and_then_those_of_its_own_lock(project, registry, sandbox):
-    options = {"env": registry.variables, "sandbox": sandbox}
+def test_cargo_gets_pinned_crates_and_then_those_of_its_own_lock(project, registry):
     script = "cargo run -q > answer.h && cat Cargo.lock && echo end of lock"
     _uses_cargo(project, script)
-    first = project.build(**options)
+    first = project.build(env=registry.variables)
     assert first.evaluate() == "1.0.0"
 
-    registry.publish("alpha", "1.1.0"), registry.publish("windows", "0.1.1")
+    registry.publish("alpha", "1.1.0"), registry.publish("windows-only", "0.1.1")
     registry.amend("alpha", "1.0.0", yanked=True)
-    project.write("Cargo.lock", _printed_lock(first))
+    project.write("Cargo.lock", lock := _printed_lock(first))
     _uses_cargo(project, "CARGO_HOME=/tmp/home CARGO_NET_OFFLINE=true cargo run -q --frozen > answer.h")
-    assert project.build("--offline", **options).evaluate() == "1.0.0"
+    assert project.build("--offline", env=registry.variables).evaluate() == "1.0.0"
+
+    project.write("Cargo.lock", lock.replace(registry.entries["windows-only", "0.1.0"]["cksum"], "0" * 64))
+    assert "windows-only-0.1.0.crate does not have the SHA-256" in project.build(env=registry.variables).refusal(2)
 
 
 def test_an_edit_is_noticed_and_a_release_is_rebuilt_with_every_crate(project, registry):
@@ -58,7 +60,7 @@ def test_an_edit_is_noticed_and_a_release_is_rebuilt_with_every_crate(project, r
     script = "cargo install -q --debug tool && ~/.cargo/bin/tool && cargo run -q > answer.h"
     _uses_cargo(project, script)
     (record,) = tomllib.loads(project.lock(env=registry.variables).read_text())["served"]
-    assert [pin["name"] for pin in record["pins"]] == ["alpha", "tool", "windows"]
+    assert [pin["name"] for pin in record["pins"]] == ["alpha", "tool", "windows-only"]
 
     registry.publish("alpha", "2.0.0")
     _uses_cargo(project, script, 'alpha = "2"')

@@ -54,7 +54,7 @@ class CargoFiles:
 
     def likely_needed(self, name: str) -> set[str]:
         """Besides this crate. An sdist's lock often has many entries that only the rest of its repository needs."""
-        edges = defaultdict(set)
+        edges: dict[str, set[str]] = defaultdict(set)
         for it in self.packages:
             edges[it.name.lower()] |= {text.partition(" ")[0].lower() for text in it.dependencies}
         found: set[str] = set()

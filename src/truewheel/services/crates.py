@@ -35,7 +35,8 @@ _UNMET = re.compile(
 )
 _MOST_CRATES = 5000
 _AT_ONCE = 16
-_T, _R = TypeVar("_T"), TypeVar("_R")
+_T = TypeVar("_T")
+_R = TypeVar("_R")
 
 
 class CargoRegistry(Service):
@@ -116,6 +117,9 @@ class CargoRegistry(Service):
         if len(self._shown) >= _MOST_CRATES:
             raise JobError(f"cargo looked up more than {_MOST_CRATES:,} crates, which is the limit")
         while self._known and name not in self._files.pins and not self._pinned(name):
+            # Before it reports a missing crate, cargo tries its name with the other of `-` and `_`.
+            if name.replace("-", "_") in {it.replace("-", "_") for it in self._shown}:
+                return Answer(status=404)
             self._give_up(name)
             if self._shown:
                 raise Replay(f"cargo needs {name}, which no lock has")

@@ -2,12 +2,18 @@
 
 import json
 import tomllib
+from types import SimpleNamespace
 
 import pytest
 import tomli_w
 
 from support.crates import Registry
 from truewheel.fetch.crates_manifest import page_path, precedence, satisfies
+from truewheel.files import sha256_of
+from truewheel.observer import Observer
+from truewheel.pipeline.driver_crates import write_registry
+from truewheel.services.crates import CargoRegistry
+from truewheel.store.disk import Store
 
 
 @pytest.fixture
@@ -151,6 +157,43 @@ def test_a_program_that_is_installed_with_its_own_lock_keeps_that(sample, regist
     Cargo(sample, tool="1")
     sample.write("rust/Cargo.toml", "")
     assert _pinned(sample.lock("--build")) >= {"tool 1.0.0", *_ALL}
+
+
+def test_the_lock_that_cargo_writes_decides_among_crates_that_it_does_not_download(sample, registry):
+    registry.publish("windows", "0.1.1")
+    cargo, older = Cargo(sample, alpha="1"), registry.entries["windows", "0.1.0"]["cksum"]
+    sample.fake.on_build = lambda guest: (cargo(guest), guest.ask(f"cargo/chosen/{older}"))
+    assert _pinned(sample.lock("--build")) == set(_ALL)
+
+
+def test_a_release_lists_the_crates_of_both_locks_and_is_rebuilt_with_them(sample, registry):
+    cargo = Cargo(sample, registry.lock("beta 1.0.0"), alpha="1")
+    sample.make_releasable()
+    released = sample.release()
+    assert released.status == 0, released.output
+    statement = json.loads(next(sample.out.rglob("*provenance*")).read_text())
+    listed = {
+        it.get("uri", "").partition("?")[0] for it in statement["predicate"]["buildDefinition"]["resolvedDependencies"]
+    }
+    assert listed >= {f"pkg:cargo/{it.replace(' ', '@')}" for it in _ALL}
+
+    registry.publish("alpha", "1.1.0")
+    verified = sample.truewheel("verify", sample.out, "--rebuild")
+    assert verified.status == 0, verified.output
+    assert (len(sample.fake.calls("BuildWheel")), cargo.taken) == (1, {"alpha 1.0.0", "beta 1.0.0"})
+
+
+def test_cibuildwheels_container_is_given_every_pinned_crate(tmp_path, registry):
+    (tmp_path / "Cargo.lock").write_text(registry.lock(*_ALL))
+    pins = SimpleNamespace(offline=False, served=lambda *_: [])
+    store, source = Store(Observer(), tmp_path / "store"), SimpleNamespace(folder=tmp_path)
+    service = CargoRegistry(SimpleNamespace(name="", store=store, source=source, pins=pins, listen=lambda: str))
+    service.begin(None)
+    (folder := tmp_path / "mounted").mkdir()
+    with store.scratch():
+        write_registry(folder, lambda text: service.answer(text.removeprefix("cargo/")))
+    assert {path.stem.replace("-", " ") for path in folder.glob("*.crate")} == set(_ALL)
+    assert json.loads((folder / "index/be/ta/beta").read_text())["cksum"] == sha256_of(folder / "beta-1.0.0.crate")
 
 
 @pytest.mark.parametrize("text", ["../../etc", "be/ta/../x", "crates/beta/1.0.0/download", "crates/../1/download", ""])
