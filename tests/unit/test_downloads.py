@@ -4,6 +4,7 @@ import hashlib
 import json
 import shutil
 import tarfile
+import threading
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,11 +12,13 @@ import pytest
 
 from support.downloads import Site, Upstream
 from support.servers import serving
-from truewheel.errors import JobError, LockError, MachineError, SettingsError
+from truewheel.cancellation import CancelToken
+from truewheel.errors import Interrupted, JobError, LockError, MachineError, SettingsError
 from truewheel.fetch.pins import Pins
 from truewheel.locks.model import PROJECT_VERSION, ProjectLock
 from truewheel.observer import Observer
 from truewheel.plan.jobs import plan_jobs
+from truewheel.sandbox.answers import answering
 from truewheel.services import Replay, Scope
 from truewheel.services.downloads import Downloads
 from truewheel.source.project import open_project
@@ -350,3 +353,15 @@ def test_a_repository_is_held_to_the_same_hosts_and_limits(phase, site, other, m
     monkeypatch.setattr("truewheel.fetch.downloads.MOST_DOWNLOAD", 200)
     with pytest.raises(JobError, match="which is the limit"):
         build.objects(upstream, commit)
+
+
+def test_a_job_that_is_stopped_does_not_wait_for_its_download():
+    token, released = CancelToken(), threading.Event()
+
+    def endless(_text):
+        token.cancel()
+        assert released.wait(60)
+
+    with pytest.raises(Interrupted), answering(endless, token) as channel:
+        channel.ask("download/GET/").result(30)
+    released.set()

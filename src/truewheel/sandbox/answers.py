@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -46,7 +47,8 @@ def answering(answerer: Answerer, parent: CancelToken) -> Iterator[Channel]:
     def respond(text: str) -> None:
         try:
             token.check()
-            answer = answerer(text)
+            # A server that sends a byte now and then must not outlast the job's timeout.
+            answer = token.wait_for(partial(answerer, text))
             with suppress(BrokenPipeError):
                 _send(answer, write)
         except Exception as error:
