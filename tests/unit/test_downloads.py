@@ -22,6 +22,7 @@ from truewheel.sandbox.answers import answering
 from truewheel.services import Replay, Scope
 from truewheel.services.downloads import Downloads
 from truewheel.source.project import open_project
+from truewheel.source.snapshot import Snapshot
 from truewheel.store.disk import Store
 
 
@@ -32,7 +33,8 @@ class Phase:
         store, self.notes, self.output = Store(Observer()), [], ""
         self.pins = Pins(store, lock, locked=locked, offline=offline, refresh=refresh).for_one_job(job)
         listen, note = lambda: lambda: self.output, self.notes.append
-        self.service = Downloads(Scope(job, "build", None, self.pins, store, str, listen=listen, note=note, **scope))
+        source = Snapshot(Path("demo"), {}, {})
+        self.service = Downloads(Scope(job, "build", source, self.pins, store, str, listen=listen, note=note, **scope))
         self.service.begin(job)
 
     def get(self, url):
