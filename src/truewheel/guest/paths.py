@@ -9,6 +9,7 @@ TOOLS = f"{GUEST_PARENT}/bin"
 GUEST = f"{GUEST_PARENT}/guest"
 # A foreign target's system libraries. Both loaders search this folder, and each passes over the other's files.
 FOREIGN_LIBRARIES = "/usr/lib64/tls"
+CUDA_HOME = "/usr/cuda"
 
 # The parts whose code may end up in a wheel, each named after its setting.
 SYSTEM_PACKAGES, HEADER_PACKAGES = "system-packages", "header-packages"
@@ -44,6 +45,8 @@ PROJECT = "/project"
 JOB = "/job"
 LOCAL = "/usr/local"
 LOCAL_FOLDERS = tuple(f"{LOCAL}/{name}" for name in ("bin", "include", "lib", "lib64", "share"))
+# A link to `CUDA_HOME`, since many builds look nowhere else.
+USUAL_CUDA_HOME = f"{LOCAL}/cuda"
 HOME = f"{JOB}/home"
 COMPILER = f"{JOB}/compiler"
 COMPILES = f"{JOB}/compiles"

@@ -46,6 +46,8 @@ def evaluate(shell: protocol.Shell) -> dict[str, str]:
     index_libraries(shell["library_folders"])
     for expected in (paths.HOME, *paths.LOCAL_FOLDERS):
         os.makedirs(expected, exist_ok=True)
+    if os.path.isdir(paths.CUDA_HOME) and not os.path.lexists(paths.USUAL_CUDA_HOME):
+        os.symlink(paths.CUDA_HOME, paths.USUAL_CUDA_HOME)
     env = dict(shell["variables"])
     for name, word in shell["assignments"]:
         script = f'{name}={word} && printf %s "${name}"'

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from truewheel.languages.c import CXX, C
+from truewheel.languages.cuda import CUDA
 from truewheel.languages.fortran import FORTRAN
 from truewheel.languages.model import Language
 from truewheel.languages.rust import RUST
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
 
 __all__ = ["DETECTED", "LANGUAGES", "OPTIONAL", "Language", "choose_languages"]
 
-LANGUAGES: tuple[Language, ...] = (C, CXX, FORTRAN, RUST)
+LANGUAGES: tuple[Language, ...] = (C, CXX, FORTRAN, CUDA, RUST)
 OPTIONAL = {language.name: language for language in LANGUAGES if language.is_optional}
 # In the `languages` setting, it stands for those that the project shows.
 DETECTED = "detected"

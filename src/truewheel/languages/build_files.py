@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
@@ -14,7 +15,9 @@ _SYSTEMS = {
     "CMakeLists.txt": re.compile(r'\badd_subdirectory\s*\(\s*"?([^\s")]+)', re.IGNORECASE),
 }
 _MOST_FILES = 100
-_ENABLES = re.compile(r"\b(?:project|add_languages|enable_language|check_language)\s*\(([^()]*)", re.IGNORECASE)
+_ENABLES = re.compile(
+    r"\b(?:project|add_languages|enable_language|check_language)\s*\(((?:[^()]|\([^()]*\))*)", re.IGNORECASE
+)
 _COMMENT = re.compile(r"(?m)(^|\s)#.*")
 
 
@@ -22,15 +25,23 @@ def without_comments(text: str) -> str:
     return _COMMENT.sub("", text)
 
 
-def build_files(project: "Project") -> Iterator[tuple[str, str]]:
-    """The name and text of Meson's and CMake's files, from the top down."""
-    tables = (project.table("tool", "scikit-build", "cmake", "source-dir"), ".")
+def _top_folder(project: "Project") -> PurePosixPath:
+    named = project.table("tool", "scikit-build", "cmake", "source-dir")
+    return PurePosixPath(named if isinstance(named, str) else ".")
+
+
+def top_file(project: "Project", name: str) -> str:
+    return without_comments(project.text(str(_top_folder(project) / name)))
+
+
+def build_files(project: "Project") -> Iterator[str]:
+    """The text of Meson's and CMake's files, from the top down."""
     for name, includes in _SYSTEMS.items():
-        folders = [PurePosixPath(folder) for folder in tables if isinstance(folder, str)]
-        for number, folder in enumerate(folders):
-            if number < _MOST_FILES and (text := without_comments(project.text(str(folder / name)))):
-                folders += [folder / below for below in includes.findall(text)]
-                yield str(folder / name), text
+        folders = [_top_folder(project)]
+        for folder in islice(folders, _MOST_FILES):
+            text = without_comments(project.text(str(folder / name)))
+            folders += [folder / below for below in includes.findall(text)]
+            yield text
 
 
 def enabling_calls(text: str, language: str) -> Iterator[re.Match[str]]:

@@ -25,19 +25,22 @@ class Compiler:
     # The program that names the frames of a sanitizer's report, if the library cannot.
     symbolizer: str = ""
     has_time_trace: bool = False
-    # By a major version: what the versions before it have in place of a flag or a sanitizer's library.
+    # By a major version: what the versions before it have in place of a flag, a sanitizer's library or its folder.
     before: dict[int, dict[str, str]] = field(default_factory=dict)
     # The one that the job asks for. It is empty for the locked one.
     version: str = ""
 
     def spelling(self, word: str) -> list[str]:
-        """Of a flag or a library, as this version has it."""
+        """The words that this version has for it."""
         major = int(self.version.partition(".")[0] or 1 << 16)
         older = (words[word] for since, words in sorted(self.before.items()) if major < since and word in words)
-        return next(older, word).split()
+        return next(older, word).replace("{major}", str(major)).split()
 
     def folder(self, target: Platform) -> str:
         return paths.part(target.part(self.name))
+
+    def sanitizer_folder(self, target: Platform) -> str:
+        return f"{self.folder(target)}/{self.spelling('lib')[0]}"
 
     def driver(self, language: str, target: Platform) -> str:
         return f"{self.folder(target)}/bin/{self.drivers[language].format(triplet=target.triplet)}"
@@ -79,13 +82,14 @@ _CLANG = Compiler(
         "undefined": "libclang_rt.ubsan_standalone-{machine}.so",
     },
     sanitizer_link_flags=("-shared-libsan",),
+    before={21: {"lib": "lib/clang/{major}/lib/linux"}},
     has_one_runtime=True,
     symbolizer="llvm-symbolizer",
     has_time_trace=True,
 )
 COMPILERS = {compiler.name: compiler for compiler in (_GCC, _CLANG)}
-# Of each part. Earlier ones lack flags that every build gets, or cannot read libstdc++'s headers.
-OLDEST = {"gcc": 8, "gfortran": 8, "clang": 17}
+# Of each part. Earlier ones lack flags that every build gets, or do not find OpenMP's header.
+OLDEST = {"gcc": 8, "gfortran": 8, "clang": 18}
 # It also compiles a cross build's own tools, for the oldest system of the build machine, and requirements' sdists.
 DEFAULT_COMPILER = _GCC
 FOR_BUILD = BUILD_MACHINE.releases[0]

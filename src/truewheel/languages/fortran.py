@@ -28,7 +28,7 @@ class _Fortran(Language):
     def detect(self, project: "Project", settings: "Settings") -> bool:
         # Even where it is optional: the manylinux images have gfortran, so published wheels were built with it.
         scripts = (without_comments(project.text("setup.py")), settings.before_all, settings.before_build)
-        calls = (call for _, text in build_files(project) for call in enabling_calls(text, self.name))
+        calls = (call for text in build_files(project) for call in enabling_calls(text, self.name))
         return any(map(_IN_SCRIPTS.search, scripts)) or any(calls)
 
     def parts(self, job: "Job") -> list[str]:

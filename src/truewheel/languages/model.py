@@ -60,6 +60,14 @@ class Language(ABC):
         """The sources of libraries that its wrapper loads into its compiler, by the folder that is to hold each."""
         return {}
 
+    def system_libraries(self, job: "Job") -> tuple[str, ...]:
+        """Those that its code may need, and that no wheel may carry."""
+        return ()
+
+    def program_folders(self, job: "Job") -> list[str]:
+        """Those that the path needs besides /usr/bin."""
+        return []
+
     @abstractmethod
     def programs(self, job: "Job", parts: Mapping[str, "Tree"]) -> dict[str, str]:
         """The links by which a build finds them."""

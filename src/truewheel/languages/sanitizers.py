@@ -39,7 +39,7 @@ def test_variables(job: "Job") -> dict[str, str]:
         return {}
     compiler = job.compiler.folder(job.target)
     return {
-        "LD_PRELOAD": ":".join(f"{compiler}/lib/{name}" for name in libraries(job)),
+        "LD_PRELOAD": ":".join(f"{job.compiler.sanitizer_folder(job.target)}/{name}" for name in libraries(job)),
         "ASAN_OPTIONS": _ADDRESS_OPTIONS,
         "UBSAN_OPTIONS": "print_stacktrace=1",
         **({"ASAN_SYMBOLIZER_PATH": f"{compiler}/bin/{job.compiler.symbolizer}"} if job.compiler.symbolizer else {}),

@@ -7,6 +7,7 @@ from truewheel.guest import paths, protocol
 from truewheel.languages import sanitizers
 from truewheel.languages.c import CXX, C
 from truewheel.languages.compilers import DEFAULT_COMPILER, FOR_BUILD
+from truewheel.languages.cuda import CUDA
 from truewheel.languages.fortran import FORTRAN
 from truewheel.languages.rust import RUST
 
@@ -31,6 +32,7 @@ def wrapper_settings(
     settings, compiler, target = job.settings, job.compiler, job.target
     folders = [*job.library_folders, *(folder for it in job.languages for folder in it.library_folders(job))]
     libraries = [flag for folder in folders for flag in (f"-L{folder}", f"-Wl,-rpath-link,{folder}")]
+    libraries += [f"-L{CUDA.stub_folder(job)}"] if CUDA in job.languages else []
     any_link: protocol.Flags = {
         "first": ["-pthread", *_RUNTIMES, *target.link_flags],
         "last": [*libraries, *settings.ldflags],
@@ -45,7 +47,7 @@ def wrapper_settings(
         "link": {"first": [*link, *any_link["first"]], "last": any_link["last"]},
         "others": {
             language.name: {"driver": language.driver(job), "flags": language.flags(job), "link": any_link}
-            for language in (FORTRAN,)
+            for language in (FORTRAN, CUDA)
             if language in job.languages
         },
         "drop": [*_OWN_RUNTIME, *_STATIC_FORTRAN, *settings.drop_flags, *sanitizers.dropped_flags(job)],

@@ -41,7 +41,8 @@ def config_settings(job: Job, *, cross_files: bool = True) -> dict[str, Any]:
 def repair(job: Job) -> Repair:
     own = fill(job, job.settings.repair_wheel_command, dest_dir=paths.FINAL_WHEEL)
     # A sanitizer's library must be loaded before the interpreter, so a copy in the wheel would be of no use.
-    command = job.target.repair_command(own, excluded=sanitizers.libraries(job), strip=job.settings.strip)
+    excluded = [*sanitizers.libraries(job), *(name for it in job.languages for name in it.system_libraries(job))]
+    command = job.target.repair_command(own, excluded=excluded, strip=job.settings.strip)
     return Repair(folder=job.project_path, strip=job.settings.strip, label=job.label, command=command)
 
 
@@ -131,9 +132,12 @@ def settled_environment(job: Job, built: Evaluated, variables: Mapping[str, str]
 def toolchain_variables(job: Job) -> dict[str, str]:
     """How builds find the compilers and the packages."""
     prefixes, machines = job.prefixes, job.machines
+    of_languages = [folder for language in job.languages for folder in language.program_folders(job)]
     return {
         # The prefixes are for scripts such as xml2-config.
-        "PATH": ":".join([f"{paths.LOCAL}/bin", "/usr/bin", *(f"{prefix}/bin" for prefix in prefixes[1:])]),
+        "PATH": ":".join(
+            [f"{paths.LOCAL}/bin", *of_languages, "/usr/bin", *(f"{prefix}/bin" for prefix in prefixes[1:])]
+        ),
         **{name: value for language in job.languages for name, value in language.variables(job).items()},
         "PKG_CONFIG_LIBDIR": ":".join(f"{p}/{sub}/pkgconfig" for p in prefixes for sub in ("lib", "lib64", "share")),
         "CMAKE_TOOLCHAIN_FILE": f"{paths.GUEST}/descriptions/toolchain.cmake",

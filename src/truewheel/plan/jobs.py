@@ -141,7 +141,8 @@ class Job:
         """Where a build finds libraries to run its probes, and the repair those to vendor, such as OpenMP's."""
         holder = paths.part(self.target.system_part) if self.machines.is_cross else self.compiler.folder(self.target)
         runtimes = [folder for language in self.languages for folder in language.library_folders(self)]
-        return [*self.library_folders, f"{holder}/lib", *runtimes]
+        runtimes += [self.compiler.sanitizer_folder(self.target)] if self.settings.sanitizers else []
+        return list(dict.fromkeys([*self.library_folders, f"{holder}/lib", *runtimes]))
 
     @property
     def label(self) -> str:
@@ -188,7 +189,7 @@ def plan_job(project: Project, configs: tuple[str, ...], python: Python, resolve
         if origins := [origin for origin, _ in resolved.history.get(error.message.partition(":")[0], [])]:
             error.message = f"{' or '.join(origins)}: {error.message}"
         raise
-    return Job(
+    job = Job(
         name=job_name(python, settings.target, configs),
         project=project.name,
         python=python,
@@ -209,6 +210,14 @@ def plan_job(project: Project, configs: tuple[str, ...], python: Python, resolve
         is_of_sdist=project.archive is not None,
         language_versions=choose_languages(project, settings),
     ).installing(read_ahead(project, root, resolved, tests=runs_tests))
+    for language in job.languages:
+        if language.is_optional and not set(language.parts(job)) <= set(toolchains.names()):
+            raise SettingsError(
+                f"{project.name} is built with {language.title}, and no locked {language.command(job)} compiles for "
+                f"{settings.target}",
+                hint="build for another target or, if the project can do without it, leave it out of 'languages'",
+            )
+    return job
 
 
 def _choose_pythons(project: Project, settings: Settings, default_all: bool) -> tuple[list[Python], list[str]]:

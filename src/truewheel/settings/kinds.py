@@ -190,7 +190,16 @@ def languages(names: tuple[str, ...]) -> Kind:
             raise SettingsError(f"a language is named twice: {', '.join(items)}", hint="keep one version of each")
         return tuple(sorted(set(items)))
 
-    return Kind("a list of languages", _Words, clean)
+    def combine(old: tuple[str, ...], new: tuple[str, ...]) -> tuple[str, ...]:
+        """The first name stands for the earlier layers' choice, so that a config adds to a project's languages."""
+        if names[0] not in new:
+            return new
+        added = (item for item in new if item != names[0])
+        # A name with a version sorts after the bare one.
+        items = sorted([*old, *added], key=lambda item: "=" in item)
+        return tuple(sorted({item.partition("=")[0]: item for item in items}.values()))
+
+    return Kind("a list of languages", _Words, clean, combine)
 
 
 def _bytes(value: str | int) -> int:

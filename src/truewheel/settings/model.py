@@ -74,6 +74,7 @@ class Settings:
     cflags: tuple[str, ...] = _setting(kinds.FLAGS, "Adds flags for C, after the project's own.")
     cxxflags: tuple[str, ...] = _setting(kinds.FLAGS, "Adds flags for C++, after the project's own.")
     fflags: tuple[str, ...] = _setting(kinds.FLAGS, "Adds flags for Fortran, after the project's own.")
+    cudaflags: tuple[str, ...] = _setting(kinds.FLAGS, "Adds flags for nvcc, after the project's own.")
     ldflags: tuple[str, ...] = _setting(kinds.FLAGS, "Adds flags for linking, after the project's own.")
     drop_flags: tuple[str, ...] = _setting(
         kinds.FLAGS, "Removes these from the project's own flags. A final `*` matches any ending."

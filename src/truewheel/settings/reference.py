@@ -40,6 +40,6 @@ def _spellings(choices: tuple[str, ...]) -> list[object]:
 def markdown_table() -> str:
     rows = ["| Setting | Form | A later layer | Meaning |", "|---|---|---|---|"]
     for name, key in (LAYER_KEYS | KEYS).items():
-        stacking = _STACKING[key.kind.combine] if name in KEYS else ""
+        stacking = _STACKING.get(key.kind.combine, 'replaces, or adds if it has `"detected"`') if name in KEYS else ""
         rows.append(f"| `{name}` | {key.kind.form} | {stacking} | {key.meaning} |")
     return "\n".join(rows)

@@ -12,10 +12,11 @@ from _blake2 import blake2b
 from contextlib import suppress
 from pathlib import Path
 
-from .compiler import inputs, named_files, option
+from .compiler import named_files
 from .fortran import FortranUnit
+from .nvcc import CudaUnit
 
-_UNITS = {"fortran": FortranUnit}
+_UNITS: dict[str, type[FortranUnit | CudaUnit]] = {"fortran": FortranUnit, "cuda": CudaUnit}
 # There are 256 folders.
 _ENTRIES_IN_FOLDER = 100
 
@@ -26,8 +27,7 @@ def main(language: str, *arguments: str) -> int:
     if (reads := unit.reads()) is None:
         return subprocess.run(argv).returncode
     text, paths = reads
-    paths = [*paths, *named_files(argv)]
-    key = _key(argv, text, paths)
+    key = _key(argv, text, [*paths, *named_files(argv)])
     entry = Path(os.environ["CCACHE_DIR"], language, key[:2], key)
     if _restore(entry):
         Path(os.environ["CCACHE_STATSLOG"]).write_text("direct_cache_hit\n")
@@ -35,11 +35,10 @@ def main(language: str, *arguments: str) -> int:
 
     done = subprocess.run(argv, stderr=subprocess.PIPE)
     sys.stderr.buffer.write(done.stderr)
-    if not done.returncode and (others := unit.writes()) is not None:
-        output = option(argv, "-o") or f"{Path(inputs(argv[1:])[0]).stem}.o"
+    if not done.returncode and (written := unit.writes()) is not None:
         # A full disk must not fail the compile.
         with suppress(OSError):
-            _keep(entry, {path: Path(path).read_bytes() for path in (*others, output)}, done.stderr)
+            _keep(entry, {path: Path(path).read_bytes() for path in written}, done.stderr)
     return done.returncode
 
 

@@ -24,13 +24,15 @@ CXX_SUFFIXES = (*_CXX_SOURCES, ".ii", ".hpp", ".hh", ".hxx")
 C_AND_CXX_SUFFIXES = (".c", *_CXX_SOURCES)
 _FORTRAN = (".f", ".for", ".ftn", ".fpp", ".f90", ".f95", ".f03", ".f08")
 FORTRAN_SUFFIXES = (*_FORTRAN, *map(str.upper, _FORTRAN))
-SOURCE_SUFFIXES = (".c", ".i", ".s", ".S", *CXX_SUFFIXES, *FORTRAN_SUFFIXES)
+SOURCE_SUFFIXES = (".c", ".i", ".s", ".S", ".cu", *CXX_SUFFIXES, *FORTRAN_SUFFIXES)
 _MAKES_NO_CODE = {"-E", "-M", "-MM", "-fsyntax-only"}
 _STOPS_BEFORE_LINKING = {"-c", "-S", "-r", *_MAKES_NO_CODE}
 _TAKES_A_VALUE = {
     *("-o", "-x", "-I", "-L", "-D", "-U", "-B", "-MF", "-MT", "-MQ", "-u", "-z", "-T", "--param", "--sysroot"),
     *("-include", "-imacros", "-isystem", "-iquote", "-idirafter", "-isysroot", "-target"),
     *("-J", "-fintrinsic-modules-path"),
+    *("-ccbin", "--compiler-bindir", "-Xcompiler", "--compiler-options", "-Xptxas", "-Xnvlink", "-Xfatbin", "-Xcudafe"),
+    *("-arch", "-code", "-gencode", "--generate-code", "--options-file", "-optf", "--keep-dir", "--threads"),
     *("-Xlinker", "-Xassembler", "-Xpreprocessor", "-Xclang", "-mllvm"),
 }
 _STRIPPING = {"-s", "--strip-all", "-S", "--strip-debug"}
@@ -251,7 +253,6 @@ def main() -> int:
     # A call that reads a pipe may be waiting for another that needs the core.
     if settings["cores"] and "-" not in args and not caller:
         take_core(settings["cores"])
-    start = time.time()
     env, launcher = dict(os.environ), []
     if other := next((name for name, it in settings["others"].items() if it["driver"] == argv[0]), ""):
         if settings["ccache"] and is_cacheable_fortran(argv) and sum(map(len, argv)) < LONGEST_COMMAND // 2:
@@ -267,7 +268,12 @@ def main() -> int:
         # ccache sees that such a flag is there, but not its value.
         env["CCACHE_COMPILERCHECK"] += "".join(arg for arg in argv if arg.startswith("-f") and "-prefix-map=" in arg)
         launcher = [settings["ccache"]["program"]]
-    argv = [*launcher, *within_limits(argv, f"{record}.arguments")]
+    return run_recorded([*launcher, *within_limits(argv, f"{record}.arguments")], env, args, record, is_link=is_link)
+
+
+def run_recorded(argv: list[str], env: dict[str, str], args: list[str], record: str, *, is_link: bool) -> int:
+    """`args` are the project's own."""
+    start = time.time()
     reader, writer = os.pipe()
     # The descriptors of make's job server pass through; Python's ignored SIGPIPE (13) must not.
     pid = os.posix_spawn(argv[0], argv, env, file_actions=[(os.POSIX_SPAWN_DUP2, writer, 2)], setsigdef=[13])

@@ -34,7 +34,9 @@ def compiled_names() -> set[str]:
     """The file names of all that the wrapper has turned into code."""
     calls = (marshal.loads(record.read_bytes()) for record in Path(paths.COMPILES).glob("*.call"))
     made = (call["args"] for call in calls if not call["status"] and _ONLY_CHECKS.isdisjoint(call["args"]))
-    return {_printable(os.path.basename(file)) for args in made for file in compiler.inputs(args)}
+    names = {_printable(os.path.basename(file)) for args in made for file in compiler.inputs(args)}
+    # What nvcc calls a source's host code.
+    return names | {f"{os.path.splitext(name)[0]}.cudafe1.cpp" for name in names}
 
 
 def find_links(binaries: Iterable[Path]) -> dict[str, set[Path]]:

@@ -93,7 +93,7 @@ class FortranUnit:
         return source, [*paths, *modules]
 
     def writes(self) -> list[str] | None:
-        """After the compile: its modules. None if one of them may be another source's."""
+        """After the compile: its modules and its object. None if a module may be another source's."""
         files = [path for name in sorted(self._defined) if os.path.isfile(path := os.path.join(self._modules, name))]
         for path in files:
             with open(path, "rb") as file:
@@ -101,7 +101,7 @@ class FortranUnit:
             creator = os.path.basename(heading.partition(" created from ")[2])
             if creator != os.path.basename(self._source) and f'{creator}"' not in self._text.partition("\n")[0]:
                 return None
-        return files
+        return [*files, option(self._argv, "-o") or f"{os.path.splitext(os.path.basename(self._source))[0]}.o"]
 
     def _preprocessed(self) -> bytes | None:
         argv = self._argv

@@ -54,7 +54,7 @@ def check_wheel(
     shipped = {PurePosixPath(member).name for member in members}
     optimized = settings.optimization not in "0g"
     stable = abi3.Promise.of(tags)
-    asked = (*settings.cflags, *settings.cxxflags)
+    asked = (*settings.cflags, *settings.cxxflags, *settings.fflags)
 
     def check(binary: Binary) -> Iterator[Finding]:
         yield from linking.wrong_machine(binary, tags, platforms)

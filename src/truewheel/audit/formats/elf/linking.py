@@ -10,6 +10,7 @@ from packaging.tags import Tag
 from truewheel.audit.findings import Finding
 from truewheel.audit.formats.elf.binary import Binary
 from truewheel.audit.formats.elf.policy import PlatformTag, Policy, oldest_allowing
+from truewheel.languages.cuda import DRIVER_LIBRARIES
 
 _SUFFIX = re.compile(r"\.cpython-(\d+[a-z]*)(?:-(\w+)-linux-\w+)?\.so$")
 # Where a module's suffix spells a machine otherwise than tags do.
@@ -63,7 +64,7 @@ def missing_libraries(binary: Binary, policy: Policy, shipped: Collection[str]) 
         if "/" in library and not library.startswith(("$ORIGIN", "${ORIGIN}")):
             hint = "give that library a SONAME, or link it with -L and -l"
             yield Finding("library", binary.member, f"it needs {library} by its path", hint, library)
-        elif not policy.allows_library(library) and PurePosixPath(library).name not in shipped:
+        elif not policy.allows_library(library) and PurePosixPath(library).name not in (*shipped, *DRIVER_LIBRARIES):
             hint = (
                 "a module must not link libpython, which many Pythons lack"
                 if library.startswith("libpython")

@@ -1,0 +1,3 @@
+#include <cuda.h>
+
+int start(void) { return cuInit(0); }

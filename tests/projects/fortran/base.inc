@@ -1,0 +1,1 @@
+integer, parameter :: base = 40

@@ -1,0 +1,3 @@
+module constants
+  include 'base.inc'
+end module
