@@ -10,14 +10,18 @@ from truewheel.cli import completion, flags
 from truewheel.cli.output import say, show_table
 from truewheel.cli.status import watching
 from truewheel.commands.lock import lock_toolchain
-from truewheel.errors import LockError
+from truewheel.errors import LockError, MachineError
+from truewheel.fetch.pins import Pins
 from truewheel.fetch.prefixes import prefix_name
 from truewheel.files import refuse_foreign
 from truewheel.locks import toolchains
 from truewheel.locks.model import PartLock
 from truewheel.observer import Observer
 from truewheel.pipeline.options import Options
+from truewheel.plan.jobs import plan_jobs
+from truewheel.plan.lock import find_lock
 from truewheel.platforms import images
+from truewheel.source.project import peek_at_any
 from truewheel.store.disk import Store
 
 
@@ -27,25 +31,39 @@ def toolchain() -> None:
 
 
 @toolchain.command("list", epilog="Example: truewheel toolchain list")
-def list_() -> None:
-    """Show each toolchain, and whether the store has it."""
+@flags.source_option
+@flags.config
+def list_(source: Path | None, configs: tuple[str, ...]) -> None:
+    """Show each toolchain, and whether the store has it. Those that a project chooses come last."""
     store, rows = Store(Observer()), []
     for name in toolchains.names():
         try:
-            lock = toolchains.read_lock(name)
+            rows.append([name, *_describe(toolchains.read_lock(name), store)])
         except LockError as error:
             rows.append([name, error.message, "", "stale"])
-            continue
-        entries = [store.path("downloads", pin.sha256) for pin in lock.wheels]
-        installed = all(entry.exists() for entry in entries or [store.path("prefixes", prefix_name(lock))])
-        size = decimal(sum(pin.size for pin in lock.packages)) if lock.packages else ""
-        rows.append([name, _contents(lock), size, "installed" if installed else "not installed"])
+    with peek_at_any(source) as project:
+        if project:
+            job = plan_jobs(project, configs, (), tests=False, default_all=True)[0]
+            pins = Pins(store, find_lock(project), locked=False, offline=True, refresh=False).for_one_job(job)
+            for name, spec in job.chosen_toolchains.items():
+                try:
+                    cells = _describe(pins.toolchain(name, spec), store)
+                except MachineError:
+                    cells = [", ".join(spec.packages), "", "not pinned yet"]
+                rows.append([f"{name}, for {project.name}", *cells])
     show_table(["Toolchain", "Contents", "Download", "State"], rows)
+
+
+def _describe(lock: PartLock, store: Store) -> list[str]:
+    entries = [store.path("downloads", pin.sha256) for pin in lock.wheels]
+    installed = all(entry.exists() for entry in entries or [store.path("prefixes", prefix_name(lock))])
+    size = decimal(sum(pin.size for pin in lock.packages)) if lock.packages else ""
+    return [_contents(lock), size, "installed" if installed else "not installed"]
 
 
 def _contents(lock: PartLock) -> str:
     """The versions of what the spec names, without their dependencies."""
-    asked = {spec.partition("=")[0].partition(">")[0] for spec in (*lock.spec.packages, *lock.spec.requirements)}
+    asked = {re.split(r"[\s=<>]", spec)[0] for spec in (*lock.spec.packages, *lock.spec.requirements)}
     versions = [pin.name_version_build[:2] for pin in lock.packages] + [pin.file.split("-")[:2] for pin in lock.wheels]
     return ", ".join(f"{name} {version}" for name, version in versions if name in asked)
 

@@ -25,10 +25,13 @@ def adjust_prefix(lock: PartLock, folder: Path) -> None:
     write_inventory(lock, folder)
     extract_locale(folder)
     for path in [path for pattern in (*_NEVER_NEEDED, *lock.spec.omit) for path in folder.glob(pattern)]:
+        # The patterns may be a project's, and a package may hold a link that leads anywhere.
+        if not path.parent.resolve().is_relative_to(folder.resolve()):
+            continue
         if path.is_dir() and not path.is_symlink():
             shutil.rmtree(path)
         else:
-            path.unlink()
+            path.unlink(missing_ok=True)
     for library in (path for path in folder.glob("lib/python3.*") if not path.is_symlink()):
         for data in library.glob("_sysconfigdata_*_linux_*-*.py"):
             _clean_sysconfig(data)

@@ -107,7 +107,8 @@ def _of_package(part: Path, package: protocol.Package) -> Component:
     folder = part / paths.INVENTORY / package.name
     files = {str(path.relative_to(folder)): path for path in sorted(folder.rglob("*")) if path.is_file()}
     origin = part.name if part.name in (paths.SYSTEM_PACKAGES, paths.HEADER_PACKAGES) else "toolchain"
-    return Component(package.name, origin, package.version, package.purl, package.sha256, package.licence, files)
+    facts = (package.version, package.purl, package.sha256, package.licence)
+    return Component(package.name, origin, *facts, files, needs_notice="NVIDIA" in package.licence)
 
 
 def _of_requirement(path: Path) -> Component | None:

@@ -27,6 +27,7 @@ WHEELS = f"{PARTS}/wheels"
 VENV_TEMPLATE = f"{PARTS}/venv-template"
 EMULATION = f"{PARTS}/emulation"
 CLOCK = f"{PARTS}/clock"
+UNDATED = f"{PARTS}/undated"
 READS = f"{PARTS}/reads"
 # Every link searches it first: see `linkage`.
 LINKAGE = f"{PARTS}/linkage"

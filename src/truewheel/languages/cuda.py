@@ -43,6 +43,10 @@ class _Cuda(Language):
     def library_folders(self, job: "Job") -> list[str]:
         return [f"{self._folder(job)}/{_below(job)}/lib"]
 
+    @property
+    def preloads(self) -> dict[str, str]:
+        return {paths.UNDATED: f"{paths.GUEST}/preloads/undated.c"}
+
     def system_libraries(self, job: "Job") -> tuple[str, ...]:
         return DRIVER_LIBRARIES
 

@@ -38,6 +38,10 @@ def read_own_spec(project: Project, resolved: Resolved) -> Spec | None:
         own = msgspec.convert(table, Spec)
     except msgspec.ValidationError as error:
         raise SettingsError(f"{origin}: {error}") from None
+    for pattern in own.omit:
+        if re.fullmatch(r"[./*]*", pattern) or re.search(r"[^/]\*\*|\*\*[^/]", pattern):
+            hint = 'name some of its files, as in "bin/*-gprof" or "lib/**/*.py"'
+            raise SettingsError(f"{origin}: 'omit' cannot have '{pattern}'", hint=hint)
     found = _compilers_in(own)
     if len({compiler.name for compiler in found}) != 1:
         message = f"{origin}: 'packages' must have one compiler, with its version"

@@ -10,6 +10,7 @@ import time
 from _blake2 import blake2b
 from pathlib import Path
 
+from .. import paths
 from . import compiler
 from .preprocess import may_read_files
 
@@ -80,12 +81,12 @@ class CudaUnit:
         scratch = Path(compiler.option(argv, "--keep-dir="))
         texts = [path.read_bytes() for path in sorted(scratch.glob("*.i*"))]
         names = dict.fromkeys(name for text in texts for name in re.findall(rb'(?m)^# \d+ "(.*)" 1', text))
-        paths = [os.fsdecode(name) for name in names if not name.startswith(b"<")]
-        own = (Path(path).read_bytes() for path in paths if not path.startswith("/opt/truewheel/"))
-        if done.returncode or not texts or not all(map(os.path.isfile, paths)):
+        files = [os.fsdecode(name) for name in names if not name.startswith(b"<")]
+        own = (Path(path).read_bytes() for path in files if not path.startswith(paths.PARTS))
+        if done.returncode or not texts or not all(map(os.path.isfile, files)):
             return None
         source = b"".join(Path(file).read_bytes() for file in compiler.named_files(argv))
-        return None if any(map(may_read_files, (source, *own))) else (b"\0".join(texts), paths)
+        return None if any(map(may_read_files, (source, *own))) else (b"\0".join(texts), files)
 
     def writes(self) -> list[str]:
         return [path for name in ("-MF", "-o") if (path := _output(self._argv, name))]
@@ -107,7 +108,8 @@ def main(*given: str) -> int:
     record = f"{settings['records']}/{time.time_ns()}-{os.getpid()}"
     if settings["cores"] and compiler.CALLER not in os.environ:
         compiler.take_core(settings["cores"])
-    env = {**os.environ, compiler.CALLER: record}
+    preloads = ":".join(filter(None, (f"{paths.UNDATED}/native.so", os.environ.get("LD_PRELOAD"))))
+    env = {**os.environ, compiler.CALLER: record, "LD_PRELOAD": preloads}
     if (cache := settings["ccache"]) and scratch and is_cacheable(_plain(argv[1:])):
         env |= cache["variables"] | {"CCACHE_STATSLOG": f"{record}.ccache"}
         of_host = [settings["cxx"], settings["drop"], settings["line_tables"], os.path.exists(settings["in_hooks"])]

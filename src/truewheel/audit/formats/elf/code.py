@@ -9,6 +9,7 @@ from typing import Protocol, cast
 from truewheel.audit.findings import Finding, float_mode
 from truewheel.audit.formats.elf.binary import Binary
 from truewheel.guest import paths
+from truewheel.languages.fortran import CHECKS_PROCESSOR
 
 # Left in .comment by guest/wrapper/mark.h, which only code that is linked into the binary can do.
 _MARK = re.compile(r"truewheel: (\S+) compiled ([^\0]*)")
@@ -44,7 +45,7 @@ def check_code(binary: Binary, cpu: str, *, optimized: bool) -> Iterator[Finding
             total += 1
             spilling += reader.looks_unoptimized(function.code)
 
-    if above:
+    if above and not CHECKS_PROCESSOR.search(binary.member):
         used = ", ".join(sorted(set().union(*above.values())))
         details = tuple(f"{name}: {', '.join(sorted(extensions))}" for name, extensions in above.items())
         message = f"{used}, above the {cpu} level, in {len(above)} {'functions' if len(above) > 1 else 'function'}"
