@@ -30,3 +30,17 @@ def test_a_script_gets_a_library_and_the_tests_get_only_its_programs(uses_yaml):
     assert built.status == 0, built.output
     assert [name for name in built.members if name.startswith("sample.libs/libyaml")]
     assert built.log.count("begins again, because yum installs patch, yaml") == 1
+
+
+@pytest.mark.slow
+def test_a_release_is_rebuilt_with_them_and_a_shell_has_them(uses_yaml):
+    uses_yaml.write("MANIFEST.in", "include prepare.sh\n")
+    uses_yaml.make_releasable()
+    released = uses_yaml.release()
+    assert released.status == 0, released.output
+    assert "pkg:conda/yaml@" in next(uses_yaml.out.rglob("*provenance*")).read_text()
+    verified = uses_yaml.truewheel("verify", uses_yaml.out, "--rebuild", "--sandbox", uses_yaml.sandbox)
+    assert verified.status == 0, verified.output
+
+    shell = uses_yaml.truewheel("shell", "--sandbox", uses_yaml.sandbox, "--", "sh prepare.sh", cwd=uses_yaml.folder)
+    assert shell.status == 0, shell.output

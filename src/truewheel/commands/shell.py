@@ -1,20 +1,23 @@
 """`truewheel shell`: a job's sandbox, for a person."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
-from truewheel.errors import SettingsError, TruewheelError
+from truewheel.errors import JobError, SettingsError, TruewheelError
 from truewheel.guest import protocol
 from truewheel.observer import Observer
-from truewheel.pipeline.attempt import attempt
+from truewheel.pipeline.attempt import JobContext, attempt
 from truewheel.pipeline.backend import open_tree, run_backend
 from truewheel.pipeline.context import RunPlan, new_context, take_snapshots
 from truewheel.pipeline.failed import FailedSandboxes
 from truewheel.pipeline.options import Options
+from truewheel.pipeline.replay import replaying
+from truewheel.plan.hooks import mentions_manager
+from truewheel.plan.jobs import Job
 from truewheel.plan.lock import find_lock
 from truewheel.sandbox.client import GuestClient, SandboxState
-from truewheel.source.project import open_project
+from truewheel.source.project import Project, open_project
 from truewheel.store.disk import Store
 
 
@@ -42,7 +45,7 @@ def open_shell(options: Options, observer: Observer, *, fresh: bool) -> Iterator
         kept = None if fresh else FailedSandboxes(store, options.source).find(job)
         with attempt(job, run) as context:
             if not kept:
-                tree = open_tree(context)
+                tree = open_tree(replace(context, job=_with_packages(context, project)))
                 run_backend(context, tree, protocol.Prepare(tree.shell, tree.backend))
             observer.ended(job.name, "as it was when it failed" if kept else "ready, with nothing built yet")
             state = kept or context.guest.state
@@ -52,3 +55,18 @@ def open_shell(options: Options, observer: Observer, *, fresh: bool) -> Iterator
             error = TruewheelError(failure.message, hint=failure.hint, excerpt=failure.excerpt)
             error.exit_status = failure.exit_status
             raise error
+
+
+def _with_packages(context: JobContext, project: Project) -> Job:
+    """Only running the hooks tells all that they install. A shell is wanted most when they fail."""
+    job = context.job
+
+    def run_hooks(context: JobContext) -> None:
+        nonlocal job
+        job, tree = job.installing(context.job.installs), open_tree(context)
+        run_backend(context, tree, protocol.GetRequires(tree.shell, tree.backend))
+
+    if mentions_manager(project, f"{job.settings.before_all}\n{job.settings.before_build}"):
+        with suppress(JobError):
+            replaying(context, "build", run_hooks)
+    return job

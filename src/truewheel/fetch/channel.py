@@ -21,7 +21,7 @@ from truewheel.fetch.client import Client, Request
 from truewheel.fetch.config import Config, without_user
 from truewheel.fetch.fetcher import FetchError, NotFound
 from truewheel.fetch.relay import Asked, Reply
-from truewheel.fetch.versions import check_versions, is_too_old, wanted_versions
+from truewheel.fetch.versions import check_versions, is_too_old, unsolvable, wanted_versions
 from truewheel.files import digest, remove_tree, sha256_of
 from truewheel.guest import paths
 from truewheel.locks.model import CondaPin, PartLock, Spec
@@ -82,9 +82,7 @@ class Channel:
         except exceptions.InvalidMatchSpecError as error:
             raise SettingsError(f"'{name}' holds something that is not a conda package: {error}") from None
         except exceptions.SolverError as error:
-            hint = "conda-forge's names have no -dev or -devel, and often no lib: libyaml-devel is yaml"
-            message = f"conda-forge cannot satisfy '{name}' for glibc {spec.glibc}: {', '.join(spec.packages)}"
-            raise SettingsError(message, excerpt=str(error).strip(), hint=hint) from None
+            raise unsolvable(name, spec, str(error).strip()) from None
         except (exceptions.GatewayError, exceptions.FetchRepoDataError) as error:
             raise MachineError("cannot read conda-forge's index", excerpt=str(error).strip(), hint=_HINT) from None
 

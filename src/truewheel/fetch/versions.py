@@ -1,4 +1,4 @@
-"""Refusing a version that conda-forge lacks, with those that it has."""
+"""Saying why conda-forge has no solution for a spec."""
 
 import re
 from collections.abc import Collection
@@ -6,6 +6,8 @@ from collections.abc import Collection
 from truewheel.errors import SettingsError
 from truewheel.languages.compilers import OLDEST
 from truewheel.locks.model import Spec
+from truewheel.packages import table
+from truewheel.platforms import LIBC_VERSIONS
 
 _VERSIONED = re.compile(r"([\w.-]+)=(\d+(?:\.\d+)*)")
 
@@ -37,6 +39,34 @@ def check_versions(name: str, spec: Spec, offered: Collection[tuple[str, str]]) 
 
 def _oldest(name: str) -> tuple[int, ...]:
     return (OLDEST.get(name.partition("-")[0], 0),)
+
+
+def unsolvable(name: str, spec: Spec, said: str) -> SettingsError:
+    """`said` is the solver's account."""
+    packages = ", ".join(spec.packages)
+    needed = [it for it in re.findall(r"__glibc >=\s*(\d+\.\d+)", said) if _release(it) > _release(spec.glibc)]
+    if needed:
+        least = min(needed, key=_release)
+        enough = [f'set glibc = "{it}", or ' for it in LIBC_VERSIONS if _release(it) >= _release(least)]
+        return SettingsError(
+            f"conda-forge's builds of {packages}, for '{name}', need glibc {least}, and this job has {spec.glibc}",
+            excerpt=said,
+            hint=f"{''.join(enough[:1])}compile the library in a hook, and install it into /usr/local",
+        )
+    theirs = {
+        it: row.packages[0]
+        for it in spec.packages
+        if f"for {it}" in said
+        for row in table.named(it)[:1]
+        if row.packages
+    }
+    renamed = [f"conda-forge calls {it} {own}" for it, own in theirs.items() if it != own]
+    hint = "; ".join(renamed) or (
+        f"check the name, and that your mirror of conda-forge has the package for {spec.platform}. If a hook installs "
+        'it, waive = ["package:NAME"] goes without it, with the name that the hook has'
+    )
+    message = f"conda-forge cannot satisfy '{name}' for glibc {spec.glibc}: {packages}"
+    return SettingsError(message, excerpt=said, hint=hint)
 
 
 def _release(version: str) -> tuple[int, ...]:

@@ -44,7 +44,7 @@ def _plain(words: Sequence[str]) -> list[str | None]:
 
 def _succeeds(argv: Sequence[str | None]) -> bool:
     """Or else it ends the job."""
-    if not argv or argv[0] in _ALWAYS_SUCCEED:
+    if not argv or argv[0] in _ALWAYS_SUCCEED or {"pip", "install"} <= set(argv):
         return True
     return managers.parse([word or "" for word in argv]).action in ("install", "nothing")
 

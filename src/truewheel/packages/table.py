@@ -12,7 +12,8 @@ from typing import Literal, get_args
 Kind = Literal["libraries", "headers", "programs", "tools", "compilers", "present"]
 Field = Literal["names", "headers", "libs", "pc", "cmake", "bin"]
 
-_DEVELOPMENT = re.compile(r"(?:lib)?(.+)-dev(?:el)?")
+# A library's own name, within those of its packages for developers and for users.
+_STEM = re.compile(r"(?:lib)?(.+)-dev(?:el)?|lib(.*[a-z])\d*|(.+?)(?:-libs)?")
 _GLOB = re.compile(r"[*?[]")
 
 
@@ -70,8 +71,9 @@ def named(name: str) -> list[Row]:
         return matching
     if row := find("names", name):
         return [row]
-    return [row for word, row in _words("names") if _stem(word) == _stem(name)][:1] if _stem(name) else []
+    for_developers = ((word, row) for word, row in _words("names") if word.endswith(("-dev", "-devel")))
+    return [row for word, row in for_developers if _stem(word) == _stem(name)][:1]
 
 
 def _stem(name: str) -> str:
-    return match[1] if (match := _DEVELOPMENT.fullmatch(name)) else ""
+    return match[match.lastindex or 0] if (match := _STEM.fullmatch(name)) else name

@@ -57,7 +57,8 @@ def audit(context: JobContext, built: BuiltWheel) -> Contents:
     job, timeline = context.job, context.timeline
     timeline.begin("audit")
     timeline.record(contents := auditing.read_wheel(built.path, job))
-    auditing.check_request(contents, job, built.compiles, timeline.log.output_of("build"))
+    source = context.run.snapshot(job).folder
+    auditing.check_request(contents, job, built.compiles, timeline.log.output_of("build"), source)
     auditing.judge(auditing.audit(built, job, repaired=True), timeline)
     return contents
 

@@ -9,6 +9,8 @@ from typing import Any
 from truewheel.guest import paths
 from truewheel.guest.protocol import EPOCH, Repair, Step
 from truewheel.languages import sanitizers, wrapper
+from truewheel.locks.model import Spec
+from truewheel.plan.installs import package_name
 from truewheel.plan.jobs import Job
 from truewheel.platforms import Platform, cross
 from truewheel.settings import cibuildwheel
@@ -132,6 +134,7 @@ def settled_environment(job: Job, built: Evaluated, variables: Mapping[str, str]
 def toolchain_variables(job: Job) -> dict[str, str]:
     """How builds find the compilers and the packages."""
     prefixes, machines = job.prefixes, job.machines
+    tools = [package_name(it) for it in job.build_packages.get(paths.BUILD_TOOLS, Spec()).packages]
     of_languages = [folder for language in job.languages for folder in language.program_folders(job)]
     return {
         # The prefixes are for scripts such as xml2-config.
@@ -144,6 +147,8 @@ def toolchain_variables(job: Job) -> dict[str, str]:
         "CMAKE_PREFIX_PATH": ":".join(prefixes),
         # CMake 4 refuses projects that ask for an older one.
         "CMAKE_POLICY_VERSION_MINIMUM": "3.5",
+        # bindgen loads this library, and would not look among the build's tools.
+        **({"LIBCLANG_PATH": f"{paths.part(paths.BUILD_TOOLS)}/lib"} if "libclang" in tools else {}),
         **job.target.build_variables(job.runtime_library_folders, is_cross=machines.is_cross),
         **cross.library_variables(machines, job.runtime_library_folders),
     }

@@ -5,18 +5,15 @@ import shlex
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
-from pathlib import Path, PurePosixPath
 
 from truewheel.checks import waived_globs
 from truewheel.errors import SettingsError
 from truewheel.guest import paths
 from truewheel.languages import DETECTED, OPTIONAL
-from truewheel.packages import managers, scripts, table
+from truewheel.packages import managers, table
 from truewheel.packages.table import Kind, Row
-from truewheel.settings import cibuildwheel
-from truewheel.settings.layers import Resolved
+from truewheel.plan.hooks import OF_TESTS, Hooks
 from truewheel.settings.model import Settings, attribute
-from truewheel.source.project import Project
 
 # The name of a part, or A_LANGUAGE; and what is added to it.
 Install = tuple[str, str]
@@ -33,9 +30,6 @@ _IN_TESTS: dict[Kind, tuple[str, ...]] = {
     **dict.fromkeys(("libraries", "headers"), (paths.TEST_TOOLS,)),
     **dict.fromkeys(("programs", "tools", "compilers"), (paths.TEST_PROGRAMS,)),
 }
-_OF_BUILD = ("before-all", "before-build", "repair-wheel-command")
-_OF_TESTS = ("before-test", "test-command", "after-test")
-_DEEPEST_SCRIPT = 3
 
 
 def installs_of(argv: Sequence[str], settings: Settings, *, in_tests: bool) -> set[Install]:
@@ -73,47 +67,25 @@ def _installs(row: Row, version: str, settings: Settings, in_tests: bool) -> Ite
         keys = (
             (paths.TEST_TOOLS, *(() if in_tests else (paths.BUILD_TOOLS,))) if part == paths.TEST_PROGRAMS else (part,)
         )
-        own = {_name(spec): spec for key in keys for spec in getattr(settings, attribute(key))}
+        own = {package_name(spec): spec for key in keys for spec in getattr(settings, attribute(key))}
         # The version of a tool was not heeded in the build either.
         specs = (row.packages[0] + (version if row.kind in ("libraries", "headers", "programs") else ""),)
-        yield from ((part, own.get(_name(spec), spec)) for spec in (*specs, *row.packages[1:]))
+        yield from ((part, own.get(package_name(spec), spec)) for spec in (*specs, *row.packages[1:]))
 
 
-def _name(spec: str) -> str:
+def package_name(spec: str) -> str:
     return re.split(r"[\s=<>!~[]", spec.rpartition("::")[2].strip())[0].lower()
 
 
-def read_ahead(project: Project, root: Path, resolved: Resolved, *, tests: bool) -> set[Install]:
-    """What the job's commands are certain to install. Any more costs another attempt. `root` is where they run."""
+def read_ahead(hooks: Hooks, keys: Sequence[str]) -> set[Install]:
+    """What the commands of these settings are certain to install. Any more costs another attempt."""
     found: set[Install] = set()
-    for key in (*_OF_BUILD, *(_OF_TESTS if tests else ())):
-        text = getattr(resolved.settings, attribute(key))
-        for argv in _commands(project, None if key == "test-command" else root, _filled(text, project, root)):
-            if argv[0] in managers.MANAGERS and None not in argv:
-                try:
-                    found |= installs_of(list(filter(None, argv)), resolved.settings, in_tests=key in _OF_TESTS)
-                except SettingsError as error:
-                    error.message = f"{resolved.origin(key)}: '{key}': {error.message}"
-                    raise
+    for command in hooks.certain(keys):
+        if command.argv[0] in managers.MANAGERS and None not in command.argv:
+            argv, key = list(filter(None, command.argv)), command.key
+            try:
+                found |= installs_of(argv, hooks.resolved.settings, in_tests=key in OF_TESTS)
+            except SettingsError as error:
+                error.message = f"{hooks.resolved.origin(key)}: '{key}': {error.message}"
+                raise
     return found
-
-
-def _filled(text: str, project: Project, root: Path) -> str:
-    if "{" not in text:
-        return text
-    inside = (str(PurePosixPath(paths.PROJECT, it.relative_to(project.tree))) for it in (root, project.folder))
-    return cibuildwheel.fill_placeholders(text, **dict(zip(("project", "package"), inside, strict=True)))
-
-
-def _commands(project: Project, folder: Path | None, text: str, depth: int = 0) -> Iterator[list[str | None]]:
-    """With those of the shell scripts that it runs. `folder` is where it starts, if that is in the project."""
-    for argv in scripts.certain_commands(text):
-        yield argv
-        folder = None if argv[0] in ("cd", "pushd") else folder
-        if depth < _DEEPEST_SCRIPT and (name := scripts.script_of(argv)).endswith((".sh", ".bash")):
-            if (path := PurePosixPath(name)).is_relative_to(paths.PROJECT):
-                yield from _commands(
-                    project, folder, project.text(project.tree / path.relative_to(paths.PROJECT)), depth + 1
-                )
-            elif folder and not path.is_absolute():
-                yield from _commands(project, folder, project.text(folder / path), depth + 1)

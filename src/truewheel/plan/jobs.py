@@ -16,6 +16,7 @@ from truewheel.languages.compilers import Compiler
 from truewheel.locks import toolchains
 from truewheel.locks.model import Requirements, Spec
 from truewheel.plan.compiler import check_compiler, find_compiler, read_own_spec
+from truewheel.plan.hooks import OF_BUILD, OF_TESTS, Hooks
 from truewheel.plan.installs import A_LANGUAGE, Install, read_ahead
 from truewheel.plan.requirements import PIP_VARIABLES, plan_needs
 from truewheel.plan.stack import Stack, check_combination
@@ -189,14 +190,17 @@ def plan_job(project: Project, configs: tuple[str, ...], python: Python, resolve
         if origins := [origin for origin, _ in resolved.history.get(error.message.partition(":")[0], [])]:
             error.message = f"{' or '.join(origins)}: {error.message}"
         raise
+    places = [str(PurePosixPath(paths.PROJECT, it.relative_to(project.tree))) for it in (root, project.folder)]
+    hooks, keys = Hooks(project, resolved, *places), (*OF_BUILD, *(OF_TESTS if runs_tests else ()))
+    hooks.check_scripts(keys)
     job = Job(
         name=job_name(python, settings.target, configs),
         project=project.name,
         python=python,
         configs=configs,
         settings=settings,
-        project_path=str(PurePosixPath(paths.PROJECT, root.relative_to(project.tree))),
-        package_path=str(PurePosixPath(paths.PROJECT, project.folder.relative_to(project.tree))),
+        project_path=hooks.project_path,
+        package_path=hooks.package_path,
         backend=str(project.table("build-system", "build-backend") or "setuptools.build_meta:__legacy__"),
         build_needs=needs.build,
         test_needs=needs.test,
@@ -209,7 +213,7 @@ def plan_job(project: Project, configs: tuple[str, ...], python: Python, resolve
         indexes=needs.indexes,
         is_of_sdist=project.archive is not None,
         language_versions=choose_languages(project, settings),
-    ).installing(read_ahead(project, root, resolved, tests=runs_tests))
+    ).installing(read_ahead(hooks, keys))
     for language in job.languages:
         if language.is_optional and not set(language.parts(job)) <= set(toolchains.names()):
             raise SettingsError(

@@ -9,7 +9,9 @@ from pathlib import Path, PurePosixPath
 from truewheel.errors import MAKE_ROOM, JobError, MachineError, TruewheelError
 from truewheel.guest.protocol import Compile
 from truewheel.languages.compilers import ECHO
+from truewheel.plan.hooks import IN_A_CHECKOUT
 from truewheel.plan.jobs import Job
+from truewheel.reports.missing import package_advice
 from truewheel.results import Failure
 from truewheel.settings.model import attribute
 from truewheel.source.snapshot import NOT_CHECKED_OUT, Snapshot
@@ -78,7 +80,9 @@ def diagnose(
     excerpt = "\n".join(line[:_LONGEST_LINE] for line in lines[:_MOST_LINES])
     if not error.hint and _NO_MEMORY.search(f"{error.message}\n{excerpt}"):
         return replace(failure, excerpt=excerpt, hint="it seems to have run out of memory; try fewer --jobs")
-    hint = error.hint or _hint(step, output, excerpt, job, snapshot)
+    # The audit knows that a module was lost, and not why.
+    hint = package_advice(excerpt, "", job, in_tests=False) if step == "audit" else ""
+    hint = hint or error.hint or _hint(step, output, excerpt, job, snapshot)
     if guess := error.guess:
         is_likely = not hint or (not error.hint and _NO_NETWORK.search(output))
         hint = guess if is_likely else f"{hint}. If that is not the cause: {guess}"
@@ -186,6 +190,12 @@ def _hint(step: str, output: str, excerpt: str, job: Job, snapshot: Snapshot) ->
             )
     if re.search(r"python3\.\d+t?: command not found|/opt/python/\S+: No such file", output) and command:
         return f"the only Python is the job's `python`; override '{_COMMAND_STEPS[step]}' in [tool.truewheel]"
+    if command and (lacking := _not_in_sdist(excerpt, command, job, snapshot)):
+        return f"the sdist lacks {lacking}: {IN_A_CHECKOUT}, or replace '{_COMMAND_STEPS[step]}' in a file for --config"
+    # A test may print anything.
+    rest = "" if in_tests else output[max(output.find(excerpt.partition("\n")[0]), 0) :]
+    if excerpt and (advice := package_advice(excerpt, rest, job, in_tests=in_tests)):
+        return advice
     if indirect := re.search(r"Package '(\S+)', required by '(\S+)', not found", output):
         return f"{indirect[2]} needs the headers of {indirect[1]} too; add its package to 'system-packages'"
     if "cannot find -lpython" in excerpt:
@@ -198,7 +208,7 @@ def _hint(step: str, output: str, excerpt: str, job: Job, snapshot: Snapshot) ->
     if re.search(
         r"\.h(pp)?: No such file|cannot find -l|Could NOT find|ependency .* not found|pkg-config search", excerpt
     ):
-        return "builds see no file of the host. Name the library's conda-forge package in 'system-packages'"
+        return "builds see no file of the host. If it is a library's, name its conda-forge package in 'system-packages'"
     if job.machines.is_cross and (
         flag := re.search(r"unrecognized command-line option '(-m\S+)'|value 'native'", excerpt)
     ):
@@ -214,6 +224,17 @@ def _hint(step: str, output: str, excerpt: str, job: Job, snapshot: Snapshot) ->
 def _left_out(missing: str, snapshot: Snapshot) -> str:
     names = PurePosixPath(missing).parts
     return next((path for path in snapshot.left_out if PurePosixPath(path).name in names), "")
+
+
+def _not_in_sdist(excerpt: str, command: str, job: Job, snapshot: Snapshot) -> str:
+    """A file that a setting names, which `Hooks.check_scripts` could not be sure of."""
+    if snapshot.checkout or not (snapshot.folder / "PKG-INFO").is_file():
+        return ""
+    said = [match[1] or match[2] for match in _MISSING_FILE.finditer(excerpt)]
+    said += re.findall(r"(?:can't open file '|file or directory not found: )([\w./+-]+)", excerpt)
+    names = (name.removeprefix(f"{job.project_path}/") for name in said)
+    is_named = (name for name in names if name in command and re.search(r"\A[^/].*/|\.(sh|py)\Z|\Atests?\Z", name))
+    return next((name for name in is_named if not (snapshot.folder / name).exists()), "")
 
 
 def _only_in_checkout(excerpt: str, snapshot: Snapshot) -> str:

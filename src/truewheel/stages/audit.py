@@ -9,11 +9,13 @@ from packaging.utils import parse_wheel_filename
 
 from truewheel.audit.findings import Finding, apply_waivers, errors, float_mode
 from truewheel.errors import JobError, SettingsError
+from truewheel.guest import paths
 from truewheel.guest.protocol import OBSERVATIONS_FILE, Compile, Observation
 from truewheel.plan import commands
 from truewheel.plan.jobs import Job, supports
 from truewheel.results import Contents
 from truewheel.sandbox.outputs import read_output
+from truewheel.source.switches import why_pure
 from truewheel.stages.build import BuiltWheel
 from truewheel.timeline import Timeline
 
@@ -39,13 +41,13 @@ def read_wheel(wheel: Path, job: Job) -> Contents:
         raise JobError(error.message) from None
 
 
-def check_request(wheel: Contents, job: Job, compiles: Sequence[Compile], build_output: str) -> None:
+def check_request(wheel: Contents, job: Job, compiles: Sequence[Compile], build_output: str, source: Path) -> None:
     """Refuse a wheel that is not the one that was asked for. No waiver covers these faults."""
     faults = list(_lost_modules(wheel, job, compiles, build_output))
     if wheel.binaries:
         faults += _wrong_tags(wheel, job)
     elif not faults:
-        faults.append(_no_native_code(wheel, compiles))
+        faults.append(_no_native_code(wheel, job, compiles, source))
     if faults:
         raise JobError("; ".join(fault.message for fault in faults), hint=faults[0].hint)
 
@@ -106,9 +108,12 @@ def _lost_modules(wheel: Contents, job: Job, compiles: Sequence[Compile], build_
         )
 
 
-def _no_native_code(wheel: Contents, compiles: Sequence[Compile]) -> JobError:
+def _no_native_code(wheel: Contents, job: Job, compiles: Sequence[Compile], source: Path) -> JobError:
     if any(call.failed and not call.probe for call in compiles):
         return JobError("the native code failed to build, and the backend fell back to a pure-Python wheel")
+    package = source / PurePosixPath(job.package_path).relative_to(paths.PROJECT)
+    if hint := why_pure(package, [name for name, _ in job.settings.environment]):
+        return JobError(f"{wheel.name} is pure Python, although the project has a switch for compiling", hint=hint)
     return JobError(
         f"{wheel.name} is pure Python: it holds no compiled code",
         hint="such a project needs no truewheel, since `python -m build` makes its one wheel for every platform. "

@@ -23,6 +23,8 @@ def _findings(built):
 def test_a_pure_python_project_is_told_so(sample):
     sample.fake.on_build = lambda guest: guest.files.clear()
     assert "is pure Python" in sample.build().refusal()
+    sample.setup(before="import os; os.getenv('SAMPLE_USE_MYPYC')")
+    assert 'set environment = { SAMPLE_USE_MYPYC = "1" }' in sample.build().refusal()
 
 
 @pytest.mark.parametrize(("probe", "words"), [(False, "fell back to a pure-Python wheel"), (True, "is pure Python")])

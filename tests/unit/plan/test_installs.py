@@ -8,6 +8,7 @@ import pytest
 
 from truewheel.errors import SettingsError
 from truewheel.packages import managers, table
+from truewheel.plan.commands import toolchain_variables
 
 
 @pytest.fixture
@@ -49,6 +50,7 @@ def test_the_table_is_large_and_gives_each_name_and_file_to_one_package():
             "gmp=6.2.1 yaml>=0.2 zlib=1.3",
         ),
         ("apt install libboost-python-dev libusb-1.0-0-dev libfftw3-dev", "fftw libboost-devel libusb"),
+        ("apt install libgmp10 libhiredis-dev re2 pcre2-libs", "gmp libhiredis pcre2 re2"),
         ("yum install libxslt-devel", "libxml2-devel libxslt zlib"),
     ],
 )
@@ -72,6 +74,12 @@ def test_the_tests_get_the_programs_of_a_build_and_not_its_libraries_or_compiler
 
 def test_the_tests_get_all_that_they_ask_for_themselves(packages):
     assert packages("yum install gcc gdb libyaml", "before-test") == {"test-programs": "gcc gdb", "test-tools": "yaml"}
+
+
+def test_bindgen_is_told_where_libclang_is(plan):
+    job = plan('[tool.truewheel]\nbefore-all = "yum install clang-devel"')
+    assert toolchain_variables(job)["LIBCLANG_PATH"] == "/opt/truewheel/build-tools/lib"
+    assert "LIBCLANG_PATH" not in toolchain_variables(plan())
 
 
 def test_a_group_stands_for_its_members(packages):
