@@ -142,7 +142,9 @@ def _last_lines(output: str) -> list[str]:
     if not traceback:
         return lines[-10:]
     end = next((number for number, line in enumerate(lines) if not line.startswith(" ")), len(lines))
-    frames = [line for line in lines[:end] if re.match(r'\s*File "(?!/opt/truewheel|/usr/lib|<frozen)', line)]
+    frames = [
+        line for line in lines[:end] if re.match(r'\s*File "(?!/opt/truewheel|/usr/lib|/job/startup|<frozen)', line)
+    ]
     of_program = before.splitlines()[-3:] if "CalledProcessError" in rest else []
     return [*of_program, *frames[-3:], *lines[end:][-8:]]
 
