@@ -191,5 +191,5 @@ def test_a_release_records_what_meson_and_cmake_fetch(project, secure):
     digests = {it["name"]: it["digest"] for it in statement["predicate"]["buildDefinition"]["resolvedDependencies"]}
     assert digests["one.tar.gz"] == {"sha256": urls["one"][1]}
     assert digests["four.tar.gz"] == {"sha256": urls["four"][1]}
-    assert digests["two.git"] == {"gitCommit": urls["two"][3]}
+    assert digests["two.git refs/tags/v1"] == {"gitCommit": urls["two"][3]}
     assert digests["eight.git refs/tags/v1"] == {"gitCommit": urls["eight"][3]}
