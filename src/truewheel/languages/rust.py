@@ -56,8 +56,6 @@ class _Rust(Language):
             "HOST_CXX": _for_build("cxx"),
             "TARGET_AR": "ar",
             "PKG_CONFIG_ALLOW_CROSS": "1",
-            # It holds the target's sysconfig data and no other. The target's prefix has two, which PyO3 refuses.
-            "PYO3_CROSS_LIB_DIR": paths.STARTUP,
         }
 
     def command(self, job: "Job") -> str:

@@ -27,7 +27,12 @@ def description(machines: Machines, python_prefix: str) -> protocol.CrossTarget 
 
 
 def build_variables(machines: Machines) -> dict[str, str]:
-    return {"_PYTHON_HOST_PLATFORM": f"{machines.target.os}-{machines.target.arch.name}"} if machines.is_cross else {}
+    variables = {
+        "_PYTHON_HOST_PLATFORM": f"{machines.target.os}-{machines.target.arch.name}",
+        # It holds the target's sysconfig data and no other. The target's prefix has two, which PyO3 refuses.
+        "PYO3_CROSS_LIB_DIR": paths.STARTUP,
+    }
+    return variables if machines.is_cross else {}
 
 
 def library_variables(machines: Machines, folders: Sequence[str]) -> dict[str, str]:

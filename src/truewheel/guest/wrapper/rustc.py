@@ -49,8 +49,6 @@ def command(given: list[str], settings: "Wrapper", rust: "Rust", *, states_level
         args[args.index("-Copt-level=3")] = f"-Copt-level={rust['level']}"
     if "-Cdebuginfo=2" in last:
         args = [arg for arg in args if arg != "-g"]
-    elif settings["line_tables"] and is_optimized and "-g" not in args and value(args, "-Cdebuginfo=") in ("", "0"):
-        last.append("-Cdebuginfo=line-tables-only")
     return [*first, *args, *last]
 
 
