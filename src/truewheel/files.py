@@ -21,6 +21,7 @@ from truewheel.errors import SettingsError
 from truewheel.limits import MOST_TOML
 from truewheel.redaction import redact
 
+_FEW_FOLDERS, _DEEPEST_IN_PARALLEL = 100, 12
 _PARTIAL = ".partial"
 PARTIAL_GLOB = f".{'[0-9a-f]' * 12}{_PARTIAL}"
 
@@ -129,10 +130,25 @@ def remove_tree(path: Path) -> None:
         if path.is_symlink() or not path.is_dir():
             path.unlink()
             return
+        with suppress(OSError, RuntimeError):
+            _remove_subfolders(path)
         shutil.rmtree(path, ignore_errors=True)
         if path.exists():
             subprocess.run(["chmod", "-R", "u+rwX", "--", path], capture_output=True)
             subprocess.run(["rm", "-rf", "--", path], capture_output=True)
+
+
+def _remove_subfolders(top: Path) -> None:
+    """Side by side, the deepest first. Some disks make each removal wait, and a build's crates have thousands."""
+    levels = [[str(top)]]
+    while levels[-1] and len(levels) < _DEEPEST_IN_PARALLEL:
+        levels.append([it.path for at in levels[-1] for it in os.scandir(at) if it.is_dir(follow_symlinks=False)])
+    if sum(map(len, levels)) > _FEW_FOLDERS:
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(16) as pool:
+            for level in reversed(levels):
+                list(pool.map(lambda folder: shutil.rmtree(folder, ignore_errors=True), level))
 
 
 def write_json(path: Path, document: object) -> None:
