@@ -25,13 +25,15 @@ from truewheel.source.project import open_project
 from truewheel.store.disk import Store
 
 _MOST = 1.15
+_PYTHON = "3.12"
 _EDITED = "src/lib.rs"
 
 
 def maturin_command(source: Path, scratch: Path, log: str) -> tuple[list[str], dict[str, str]]:
     """`log` is that of truewheel's build, which names its maturin."""
     conda = CondaForge(Store(Observer()), offline=True)
-    rust, gcc, system = (conda.fetch(toolchains.read_lock(name)) for name in ("rust", "gcc", FOR_BUILD.system_part))
+    names = ("rust", "gcc", FOR_BUILD.system_part, f"python-{_PYTHON}")
+    rust, gcc, system, python = (conda.fetch(toolchains.read_lock(name)) for name in names)
     venv.create(tools := scratch / "maturin", with_pip=True)
     version = log.partition("using maturin-")[2].partition("-")[0]
     subprocess.run([tools / "bin/pip", "install", "-q", f"maturin=={version}"], check=True)
@@ -44,7 +46,7 @@ def maturin_command(source: Path, scratch: Path, log: str) -> tuple[list[str], d
     }
     manifest = f"--manifest-path={source}/Cargo.toml"
     timed([f"{rust}/bin/cargo", "fetch", manifest], variables)
-    options = [manifest, "--offline", f"--interpreter={sys.executable}", f"--out={scratch / 'maturin-out'}"]
+    options = [manifest, "--offline", f"--interpreter={python}/bin/python", f"--out={scratch / 'maturin-out'}"]
     return [str(tools / "bin/maturin"), "build", "--release", *options], variables
 
 
@@ -60,8 +62,9 @@ def main() -> int:
     parser.add_argument("--sandbox", default="bwrap")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        scratch, flags = Path(folder), ["--no-test", f"--sandbox={args.sandbox}"]
-        source, out = open_project(download_sdist(read_corpus()["rpds-py"], scratch), scratch).folder, scratch / "out"
+        scratch, flags = Path(folder), ["--no-test", f"--python={_PYTHON}", f"--sandbox={args.sandbox}"]
+        (unpacked := scratch / "source").mkdir()
+        source, out = open_project(download_sdist(read_corpus()["rpds-py"], scratch), unpacked).folder, scratch / "out"
         log = Path(build(source, out, *flags)["log"]).read_text(errors="replace")
         maturin, variables = maturin_command(shutil.copytree(source, copy := scratch / "copy"), scratch, log)
         truewheel = [*TRUEWHEEL, "build", str(source), f"--out={out}", *flags]
