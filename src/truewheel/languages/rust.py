@@ -81,10 +81,10 @@ class _Rust(Language):
 
     def wrapper_settings(self, job: "Job") -> protocol.Rust:
         settings = job.settings
-        host_linker = [_for_build("c") if job.machines.is_cross else "cc"]
-        if settings.sanitizers and not job.machines.is_cross:
-            # rustc could not load a macro that needs a sanitizer's library.
-            host_linker = job.compiler.bare_command(job.target)
+        # Past the C compiler's wrapper, which would keep their symbols and give them the sanitizers' libraries.
+        host_linker = DEFAULT_COMPILER.bare_command(FOR_BUILD)
+        if not job.machines.is_cross:
+            host_linker = [*job.compiler.bare_command(job.target), *(f"-L{it}" for it in job.library_folders)]
         return {
             "folder": paths.part(job.target.part(self.name)),
             "target": job.target.rust_triple,
