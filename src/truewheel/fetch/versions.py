@@ -1,15 +1,16 @@
 """Saying why conda-forge has no solution for a spec."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from truewheel.errors import SettingsError
+from truewheel.languages import OPTIONAL
 from truewheel.languages.compilers import OLDEST
 from truewheel.locks.model import Spec
 from truewheel.packages import table
 from truewheel.platforms import LIBC_VERSIONS
 
-_VERSIONED = re.compile(r"([\w.-]+)=(\d+(?:\.\d+)*)")
+_VERSIONED = re.compile(r"([\w.-]+)=(\d+(?:\.\d+)*|nightly|beta)")
 
 
 def wanted_versions(spec: Spec) -> dict[str, str]:
@@ -33,12 +34,22 @@ def check_versions(name: str, spec: Spec, offered: Collection[tuple[str, str]]) 
             problem = "is too old for truewheel" if exists else "conda-forge does not have"
             raise SettingsError(
                 f"'{name}' asks for version {version} of {package}, which {problem}",
-                hint=f"choose from: {', '.join('.'.join(map(str, it)) for it in releases)}" if releases else "",
+                hint=_choices(name, version, releases) if releases else "",
             )
 
 
+def _choices(part: str, wanted: str, releases: Sequence[tuple[int, ...]]) -> str:
+    names = {release: ".".join(map(str, release)) for release in releases}
+    hint = f"choose from: {', '.join(names.values())}"
+    if (language := part.partition("-")[0]) not in OPTIONAL:
+        return hint
+    nearest = next((it for it in releases if it >= _release(wanted) > ()), releases[-1])
+    line = f'languages = ["{language}={names[nearest]}"]'
+    return f"{hint}. A setting such as {line} wins over the version that the project's own files ask for"
+
+
 def _oldest(name: str) -> tuple[int, ...]:
-    return (OLDEST.get(name.partition("-")[0], 0),)
+    return _release(OLDEST.get(name.partition("-")[0], "0"))
 
 
 def unsolvable(name: str, spec: Spec, said: str) -> SettingsError:

@@ -88,8 +88,8 @@ _CLANG = Compiler(
     has_time_trace=True,
 )
 COMPILERS = {compiler.name: compiler for compiler in (_GCC, _CLANG)}
-# Of each part. Earlier ones lack flags that every build gets, or do not find OpenMP's header.
-OLDEST = {"gcc": 8, "gfortran": 8, "clang": 18}
+# Of each part. Earlier ones lack flags that every build gets, do not find OpenMP's header, or read no sparse index.
+OLDEST = {"gcc": "8", "gfortran": "8", "clang": "18", "rust": "1.68"}
 # It also compiles a cross build's own tools, for the oldest system of the build machine, and requirements' sdists.
 DEFAULT_COMPILER = _GCC
 FOR_BUILD = BUILD_MACHINE.releases[0]

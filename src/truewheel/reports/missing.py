@@ -30,6 +30,8 @@ _OF_TOOLS: _Complaints = (
     (("cmake", "pc"), rf"(Could NOT find|package configuration file provided by)\s+{_NAME}"),
     (("bin",), rf"{_NAME}: (command not found|No such file or directory)"),
     (("bin",), rf"(No such file or directory:|Can't exec) {_NAME}"),
+    (("names",), r"(?i)can't find (?P<name>Rust) compiler"),
+    (("bin",), r"(?i)(?P<name>Cargo)(, the Rust package manager, is not installed| metadata failed. Do you have)"),
     (("bin",), rf"(command|Program) {_NAME} (failed: No such file|not found)"),
 )
 # In a project's own words.
