@@ -292,7 +292,8 @@ class FakeConda(CondaForge):
 
     def resolve(self, need):
         name, spec = need
-        files = [f"{package}-{self._network.newest(package).version}-0.conda" for package in spec.packages]
+        packages = [package.partition("=")[0] for package in spec.packages]
+        files = [f"{package}-{self._network.newest(package).version}-0.conda" for package in packages]
         pins = tuple(CondaPin("conda-forge", spec.platform, file, _sha256(file), 1) for file in files)
         return PartLock(VERSION, name, spec, pins)
 
