@@ -101,4 +101,4 @@ SYSCONFIG = {
     "LDCXXSHARED": "g++ -pthread -shared",
 }
 # Matches a line of a build tool's that speaks of the compiler.
-ECHO = r"gcc|g\+\+|\bcc\b|c\+\+"
+ECHO = r"gcc|gfortran|nvcc|g\+\+|\bcc\b|c\+\+"

@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from truewheel.errors import MAKE_ROOM, JobError, MachineError, TruewheelError
 from truewheel.guest.protocol import Compile
+from truewheel.languages.advice import compiler_advice
 from truewheel.languages.compilers import ECHO
 from truewheel.plan.hooks import IN_A_CHECKOUT
 from truewheel.plan.jobs import Job
@@ -197,6 +198,8 @@ def _hint(step: str, output: str, excerpt: str, job: Job, snapshot: Snapshot) ->
     # A test may print anything.
     rest = "" if in_tests else output[max(output.find(excerpt.partition("\n")[0]), 0) :]
     if excerpt and (advice := package_advice(excerpt, rest, job, in_tests=in_tests)):
+        return advice
+    if not in_tests and (advice := compiler_advice(excerpt, job)):
         return advice
     if indirect := re.search(r"Package '(\S+)', required by '(\S+)', not found", output):
         return f"{indirect[2]} needs the headers of {indirect[1]} too; add its package to 'system-packages'"

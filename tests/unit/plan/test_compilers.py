@@ -9,6 +9,7 @@ import pytest
 from truewheel.errors import SettingsError
 from truewheel.fetch.versions import check_versions, is_too_old
 from truewheel.languages import sanitizers
+from truewheel.languages.advice import compiler_advice
 from truewheel.languages.c import C
 from truewheel.locks import toolchains
 from truewheel.locks.model import Spec
@@ -165,3 +166,16 @@ def test_the_cuda_config_adds_to_the_projects_languages(plan):
     assert "--exclude libcuda.so.1" in commands.repair(job)["command"]
     with pytest.raises(SettingsError, match="no locked nvcc compiles for aarch64"):
         plan(configs=["cuda", "cross-compile"])
+
+
+@pytest.mark.parametrize(
+    ("said", "line"),
+    [
+        ("No CMAKE_Fortran_COMPILER could be found.", 'languages = ["detected", "fortran"]'),
+        ("OSError: CUDA_HOME environment variable is not set.", 'languages = ["detected", "cuda"]'),
+        ("unsupported GNU version! gcc versions later than 14 are not supported!", 'toolchain = "gcc=14"'),
+    ],
+)
+def test_a_complaint_about_a_compiler_gets_the_line_to_add(plan, said, line):
+    assert line in compiler_advice(said, plan())
+    assert "languages" not in compiler_advice(said, plan(_settings(languages=["fortran", "cuda"])))
