@@ -49,7 +49,7 @@ _FORTRAN_UNSEEN = (
     *("-M", "-Wp,", "-Wa,", "-X", "-x", "-E", "-S", "-save-temps", "--coverage", "-ftest-coverage", "-fprofile"),
     *("-fdump", "-fopt-info", "-fstack-usage", "-fcallgraph", "-fsave-", "-fc-prototypes", "-fsyntax-only"),
     *("-gsplit-dwarf", "-fdec", "-fpre-include", "-B", "-specs", "--specs", "-fplugin", "-fauto-profile"),
-    "-fbranch-probabilities",
+    *("-fbranch-probabilities", "--include", "-iquote", "-idirafter", "-iprefix", "-I="),
 )
 _NAMES_AN_OUTPUT = ("-o", "-MF", "-MT", "-MQ", "-MJ", "-Wp,-M")
 # Well within the kernel's limits, for the compiler's own subprocesses too.
