@@ -1,5 +1,6 @@
 """Finding, in all that a failed step printed, the lines that matter and the setting that would help."""
 
+import json
 import re
 import shutil
 from collections.abc import Sequence
@@ -47,6 +48,8 @@ _NO_NETWORK = re.compile(
     r"|Each download failed|Failed to clone repository|Not downloaded by truewheel|returned error: 502",
     re.IGNORECASE,
 )
+# How requests and urllib3 name a host that they cannot reach. The test command has no proxy to tell of it.
+_POOL = re.compile(r"ConnectionPool\(host='([\w.-]+)'")
 _MISSING_FILE = re.compile(r"([\w./+-]+)'?: No such file or directory|No such file or directory: '([^']+)'")
 _COMMAND_STEPS = {"repair": "repair-wheel-command", "test": "test-command"} | {
     key: key for key in ("before-all", "before-build", "before-test", "after-test")
@@ -174,11 +177,10 @@ def _hint(step: str, output: str, excerpt: str, job: Job, snapshot: Snapshot) ->
     if "No matching distribution found" in output:
         return "pip sees only your own indexes, and of a package that is pinned only the pins; --refresh drops those"
     if _NO_NETWORK.search(excerpt if in_tests else output):
-        return (
-            "tests run with no network"
-            if in_tests
-            else "builds run offline, with no network, and download only from the hosts in 'download-hosts'"
-        )
+        hosts = sorted(set(_POOL.findall(output)) - {"localhost", "127.0.0.1"})
+        line = f"; to have their files fetched and pinned, add download-hosts = {json.dumps(hosts)}" if hosts else ""
+        who = "tests run" if in_tests else "builds run offline,"
+        return f"{who} with no network, and download only from the hosts in 'download-hosts'{line}"
     if not in_tests and (lacking := _only_in_checkout(excerpt, snapshot)):
         return f"{lacking} is in the checkout but missing from the sdist; tell the backend to include it"
     if snapshot.checkout and "not a git repository" in output:

@@ -113,6 +113,7 @@ def test_a_failed_unittest_is_named(explain):
     [
         ("build", "urllib.error.URLError: <urlopen error [Errno -3]>", "no network"),
         ("test", "requests.ConnectionError: no route", "tests run with no network"),
+        ("test", "ConnectionError: HTTPSConnectionPool(host='a.example', port=443)", 'hosts = ["a.example"]'),
         ("before-build", "ERROR: No matching distribution found for cython", "--refresh"),
         ("build", "sh: cython: command not found", "no cython; name its package in 'build-requires' or 'build-tools'"),
         ("test", "sh: pytest: command not found", "no pytest; name its package in 'test-requires'"),
