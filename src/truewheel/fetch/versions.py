@@ -8,6 +8,7 @@ from truewheel.languages import OPTIONAL
 from truewheel.languages.compilers import OLDEST
 from truewheel.locks.model import Spec
 from truewheel.packages import table
+from truewheel.plan.installs import package_name
 from truewheel.platforms import LIBC_VERSIONS
 
 _VERSIONED = re.compile(r"([\w.-]+)=(\d+(?:\.\d+)*|nightly|beta)")
@@ -58,9 +59,10 @@ def unsolvable(name: str, spec: Spec, said: str) -> SettingsError:
     needed = [it for it in re.findall(r"__glibc >=\s*(\d+\.\d+)", said) if _release(it) > _release(spec.glibc)]
     if needed:
         least = min(needed, key=_release)
+        blamed = ", ".join(it for it in spec.packages if f" {package_name(it)} " in f" {said}") or packages
         enough = [f'set glibc = "{it}", or ' for it in LIBC_VERSIONS if _release(it) >= _release(least)]
         return SettingsError(
-            f"conda-forge's builds of {packages}, for '{name}', need glibc {least}, and this job has {spec.glibc}",
+            f"conda-forge's builds of {blamed}, for '{name}', need glibc {least}, and this job has {spec.glibc}",
             excerpt=said,
             hint=f"{''.join(enough[:1])}compile the library in a hook, and install it into /usr/local",
         )

@@ -25,6 +25,7 @@ _ACTIONS: dict[Action, str] = {
     "nothing": "update upgrade dist-upgrade full-upgrade distro-sync check-update makecache clean autoclean cache fix"
     " config-manager copr versionlock enable disable reset mark repolist list grouplist info show search provides"
     " whatprovides policy version help remove erase del purge autoremove groupremove",
+    "ask if installed": "repoquery deplist depends rdepends history",
 }
 _PROVIDES: dict[str, Field] = {
     r"pkgconfig\((.+)\)|pc:(.+)": "pc",
@@ -58,7 +59,7 @@ def parse(argv: Sequence[str]) -> Command:
     verb, *operands = words or ["help"]
     if {"installed", "--installed"}.intersection(rest) or (program, verb) == ("apk", "info"):
         return Command("ask if installed")
-    action = next((action for action, verbs in _ACTIONS.items() if verb in verbs.split()), "unknown")
+    action: Action = next((it for it, verbs in _ACTIONS.items() if verb in verbs.split()), "unknown")
     if action != "install":
         return Command(action)
     operands = operands[1:] if verb == "swap" else operands

@@ -64,11 +64,9 @@ def _installs(row: Row, version: str, settings: Settings, in_tests: bool) -> Ite
         yield A_LANGUAGE, row.language
     for part in (_IN_TESTS if in_tests else _IN_BUILD).get(row.kind, ()):
         # What the settings say of a package wins.
-        keys = (
-            (paths.TEST_TOOLS, *(() if in_tests else (paths.BUILD_TOOLS,))) if part == paths.TEST_PROGRAMS else (part,)
-        )
+        keys = (paths.BUILD_TOOLS, paths.TEST_TOOLS) if part == paths.TEST_PROGRAMS else (part,)
         own = {package_name(spec): spec for key in keys for spec in getattr(settings, attribute(key))}
-        # The version of a tool was not heeded in the build either.
+        # A build has its own tools whatever version is asked for, and the tests need no other.
         specs = (row.packages[0] + (version if row.kind in ("libraries", "headers", "programs") else ""),)
         yield from ((part, own.get(package_name(spec), spec)) for spec in (*specs, *row.packages[1:]))
 

@@ -1,6 +1,7 @@
 #!/opt/truewheel/frontend/bin/python -IS
 """What commands find as yum, dnf, apt and apk. The host reads the command line, and decides."""
 
+import importlib
 import os
 import sys
 from http.client import HTTPConnection
@@ -8,7 +9,8 @@ from urllib.parse import quote
 
 
 def main(program: str, *arguments: str) -> int:
-    from guest import paths
+    # Only once this file has been imported as a module.
+    from .. import paths
 
     connection = HTTPConnection(*paths.RELAY_ADDRESS)
     try:
@@ -29,4 +31,5 @@ def main(program: str, *arguments: str) -> int:
 
 if __name__ == "__main__":
     sys.path.insert(0, "/usr/lib/truewheel")
-    sys.exit(main(os.path.basename(sys.argv[0]), *sys.argv[1:]))
+    module = importlib.import_module("guest.wrapper.package_manager")
+    sys.exit(module.main(os.path.basename(sys.argv[0]), *sys.argv[1:]))
