@@ -11,6 +11,7 @@ from support.marks import slow
 from support.project import module
 
 _CODE = """
+    #include <expat.h>
     #include <string>
     #include <yaml.h>
     extern "C" int helper(void);
@@ -37,14 +38,20 @@ def _components(built):
 @pytest.mark.parametrize("toolchain", ["gcc", *slow("clang")])
 def test_it_lists_what_is_vendored_linked_statically_or_included_and_ships_the_licences(project, toolchain):
     project.write("helper.c", "int helper(void) { return 1; }")
-    project.write("native.cpp", module("helper() + std::stoi(yaml_get_version_string())", prelude=_CODE))
-    project.setup("libraries=['yaml', 'helper', 'idle'], library_dirs=['.']", sources=["native.cpp"])
-    project.settings(toolchain=toolchain, system_packages=["yaml"], header_packages=["dlpack"], before_build=_ARCHIVES)
+    project.write(
+        "native.cpp", module("helper() + std::stoi(yaml_get_version_string()) + !XML_ExpatVersion()", prelude=_CODE)
+    )
+    project.setup("libraries=['yaml', 'expat', 'helper', 'idle'], library_dirs=['.']", sources=["native.cpp"])
+    project.settings(
+        toolchain=toolchain, system_packages=["yaml", "expat"], header_packages=["dlpack"], before_build=_ARCHIVES
+    )
     built = project.build()
     found = _components(built)
     assert (found["yaml"]["included"], found["yaml"]["origin"]) == (["vendored"], ["system-packages"])
     assert found["yaml"]["file"][0] in built.members
     assert b"Permission is hereby granted" in built.members[found["yaml"]["license-file"][0]]
+    # The tag would allow leaving it to the system, whose version is older.
+    assert found["libexpat"]["included"] == ["vendored"]
     assert found["dlpack"]["included"] == ["headers"]
     assert found["libstdcxx-devel_linux-64"]["file"] == ["libstdc++.a"]
     assert found["libhelper"] == {

@@ -53,7 +53,7 @@ def _auditwheel(args: list[str]) -> int:
     earlier = {wheel: wheel.stat().st_mtime_ns for wheel in folder.glob("*.whl")}
     settings = cxx_runtime.read_settings()
     with tempfile.TemporaryDirectory() as scratch:
-        policy.accept_any_cxx_runtime(settings["platform"], Path(scratch))
+        policy.adjust_auditwheel(settings["platform"], Path(scratch))
         status = run() or 0
     for wheel in folder.glob("*.whl"):
         # truewheel's own repair sees to what lands there, and packs it only once.

@@ -6,7 +6,12 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
+from ... import paths
+
 _CXX_PREFIXES = ("GLIBCXX", "CXXABI")
+# A tag lets a wheel expect these of a system. But conda-forge's are far newer, and no symbol version would show a
+# function that the system's lack. libGL is not among them, since it must match the user's driver.
+_UNVERSIONED = ("libglib-", "libgobject-", "libgthread-", "libexpat.", "libX", "libICE.", "libSM.")
 
 
 def allowed_versions(platform: str) -> set[str]:
@@ -16,8 +21,8 @@ def allowed_versions(platform: str) -> set[str]:
     return {f"{prefix}_{number}" for prefix, numbers in by_prefix.items() for number in numbers}
 
 
-def accept_any_cxx_runtime(platform: str, scratch: Path) -> None:
-    """Within this process, auditwheel no longer judges libstdc++'s versions for that tag and later ones."""
+def adjust_auditwheel(platform: str, scratch: Path) -> None:
+    """Within this process, for that tag and later ones: any libstdc++ will do, and fewer libraries are the system's."""
     from auditwheel import policy
     from auditwheel.libc import Libc
 
@@ -25,8 +30,13 @@ def accept_any_cxx_runtime(platform: str, scratch: Path) -> None:
     for entry in entries:
         for prefix in _CXX_PREFIXES:
             del entry["symbol_versions"][machine][prefix]
+        entry["lib_whitelist"] = [name for name in entry["lib_whitelist"] if not _is_of_a_package(name)]
     (path := scratch / "policy.json").write_text(json.dumps(policies))
     policy._POLICY_JSON_MAP[Libc.GLIBC] = path
+
+
+def _is_of_a_package(library: str) -> bool:
+    return library.startswith(_UNVERSIONED) and Path(paths.part(paths.SYSTEM_PACKAGES), "lib", library).exists()
 
 
 def _policies() -> list[dict[str, Any]]:
