@@ -108,12 +108,13 @@ def _binaries(tree: Path) -> list[Path]:
 
 def _forget_toolchain_folders(binary: Path) -> None:
     """A search path into a part comes from sysconfig or pkg-config, so that it is not the project's fault."""
-    if paths.PARTS.encode() not in binary.read_bytes():
+    folders, content = (paths.PARTS, paths.CUDA_HOME), binary.read_bytes()
+    if not any(folder.encode() in content for folder in folders):
         return
     entries = subprocess.run(
         [paths.REAL_PATCHELF, "--print-rpath", binary], capture_output=True, text=True
     ).stdout.split(":")
-    kept = [entry.strip() for entry in entries if not entry.startswith(paths.PARTS)]
+    kept = [entry.strip() for entry in entries if not entry.startswith(folders)]
     if len(kept) < len(entries):
         change = ["--force-rpath", "--set-rpath", ":".join(kept)] if kept else ["--remove-rpath"]
         subprocess.run([f"{paths.TOOLS}/patchelf", *change, binary], check=True)
