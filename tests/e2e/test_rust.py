@@ -38,6 +38,11 @@ def test_a_module_is_built_and_an_edit_compiles_only_what_it_reaches(project):
     assert _units(second, "miss") == {"src/lib.rs"}
     assert second.evaluate() == "one+two 7 own+avx2"
 
+    project.write("parts/src/lib.rs", "pub fn number() -> i32 { seven }")
+    said = project.build("--config", "avx2", cache=True).refusal()
+    assert "error[E0425]: cannot find value `seven`" in said
+    assert "1 | pub fn number()" in said
+
 
 @pytest.mark.slow
 def test_bytes_are_the_same_in_both_sandboxes_for_any_jobs_and_from_the_cache(project, both_sandboxes):

@@ -3,6 +3,7 @@
 import pytest
 
 from truewheel.errors import MachineError
+from truewheel.files import remove_tree
 from truewheel.observer import Observer
 from truewheel.store import upkeep
 from truewheel.store.disk import Store
@@ -45,3 +46,12 @@ def test_files_that_stray_into_a_store_stay(write):
 def test_pruning_makes_no_store(dry_run):
     upkeep.prune(store := Store(Observer()), 0, dry_run=dry_run)
     assert not store.top.exists()
+
+
+def test_removing_many_folders_follows_no_link(write, tmp_path):
+    tree = write({f"{number}/inner/file": "" for number in range(120)}, "tree")
+    outside = write({"folder/kept": ""}, "outside")
+    (tree / "7/link").symlink_to(outside)
+    remove_tree(tree)
+    assert not tree.exists()
+    assert (outside / "folder/kept").exists()

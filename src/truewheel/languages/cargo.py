@@ -72,7 +72,7 @@ def oldest_version(project: "Project") -> str:
         version = _table(_read(project, manifest), "package").get("rust-version")
         if isinstance(version, dict):
             tables = (_read(project, folder / "Cargo.toml") for folder in _upwards(project, manifest.parent))
-            workspace = next((it["workspace"] for it in tables if "workspace" in it), {})
+            workspace = next((it["workspace"] for it in tables if "workspace" in it), None)
             version = _table(workspace, "package").get("rust-version")
         stated.append(version)
     numbers = [match[1] for it in stated if (match := re.match(rf"(?:>= *)?({_NUMBER})", str(it).strip()))]

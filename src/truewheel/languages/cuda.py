@@ -44,8 +44,8 @@ class _Cuda(Language):
         return [f"{self._folder(job)}/{_below(job)}/lib"]
 
     @property
-    def preloads(self) -> dict[str, str]:
-        return {paths.UNDATED: f"{paths.GUEST}/preloads/undated.c"}
+    def preloads(self) -> dict[str, list[str]]:
+        return {paths.UNDATED: [f"{paths.GUEST}/preloads/undated.c"]}
 
     def system_libraries(self, job: "Job") -> tuple[str, ...]:
         return DRIVER_LIBRARIES

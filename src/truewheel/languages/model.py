@@ -56,8 +56,8 @@ class Language(ABC):
         return []
 
     @property
-    def preloads(self) -> dict[str, str]:
-        """The sources of libraries that its wrapper loads into its compiler, by the folder that is to hold each."""
+    def preloads(self) -> dict[str, list[str]]:
+        """How to compile each library that its wrapper loads into its compiler, by the folder that is to hold it."""
         return {}
 
     def system_libraries(self, job: "Job") -> tuple[str, ...]:

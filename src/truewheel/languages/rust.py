@@ -36,8 +36,8 @@ class _Rust(Language):
         return {job.target.part(self.name): job.language_versions[self.name]}
 
     @property
-    def preloads(self) -> dict[str, str]:
-        return {paths.READS: f"{paths.GUEST}/preloads/reads.c"}
+    def preloads(self) -> dict[str, list[str]]:
+        return {paths.READS: ["-fno-builtin", f"{paths.GUEST}/preloads/reads.c"]}
 
     def programs(self, job: "Job", parts: Mapping[str, "Tree"]) -> dict[str, str]:
         part = parts[job.target.part(self.name)]
@@ -47,6 +47,10 @@ class _Rust(Language):
     def variables(self, job: "Job") -> dict[str, str]:
         # Incremental state cannot be cached, and no job would find that of the one before.
         variables = {"CARGO_INCREMENTAL": "0"}
+        if not job.language_versions[self.name]:
+            # The newest release of a crate may need a Rust that conda-forge lacks. With a `rust-version`, this would
+            # choose crates that are older than need be.
+            variables["CARGO_RESOLVER_INCOMPATIBLE_RUST_VERSIONS"] = "fallback"
         if not job.machines.is_cross:
             return variables
         return variables | {

@@ -27,7 +27,7 @@ _NO_MEMORY = re.compile(
     r"|out of memory allocating|virtual memory exhausted|Cannot allocate memory"
 )
 _COMPILER_ERROR = re.compile(
-    r"\b(fatal )?error: |\bError: |: error |undefined reference|cannot find|multiple definition"
+    r"\b(fatal )?error(\[E\d+\])?: |\bError: |: error |undefined reference|cannot find|multiple definition"
 )
 _COMPILER_CONTEXT = re.compile(r"In file included from|\s+from \S+:\d+|\S+: In |\S+: At |\s+inlined from")
 # Where a tool's own account of the cause begins, the most telling first.
@@ -205,6 +205,8 @@ def _hint(step: str, output: str, excerpt: str, job: Job, snapshot: Snapshot) ->
         return advice
     if indirect := re.search(r"Package '(\S+)', required by '(\S+)', not found", output):
         return f"{indirect[2]} needs the headers of {indirect[1]} too; add its package to 'system-packages'"
+    if newer := re.search(r"rustc (\d+\.\d+)\S* is not supported by(?s:.*?)requires rustc ([\d.]+)", excerpt):
+        return f'set languages = ["rust={newer[2]}"]. If conda-forge lacks that, "rust={newer[1]}" skips this check'
     if "cannot find -lpython" in excerpt:
         return 'a module must not link libpython; set drop-flags = ["-lpython3*"]'
     if of_platform := job.target.explain(excerpt):

@@ -50,7 +50,7 @@ class Installer:
         if layout.has_compilers:
             request = protocol.Linkage(job.target.tag, job.compiler.bare_command(job.target))
             trees.append(self._compiled(job, ready, paths.LINKAGE, request))
-            trees += [self._preload(job, root, at, [it]) for each in job.languages for at, it in each.preloads.items()]
+            trees += [self._preload(job, root, at, it) for each in job.languages for at, it in each.preloads.items()]
         if shifts_clock:
             trees.append(self._preload(job, root, paths.CLOCK, [f"{paths.GUEST}/preloads/clock.c"]))
         return replace(ready, trees=tuple(trees))

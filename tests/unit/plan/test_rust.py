@@ -3,6 +3,7 @@
 import pytest
 
 from truewheel.errors import SettingsError
+from truewheel.fetch.versions import check_versions
 from truewheel.locks import toolchains
 from truewheel.release.manifest import describe_job, job_of
 from truewheel.roots.layouts import build_layout
@@ -71,6 +72,15 @@ def test_choice_of_the_version(plan, pyproject, files, chosen):
         {"rust": (f"rust={chosen}",)} if chosen else {}
     )
     assert job_of(describe_job(job, "demo.whl", [], {}), "demo").chosen_toolchains == job.chosen_toolchains
+
+
+@pytest.mark.parametrize(("channel", "nearest"), [("1.94.1", "1.94"), ("1.60", "1.90"), ("nightly", "1.96")])
+def test_a_version_that_cannot_be_had_is_refused_with_those_that_can(plan, channel, nearest):
+    spec = plan(MATURIN, {"rust-toolchain": channel}).chosen_toolchains["rust"]
+    with pytest.raises(SettingsError, match=channel) as refusal:
+        check_versions("rust", spec, [("rust", version) for version in ("1.60.0", "1.90.0", "1.94.0", "1.96.0")])
+    assert refusal.value.hint.startswith("choose from: 1.90, 1.94, 1.96.")
+    assert f'languages = ["rust={nearest}"]' in refusal.value.hint
 
 
 def test_a_cross_build_gets_both_libraries_in_one_version(plan):

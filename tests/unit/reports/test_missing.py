@@ -71,6 +71,13 @@ def test_a_missing_library_is_named_as_conda_forge_names_it(hint, output, expect
         ("before-all", "./autogen.sh: line 3: autoreconf: command not found", {"build-tools": ["autoconf"]}),
         ("build", "make: nasm: No such file or directory", {"build-tools": ["nasm"]}),
         ("build", "sh: gfortran: command not found", {"languages": ["detected", "fortran"]}),
+        ("build", "error: can't find Rust compiler", {"languages": ["detected", "rust"]}),
+        ("build", "Caused by: Cargo metadata failed. Do you have cargo?", {"languages": ["detected", "rust"]}),
+        (
+            "build",
+            "error: rustc 1.94.0 is not supported by the following package:\n  late@1.0.0 requires rustc 1.95",
+            {"languages": ["rust=1.95"]},
+        ),
         ("test", "sh: git: command not found", {"test-tools": ["git"]}),
         ("test", "OSError: libmagic.so.1: cannot open shared object file", {"test-tools": ["libmagic"]}),
     ],

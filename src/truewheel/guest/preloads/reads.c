@@ -2,7 +2,8 @@
  * read, and every file that was looked for in vain.
  *
  * Each entry of the log is a letter and a name: a file was read or looked for (r), or written (w); a folder was
- * listed (d); a variable was read (v); a program was started, or something else happened that cannot be followed (x). */
+ * listed (d); a variable was read (v); a program was started, or something else happened that cannot be followed (x).
+ */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>

@@ -88,6 +88,8 @@ def repair(wheel: Path, request: protocol.Repair, env: Mapping[str, str]) -> Non
     vendored = [path for path in vendored if path not in runtimes]
     links |= {copy.name: {origin} for copy, origin in runtimes.items() if origin.suffix == ".a"}
     whole = {copy: origin for copy, origin in runtimes.items() if copy.name not in links}
+    # maturin vendors by itself if it is told a tag, and names its copies as auditwheel does.
+    whole |= originals([it for it in shipped if it.parent.suffix == ".libs" and it not in (*vendored, *runtimes)], env)
     components = find_components(tree, shipped, [*vendored, *whole], origins | whole, links)
     write_sbom(next(tree.glob("*.dist-info")), [*components, *crate_components(crates)])
     # A project's own repair command may pack in any order, at any time.

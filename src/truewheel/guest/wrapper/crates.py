@@ -3,6 +3,7 @@
 import json
 import marshal
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -84,4 +85,5 @@ def _errors(messages: str) -> Iterator[str]:
         except ValueError:
             continue
         if message.get("level", "").startswith("error"):
-            yield message.get("rendered") or ""
+            # As other compilers do, whose quotes of the source are indented.
+            yield re.sub(r"\n(?=.)", "\n ", message.get("rendered") or "")

@@ -140,7 +140,8 @@ def main() -> int:
     with open(f"{record}.partial", "wb") as written:
         marshal.dump(call | outcome, written)
     os.rename(f"{record}.partial", f"{record}.crate")
-    return status if (status := outcome["status"]) >= 0 else 128 - status
+    status: int = outcome["status"]
+    return status if status >= 0 else 128 - status
 
 
 def _compile(program: str, args: list[str], env: dict[str, str], settings: "Wrapper", record: str) -> "dict[str, Any]":

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 # They tell how many cores there are.
 _NO_EFFECT = {"CARGO_MAKEFLAGS", "MAKEFLAGS", "MFLAGS", "CARGO_BUILD_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL"}
+# So that the jobs for several Pythons share crates.
+_ONLY_IF_READ = (*_NO_EFFECT, "PYO3_", "CIBUILDWHEEL_BUILD_IDENTIFIER")
 _LEAVES_MORE = ("-Cincremental", "-Csave-temps", "-Csplit-debuginfo=p", "-Csplit-debuginfo=u", "-Z", "-o")
 # There are 16 folders.
 _BYTES_IN_FOLDER = 512 << 20
@@ -46,7 +48,7 @@ class Cache:
         self._states: dict[Input, object] = {}
         # A macro can also go through all variables unseen. That would be a project's doing, so only its crates pay.
         is_own = env.get("CARGO_MANIFEST_DIR", "").startswith("/project")
-        variables = sorted((name, it) for name, it in env.items() if is_own and name not in _NO_EFFECT)
+        variables = sorted((name, it) for name, it in env.items() if is_own and not name.startswith(_ONLY_IF_READ))
         linking = (settings["link"], settings["c"], settings["drop"], settings["keep_symbols"]) if self._links else ()
         common = settings["ccache"]["variables"]
         facts = (common["CCACHE_COMPILERCHECK"], os.getcwd(), args, variables, linking)
