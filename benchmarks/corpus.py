@@ -21,16 +21,17 @@ _STACKS = {"x86_64": "release", "aarch64": "release,cross-compile"}
 _SAMPLE = {"test-requires": ["pytest-shard"], "test-environment": {"PYTEST_ADDOPTS": "--shard-id=0 --num-shards=20"}}
 
 
-def _prepare(project: dict[str, Any], target: str, python: str, folder: Path) -> tuple[Path, list[str]]:
+def _prepare(project: dict[str, Any], args: argparse.Namespace, folder: Path) -> tuple[Path, list[str]]:
     folder.mkdir(parents=True, exist_ok=True)
-    configs = {key: project[key] for key in ("settings", "tests", f"{target}-tests") if key in project}
+    configs = {key: project[key] for key in ("settings", "tests", f"{args.target}-tests") if key in project}
     configs |= {"sample": _SAMPLE} if project.get("long") else {}
     files = [write_config(folder / f"{name}.toml", settings) for name, settings in configs.items()]
-    return download_sdist(project, folder), [f"--python={python}", f"--config={','.join([_STACKS[target], *files])}"]
+    stack = ",".join([_STACKS[args.target], *files, *args.config])
+    return download_sdist(project, folder), [f"--python={args.python}", f"--config={stack}"]
 
 
-def reproduce(project: dict[str, Any], target: str, python: str, folder: Path) -> list[object]:
-    sdist, flags = _prepare(project, target, python, folder)
+def reproduce(project: dict[str, Any], args: argparse.Namespace, folder: Path) -> list[object]:
+    sdist, flags = _prepare(project, args, folder)
     shutil.rmtree(out := folder / "release", ignore_errors=True)
     timed([*TRUEWHEEL, "release", str(sdist), f"--out={out}", "--sandbox=docker", *flags])
     seconds = timed([*TRUEWHEEL, "verify", str(out), "--rebuild", "--sandbox=bwrap"])
@@ -42,17 +43,17 @@ def _use(modules: Collection[str], programs: Collection[str], smoke: str) -> str
     return " && ".join(["cd /tmp", shlex.join(["python", "-c", code]), *(f"{it} --help" for it in sorted(programs))])
 
 
-def check(project: dict[str, Any], target: str, python: str, folder: Path) -> list[object]:
-    sdist, flags = _prepare(project, target, python, folder)
-    theirs = published_wheel(project["sdist"], python, target)
+def check(project: dict[str, Any], args: argparse.Namespace, folder: Path) -> list[object]:
+    sdist, flags = _prepare(project, args, folder)
+    theirs = published_wheel(project["sdist"], args.python, args.target)
     modules, programs = compiled(theirs) if theirs else (set(), set())
     using = write_config(folder / "use.toml", {"after-test": _use(modules, programs, project.get("smoke", ""))})
     job = build(sdist, folder / "tested", *flags, f"--config={using}", "--sandbox=bwrap")
     wheel, tests = job["wheel"], job["checks"][0]["tests"]
     if tests is None:
         raise RuntimeError("its settings skip the tests, so nothing was imported")
-    if "passed" in project and tests.get("passed") != project["passed"][target]:
-        raise RuntimeError(f"{tests.get('passed')} tests passed, not {project['passed'][target]}")
+    if "passed" in project and tests.get("passed") != project["passed"][args.target]:
+        raise RuntimeError(f"{tests.get('passed')} tests passed, not {project['passed'][args.target]}")
     if lacking := (modules | programs) - set().union(*compiled(folder / "tested" / Path(wheel["path"]).name)):
         raise RuntimeError(f"it lacks {', '.join(sorted(lacking))}")
 
@@ -72,6 +73,7 @@ def main() -> int:
     parser.add_argument("--target", choices=_STACKS, default="x86_64")
     parser.add_argument("--python", default="3.12")
     parser.add_argument("--out", type=Path, default=Path("wheelhouse/corpus"))
+    parser.add_argument("--config", action="append", default=[], help="a further config for each project")
     parser.add_argument("--release", action="store_true")
     parser.add_argument("--skip-long", action="store_true", help="leave out those that take over five minutes")
     args = parser.parse_args()
@@ -85,7 +87,7 @@ def main() -> int:
     for name in (name for name in names if not (args.skip_long and corpus[name].get("long"))):
         try:
             folder = args.out / args.target / name
-            rows.append((reproduce if args.release else check)(corpus[name], args.target, args.python, folder))
+            rows.append((reproduce if args.release else check)(corpus[name], args, folder))
             print(f"{name}: passed {rows[-1][1:]}", file=sys.stderr)
         except RuntimeError as error:
             print(f"{name}: FAILED\n{error}", file=sys.stderr)

@@ -22,7 +22,7 @@ def allowed_versions(platform: str) -> set[str]:
 
 
 def adjust_auditwheel(platform: str, scratch: Path) -> None:
-    """Within this process, for that tag and later ones: any libstdc++ will do, and fewer libraries are the system's."""
+    """Within this process, any libstdc++ will do for that tag and later ones, and fewer libraries are the system's."""
     from auditwheel import policy
     from auditwheel.libc import Libc
 
@@ -30,6 +30,7 @@ def adjust_auditwheel(platform: str, scratch: Path) -> None:
     for entry in entries:
         for prefix in _CXX_PREFIXES:
             del entry["symbol_versions"][machine][prefix]
+    for entry in policies:
         entry["lib_whitelist"] = [name for name in entry["lib_whitelist"] if not _is_of_a_package(name)]
     (path := scratch / "policy.json").write_text(json.dumps(policies))
     policy._POLICY_JSON_MAP[Libc.GLIBC] = path
