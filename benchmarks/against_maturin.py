@@ -63,6 +63,8 @@ def main() -> int:
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         scratch, flags = Path(folder), ["--no-test", f"--python={_PYTHON}", f"--sandbox={args.sandbox}"]
+        # An installed truewheel has its bytecode, which a checkout may lack. The first build writes it.
+        os.environ |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(scratch / "bytecode")}
         (unpacked := scratch / "source").mkdir()
         source, out = open_project(download_sdist(read_corpus()["rpds-py"], scratch), unpacked).folder, scratch / "out"
         log = Path(build(source, out, *flags)["log"]).read_text(errors="replace")
