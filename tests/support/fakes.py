@@ -1,7 +1,7 @@
 """A sandbox that runs nothing and fetchers that download nothing, around the real pipeline and a real store.
 
-The sandbox answers each request as the guest would for a sound project. A test changes that with `on_build`, `on_load`
-and `on_test`, each of which is called with the `Guest` of one request.
+The sandbox answers each request as the guest would for a sound project. A test changes that with `on_build`,
+`on_sdist`, `on_requirement`, `on_load` and `on_test`, each of which is called with the `Guest` of one request.
 """
 
 import base64
@@ -144,7 +144,7 @@ class FakeSandbox:
         self.guests = []
         # What the backend of the sample asks for, for a wheel and for an sdist.
         self.asks, self.asks_for_sdist = [], []
-        self.on_build = self.on_load = self.on_test = lambda _guest: None
+        self.on_build = self.on_sdist = self.on_requirement = self.on_load = self.on_test = lambda _guest: None
 
     def calls(self, kind):
         return [guest for guest in self.guests if guest.kind == kind]
@@ -202,9 +202,11 @@ class FakeSandbox:
         if guest.kind == "ReadMetadata":
             return protocol.MetadataReply([], backend.metadata(), self.asks_for_sdist * is_sample)
         if guest.kind == "BuildSdist":
+            self.on_sdist(guest)
             return backend.build_sdist()
         guest.say(f"building {backend.name}")
         if not request.repair:
+            self.on_requirement(guest)
             return backend.build_wheel("py3-none-any", {})
 
         # For `on_build` to alter.

@@ -26,7 +26,7 @@ from truewheel.source.project import Project
 @flags.offline
 @flags.refresh
 @flags.matrix
-@click.option("--build", "builds", is_flag=True, help="Also compile and test, to pin what is asked for only then.")
+@click.option("--build", "builds", is_flag=True, help="Also build and test, to pin what is asked for only then.")
 def lock(reference: str | None, builds: bool, **given: Any) -> int:
     """Pin toolchains, packages and requirements in truewheel.lock.
 

@@ -6,10 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
+from truewheel.commands.sdist import make_sdist, sdist_job
 from truewheel.errors import LockError
 from truewheel.fetch.conda_forge import CondaForge
 from truewheel.fetch.pins import PinSet
 from truewheel.fetch.pypi import Need, PyPI
+from truewheel.files import digest
 from truewheel.guest import protocol
 from truewheel.locks import toolchains
 from truewheel.locks.model import (
@@ -24,7 +26,7 @@ from truewheel.locks.model import (
 )
 from truewheel.observer import Observer
 from truewheel.pipeline.attempt import JobContext, attempt
-from truewheel.pipeline.backend import open_tree, pin_sdists_needs, resolve, run_backend
+from truewheel.pipeline.backend import open_tree, pin_sdists_needs, resolve, resolves_crates_late, run_backend
 from truewheel.pipeline.context import RunContext, RunPlan, new_context, take_snapshots
 from truewheel.pipeline.job import build_in
 from truewheel.pipeline.options import Options
@@ -36,7 +38,6 @@ from truewheel.plan.requirements import add_requirements
 from truewheel.platforms import BUILD_MACHINE
 from truewheel.pythons import OLDEST_GUEST, PYTHONS
 from truewheel.results import JobResult
-from truewheel.services.cargo_files import CargoFiles
 from truewheel.source.project import Project, open_project
 from truewheel.stages.build import BuiltWheel
 from truewheel.store.disk import Store
@@ -72,7 +73,13 @@ def lock_project(
         whole = {job.name for job in jobs if builds or job.name in marked}
         with ThreadPoolExecutor(options.cores) as pool:
             results = list(pool.map(lambda job: pin_job(job, run, is_whole=job.name in whole), jobs))
-    pins = {result.job.name: result.pins.to_lock() for result in results if not result.failure}
+        passed = [result for result in results if not result.failure]
+        if whole and len(passed) == len(jobs) and not project.archive:
+            # For a release. A project whose sdist cannot be made can still be built with a lock.
+            result, made = make_sdist(sdist_job(jobs), run, {})
+            observer.token.check()
+            passed += [result] if made else []
+    pins = {result.job.name: result.pins.to_lock() for result in passed}
     lock = merged_lock(earlier or ProjectLock(VERSION, project.name), project.name, pins)
     lock.jobs.update({name: f"{lock.jobs[name]} {_BUILT}" for name in whole.intersection(pins)})
     if not (failed := [result for result in results if result.failure]):
@@ -86,15 +93,17 @@ def merged_lock(earlier: ProjectLock, project: str, pins: Mapping[str, PinSet]) 
     resolutions = {entry.key: entry for entry in earlier.resolutions}
     packages = {part.key: part for part in earlier.packages}
     embedded = {part.name: part for part in earlier.toolchains}
-    served = {record.key: record for record in earlier.served}
+    # Jobs that run the same commands may still ask for different things, so a record goes by its content.
+    served = {digest(record): record for record in earlier.served}
     for name, told in pins.items():
-        jobs[name] = " ".join([*sorted(told.toolchains), *sorted([*told.packages, *told.resolutions, *told.served])])
+        own = {digest(record): record for record in told.served.values()}
+        jobs[name] = " ".join([*sorted(told.toolchains), *sorted([*told.packages, *told.resolutions, *own])])
         resolutions |= told.resolutions
         packages |= told.packages
         embedded |= told.toolchains
-        served |= told.served
+        served |= own
     used = {key for keys in jobs.values() for key in keys.split()}
-    records = tuple(sorted((it for key, it in served.items() if key in used), key=lambda it: (it.service, it.scope)))
+    records = tuple(sorted((it for key, it in served.items() if key in used), key=repr))
     return ProjectLock(
         PROJECT_VERSION if records else VERSION,
         project,
@@ -110,7 +119,7 @@ def pin_job(job: Job, run: RunContext, *, is_whole: bool = False) -> JobResult:
     """Only the backend knows its own needs and the wheel's, so it has to run. It need not compile to tell them."""
     tests = is_whole or _asks_late(job)
     # CMake and Meson download while they build.
-    builds = tests or bool(job.settings.download_hosts) or _resolves_crates_late(job, run)
+    builds = tests or bool(job.settings.download_hosts) or resolves_crates_late(job, run.snapshot(job))
 
     def read(context: JobContext) -> tuple[Job, protocol.MetadataReply, BuiltWheel | None]:
         tree = open_tree(context)
@@ -139,11 +148,6 @@ def _asks_late(job: Job) -> bool:
     of_tests = (settings.before_test, settings.test_command, settings.after_test) if job.runs_tests else ()
     may_download = job.runs_tests and settings.download_hosts and settings.before_test
     return bool(may_download or _MAY_INSTALL.search(" ".join(of_tests)))
-
-
-def _resolves_crates_late(job: Job, run: RunContext) -> bool:
-    """Only maturin runs cargo for a wheel's metadata."""
-    return job.uses_rust and job.backend != "maturin" and not CargoFiles(run.snapshot(job).folder).packages
 
 
 def lock_toolchain(name: str, observer: Observer) -> Path:

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
@@ -19,6 +19,16 @@ from truewheel.plan.jobs import Job
 from truewheel.results import JobResult
 from truewheel.source.project import open_project
 from truewheel.source.snapshot import Snapshot, take_snapshot
+
+SDIST = "sdist"
+
+
+def sdist_job(jobs: Iterable[Job]) -> Job:
+    return replace(min(jobs, key=strangeness), name=SDIST, notes=())
+
+
+def strangeness(job: Job) -> tuple[bool, bool]:
+    return job.machines.is_cross, bool(job.label)
 
 
 def make_sdist(job: Job, run: RunContext, nightly: Mapping[str, str]) -> tuple[JobResult, Path | None]:

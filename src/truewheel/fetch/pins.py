@@ -34,6 +34,8 @@ from truewheel.store.records import read_cached, write_cached
 
 _R = TypeVar("_R", PartLock, Resolution, Served)
 _Record = PartLock | Resolution | Served
+LOCK_AGAIN = "run `truewheel lock`, with the same --config and --python"
+LOCK_WITH_BUILD = "run `truewheel lock --build`, with the same --config and --python"
 
 
 class PinSet(msgspec.Struct):
@@ -79,6 +81,8 @@ class Pins:
         self.pypi = self._open_pypi()
         self._by_indexes: dict[tuple[Index, ...], PyPI] = {(): self.pypi}
         self._project = ""
+        # The keys that the lock lists for this job.
+        self._own_keys: Sequence[str] = ()
         # What this run has answered, by the path of its memory, which another run may rewrite meanwhile.
         self._used: dict[Path, Any] = {}
         self.asked = PinSet()
@@ -88,13 +92,14 @@ class Pins:
         view = copy.copy(self)
         view.pypi = self._by_indexes.setdefault(job.indexes, self._open_pypi(job.indexes))
         view._project = job.identity
+        view._own_keys = self.lock.jobs.get(job.name, "").split() if self.lock else ()
         view.asked = PinSet()
         return view
 
     @property
     def scope(self) -> str:
         """A name for all that decides the answers on Python packages. What was built from them holds only within it."""
-        lock = self.lock and (self.lock.resolutions, self.lock.toolchains)
+        lock = self.lock and (self.lock.resolutions, self.lock.toolchains, *self.lock.served)
         return digest(lock, self._prefix(Resolution), self._store.owner if self._refresh and not self._locked else "")
 
     def remembered(self, python: str) -> ProjectLock:
@@ -173,14 +178,14 @@ class Pins:
         """What the service gave before, best first. Only a run tells whether it still meets the need."""
         path = self._memory(Served, key := digest(service, scope))
         locked = [record for record in (self.lock.served if self.lock else ()) if record.key == key]
+        locked.sort(key=lambda record: digest(record) not in self._own_keys)
         own = None if self._locked else self._used.get(path) or (None if self._refresh else read_cached(path, Served))
         return list(dict.fromkeys([*locked, *filter(None, [own])]))
 
     def check_may_pin(self, what: str) -> None:
         """Before a service turns to the network for something that no pin covers."""
         if self._locked:
-            hint = "run `truewheel lock --build`, with the same --config and --python"
-            raise LockError(f"truewheel.lock is stale: it does not pin {what}", hint=hint)
+            raise LockError(f"truewheel.lock is stale: it does not pin {what}", hint=LOCK_WITH_BUILD)
         if self.offline:
             raise MachineError(f"neither a lock nor the store pins {what}", hint="run once without --offline")
 
@@ -219,7 +224,7 @@ class Pins:
     def _missing(self, what: str) -> None:
         problem = f"truewheel.lock is stale: it does not pin {what}"
         if self._locked:
-            raise LockError(problem, hint="run `truewheel lock`, with the same --config and --python")
+            raise LockError(problem, hint=LOCK_AGAIN)
         if self.lock and self._notes_gaps:
             self._store.observer.note(f"{problem}; run `truewheel lock`")
 

@@ -17,11 +17,12 @@ from truewheel.languages.compilers import DEFAULT_COMPILER
 from truewheel.locks.model import PythonPin, Requirements, Resolution
 from truewheel.pipeline.attempt import JobContext
 from truewheel.pipeline.replay import replaying
-from truewheel.plan.jobs import plan_job
+from truewheel.plan.jobs import Job, plan_job
 from truewheel.plan.requirements import add_requirements
 from truewheel.plan.stack import default_settings
 from truewheel.roots.layouts import build_layout
 from truewheel.sandbox.client import GuestRoot
+from truewheel.services.cargo_files import CargoFiles
 from truewheel.source.project import open_project
 from truewheel.source.snapshot import Snapshot, take_snapshot
 from truewheel.stages.build import BuildTree
@@ -96,6 +97,11 @@ def pin_sdists_needs(context: JobContext) -> None:
         seen |= sdists
 
 
+def resolves_crates_late(job: Job, source: Snapshot) -> bool:
+    """Only maturin runs cargo for a wheel's metadata."""
+    return job.uses_rust and job.backend != "maturin" and not CargoFiles(source.folder).packages
+
+
 def _wheel_of(context: JobContext, target: str, pin: PythonPin) -> Path:
     def fill(folder: Path) -> None:
         shutil.copy(_build_requirement(context, target, pin, only_metadata=False).wheel(), folder)
@@ -112,7 +118,7 @@ def _build_requirement(context: JobContext, target: str, pin: PythonPin, *, only
 
     def build(source: Snapshot, inner: JobContext) -> BuildTree:
         tree = open_tree(inner, source)
-        if only_metadata:
+        if only_metadata and not resolves_crates_late(inner.job, source):
             run_backend(inner, tree, protocol.ReadMetadata(tree.shell, tree.backend))
         else:
             run_backend(inner, tree, protocol.BuildWheel(tree.shell, tree.backend, repair=None))

@@ -5,7 +5,8 @@ from dataclasses import replace
 from functools import partial, reduce
 from typing import TypeVar
 
-from truewheel.errors import JobError
+from truewheel.errors import JobError, LockError
+from truewheel.fetch.pins import LOCK_AGAIN, LOCK_WITH_BUILD
 from truewheel.pipeline.attempt import JobContext
 from truewheel.sandbox.answers import Answer
 from truewheel.services import SERVICES, Replay, Scope, Service
@@ -24,13 +25,18 @@ def replaying(
     scope = Scope(context.job, phase, source or run.snapshot(context.job), context.pins, run.store, say, listen)
     scope = replace(scope, note=context.timeline.note, is_requirement=bool(context.chain))
     services = {name: kind(scope) for name, kind in SERVICES.items()}
-    for _ in range(_MOST_ATTEMPTS):
+    for earlier in range(_MOST_ATTEMPTS):
         job = reduce(lambda job, service: service.begin(job), services.values(), context.job)
         try:
             result = _attempt(replace(context, job=job, answerer=partial(_answer, services)), work, services)
         except Replay as replay:
             say(f"\nthe {phase} begins again, because {(reason := str(replay))}")
             continue
+        except LockError as error:
+            # It may be for something that a command has asked for, where a plain lock does not run that command.
+            if earlier and error.hint == LOCK_AGAIN:
+                error.hint = LOCK_WITH_BUILD
+            raise
         for service in services.values():
             service.finish()
         return result

@@ -12,7 +12,7 @@ from packaging.version import InvalidVersion, Version
 from truewheel import __version__
 from truewheel.audit.findings import Finding, apply_waivers, as_data, errors
 from truewheel.commands.lock import merged_lock
-from truewheel.commands.sdist import make_sdist, snapshot_of_sdist
+from truewheel.commands.sdist import SDIST, make_sdist, sdist_job, snapshot_of_sdist, strangeness
 from truewheel.errors import JobError, SettingsError
 from truewheel.fetch.pins import PinSet
 from truewheel.files import digest, replacing, sha256_of
@@ -31,7 +31,6 @@ from truewheel.source.project import Project, open_project
 from truewheel.store.disk import Store
 from truewheel.text import clean_all
 
-_SDIST = "sdist"
 _SECOND = "second-build"
 
 
@@ -103,7 +102,7 @@ def make_release(request: Request, observer: Observer) -> Release:
             described, lock = maker.build_and_judge()
         if run.exit_status:
             return release
-        logs = [*(result.log for result in run.jobs), *([reports / f"logs/{_SDIST}.log"] if commit else [])]
+        logs = [*(result.log for result in run.jobs), *([reports / f"logs/{SDIST}.log"] if commit else [])]
         folder.complete(maker.staged, described, lock, run, logs, store.top)
         with replacing(out) as copy:
             shutil.copytree(maker.staged, copy)
@@ -142,9 +141,9 @@ class _Maker:
         # What an earlier build resolved may be long out of date.
         options = replace(options, refresh=True)
         first = self._build(run, self.plan, options, lock, sources, "first", None)
-        sdist = first.files[_SDIST]
+        sdist = first.files[SDIST]
         if self.commit:
-            job = _sdist_job(self.plan)
+            job = sdist_job(self.plan.jobs)
             of_checkout = partial(self._of_checkout, options, first.pinned(self.project.name, lock), sources)
             release.judge(check_sources(sdist, sources[job.settings.include_ignored], job, of_checkout), policy)
         release.judge(gates.check_built(run, sdist, policy, self.store.observer), policy)
@@ -177,25 +176,25 @@ class _Maker:
         context = new_context(plan, options, lock, sources, store, self.scratch / name, logs=run.reports / "logs")
         if self.project.archive:
             context.delivery.out.mkdir()
-            done.files[_SDIST] = gates.copy_sdist(self.project.archive, context.delivery.out)
+            done.files[SDIST] = gates.copy_sdist(self.project.archive, context.delivery.out)
         else:
             run.sandbox = context.sandbox().name
             date = self.commit.date if self.commit and self.request.is_nightly else ""
             result, made = make_sdist(
-                _sdist_job(plan), context, nightly.sdist_arguments(self.project, date) if date else {}
+                sdist_job(plan.jobs), context, nightly.sdist_arguments(self.project, date) if date else {}
             )
             if not made:
                 run.jobs.append(result)
                 store.observer.token.check()
                 raise JobError("there is no release without an sdist")
-            done.files[_SDIST], done.pins[_SDIST] = made, result.pins
+            done.files[SDIST], done.pins[SDIST] = made, result.pins
             run.finish("sdist")
         if not sdist:
-            found = [*self._tag(done.files[_SDIST])[1], *gates.check_file_name(done.files[_SDIST])]
+            found = [*self._tag(done.files[SDIST])[1], *gates.check_file_name(done.files[SDIST])]
             self.release.judge(found, self.request.policy)
 
         package = plan.jobs[0].package_path
-        source = snapshot_of_sdist(sdist or done.files[_SDIST], package, context.scratch / "sdist", store.observer)
+        source = snapshot_of_sdist(sdist or done.files[SDIST], package, context.scratch / "sdist", store.observer)
         sources = {key: replace(source, checkout=it if self.commit else None) for key, it in sources.items()}
         run_jobs(run, replace(context, snapshots=sources))
         store.observer.token.check()
@@ -222,7 +221,7 @@ class _Maker:
     def _of_checkout(self, options: Options, lock: ProjectLock, sources: Snapshots) -> tuple[Path, Path] | None:
         if not (wheels := [(it.job, it.wheel.path) for it in self.release.run.jobs if it.wheel]):
             return None
-        job, released = min(wheels, key=lambda it: _strangeness(it[0]))
+        job, released = min(wheels, key=lambda it: strangeness(it[0]))
         self.store.observer.note("the sdist leaves files out, so the checkout is built too, for comparison")
         run, plan = Run(self.release.run.source, self.release.run.reports / "checkout"), RunPlan([_untested(job)])
         scratch, logs = self.scratch / "checkout", run.reports / "logs"
@@ -275,11 +274,3 @@ def _untested(job: Job) -> Job:
 def _quiet(options: Options) -> Options:
     """For a build that only serves a comparison."""
     return replace(options, keeps_failures=False, notes_lock_gaps=False)
-
-
-def _sdist_job(plan: RunPlan) -> Job:
-    return replace(min(plan.jobs, key=_strangeness), name=_SDIST, notes=())
-
-
-def _strangeness(job: Job) -> tuple[bool, bool]:
-    return job.machines.is_cross, bool(job.label)

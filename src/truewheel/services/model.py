@@ -36,11 +36,16 @@ class Scope:
 
     @property
     def name(self) -> str:
-        """The same for all jobs that run the same commands on the same Python, so that they share their pins."""
-        job, it = self.job, self.job.settings
+        """The same for all jobs that have the same Python and target, so that they share their pins."""
+        return f"{self.phase} of {self.job.project} on {self.job.python} for {self.job.settings.target}"
+
+    @property
+    def name_with_commands(self) -> str:
+        """For pins that an edit of the commands is to drop."""
+        it = self.job.settings
         of_tests = (it.before_test, it.test_command, it.after_test, it.nox_sessions)
         commands = of_tests if self.phase == "test" else (it.before_all, it.before_build)
-        return f"{self.phase} of {job.project} on {job.python} for {it.target}, {digest(commands)[:8]}"
+        return f"{self.name}, {digest(commands)[:8]}"
 
 
 class Replay(Exception):

@@ -31,7 +31,7 @@ class PythonIndex(Service):
     def __init__(self, scope: Scope) -> None:
         super().__init__(scope)
         # The pins to try, best first. When none are left, the indexes are asked.
-        self._known = scope.pins.served(self.name, scope.name)
+        self._known = scope.pins.served(self.name, scope.name_with_commands)
         self._is_expected = any(it.pins for it in self._known)
         self._listed: dict[str, dict[str, File]] = {}
         self._taken: set[ServedPin] = set()
@@ -69,7 +69,8 @@ class PythonIndex(Service):
         elif self._listed:
             # A package that was installed already is looked up, and nothing of it is taken.
             bare = set(map(ServedPin, self._listed.keys() - {pin.name for pin in self._taken}))
-            self.scope.pins.keep(Served(VERSION, self.name, self.scope.name, tuple(sorted(self._taken | bare))))
+            pins = tuple(sorted(self._taken | bare))
+            self.scope.pins.keep(Served(VERSION, self.name, self.scope.name_with_commands, pins))
         elif self._known:
             self.scope.pins.forget(self._known[0])
 

@@ -202,3 +202,22 @@ def test_anything_else_is_not_found(sample, registry, text):
     sample.fake.on_build = lambda guest: answers.append(guest.ask(f"cargo/{text}"))
     _build(sample)
     assert answers == [(404, b"")]
+
+
+def test_the_sdist_is_made_without_the_hooks_and_with_the_crates_of_the_build(sample, registry):
+    sample.settings(before_all="prepare")
+    sample.fake.on_sdist = cargo = Cargo(sample, alpha="1")
+    sample.lock("--build")
+    sample.make_releasable()
+    assert sample.release("--locked").status == 0
+    assert len(tomllib.loads((sample.folder / "truewheel.lock").read_text())["served"]) == 1
+    assert cargo.taken == {"alpha 1.0.0", "beta 1.0.0"}
+
+
+def test_a_lock_has_the_crates_of_a_requirement_that_the_store_has_built_already(sample, registry):
+    sample.network.sdist("helper", "1.0", build_requires=["setuptools-rust"])
+    sample.settings(build_requires=["helper"])
+    sample.fake.on_requirement, sample.fake.on_build = Cargo(sample, beta="1"), lambda _guest: None
+    _build(sample)
+    assert _pinned(sample.lock()) == {"beta 1.0.0"}
+    _build(sample, "--locked")

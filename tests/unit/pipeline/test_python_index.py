@@ -108,3 +108,31 @@ def test_anything_else_is_not_found(sample, index, text):
     sample.fake.on_build = lambda guest: answers.append(guest.ask(text))
     _build(sample)
     assert answers == [(404, b"")]
+
+
+def test_configs_whose_hook_installs_different_versions_are_locked_side_by_side(sample, index):
+    index.wheel("answer", "2.0")
+    sample.settings(before_build="install")
+    wanted = {"release": "1.0", "debug": "2.0"}
+    for config, version in wanted.items():
+        sample.fake.on_build = Pip(answer=version)
+        sample.lock("--build", "--config", config)
+    for config, version in wanted.items():
+        sample.fake.on_build = pip = Pip(answer="")
+        _build(sample, "--locked", "--config", config)
+        assert (pip.taken, len(sample.fake.calls("BuildWheel"))) == ([version], 1)
+
+
+def test_a_lock_with_build_has_what_only_the_sdist_asks_for(sample, index):
+    sample.fake.on_sdist = pip = Pip(answer="")
+    sample.lock("--build")
+    sample.make_releasable()
+    index.wheel("answer", "2.0")
+    released = sample.release("--locked")
+    assert (released.status, pip.taken) == (0, ["1.0"]), released.output
+
+
+def test_an_sdist_that_cannot_be_made_is_no_reason_to_have_no_lock(sample):
+    sample.fake.on_sdist = lambda guest: guest.fail()
+    sample.lock("--build")
+    _build(sample, "--locked")

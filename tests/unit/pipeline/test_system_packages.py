@@ -47,7 +47,9 @@ def test_a_lock_pins_them_and_refuses_others(sample):
     assert sample.network.resolved == []
 
     sample.fake.on_build = lambda guest: _run(guest, "yum install gmp-devel")
-    assert "does not pin system-packages gmp" in sample.build("--locked").refusal(2)
+    refusal = sample.build("--locked").refusal(2)
+    assert "does not pin system-packages gmp" in refusal
+    assert "truewheel lock --build" in refusal
 
 
 def test_nothing_counts_as_installed_and_an_unknown_name_ends_the_job(sample):
