@@ -56,7 +56,8 @@ def test_a_hook_cannot_take_away_a_declared_requirement_and_keeps_its_own(projec
             return build_meta.build_wheel(*args, **options)
         """,
     )
-    project.settings(before_build="pip install answer declared==1.0")
+    # The second command is how nox looks for uv, which must not install it.
+    project.settings(before_build="pip install answer declared==1.0 && ! uv self version --output-format json")
     built = project.build(env=index.variables)
     assert built.status == 0, built.output
     assert built.log.count("$ pip install") == 1
@@ -66,11 +67,13 @@ def test_a_hook_cannot_take_away_a_declared_requirement_and_keeps_its_own(projec
 @pytest.mark.parametrize(
     "install",
     [
-        "uv pip install answer",
+        "uv pip install --exclude-newer 2020-01-01 answer",
+        "pipx install --pip-args=-q answer && answer && pip install answer",
         "python -m venv /tmp/own && /tmp/own/bin/pip install answer && . /tmp/own/bin/activate",
     ],
 )
 def test_other_installers_get_pinned_packages(project, index, install):
+    index.wheel("answer", "1.0", "VERSION = '1.0'\nmain = print", script="answer = answer:main")
     _uses_answer(project, install, 1)
     built = project.build(env=index.variables)
     assert built.status == 0, built.output

@@ -5,7 +5,9 @@ import os
 import re
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -18,6 +20,7 @@ from truewheel.redaction import keep_private
 # Later ones win.
 _PIP_SECTIONS = ("global", "download", "wheel", "install")
 _PIP_INDEXES = ("extra-index-url", "index-url", "find-links")
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 
 @dataclass(frozen=True)
@@ -160,3 +163,12 @@ def _seconds_of_silence() -> int:
     if not re.fullmatch(r"[1-9][0-9]{0,5}", text):
         raise SettingsError(f"TRUEWHEEL_HTTP_TIMEOUT must be a whole number of seconds, not '{text}'")
     return int(text)
+
+
+def newest_upload(exclude_newer: str, now: datetime) -> datetime:
+    """uv takes a time, a date with all of its day, or a span such as "7 days" or "P7D"."""
+    with suppress(ValueError):
+        return (datetime.fromisoformat(exclude_newer) + timedelta(days=":" not in exclude_newer)).astimezone()
+    if not (spans := re.findall(r"(\d+) *(?!mo)([wdhms])", exclude_newer.lower())):
+        raise SettingsError(f"uv's 'exclude-newer' is '{exclude_newer}', which is no date, time or span of time")
+    return now - timedelta(seconds=sum(int(count) * _SECONDS[unit] for count, unit in spans))

@@ -3,13 +3,13 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from truewheel.errors import LockError, MachineError, SettingsError
-from truewheel.fetch.config import Config, read_config, without_user
+from truewheel.errors import LockError, MachineError
+from truewheel.fetch.config import Config, newest_upload, read_config, without_user
 from truewheel.fetch.fetcher import Fetcher
 from truewheel.files import sha256_of
 from truewheel.indexes import PUBLIC, Index
@@ -56,10 +56,7 @@ class PyPI(Fetcher[Need, Resolution, PythonPin]):
         files = [file for files in self.finder.offers(name) for file in files]
         if not self.config.exclude_newer:
             return files
-        try:
-            limit = datetime.fromisoformat(self.config.exclude_newer).astimezone()
-        except ValueError:
-            raise SettingsError("for what a hook installs, uv's 'exclude-newer' must be a date or a time") from None
+        limit = newest_upload(self.config.exclude_newer, datetime.now(UTC))
         return [it for it in files if it.link.is_file or (it.link.upload_time and it.link.upload_time <= limit)]
 
     def pin(self, file: "File") -> PythonPin:

@@ -31,7 +31,7 @@ _SETTINGS = (
     "maintenance.auto=false",
 )
 _SENT_HEADERS = ("accept", "content-type", "content-encoding", "git-protocol", "user-agent")
-_ID = r"[0-9a-f]{40}(?:[0-9a-f]{24})?"
+OBJECT_ID = r"[0-9a-f]{40}(?:[0-9a-f]{24})?"
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class GitFetcher:
         with self._store.scratch() as scratch, self._relay(url) as remote:
             listing = self._git(scratch, url, "ls-remote", "--symref", remote)
         head = re.search(r"(?m)^ref: (\S+)\tHEAD$", listing)
-        ids = {name: it for it, name in re.findall(rf"(?m)^({_ID})\t(\S+)$", listing)}
+        ids = {name: it for it, name in re.findall(rf"(?m)^({OBJECT_ID})\t(\S+)$", listing)}
         return GitRefs(ids=ids, head=head[1] if head else "")
 
     def fetch(self, url: str, ids: Collection[str], depth: int, check: Callable[[set[str]], object]) -> Objects:

@@ -154,7 +154,7 @@ class Resolver:
         try:
             self._metadata[sdist] = read_metadata(self._need.build(self._pypi.pin(sdist)), sdist.link.filename)
         except JobError:
-            # Those who publish wheels do not count on their sdist building anywhere: it may need Rust, or the network.
+            # Those who publish wheels do not count on their sdist building anywhere: it may need the network.
             has_usable_wheel = any(any(self._rank(file)) for file in self._files(sdist.name))
             if not has_usable_wheel or sdist.version not in self._with_wheels(sdist.name):
                 raise

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 OWN_FILES: Mapping[str, str] = {
     r"https?://(sh\.rustup\.rs(/.*)?|static\.rust-lang\.org/rustup/.*rustup-init(\.sh)?)": "wrapper/rustup-init.sh",
 }
-_CALLS_PROGRAMS = re.compile(r"\b(curl|wget)\b")
+_CALLS_PROGRAMS = re.compile(r"(?<![\w.-])(curl|wget)(?![\w./-])")
 _CLONES = re.compile(r"\bgit (clone|fetch|submodule)\b|git\+http")
 _MOST_NAMED = 3
 

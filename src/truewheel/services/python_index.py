@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 _SUBJECT = re.compile(r"([a-z0-9]+(?:-[a-z0-9]+)*)/([\w.+!%-]*)", re.ASCII)
 _MOST_PACKAGES = 1000
+# Under a project's `exclude-newer`, uv takes no file that has no date. That setting is not about pins or local files.
+_LONG_AGO = ' data-upload-time="1970-01-01T00:00:00Z"'
 
 
 class PythonIndex(Service):
@@ -90,7 +92,7 @@ class PythonIndex(Service):
     def _page(self, name: str) -> Answer:
         if self._known:
             self._listed[name] = {}
-            return _html({pin.file: "" for pin in self._pinned(name) if pin.file})
+            return _html({pin.file: _LONG_AGO for pin in self._pinned(name) if pin.file})
         offered = self.scope.pins.pypi.offers(name)
         # Of files with one name, the best place's.
         files = self._listed[name] = {file.link.filename: file for file in reversed(offered) if _may_serve(file)}
@@ -118,6 +120,10 @@ def _attributes(file: "File") -> Iterable[str]:
         yield f' data-requires-python="{escape(file.link.requires_python)}"'
     if file.link.is_yanked:
         yield ' data-yanked=""'
+    if file.link.upload_time:
+        yield f' data-upload-time="{file.link.upload_time.isoformat()}"'
+    elif file.link.is_file:
+        yield _LONG_AGO
 
 
 def _html(files: Mapping[str, str]) -> Answer:

@@ -13,7 +13,7 @@ import msgspec
 from truewheel.errors import JobError, LockError
 from truewheel.fetch.downloads import NEW_BYTES, Downloader
 from truewheel.fetch.fetcher import FetchError
-from truewheel.fetch.repositories import GitFetcher, Objects
+from truewheel.fetch.repositories import OBJECT_ID, GitFetcher, Objects
 from truewheel.files import digest
 from truewheel.guest.protocol import GIT_GREETING, GitRefs
 from truewheel.limits import MOST_REFS
@@ -24,7 +24,7 @@ from truewheel.services.cargo_files import CargoFiles
 from truewheel.services.model import Replay, Scope
 
 _HEAD, _DEFAULT, _PEELED = "HEAD", "default-branch", "^{}"
-_ID = re.compile(r"[0-9a-f]{40}(?:[0-9a-f]{24})?")
+_ID = re.compile(OBJECT_ID)
 # How git and cargo say that they lack a ref or a commit.
 _LACKS = re.compile(
     r"(?:Remote branch|Could not find remote branch|couldn't find remote ref|pathspec|invalid reference:"

@@ -2,11 +2,13 @@
 
 import re
 import tomllib
+from datetime import UTC, datetime
 
 import pytest
 
 from support.command import PYTHON
 from support.index import Index
+from truewheel.fetch.config import newest_upload
 
 
 @pytest.fixture
@@ -136,3 +138,19 @@ def test_an_sdist_that_cannot_be_made_is_no_reason_to_have_no_lock(sample):
     sample.fake.on_sdist = lambda guest: guest.fail()
     sample.lock("--build")
     _build(sample, "--locked")
+
+
+def test_every_file_has_a_date_for_a_project_that_excludes_newer_ones(sample, index):
+    pages = []
+    sample.settings(before_build="install")
+    sample.fake.on_build = lambda guest: (pages.append(guest.ask("pypi/answer/")[1]), Pip(answer="")(guest))
+    _build(sample), _build(sample, "--offline")
+    assert [page.count(b'data-upload-time="1970-') for page in pages] == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("text", "day"),
+    [("2026-01-05T00:00:00Z", 5), ("7 days", 13), ("1 week 24 hours", 12), ("P2D", 18), ("PT48H", 18), ("3d", 17)],
+)
+def test_exclude_newer_may_be_a_span_of_time(text, day):
+    assert newest_upload(text, datetime(2026, 1, 20, tzinfo=UTC)) == datetime(2026, 1, day, tzinfo=UTC)

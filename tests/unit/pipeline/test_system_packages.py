@@ -3,6 +3,8 @@
 import tomllib
 from urllib.parse import quote
 
+import pytest
+
 
 def _run(guest, *commands):
     return [guest.ask("/".join(["system", *(quote(it, "") for it in command.split())]))[0] for command in commands]
@@ -62,3 +64,12 @@ def test_nothing_counts_as_installed_and_an_unknown_name_ends_the_job(sample):
     sample.fake.on_build = on_build
     assert 'waive = ["package:nosuch-devel"]' in sample.build().refusal(2)
     assert statuses == [404, 404, 200, 200]
+
+
+@pytest.mark.parametrize(
+    ("hook", "is_called"),
+    [("echo $(curl-config --libs) tests/curl/ x.curl", False), ("/usr/bin/curl -O x", True), ("cd x;wget y", True)],
+)
+def test_only_a_hook_that_calls_a_downloader_needs_their_toolchain(sample, hook, is_called):
+    sample.settings(before_all=hook)
+    assert ("downloaders" in sample.lock().read_text()) == is_called
