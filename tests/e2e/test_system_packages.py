@@ -8,6 +8,7 @@ _SCRIPT = """
     set -eu
     . /etc/os-release
     sed -i s/mirror/vault/ /etc/yum.repos.d/*.repo
+    rpm --import KEY && ! rpm -q libyaml-devel || exit
     case $ID in
       almalinux) yum list installed libyaml-devel || sudo -E LANG=C yum install -y libyaml-devel patch ;;
     esac

@@ -20,6 +20,7 @@ _STAND_INS = {
     **dict.fromkeys(("uv", "uvx", "pipx"), "installer.sh"),
     **dict.fromkeys(("curl", "wget"), "downloader.sh"),
     **dict.fromkeys((*MANAGERS, *HELPERS), "package_manager.py"),
+    "rpm": "rpm.sh",
     "sudo": "sudo.sh",
 }
 

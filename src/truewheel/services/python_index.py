@@ -64,6 +64,10 @@ class PythonIndex(Service):
         for name in self._listed if self._known else ():
             if name not in taken and any(pin.file for pin in self._pinned(name)):
                 self._give_up(name)
+        if self.scope.phase == "test" and self._is_expected and not (self._listed or error):
+            # They ran on the newest system only because of the pins.
+            self._is_expected = False
+            raise Replay("no command installs anything any more")
 
     def finish(self) -> None:
         if self._known and self._listed:

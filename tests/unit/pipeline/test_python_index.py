@@ -154,3 +154,12 @@ def test_every_file_has_a_date_for_a_project_that_excludes_newer_ones(sample, in
 )
 def test_exclude_newer_may_be_a_span_of_time(text, day):
     assert newest_upload(text, datetime(2026, 1, 20, tzinfo=UTC)) == datetime(2026, 1, day, tzinfo=UTC)
+
+
+def test_tests_that_no_longer_install_run_on_the_promised_system_again(sample, index):
+    sample.settings(test_command="check")
+    for on_test, glibc in ((Pip(answer=""), "2.28"), (lambda _guest: None, "2.17")):
+        sample.fake.on_test = on_test
+        assert _build(sample).job["checks"][0]["tests"]["glibc"] == glibc
+    _build(sample)
+    assert len(sample.fake.calls("Test")) == 1
