@@ -10,7 +10,8 @@ _OUTPUT_FILE = re.compile(r".*\.(pyc|pyd|(cpython-[\w-]+|abi3[\w-]*)\.so)|CMakeC
 _MARKS = ("CMakeCache.txt", "meson-private", "pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
 _SOURCE_MARKS = ("CMakeLists.txt", "meson.build", "pyproject.toml", "setup.py")
 _BINDING = re.compile(rb"#\s*include\s*.(Python\.h|pybind11/|nanobind/)")
-_COMPILED_FROM = (".c", ".cc", ".cpp", ".cxx", ".s", ".S", ".f", ".f90", ".pyx")
+_FORTRAN = (".f", ".for", ".f90", ".f95", ".f03", ".f08")
+_COMPILED_FROM = (".c", ".cc", ".cpp", ".cxx", ".cu", ".s", ".S", ".pyx", *_FORTRAN, *map(str.upper, _FORTRAN))
 _OBJECTS = (".o", ".lo", ".gch", ".a", ".so")
 
 

@@ -57,6 +57,11 @@ def test_sources_that_resemble_it_are_kept(write, snapshot, sources):
     assert (taken.files, taken.left_out) == ({*SOURCES, *sources}, {})
 
 
+def test_the_objects_of_other_languages_stay_out(write, snapshot):
+    kept = {"solve.F90": "", "kernel.cu": ""}
+    assert snapshot(write(SOURCES | kept | {"solve.o": "", "kernel.o": ""})).files == {*SOURCES, *kept}
+
+
 def test_a_build_folder_of_sources_loses_only_its_output(write, snapshot):
     kept = {"build/lib/table.h": "", "lib/CMakeLists.txt": ""}
     stale = {"build/lib.linux-x86_64-3.12/a.py": "", "build/bdist.linux-x86_64/x": "", "lib/CMakeCache.txt": ""}
