@@ -137,3 +137,12 @@ def test_what_tests_may_expect_of_their_root(project, config):
     ignoring = ["bash", "-c", 'trap "" HUP INT QUIT CHLD; exec "$@"', "bash", *TRUEWHEEL]
     done = subprocess.run([*ignoring, *map(str, project.arguments("--config", config))], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_tests_that_compile_are_given_the_builds_compilers(project):
+    project.write("check/check.cpp", '#include <iostream>\nint main() { std::cout << "checked " << 6 * 7; }')
+    project.settings(test_command="make -C {project}/check check && {project}/check/check")
+    built = project.build()
+    assert "the tests failed without make" in built.output
+    assert "checked 42" in built.log
+    assert built.status == 0

@@ -332,6 +332,8 @@ class Test(Request[None]):
     command: str
     # Commands to run afterwards in the project.
     afterwards: dict[Step, str]
+    # For a root that has compilers.
+    compiler: Wrapper | None
 
 
 @dataclass(frozen=True)

@@ -101,8 +101,10 @@ def test_library_folders(job: Job) -> list[str]:
 
 
 def test_variables(job: Job, system: Platform, cores: int) -> dict[str, str]:
+    languages = job.languages if job.settings.test_with_compilers else ()
     return {
         **_common_variables(job, system),
+        **{name: value for language in languages for name, value in language.variables(job).items()},
         **sanitizers.test_variables(job),
         **cross.library_variables(job.machines, test_library_folders(job)),
         "PYTEST_XDIST_AUTO_NUM_WORKERS": str(cores),

@@ -28,7 +28,7 @@ _OF_TOOLS: _Complaints = (
     (("pc",), rf"required packages were not found:\s+- {_NAME}"),
     (("pc", "cmake", "libs"), rf"Dependency (lookup for )?{_NAME} (not found|with method|is required but)"),
     (("cmake", "pc"), rf"(Could NOT find|package configuration file provided by)\s+{_NAME}"),
-    (("bin",), rf"{_NAME}: (command not found|No such file or directory)"),
+    (("bin",), rf"(?<!shared object )(?<![\w./+-]){_NAME}: (command not found|No such file or directory)"),
     (("bin",), rf"(No such file or directory:|Can't exec) {_NAME}"),
     (("names",), r"(?i)can't find (?P<name>Rust) compiler"),
     (("bin",), r"(?i)(?P<name>Cargo)(, the Rust package manager, is not installed| metadata failed. Do you have)"),

@@ -45,11 +45,15 @@ def _downloaders(job: Job) -> tuple[str, ...]:
 
 
 def runtime_layout(job: Job, target: Platform, *, for_tests: bool = False) -> Layout:
-    """A root without a compiler, as a user of the wheel might have."""
+    """A root without a compiler, as a user of the wheel might have, unless the tests need one."""
     machines, packages = job.machines, job.test_packages if for_tests else {}
     # The shell, the guest and QEMU itself stay native.
     native = (machines.build.system_part, job.python.part, cross.emulator_part(target)) if machines.is_cross else ()
     sanitizers = (target.part(job.compiler.name),) if job.settings.sanitizers else ()
     guest = () if job.python.guest == job.python else (job.python.guest.part,)
     names = ("base", *native, target.system_part, job.python_part, *guest, *sanitizers, *_downloaders(job))
+    if for_tests and job.settings.test_with_compilers:
+        # Without the build's packages, whose libraries would hide any that the wheel lacks.
+        names, programs = tuple(dict.fromkeys([*build_layout(job).toolchains, *names])), ("base", "tools", *packages)
+        return Layout(job, names, packages, target, programs, job.python_part, has_compilers=True)
     return Layout(job, names, packages, target, ("base", *packages), job.python_part, has_compilers=False)

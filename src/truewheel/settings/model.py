@@ -137,6 +137,11 @@ class Settings:
     test_extras: tuple[str, ...] = _setting(kinds.NAMES, "Installs these extras of the wheel for the tests.")
     test_groups: tuple[str, ...] = _setting(kinds.NAMES, "Installs these dependency groups for the tests.")
     test_tools: tuple[str, ...] = _setting(kinds.PACKAGES, "Installs programs and libraries for the tests.")
+    test_with_compilers: bool = _setting(
+        kinds.BOOLEAN,
+        "Gives the tests the build's compilers and tools from the start.",
+        False,
+    )
     test_sources: tuple[str, ...] = _setting(
         kinds.PATHS, "Copies these files into the otherwise empty folder where the tests run."
     )

@@ -11,6 +11,7 @@ from truewheel.checks import waived_globs
 from truewheel.errors import JobError
 from truewheel.guest import paths, protocol
 from truewheel.languages import sanitizers
+from truewheel.languages.wrapper import wrapper_settings
 from truewheel.locks.model import PythonPin
 from truewheel.plan import commands
 from truewheel.plan.jobs import Job
@@ -54,7 +55,8 @@ def possible_systems(job: Job) -> Sequence[Platform]:
 def system_for(job: Job, promised: Platform, pins: Iterable[PythonPin]) -> Platform:
     """The one that the tag promises, unless something that the tests need does not run on it."""
     fits = all(promised.rank(pin.file, job.python) for pin in pins if pin.is_wheel)
-    return promised if fits and not (job.test_packages or job.runs_installers) else promised.newest
+    has_more = job.test_packages or job.runs_installers or job.settings.test_with_compilers
+    return promised if fits and not has_more else promised.newest
 
 
 def load(
@@ -95,6 +97,7 @@ def run_tests(
         sources=job.settings.test_sources,
         command=commands.test_command(job, built.path.name),
         afterwards=commands.after_tests(job, built.path.name),
+        compiler=wrapper_settings(job) if job.settings.test_with_compilers else None,
     )
     error = None
     try:

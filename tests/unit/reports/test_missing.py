@@ -79,7 +79,11 @@ def test_a_missing_library_is_named_as_conda_forge_names_it(hint, output, expect
             {"languages": ["rust=1.95"]},
         ),
         ("test", "sh: git: command not found", {"test-tools": ["git"]}),
-        ("test", "OSError: libmagic.so.1: cannot open shared object file", {"test-tools": ["libmagic"]}),
+        (
+            "test",
+            "OSError: libmagic.so.1: cannot open shared object file: No such file or directory",
+            {"test-tools": ["libmagic"]},
+        ),
     ],
 )
 def test_other_things_get_their_own_setting(hint, step, output, expected):

@@ -2,7 +2,6 @@
 
 import codecs
 import json
-import marshal
 import os
 import shutil
 import subprocess
@@ -23,7 +22,7 @@ from ..environment import is_installed, markers, restore_requirements, update_en
 from ..formats import sdist
 from ..proxy import through_proxy
 from ..shell import StepFailed, copy_tree, describe_status, epoch, evaluate, index_libraries, run_command, step
-from ..wrapper.compiles import read_compiles
+from ..wrapper.compiles import read_compiles, set_up_wrapper
 from .repair import repair
 
 _PROXY = {"authority": paths.AUTHORITY, "relay": paths.RELAY_ADDRESS, "direct": paths.DIRECT_ADDRESS}
@@ -102,9 +101,7 @@ def _run_hooks(shell: protocol.Shell, hooks: Mapping[protocol.Step, str], env: M
 
 def _prepare(backend: protocol.Backend) -> None:
     copy_tree(paths.SOURCE, paths.PROJECT)
-    os.makedirs(paths.COMPILES)
-    Path(paths.COMPILER).write_bytes(marshal.dumps(dict(backend["compiler"])))
-    Path(paths.IN_HOOKS).touch()
+    set_up_wrapper(backend["compiler"])
     Path(paths.OWN_CORE).touch()
     parallel = {"workers": backend["workers"]} if backend["workers"] > 1 else None
     startup = {"cross": backend["cross"], "parallel": parallel, "proxy": _PROXY}

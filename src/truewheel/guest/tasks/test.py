@@ -10,6 +10,7 @@ from pathlib import Path
 from .. import paths, protocol, proxy
 from ..shadows import find_shadows, remove_metadata
 from ..shell import StepFailed, copy_tree, evaluate, only_wheel, run_command, step
+from ..wrapper.compiles import set_up_wrapper
 from .install import install_wheel, site_packages
 
 # The guest's files that run in the tests' own Pythons, by the names that they have there.
@@ -29,6 +30,8 @@ def run(request: protocol.Test) -> None:
     if os.path.isdir(paths.CHECKOUT):
         # Its status tells only of a link in the checkout that is a folder in the sdist.
         subprocess.run(["cp", "-R", "-T", "--update=none", "--preserve=mode,timestamps", paths.CHECKOUT, paths.PROJECT])
+    if request.compiler:
+        set_up_wrapper(request.compiler)
     env = evaluate(request.shell)
     if request.before_test:
         step("before-test")

@@ -113,3 +113,9 @@ def _read(record: Path) -> protocol.Compile:
 
 def _printable(path: str) -> str:
     return os.fsencode(path).decode(errors="replace")
+
+
+def set_up_wrapper(settings: protocol.Wrapper) -> None:
+    os.makedirs(paths.COMPILES)
+    Path(paths.COMPILER).write_bytes(marshal.dumps(dict(settings)))
+    Path(paths.IN_HOOKS).touch()
