@@ -39,7 +39,7 @@ def reproduce(project: dict[str, Any], args: argparse.Namespace, folder: Path) -
 
 
 def _use(modules: Collection[str], programs: Collection[str], smoke: str) -> str:
-    code = f"import importlib\nfor name in {sorted(modules)}: importlib.import_module(name)\n{smoke}"
+    code = f"{smoke}\nimport importlib\nfor name in {sorted(modules)}: importlib.import_module(name)"
     return " && ".join(["cd /tmp", shlex.join(["python", "-c", code]), *(f"{it} --help" for it in sorted(programs))])
 
 
