@@ -31,7 +31,7 @@ _FILE = re.compile(rf"crates/({NAME})/({VERSION})/download")
 # Only cargo's words tell a failure to resolve from a failure to compile, and a backend may go on after either.
 _UNMET = re.compile(
     r"(?:failed to select a version for(?: the requirement)?|no matching package (?:named|found\s+searched package "
-    rf"name:)|no matching package for override|could not find(?= `\S+` in registry)) `({NAME})"
+    rf"name:)|no matching package for override|checksum for|could not find(?= `\S+` in registry)) `({NAME})"
 )
 _MOST_CRATES = 5000
 _AT_ONCE = 16
