@@ -48,7 +48,8 @@ def test_a_fallback_to_pure_python_fails(project):
 @pytest.mark.slow
 def test_a_download_is_explained(project):
     project.setup(before="import urllib.request\nurllib.request.urlopen('http://localhost:9/data.zip')")
-    assert "builds run offline" in project.build().refusal()
+    refusal = project.build().refusal()
+    assert all(it in refusal for it in ("no network", "http://localhost:9/data.zip", 'hosts = ["localhost:9"]'))
 
 
 @pytest.mark.slow

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from truewheel.fetch.finder import File
 
 _SUBJECT = re.compile(r"([a-z0-9]+(?:-[a-z0-9]+)*)/([\w.+!%-]*)", re.ASCII)
+# Where pip and uv name the packages that they could not satisfy.
+_COMPLAINT = re.compile(r"(?s)(?:No matching distribution|The conflict is caused by|No solution found).{0,2000}")
 _MOST_PACKAGES = 1000
 # Under a project's `exclude-newer`, uv takes no file that has no date. That setting is not about pins or local files.
 _LONG_AGO = ' data-upload-time="1970-01-01T00:00:00Z"'
@@ -37,9 +39,12 @@ class PythonIndex(Service):
         self._is_expected = any(it.pins for it in self._known)
         self._listed: dict[str, dict[str, File]] = {}
         self._taken: set[ServedPin] = set()
+        # A package that a folder of files has is shown from there alone, until that proves not to be enough.
+        self._in_folders: set[str] = set()
+        self._widened: set[str] = set()
 
     def begin(self, job: Job) -> Job:
-        self._listed, self._taken = {}, set()
+        self._listed, self._taken, self._output = {}, set(), self.scope.listen()
         has_hooks = self.scope.phase == "build" and bool(job.settings.before_all or job.settings.before_build)
         self._is_ready = self._is_expected or has_hooks
         return replace(job, runs_installers=self._is_ready)
@@ -64,6 +69,11 @@ class PythonIndex(Service):
         for name in self._listed if self._known else ():
             if name not in taken and any(pin.file for pin in self._pinned(name)):
                 self._give_up(name)
+        if error and (untaken := self._in_folders - self._widened - taken):
+            complaint = "".join(_COMPLAINT.findall(self._output())).lower().replace("_", "-")
+            if lacking := untaken.intersection(re.findall(r"[a-z0-9-]+", complaint)):
+                self._widened |= lacking
+                raise Replay(f"no folder of files has a fitting version of {', '.join(sorted(lacking))}")
         if self.scope.phase == "test" and self._is_expected and not (self._listed or error):
             # They ran on the newest system only because of the pins.
             self._is_expected = False
@@ -97,7 +107,11 @@ class PythonIndex(Service):
         if self._known:
             self._listed[name] = {}
             return _html({pin.file: _LONG_AGO for pin in self._pinned(name) if pin.file})
-        offered = self.scope.pins.pypi.offers(name)
+        offered = (pypi := self.scope.pins.pypi).offers(name)
+        in_folders = [file for file in offered if file.index.is_flat]
+        if in_folders and name not in self._widened and pypi.config.strategy != "unsafe-best-match":
+            self._in_folders.add(name)
+            offered = in_folders
         # Of files with one name, the best place's.
         files = self._listed[name] = {file.link.filename: file for file in reversed(offered) if _may_serve(file)}
         return _html({text: "".join(_attributes(file)) for text, file in files.items()})

@@ -30,7 +30,8 @@ class Pip:
         for name, text in self.wanted.items():
             files = [it for it in re.findall(r">([^<\n]+)</a>", guest.ask(f"pypi/{name}/")[1].decode()) if text in it]
             if not files:
-                guest.fail(f"no version of {name}")
+                guest.say(f"ERROR: No matching distribution found for {name}")
+                guest.fail()
             assert guest.ask(f"pypi/{name}/{files[-1]}")[0] == 200
             self.taken.append(files[-1].split("-")[1])
 
@@ -80,6 +81,15 @@ def test_tests_that_install_run_on_the_newest_system_and_are_locked_unasked(samp
     sample.fake.on_test = Pip(answer="")
     assert "answer-1.0-py3-none-any.whl" in sample.lock().read_text()
     assert _build(sample, "--locked").job["checks"][0]["tests"]["glibc"] == "2.28"
+
+
+@pytest.mark.parametrize(("wanted", "taken"), [("", "1.0"), ("9.0", "9.0")])
+def test_an_index_is_shown_only_if_the_folder_of_files_does_not_do(sample, index, tmp_path, wanted, taken):
+    (tmp_path / "simple").mkdir()
+    Index(tmp_path / "simple/answer").wheel("answer", "9.0")
+    sample.fake.on_build = pip = Pip(answer=wanted)
+    _build(sample, env={"PIP_NO_INDEX": "0", "UV_DEFAULT_INDEX": (tmp_path / "simple").as_uri()})
+    assert pip.taken == [taken]
 
 
 def test_a_failure_of_another_cause_is_not_tried_again(sample, index):
