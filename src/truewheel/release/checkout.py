@@ -11,7 +11,7 @@ from packaging.version import InvalidVersion, Version
 
 from truewheel.audit.findings import Finding
 from truewheel.errors import SettingsError
-from truewheel.release.policy import Policy
+from truewheel.release.policy import TAG_NAMES, TAG_SEPARATORS, Policy
 from truewheel.source import git, stale
 from truewheel.source.outputs import is_output
 from truewheel.source.project import Project
@@ -104,7 +104,7 @@ def shallow_history(project: Project, requirements: Collection[str]) -> Iterator
 
 def matching_tag(commit: Commit, project: str, version: Version, policy: Policy) -> str:
     """Empty when the commit has no version's tag, and no other commit has this version's."""
-    here = dict(_versions(commit.tags, project, policy))
+    here = dict(tagged_versions(commit.tags, project, policy))
     if agreeing := [tag for tag, stated in here.items() if stated == version]:
         return agreeing[0]
     if here:
@@ -113,7 +113,7 @@ def matching_tag(commit: Commit, project: str, version: Version, policy: Policy)
             hint="correct the version and tag that commit, or correct the tag; if it is no version of this project, "
             "set 'tag-prefix' in the policy",
         )
-    for tag in (tag for tag, stated in _versions(commit.all_tags, project, policy) if stated == version):
+    for tag in (tag for tag, stated in tagged_versions(commit.all_tags, project, policy) if stated == version):
         raise SettingsError(
             f"the version is {version}, but the tag {tag} is on another commit",
             hint=f"check out {tag}, raise the version, or make a --nightly",
@@ -127,21 +127,14 @@ def no_tag(version: Version, policy: Policy) -> Finding:
     return Finding("tag", "", f"the commit has no tag for version {version}", hint, warning=not policy.require_tag)
 
 
-def _versions(tags: Collection[str], project: str, policy: Policy) -> Iterator[tuple[str, Version]]:
+def tagged_versions(tags: Collection[str], project: str, policy: Policy) -> Iterator[tuple[str, Version]]:
     """Those that state a version of this project. `Version` accepts a leading v."""
     for tag in tags:
         if policy.tag_prefix is not None:
             rests = [tag.removeprefix(policy.tag_prefix)] if tag.startswith(policy.tag_prefix) else []
         else:
-            cuts = (at for at, letter in enumerate(tag) if letter in "-_/@")
-            rests = [
-                tag,
-                *(
-                    tag[at + 1 :]
-                    for at in cuts
-                    if canonicalize_name(tag[:at]) in (project, "release", "rel", "version")
-                ),
-            ]
+            cuts = (at for at, letter in enumerate(tag) if letter in TAG_SEPARATORS)
+            rests = [tag, *(tag[at + 1 :] for at in cuts if canonicalize_name(tag[:at]) in (project, *TAG_NAMES))]
         for rest in rests:
             try:
                 yield tag, Version(rest)

@@ -23,9 +23,19 @@ _KEYS = {
     "require-tests": kinds.BOOLEAN,
     "max-size": kinds.SIZE,
     "waive": kinds.waivers(GATES),
+    "triggers": kinds.some_of(("tag", "github-release", "manual")),
+    "environment": kinds.TEXT,
+    "trial-upload": kinds.BOOLEAN,
+    "trial-environment": kinds.TEXT,
+    "github-release": kinds.BOOLEAN,
 }
+# Without a `tag-prefix`, a tag's version may follow the project's name or one of these, and then a separator.
+TAG_NAMES = ("release", "rel", "version")
+TAG_SEPARATORS = "-_/@"
 # Those that no other tool's table is likely to have.
-_OWN_KEYS = ("require-tag", "require-tests", "max-size", "waive")
+_OWN_KEYS = ("require-tag", "require-tests", "max-size", "waive", "trial-upload", "trial-environment")
+# Those that say nothing of whose file it is.
+_COMMON_KEYS = ("triggers", "environment", "github-release")
 
 
 @dataclass(frozen=True)
@@ -40,6 +50,12 @@ class Policy:
     # PyPI's limit for one file.
     max_size: int = 100 << 20
     waive: tuple[str, ...] = ()
+    # The rest is for an exported release pipeline.
+    triggers: tuple[str, ...] = ("tag",)
+    environment: str = "pypi"
+    trial_upload: bool = False
+    trial_environment: str = "testpypi"
+    github_release: bool = False
 
 
 def find_policy(source: Path, file: Path | None = None) -> Policy:
@@ -72,7 +88,9 @@ def _among(roots: list[Path]) -> Policy:
 
 def _is_policy(table: dict[str, Any]) -> bool:
     """One whose keys stand under a header counts too, so that it is refused and not passed over."""
-    return any(get_close_matches(key, _KEYS, cutoff=0.8) for key in table) or _has_own_key(table)
+    telling = [key for key in _KEYS if key not in _COMMON_KEYS]
+    is_ours = bool(table) and set(table) <= set(_COMMON_KEYS) and not any(isinstance(it, dict) for it in table.values())
+    return is_ours or any(get_close_matches(key, telling, cutoff=0.8) for key in table) or _has_own_key(table)
 
 
 def _has_own_key(table: dict[str, Any]) -> bool:

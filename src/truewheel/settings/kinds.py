@@ -164,6 +164,10 @@ def _among(value: _Words, valid: Iterable[str], name_of: Callable[[str], str] = 
     return items
 
 
+def some_of(names: tuple[str, ...]) -> Kind:
+    return Kind(f"a list of {', '.join(map(repr, names))}", _Words, lambda value: _among(value, names))
+
+
 def waivers(checks: tuple[str, ...]) -> Kind:
     return Kind("a list of checks", _Words, lambda v: _among(v, checks, lambda item: item.partition(":")[0]), append)
 
