@@ -29,10 +29,10 @@ def test_a_lock(folder):
 
 def test_a_matrix_and_a_policy(old, cli):
     assert cli("ci", "list", "presubmit", folder=old / "project").rows == [
-        "cp312-x86_64-release",
-        "cp313-x86_64-release",
-        "cp312-x86_64-release+avx2",
-        "cp312-macos (may fail; not hermetic; not run here)",
+        "cp312-x86_64-release cp312-manylinux_x86_64",
+        "cp313-x86_64-release cp313-manylinux_x86_64",
+        "cp312-x86_64-release+avx2 cp312-manylinux_x86_64+avx2",
+        "cp312-macos cp312-macosx_arm64 (may fail; not hermetic; not run here)",
     ]
     policy = find_policy(old / "project")
     assert (policy.tag_prefix, policy.require_tag, policy.max_size) == ("v", True, 3_000_000)

@@ -3,28 +3,56 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from functools import cached_property
 
+from truewheel.ci.handover import Handover, Handovers
 from truewheel.ci.matrix import Entry, Matrix, Stack
 from truewheel.errors import SettingsError, suggest
 from truewheel.plan import stack as settings_stack
 from truewheel.plan.jobs import Job, job_name, plan_jobs
-from truewheel.pythons import Python, parse_python
+from truewheel.platforms import ARCHITECTURES, BUILD_MACHINE, machines_for
+from truewheel.platforms.builds import PLATFORMS, Build, Interpreter, expand_archs, find_arch, parse_identifier
+from truewheel.pythons import parse_python
 from truewheel.settings.configs import config_name
 from truewheel.settings.layers import Layer
 from truewheel.source.project import Project
 
 _DEFAULT_STACK = ("release",)
+_CROSS = "cross-compile"
 
 
 @dataclass(frozen=True)
 class Cell:
     name: str
     stack: Stack
-    python: Python
-    may_fail: bool
-    # Either a job, or a platform that only plain cibuildwheel can build for.
-    job: Job | None
-    platform: str = ""
+    # The wheels that it gives, which are all for one platform and interpreter.
+    builds: tuple[Build, ...]
+    # Either truewheel builds it, or plain cibuildwheel does.
+    job: Job | None = None
+    handover: Handover | None = None
+    may_fail: bool = False
+    may_share_wheel: bool = False
+    # A runner's labels. Without any, a pipeline chooses.
+    runs_on: tuple[str, ...] = ()
+
+    @property
+    def python(self) -> Interpreter:
+        return self.builds[0].interpreter
+
+    @property
+    def platform(self) -> str:
+        return self.builds[0].platform
+
+    @property
+    def wheels(self) -> list[str]:
+        """cibuildwheel's identifier of each, with any label."""
+        label = f"+{self.job.label}" if self.job and self.job.label else ""
+        return [build.identifier + label for build in self.builds]
+
+    @property
+    def series(self) -> object:
+        """It is equal for the cells that differ only in their Python."""
+        return self.stack, self.handover is None, tuple((build.platform, build.arch) for build in self.builds)
 
 
 class _Entries:
@@ -35,7 +63,7 @@ class _Entries:
         self._filed: dict[object, list[Entry]] = {}
         for entry in entries:
             is_name = entry.glob and not set("*?[").intersection(entry.glob)
-            keys: list[object] = [entry.glob] if is_name else [*map(_plain, entry.stacks)]
+            keys: list[object] = [entry.glob] if is_name else [] if entry.archs else [*map(_plain, entry.stacks)]
             for key in keys or [None]:
                 self._filed.setdefault(key, []).append(entry)
 
@@ -48,38 +76,41 @@ class _Entries:
 
 def plan_cells(matrix: Matrix, project: Project, *, tests: bool = True, above: Sequence[Layer] = ()) -> list[Cell]:
     excluded, allowed = _Entries(matrix.exclude), _Entries(matrix.allow_failure)
+    expander = _Expander(matrix.cross, project)
     cells: dict[str, Cell] = {}
     alike: dict[object, Cell] = {}
     entries: dict[str, list[Entry]] = {}
     has_default = not (matrix.cross.stacks or matrix.cross.pythons)
     for entry in (matrix.cross, *matrix.include):
         try:
-            combinations = list(_combinations(entry, matrix.cross, project))
-        except SettingsError:
+            combinations = expander.cells(entry)
+        except SettingsError as error:
             # The default Python is only the running one, which the project need not support.
             if entry is matrix.cross and has_default and any(it.pythons and not it.platform for it in matrix.include):
                 continue
+            error.message = f"{entry.origin}: {error.message}"
             raise
         for new in combinations:
             # An `include` that names its Python is meant, whatever `exclude` says.
             is_meant = entry is not matrix.cross and bool(entry.pythons) and "all" not in entry.pythons
-            if excluded.match(new) and not is_meant:
+            # One that multiplies its Pythons by architectures needs a way to leave out a pair.
+            if excluded.match(new) and (entry.archs or not is_meant):
                 continue
-            cell = alike.setdefault((_plain(new.stack), new.python, new.platform), new)
+            cell = alike.setdefault((_plain(new.stack), new.builds, bool(entry.platform)), new)
             if cells.setdefault(cell.name, cell) is not cell:
                 raise SettingsError(f"{entry.origin}: two different stacks of configs would both be called {new.name}")
             entries.setdefault(cell.name, []).append(entry)
     for name, cell in cells.items():
-        layers = [*(entry.settings for entry in (matrix.cross, *entries[name])), *above]
-        jobs = [] if cell.platform else plan_jobs(project, cell.stack, [str(cell.python)], tests=tests, above=layers)
         may_fail = allowed.match(cell) or any(entry.may_fail for entry in entries[name])
-        cells[name] = replace(cell, may_fail=may_fail, job=next(iter(jobs), None))
+        cells[name] = replace(expander.planned(cell, entries[name], tests, above), may_fail=may_fail)
     if has_default:
         # A default cell gives way to an included one that writes the same wheel.
         defaults = {name for name in cells if entries[name] == [matrix.cross]}
-        taken = {_wheel(cell.job) for name, cell in cells.items() if cell.job and name not in defaults}
+        taken = {wheel for name, cell in cells.items() if name not in defaults for wheel in _outputs(cell)}
         cells = {
-            name: it for name, it in cells.items() if not (name in defaults and it.job and _wheel(it.job) in taken)
+            name: it
+            for name, it in cells.items()
+            if name not in defaults or taken.isdisjoint([*it.wheels, *_outputs(it)])
         }
     if unused := excluded.unused | allowed.unused:
         raise SettingsError(f"{min(unused)} matches no cell", hint=f"the cells are: {', '.join(cells)}")
@@ -89,25 +120,107 @@ def plan_cells(matrix: Matrix, project: Project, *, tests: bool = True, above: S
     # An abi3 wheel is built on a stack's oldest Python, whose job must therefore come first.
     order: dict[object, int] = {}
     for cell in cells.values():
-        order.setdefault((cell.stack, cell.platform), len(order))
-    return sorted(cells.values(), key=lambda cell: (order[cell.stack, cell.platform], cell.python))
+        order.setdefault(cell.series, len(order))
+    return sorted(cells.values(), key=lambda cell: (order[cell.series], cell.python))
 
 
-def _combinations(entry: Entry, cross: Entry, project: Project) -> Iterator[Cell]:
-    names = entry.pythons or cross.pythons
-    for stack in [_DEFAULT_STACK] if entry.platform else entry.stacks or cross.stacks or [_DEFAULT_STACK]:
-        try:
-            target = settings_stack.Stack(project, stack).resolve().settings.target
-            pythons = [parse_python(name) for name in names if name != "all"]
+@dataclass(frozen=True)
+class _Expander:
+    cross: Entry
+    project: Project
+
+    @cached_property
+    def _handovers(self) -> Handovers:
+        return Handovers(self.project)
+
+    def cells(self, entry: Entry) -> list[Cell]:
+        """Hermetic ones have no job yet."""
+        if not entry.platform:
+            stacks = entry.stacks or self.cross.stacks or [_DEFAULT_STACK]
+            return [cell for stack in stacks for cell in self._hermetic(entry, stack)]
+        names = entry.pythons or self.cross.pythons
+        names = names or tuple(str(job.python) for job in plan_jobs(self.project, _DEFAULT_STACK, [], tests=False))
+        cells = [cell for platform in PLATFORMS[entry.platform] for cell in self._handed(entry, platform, names)]
+        for name in entry.pythons or ["all"]:
+            if not any(cell.python.answers_to(name) for cell in cells):
+                which = "any of the matrix's Pythons" if name == "all" else f"Python {name}"
+                where = " ".join([entry.platform, *entry.archs])
+                raise SettingsError(f"cibuildwheel has no build for {where} with {which}, or 'skip' leaves it out")
+        for arch in entry.archs:
+            wanted = expand_archs(cells[0].platform, [arch], entry.runs_on)
+            if not any(build.arch in wanted for cell in cells for build in cell.builds):
+                raise SettingsError(f"cibuildwheel has no build for {arch} with Python {', '.join(names)}")
+        return cells
+
+    def _hermetic(self, entry: Entry, stack: Stack) -> Iterator[Cell]:
+        names = entry.pythons or self.cross.pythons
+        for configs, layers in _for_each_arch(stack, entry.archs or self.cross.archs):
+            settings = settings_stack.Stack(self.project, configs, above=layers).resolve().settings
+            try:
+                pythons = [parse_python(name) for name in names if name != "all"]
+            except SettingsError as error:
+                error.hint += "; an entry of 'include' with platform = \"manylinux\" hands others to cibuildwheel"
+                raise
             if len(pythons) < len(names) or not names:
-                pythons += [job.python for job in plan_jobs(project, stack, ["all"] if names else [], tests=False)]
-        except SettingsError as error:
-            error.message = f"{entry.origin}: {error.message}"
-            raise
-        for python in pythons:
-            own = job_name(python, target, tuple(map(config_name, stack)))
-            name = f"{python.abi}-{entry.platform}" if entry.platform else own
-            yield Cell(name, stack, python, False, None, entry.platform)
+                jobs = plan_jobs(self.project, configs, ["all"] if names else [], tests=False, above=layers)
+                pythons += [job.python for job in jobs]
+            for python in pythons:
+                build = parse_identifier(machines_for(settings).target.identifier(python))
+                yield Cell(job_name(python, settings.target, tuple(map(config_name, configs))), configs, (build,))
+
+    def _handed(self, entry: Entry, platform: str, pythons: Sequence[str]) -> Iterator[Cell]:
+        entry = self._merged([entry], platform)
+        by_python: dict[Interpreter, list[Build]] = {}
+        for build in self._handovers.builds(platform, entry, pythons):
+            by_python.setdefault(build.interpreter, []).append(build)
+        for python, builds in by_python.items():
+            first, *others = (self._handovers.of(build, entry) for build in builds)
+            is_plain = python.is_cpython and not entry.archs and not entry.cibuildwheel_version
+            if is_plain and all(other == first for other in others):
+                yield Cell(f"{python.abi}-{platform}", _DEFAULT_STACK, tuple(builds), handover=first)
+            else:
+                yield from (Cell(build.identifier, _DEFAULT_STACK, (build,), handover=first) for build in builds)
+
+    def _merged(self, entries: Sequence[Entry], platform: str) -> Entry:
+        """Of one handed cell. Later ones win."""
+        cross, merged = self.cross, entries[-1]
+        timeouts = [it.settings for it in (cross, *entries) if "timeout" in it.settings.values]
+        versions = [it.cibuildwheel_version for it in (cross, *entries) if it.cibuildwheel_version]
+        return replace(
+            merged,
+            # Other systems have other processors.
+            archs=merged.archs or (cross.archs if platform in PLATFORMS["linux"] else ()),
+            settings=timeouts[-1] if timeouts else merged.settings,
+            cibuildwheel={key: text for it in entries for key, text in it.cibuildwheel.items()},
+            cibuildwheel_version=versions[-1] if versions else "",
+        )
+
+    def planned(self, cell: Cell, entries: Sequence[Entry], tests: bool, above: Sequence[Layer]) -> Cell:
+        labels = [it.runs_on for it in (*([] if cell.handover else [self.cross]), *entries) if it.runs_on]
+        cell, build = replace(cell, runs_on=labels[-1] if labels else ()), cell.builds[0]
+        if cell.handover:
+            entry = self._merged(entries, cell.platform)
+            handover, may_share = self._handovers.of(build, entry), self._handovers.may_share_wheel(build, entry)
+            return replace(cell, handover=handover, may_share_wheel=may_share)
+        layers = [*(entry.settings for entry in (self.cross, *entries)), *above]
+        layers += [_target(build.arch)] if any(entry.archs for entry in (self.cross, *entries)) else []
+        (job,) = plan_jobs(self.project, cell.stack, [str(cell.python)], tests=tests, above=layers)
+        return replace(cell, job=job, may_share_wheel=job.may_share_wheel)
+
+
+def _target(arch: str) -> Layer:
+    return Layer("the matrix's 'archs'", {"target": arch})
+
+
+def _for_each_arch(stack: Stack, names: Sequence[str]) -> Iterator[tuple[Stack, list[Layer]]]:
+    archs = list(ARCHITECTURES) if "all" in names else expand_archs("manylinux", names)
+    if others := [arch for arch in archs if arch not in ARCHITECTURES]:
+        hint = f'add {{ platform = "manylinux", archs = "{others[0]}" }} to \'include\', and cibuildwheel builds it'
+        raise SettingsError(f"truewheel has no toolchain for {others[0]}", hint=hint)
+    if not archs or _CROSS in stack:
+        yield stack, []
+    else:
+        yield from ((stack if arch == BUILD_MACHINE.arch.name else (*stack, _CROSS), [_target(arch)]) for arch in archs)
 
 
 def _plain(stack: Stack) -> Stack:
@@ -118,21 +231,30 @@ def _plain(stack: Stack) -> Stack:
 def _matches(entry: Entry, cell: Cell) -> bool:
     if entry.glob:
         return fnmatchcase(cell.name, entry.glob)
-    is_stack = not entry.stacks or (not cell.platform and _plain(cell.stack) in map(_plain, entry.stacks))
-    is_python = not entry.pythons or not {"all", str(cell.python)}.isdisjoint(entry.pythons)
-    return is_stack and is_python and entry.platform in ("", cell.platform)
+    is_stack = not entry.stacks or (not cell.handover and any(_is_stack(it, entry, cell) for it in entry.stacks))
+    is_python = not entry.pythons or any(map(cell.python.answers_to, entry.pythons))
+    archs = [find_arch(cell.platform, name) for name in entry.archs]
+    is_arch = not archs or all(build.arch in archs for build in cell.builds)
+    is_platform = not entry.platform or (bool(cell.handover) and cell.platform in PLATFORMS[entry.platform])
+    return is_stack and is_python and is_arch and is_platform
 
 
-def _wheel(job: Job) -> object:
-    return job.python, job.target, job.label
+def _is_stack(stack: Stack, entry: Entry, cell: Cell) -> bool:
+    return _plain(cell.stack) in map(_plain, [stack, (*stack, _CROSS)] if entry.archs else [stack])
+
+
+def _outputs(cell: Cell) -> list[object]:
+    """Wheels for two versions of glibc have two names, but that of cibuildwheel's image is not known."""
+    return [*cell.wheels] if not cell.job else [(cell.wheels[0], cell.job.target)]
 
 
 def _check_outputs(cells: Sequence[Cell], matrix: Matrix) -> None:
     writers: dict[object, str] = {}
-    for job in (cell.job for cell in cells if cell.job):
-        if (other := writers.setdefault(_wheel(job), job.name)) != job.name:
-            message = f"{matrix.path}: {other} and {job.name} would write the same wheel"
-            raise SettingsError(message, hint="give one of their configs a 'label'")
+    for cell in sorted(cells, key=lambda cell: not cell.handover):
+        if other := next((writers[it] for it in (*cell.wheels, *_outputs(cell)) if it in writers), None):
+            hint = "give one of their configs a 'label'" if cell.job else "remove one of them"
+            raise SettingsError(f"{matrix.path}: {other} and {cell.name} would write the same wheel", hint=hint)
+        writers |= dict.fromkeys(_outputs(cell), cell.name)
 
 
 def matching(cells: Sequence[Cell], globs: Collection[str]) -> list[Cell]:
@@ -142,24 +264,22 @@ def matching(cells: Sequence[Cell], globs: Collection[str]) -> list[Cell]:
     return [cell for cell in cells if not globs or any(fnmatchcase(cell.name, glob) for glob in globs)]
 
 
+def units(cells: Sequence[Cell]) -> list[list[Cell]]:
+    """Cells that must run together, since they may share an abi3 wheel. The oldest Python comes first."""
+    found: dict[object, list[Cell]] = {}
+    for cell in cells:
+        key = repr((cell.series, cell.handover, cell.handover and cell.runs_on)) if cell.may_share_wheel else cell.name
+        found.setdefault(key, []).append(cell)
+    return list(found.values())
+
+
 def shard(cells: Sequence[Cell], number: int, count: int) -> list[Cell]:
-    """Cells are dealt out in turn, except that those which may share an abi3 wheel stay together."""
-    units: dict[object, int] = {}
-
-    def unit(cell: Cell) -> int:
-        return units.setdefault(cell.stack if cell.job and cell.job.may_share_wheel else cell.name, len(units))
-
     # Those that run here come first, so that no shard is left with only the others while another has two.
-    for cell in sorted(cells, key=lambda cell: not cell.job):
-        unit(cell)
-    return [cell for cell in cells if unit(cell) % count == number - 1]
+    dealt = sorted(units(cells), key=lambda unit: not unit[0].job)[number - 1 :: count]
+    names = {cell.name for unit in dealt for cell in unit}
+    return [cell for cell in cells if cell.name in names]
 
 
 def with_providers(cells: Sequence[Cell]) -> dict[str, list[Cell]]:
     """By name, each cell after the one whose abi3 wheel it may be tested with."""
-    providers: dict[Stack, Cell] = {}
-    found = {}
-    for cell in cells:
-        provider = providers.setdefault(cell.stack, cell) if cell.job and cell.job.may_share_wheel else cell
-        found[cell.name] = [cell] if provider is cell else [provider, cell]
-    return found
+    return {cell.name: [cell] if cell is unit[0] else [unit[0], cell] for unit in units(cells) for cell in unit}

@@ -15,7 +15,7 @@ import yaml
 
 from truewheel import __version__
 from truewheel.ci.cells import Cell, with_providers
-from truewheel.ci.matrix import PLATFORMS, Matrix
+from truewheel.ci.matrix import Matrix
 from truewheel.ci.origin import holds_secret
 from truewheel.ci.run import shown
 from truewheel.errors import SettingsError
@@ -76,7 +76,7 @@ class Pipeline:
     def variables(self, cell: Cell) -> dict[str, str]:
         if cell.job:
             return {}
-        return {"SOURCE": shown(self.matrix.source), "CIBW_BUILD": f"{cell.python.abi}-{PLATFORMS[cell.platform]}"}
+        return {"SOURCE": shown(self.matrix.source), "CIBW_BUILD": " ".join(cell.wheels)}
 
     def reports(self, cell: Cell) -> str:
         return f"{_OUT}/.reports/{cell.name}"

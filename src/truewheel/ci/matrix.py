@@ -1,21 +1,22 @@
 """Finding and reading a matrix."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from truewheel.errors import SettingsError, suggest
 from truewheel.files import check_version, read_toml, toml_files
+from truewheel.platforms.builds import PLATFORMS, parse_interpreter
 from truewheel.settings import kinds
+from truewheel.settings.cibuildwheel_platforms import as_text
 from truewheel.settings.layers import Layer, check_keys, parse_layer, parse_value
 from truewheel.source.project import is_project, settings_roots
 
 _VERSION = 1
 _DEFAULT = "presubmit"
-# Where truewheel cannot build, with the platforms in cibuildwheel's names for such builds.
-PLATFORMS = {"macos": "macosx_*", "windows": "win*", "musllinux": "musllinux_*"}
 # Keys that become settings of the cells.
 _SETTINGS = {
     "commands": "after-test",
@@ -23,8 +24,22 @@ _SETTINGS = {
     "timeout": "timeout",
     "requires": "test-requires",
 }
-_TOP_KEYS = ("version", "description", "source", "install", "configs", "python", "include", "exclude", "allow-failure")
-_SELECTING_KEYS = ("configs", "config", "python", "platform")
+_TOP_KEYS = (
+    *("version", "description", "source", "install", "include", "exclude", "allow-failure"),
+    *("configs", "python", "archs", "runs-on", "cibuildwheel-version", "settings"),
+)
+_SELECTING_KEYS = ("configs", "config", "python", "archs", "platform")
+_HERMETIC_KEYS = ("configs", "config", "settings", "commands", "nox-sessions", "requires")
+_HANDED_KEYS = ("cibuildwheel", "cibuildwheel-version")
+# The entry's own keys choose the cells, so neither table of settings may.
+_CHOOSING = ("python", "target", "extends", "build", "skip", "archs", "enable")
+_PYTHONS = kinds.Kind(
+    "a version or a list of versions",
+    str | list[str],
+    lambda value: tuple(it if it == "all" else str(parse_interpreter(it)) for it in kinds.NAMES.clean(value)),
+)
+_LABELS = kinds.Kind("a label or a list of labels", str | list[str], kinds.split_names)
+_TABLE = kinds.Kind("a table", dict[str, Any])
 
 Stack = tuple[str, ...]
 
@@ -36,11 +51,16 @@ class Entry:
     origin: str
     stacks: tuple[Stack, ...] = ()
     pythons: tuple[str, ...] = ()
+    archs: tuple[str, ...] = ()
     platform: str = ""
     # Matches the names of cells.
     glob: str = ""
     may_fail: bool = False
     settings: Layer = field(default_factory=lambda: Layer("", {}))
+    runs_on: tuple[str, ...] = ()
+    # Its options, each as the value of its variable.
+    cibuildwheel: Mapping[str, str] = field(default_factory=dict)
+    cibuildwheel_version: str = ""
 
 
 @dataclass(frozen=True)
@@ -132,9 +152,15 @@ def _entry(origin: str, item: object, matrix: Path, *, adds: bool) -> Entry:
         return Entry(origin, glob=item)
     if not isinstance(item, dict) or not item:
         raise SettingsError(f'{origin} must be a table such as {{ configs = "release,avx2", python = "3.12" }}')
-    check_keys(origin, item, (*_SELECTING_KEYS, *(("allow-failure", *_SETTINGS) if adds else ())))
-    if "platform" in item and (others := [key for key in item if key not in ("platform", "python", "allow-failure")]):
-        raise SettingsError(f"{origin}: '{others[0]}' cannot apply, since plain cibuildwheel builds for that platform")
+    more = ("allow-failure", "runs-on", "settings", *_HANDED_KEYS, *_SETTINGS) if adds else ()
+    check_keys(origin, item, (*_SELECTING_KEYS, *more))
+    for key in item:
+        if "platform" in item and key in _HERMETIC_KEYS:
+            message = f"{origin}: '{key}' cannot apply, since plain cibuildwheel builds for that platform"
+            raise SettingsError(message, hint='give its options, as in cibuildwheel = { test-command = "..." }')
+        if "platform" not in item and key in _HANDED_KEYS:
+            message = f"{origin}: '{key}' cannot apply, since truewheel builds the cells of an entry without 'platform'"
+            raise SettingsError(message, hint='give its settings, as in settings = { test-command = "..." }')
     may_fail = parse_value(origin, "allow-failure", kinds.BOOLEAN, item.get("allow-failure", False))
     return _cells(origin, item, matrix, may_fail=may_fail)
 
@@ -150,13 +176,36 @@ def _cells(origin: str, table: Mapping[str, Any], matrix: Path, *, may_fail: boo
     ]
     if not all(stacks):
         raise SettingsError(f"{origin}: 'configs' holds an empty stack")
+
+    def read(key: str, kind: kinds.Kind, default: object) -> Any:
+        return parse_value(origin, key, kind, table[key]) if key in table else default
+
+    settings, options = read("settings", _TABLE, {}), read("cibuildwheel", _TABLE, {})
+    for key in (*settings, *options):
+        if key in _CHOOSING:
+            message = f"{origin}: '{key}' would choose other cells"
+            raise SettingsError(message, hint="use the keys 'configs', 'python', 'archs' and 'platform'")
+    if not re.fullmatch(
+        r"(\d+(\.\d+)+(\w+|\.\*)?)?", version := read("cibuildwheel-version", kinds.TEXT, "").lstrip("v")
+    ):
+        raise SettingsError(
+            f"{origin}: 'cibuildwheel-version': '{version}' is no version", hint='write the like of "3.2.1"'
+        )
     return Entry(
         origin,
         stacks=tuple(tuple(map(located, stack)) for stack in stacks),
-        pythons=parse_value(origin, "python", kinds.PYTHONS, table.get("python", [])),
-        platform=parse_value(origin, "platform", kinds.one_of(PLATFORMS), table["platform"])
-        if "platform" in table
-        else "",
+        pythons=read("python", _PYTHONS, ()),
+        archs=read("archs", kinds.NAMES, ()),
+        platform=read("platform", kinds.one_of(PLATFORMS), ""),
         may_fail=may_fail,
-        settings=parse_layer(origin, {setting: table[key] for key, setting in _SETTINGS.items() if key in table}),
+        settings=parse_layer(
+            origin, {it: table[key] for key, it in _SETTINGS.items() if key in table} | settings, matrix
+        ),
+        runs_on=read("runs-on", _LABELS, ()),
+        cibuildwheel=read("cibuildwheel", replace(_TABLE, clean=_as_texts), {}),
+        cibuildwheel_version=version,
     )
+
+
+def _as_texts(options: Mapping[str, object]) -> dict[str, str]:
+    return {key: as_text(key, value) for key, value in options.items()}

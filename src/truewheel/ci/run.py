@@ -17,7 +17,7 @@ from truewheel.observer import Observer
 from truewheel.pipeline.context import RunPlan
 from truewheel.pipeline.options import Options
 from truewheel.pipeline.run import build_wheels
-from truewheel.pythons import parse_python
+from truewheel.platforms.builds import parse_interpreter
 from truewheel.reports import markdown
 from truewheel.results import JobResult, Run
 from truewheel.source.project import Project
@@ -35,12 +35,12 @@ class Choice:
     among: frozenset[str] | None = None
 
     def apply(self, cells: Sequence[Cell]) -> list[Cell]:
-        pythons = [parse_python(name) for name in self.pythons if name != "all"]
+        pythons = [str(parse_interpreter(name)) for name in self.pythons if name != "all"]
         chosen = choosing.matching(cells, self.only)
         if pythons and "all" not in self.pythons:
-            chosen = [cell for cell in chosen if cell.python in pythons]
+            chosen = [cell for cell in chosen if any(map(cell.python.answers_to, pythons))]
             if not chosen:
-                raise SettingsError(f"no cell is for Python {', '.join(map(str, pythons))}")
+                raise SettingsError(f"no cell is for Python {', '.join(pythons)}")
         return [cell for cell in choosing.shard(chosen, *self.shard) if self.among is None or cell.name in self.among]
 
     def to_run(self, cells: Sequence[Cell]) -> list[Cell]:
@@ -52,7 +52,7 @@ class Choice:
             message = f"shard {self.shard[0]}/{self.shard[1]} has no cell to run: there are more shards than work"
             raise SettingsError(message, hint="use fewer shards; `truewheel ci list --shard` shows each one's cells")
         message = f"there is nothing to run: only a CI service can build {', '.join(cell.name for cell in chosen)}"
-        raise SettingsError(message, hint="choose a Linux cell, or use `truewheel ci export`")
+        raise SettingsError(message, hint="choose a hermetic cell, or use `truewheel ci export`")
 
 
 class LastResults(msgspec.Struct):

@@ -68,7 +68,7 @@ def ci() -> None:
 @_only
 @_sharding
 def list_(reference: str | None, source: Path | None, only: Sequence[str], shard: tuple[int, int]) -> None:
-    """List the cells of a matrix or, without one, the matrices."""
+    """List the cells of a matrix with the wheels that each gives or, without one, the matrices."""
     if not reference and not only and shard == (1, 1):
         with matrices_of(source) as found:
             matrices = [read_matrix(path, name, source) for name, path in found.items()]
@@ -76,10 +76,19 @@ def list_(reference: str | None, source: Path | None, only: Sequence[str], shard
                 show_table(["Matrix", "Cells", "Purpose"], rows)
                 return
     with open_matrix(reference, source) as matrix:
-        for cell in Choice(only, shard=shard).apply(_cells(matrix)):
-            facts = {"may fail": cell.may_fail, "not hermetic; not run here": not cell.job}
-            remarks = [remark for remark, holds in facts.items() if holds]
-            say(cell.name, (f"  ({'; '.join(remarks)})" if remarks else "", "dim"))
+        cells = Choice(only, shard=shard).apply(whole := _cells(matrix))
+    providers, width = choosing.with_providers(whole), max((len(cell.name) for cell in cells), default=0)
+    for cell in cells:
+        provider = providers[cell.name][0]
+        facts = {
+            "may fail": cell.may_fail,
+            f"unless the wheel of {provider.python} is abi3": provider is not cell,
+            "not hermetic; not run here": not cell.job,
+        }
+        remarks = "; ".join(remark for remark, holds in facts.items() if holds)
+        say(f"{cell.name:{width}}  {' '.join(cell.wheels)}", (f"  ({remarks})" if remarks else "", "dim"))
+    for note in dict.fromkeys(note for cell in cells if cell.handover for note in cell.handover.notes):
+        say(("note: ", "yellow"), note, stderr=True)
 
 
 @ci.command(epilog="Example: truewheel ci run presubmit --only '*avx2' --fail-fast")

@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from truewheel.errors import SettingsError
 from truewheel.files import read_toml
@@ -16,6 +17,17 @@ from truewheel.source.project import Project
 _NATIVE = ("auto", "auto64", "native", "all", BUILD_MACHINE.arch.name)
 
 
+def find_table(project: Project) -> tuple[str, Any, Path] | None:
+    """With its name in messages, and its file."""
+    if path := next(filter(None, map(project.find, cibuildwheel.FILES)), None):
+        tools = read_toml(path, project.shown(path)).get("tool")
+        if isinstance(tools, dict) and "cibuildwheel" in tools:
+            return f"{project.shown(path)} [tool.cibuildwheel]", tools["cibuildwheel"], path
+        if path.name != "pyproject.toml":
+            raise SettingsError(f"{project.shown(path)} has no [tool.cibuildwheel] table", hint="add that heading")
+    return None
+
+
 class Cibuildwheel:
     def __init__(self, origin: str, table: object, file: Path | None, variables: Mapping[str, str]) -> None:
         self._file = file
@@ -26,13 +38,8 @@ class Cibuildwheel:
     @classmethod
     def of(cls, project: Project) -> "Cibuildwheel | None":
         variables = cibuildwheel.host_variables()
-        if path := next(filter(None, map(project.find, cibuildwheel.FILES)), None):
-            tools = read_toml(path, project.shown(path)).get("tool")
-            if isinstance(tools, dict) and "cibuildwheel" in tools:
-                return cls(f"{project.shown(path)} [tool.cibuildwheel]", tools["cibuildwheel"], path, variables)
-            if path.name != "pyproject.toml":
-                message = f"{project.shown(path)} has no [tool.cibuildwheel] table"
-                raise SettingsError(message, hint="add that heading")
+        if found := find_table(project):
+            return cls(*found, variables)
         return cls("cibuildwheel's defaults", {}, None, variables) if variables else None
 
     def own_layer(self, build: str | None) -> Layer:

@@ -205,7 +205,7 @@ def plan_job(project: Project, configs: tuple[str, ...], python: Python, resolve
         build_needs=needs.build,
         test_needs=needs.test,
         runs_tests=runs_tests,
-        may_share_wheel=python.has_stable_abi and _mentions_stable_abi(project, settings),
+        may_share_wheel=python.has_stable_abi and mentions_stable_abi(project, settings),
         notes=(*needs.notes, *resolved.notes, *_pip_notes(settings), *_label_notes(resolved)),
         private_variables=resolved.private_variables,
         identity=project.identity,
@@ -287,14 +287,14 @@ def _project_root(project: Project, settings: Settings) -> Path:
     return project.tree if only_at_top else project.folder
 
 
-def _mentions_stable_abi(project: Project, settings: Settings) -> bool:
+def mentions_stable_abi(project: Project, settings: Settings, more: object = "") -> bool:
     files = filter(None, map(project.find, ("setup.py", "setup.cfg", "Cargo.toml")))
     tools = project.table("tool")
     backend_tables = (
         [table for name, table in tools.items() if name != "cibuildwheel"] if isinstance(tools, dict) else []
     )
     texts = [path.read_text(encoding="utf-8", errors="replace") for path in files]
-    return bool(_STABLE_ABI.search(str([texts, backend_tables, settings.config_settings, settings.environment])))
+    return bool(_STABLE_ABI.search(str([texts, backend_tables, settings.config_settings, settings.environment, more])))
 
 
 def _label_notes(resolved: Resolved) -> list[str]:

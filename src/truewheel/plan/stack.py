@@ -58,6 +58,11 @@ class Stack:
                 [self._without_hosts(it, project) for it in layers] for layers in (self._defaults, self._above)
             )
 
+    @property
+    def own_layers(self) -> list[Layer]:
+        """Those above cibuildwheel's table."""
+        return self._above
+
     def _without_hosts(self, layer: Layer, sdist: Project) -> Layer:
         """An sdist is someone else's, and may not choose what this machine contacts."""
         if not (

@@ -113,6 +113,11 @@ def _command(value: _Words) -> str:
     return " && ".join(f"{{ {it}\n}}" if len(commands) > 1 and re.search(r"[;|&#\n]", it) else it for it in commands)
 
 
+def ungrouped(command: str) -> str:
+    """For the shell of Windows, which has other brackets."""
+    return re.sub(r"(?s)(^|(?<= && ))\{ (.*?)\n\}(?=$| && )", r"(\2)", command)
+
+
 def _selectors(value: _Words) -> tuple[str, ...]:
     # No identifier holds a comma, so outside braces one can only separate patterns.
     return tuple(re.sub(r",(?![^{]*\})", " ", value if isinstance(value, str) else " ".join(value)).split())

@@ -12,6 +12,7 @@ from truewheel.ci.matrix import read_matrix
 from truewheel.source.project import open_project
 
 _PROJECT = '[project]\nname = "demo"\nrequires-python = ">=3.12"\n'
+_WITH = "python = 3.12\n[[include]]\n"
 
 
 @pytest.fixture
@@ -23,6 +24,10 @@ def listed(write, cli):
     return listed
 
 
+def _names(done):
+    return [row.split()[0] for row in done.rows]
+
+
 def test_stacks_cross_pythons_with_include_exclude_and_allowed_failures(listed):
     matrix = """
         configs = ["release", "release, avx2", ["release", "cross-compile"]]
@@ -32,12 +37,12 @@ def test_stacks_cross_pythons_with_include_exclude_and_allowed_failures(listed):
         include = [{ config = "asan", python = 3.13, allow-failure = true }, { platform = "windows", python = "3.12" }]
     """
     assert listed(matrix).rows == [
-        "cp312-x86_64-release",
-        "cp315-x86_64-release (may fail)",
-        "cp315-x86_64-release+avx2 (may fail)",
-        "cp312-aarch64-release+cross-compile",
-        "cp313-x86_64-asan (may fail)",
-        "cp312-windows (not hermetic; not run here)",
+        "cp312-x86_64-release cp312-manylinux_x86_64",
+        "cp315-x86_64-release cp315-manylinux_x86_64 (may fail)",
+        "cp315-x86_64-release+avx2 cp315-manylinux_x86_64+avx2 (may fail)",
+        "cp312-aarch64-release+cross-compile cp312-manylinux_aarch64",
+        "cp313-x86_64-asan cp313-manylinux_x86_64+asan (may fail)",
+        "cp312-windows cp312-win_amd64 cp312-win32 (not hermetic; not run here)",
     ]
 
 
@@ -49,9 +54,9 @@ def test_entries_for_one_cell_add_up_and_exclude_reaches_what_they_inherit(liste
         exclude = [{ platform = "macos", python = 3.12 }]
     """
     assert listed(matrix).rows == [
-        "cp312-x86_64-release+avx2 (may fail)",
-        "cp313-x86_64-release+avx2 (may fail)",
-        "cp313-macos (not hermetic; not run here)",
+        "cp312-x86_64-release+avx2 cp312-manylinux_x86_64+avx2 (may fail)",
+        "cp313-x86_64-release+avx2 cp313-manylinux_x86_64+avx2 (may fail)",
+        "cp313-macos cp313-macosx_arm64 (not hermetic; not run here)",
     ]
 
 
@@ -69,9 +74,12 @@ def test_all_is_what_the_project_and_the_target_allow(listed):
 
 def test_include_alone_keeps_the_default_cell(listed):
     files = {"pyproject.toml": '[tool.truewheel]\npython = "3.12"'}
-    rows = listed('include = [{ configs = "avx" }]', files=files).rows
-    assert rows == ["cp312-x86_64-release", "cp312-x86_64-avx"]
-    assert listed('include = [{ configs = "manylinux" }]', files=files).rows == ["cp312-x86_64-manylinux"]
+    assert _names(listed('include = [{ configs = "avx" }]', files=files)) == [
+        "cp312-x86_64-release",
+        "cp312-x86_64-avx",
+    ]
+    assert _names(listed('include = [{ configs = "manylinux" }]', files=files)) == ["cp312-x86_64-manylinux"]
+    assert _names(listed('include = [{ platform = "linux" }]', files=files)) == ["cp312-manylinux", "cp312-musllinux"]
 
 
 @pytest.mark.parametrize(
@@ -99,7 +107,7 @@ def test_planning_does_the_same_work_for_each_cell(write):
 
 
 def test_a_file_from_windows_gives_the_same_cells(listed):
-    assert listed(b'\xef\xbb\xbfpython = "cp312"\r\n').rows == ["cp312-x86_64-release"]
+    assert _names(listed(b'\xef\xbb\xbfpython = "cp312"\r\n')) == ["cp312-x86_64-release"]
 
 
 @pytest.mark.parametrize(
@@ -115,6 +123,18 @@ def test_a_file_from_windows_gives_the_same_cells(listed):
         ('python = 3.12\nconfigs = ["release", "manylinux"]', [], "would write the same wheel"),
         ('python = 3.12\ninclude = [{ platform = "macos", configs = "avx" }]', [], "'configs' cannot apply"),
         ('python = 3.12\ninclude = [{ platform = "mac" }]', [], "did you mean 'macos'?"),
+        ('python = 3.12\narchs = "s390x"', [], 'add { platform = "manylinux", archs = "s390x" }'),
+        ('python = "pp311"', [], "hands others to cibuildwheel"),
+        (_WITH + 'platform = "macos"\narchs = "arn64"', [], "did you mean 'arm64'?"),
+        (_WITH + 'platform = "ios"', [], "no build for ios with any of the matrix's Pythons"),
+        (_WITH + 'platform = "windows"\npython = "pp312"\narchs = "AMD64 x86"', [], "no build for x86"),
+        (_WITH + 'platform = "macos"\npython = "3.13t"', [], "'cibuildwheel-version' can name"),
+        (_WITH + 'platform = "macos"\npython = "3.11"', [], "requires Python >=3.12"),
+        (_WITH + 'platform = "macos"\ncibuildwheel = { test_command = "x" }', [], "did you mean 'test-command'?"),
+        (_WITH + 'platform = "macos"\ncibuildwheel = { skip = "x" }', [], "would choose other cells"),
+        (_WITH + 'platform = "macos"\ncibuildwheel-version = "latest"', [], "is no version"),
+        (_WITH + 'cibuildwheel = { test-command = "x" }', [], "without 'platform'"),
+        (_WITH + 'platform = "linux"', [], "would write the same wheel"),
         ('python = 3.12\ntimeout = "soon"', [], "not a length of time"),
         ('python = 3.12\nsource = "gone"', [], "is not a Python project"),
         ("version = 2", [], "upgrade truewheel"),
@@ -133,7 +153,7 @@ def test_a_mistake_is_named(listed, matrix, flags, message):
 def test_a_matrix_at_the_git_root_names_its_source(write, commit, cli, source):
     top = commit(write({"lib/pyproject.toml": _PROJECT, "ci/m.toml": f'source = "{source}"\npython = "all"'}))
     for folder, flags in ((top, []), (top / "lib", []), (top.parent, ["--source", top])):
-        assert cli("ci", "list", "m", *flags, folder=folder).rows[0] == "cp312-x86_64-release"
+        assert _names(cli("ci", "list", "m", *flags, folder=folder))[0] == "cp312-x86_64-release"
     assert cli("ci", "list", folder=top).rows[2] == "m 5"
 
 
@@ -151,7 +171,7 @@ def test_the_shards_add_up_to_exactly_the_whole(write, is_abi3):
         parts = [[cell.name for cell in shard(whole, number, count)] for number in range(1, count + 1)]
         assert sorted(name for part in parts for name in part) == sorted(cell.name for cell in whole)
         if is_abi3:
-            sharing = {cell.name for cell in whole if cell.stack == ("avx",) and not cell.python.free_threaded}
+            sharing = {cell.name for cell in whole if cell.stack == ("avx",) and not cell.python.version.free_threaded}
             assert sum(not sharing.isdisjoint(part) for part in parts) <= 1
         else:
             assert max(map(len, parts)) - min(map(len, parts)) <= 1
