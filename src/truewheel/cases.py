@@ -5,10 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from truewheel.guest.protocol import TestEvent
+from truewheel.redaction import hide_values
 from truewheel.results import TestCase
 from truewheel.sandbox.outputs import report_path
 
@@ -44,7 +46,10 @@ def _read(path: Path) -> Iterator[TestEvent]:
     for line in path.read_bytes().splitlines():
         # A crash may cut the last one short.
         with suppress(msgspec.DecodeError):
-            yield _EVENT.decode(line)
+            event = _EVENT.decode(line)
+            texts = {name: getattr(event, name) for name in ("name", "group", "case", "message", "details")}
+            hidden: dict[str, Any] = {name: it for name, text in texts.items() if (it := hide_values(text)) != text}
+            yield replace(event, **hidden) if hidden else event
 
 
 def counted_attempts(runs: Iterable[Sequence[TestEvent]]) -> list[Attempt]:

@@ -5,7 +5,7 @@ import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-from truewheel.redaction import redact
+from truewheel.redaction import hide_values, redact
 
 MAKE_ROOM = "the disk is full; `truewheel cache prune --all` empties the store, and TRUEWHEEL_CACHE moves it"
 
@@ -14,7 +14,7 @@ class TruewheelError(Exception):
     exit_status = 1
 
     def __init__(self, message: str, *, hint: str = "", excerpt: str = "") -> None:
-        self.message, self.hint, self.excerpt = map(redact, (message, hint, excerpt))
+        self.message, self.hint, self.excerpt = (redact(hide_values(it)) for it in (message, hint, excerpt))
         super().__init__(self.message)
 
 

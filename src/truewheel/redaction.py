@@ -1,9 +1,10 @@
-"""Hiding the passwords and tokens that addresses hold, in their user part, path or query."""
+"""Hiding the values of variables, and the passwords and tokens in an address's user part, path or query."""
 
+import json
 import os
 import re
 from functools import cache
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 HIDDEN = "***"
 
@@ -26,6 +27,8 @@ _SHORTEST_SECRET = 8
 
 _private: set[str] = set()
 _values: list[str] = []
+# Each with the texts of which a match has one, since those are much quicker to seek.
+_passed: dict[re.Pattern[str], list[str]] = {}
 
 
 def keep_private(address: str) -> None:
@@ -36,8 +39,54 @@ def keep_private(address: str) -> None:
 def keep_secret(value: str) -> None:
     """From now on `redact` hides each line of this text anywhere, unless it is short enough to occur by chance."""
     global _values
-    lines = {line for line in value.splitlines() if len(line.strip()) >= _SHORTEST_SECRET}
-    _values = sorted({*_values, *lines}, key=len, reverse=True)
+    _values = sorted({*_values, *_spellings(value, _SHORTEST_SECRET)}, key=len, reverse=True)
+
+
+def keep_word(value: str) -> None:
+    """From now on `hide_values` hides this text where it is neither part of a longer word nor of a wheel's name."""
+    spellings = {value.strip(), *_spellings(value, _SHORTEST_SECRET)}
+    _keep_pattern("", spellings, r"(?![\w.+!-]{0,200}\.(?:whl|tar\.gz))")
+
+
+def keep_assignment(name: str, value: str) -> None:
+    """From now on `hide_values` hides this text after the name, as `env`, `set -x` and Python print a variable."""
+    if spellings := _spellings(value.strip().partition("\n")[0], 1):
+        _keep_pattern(rf"""{name}(?:=|["']: )["']?""", spellings, r"(?![.+-]?\w)")
+
+
+def _keep_pattern(before: str, spellings: set[str], after: str) -> None:
+    global _passed
+    choices = "|".join(map(re.escape, sorted(spellings, key=len, reverse=True)))
+    # The code of a colour ends in a letter.
+    pattern = rf"(?:(?<![A-Za-z0-9])|(?<=[\[;\d]m)|(?<=-D))({before})(?:{choices})(?![A-Za-z0-9]){after}"
+    _passed = _passed | {re.compile(pattern): sorted(spellings)}
+
+
+def _spellings(value: str, shortest: int) -> set[str]:
+    """Of each line, as it is and as programs escape it."""
+    lines = (line for line in map(str.strip, value.splitlines()) if len(line) >= shortest)
+    return {
+        spelling
+        for it in lines
+        for spelling in (
+            *(it, repr(it)[1:-1], json.dumps(it)[1:-1], quote(it, safe="", errors="surrogateescape")),
+            *(it.replace("'", "'\\''"), it.replace("'", "'\"'\"'"), re.sub(r'[\\"$`]', r"\\\g<0>", it)),
+        )
+    }
+
+
+def hide_values(text: str) -> str:
+    """For text that is shown or recorded. Unlike `redact`, it also hides passed values that are no secrets."""
+    for secret in _values:
+        text = text.replace(secret, HIDDEN)
+    for pattern, spellings in _passed.items():
+        if any(it in text for it in spellings):
+            text = pattern.sub(rf"\1{HIDDEN}", text)
+    return text
+
+
+def is_words(text: str) -> bool:
+    return bool(_WORDS.fullmatch(text))
 
 
 def redact(text: str) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from truewheel.redaction import redact
+from truewheel.redaction import hide_values, redact
 
 _CONTROL = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f\ufffe\uffff]")
 
@@ -16,7 +16,7 @@ def first_of(lines: Sequence[str], most: int) -> list[str]:
 
 def clean(text: str) -> str:
     """As plain text, fit for a terminal, JSON and XML, and without secrets."""
-    return redact(_CONTROL.sub("", text.encode(errors="replace").decode()))
+    return redact(hide_values(_CONTROL.sub("", text.encode(errors="replace").decode())))
 
 
 def clean_all(data: Any) -> Any:

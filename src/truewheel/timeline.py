@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from truewheel.guest.protocol import Step
 from truewheel.observer import Observer
+from truewheel.redaction import hide_values
 from truewheel.results import Event, Note, Span
 from truewheel.sandbox.log import Log
 
@@ -35,7 +36,7 @@ class Timeline:
         self._events += events
 
     def note(self, text: str) -> None:
-        self.record(Note(text))
+        self.record(Note(hide_values(text)))
         self.log.say(f"note: {text}")
         self._observer.note(f"{self._job}: {text}")
 

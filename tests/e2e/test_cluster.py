@@ -57,7 +57,7 @@ def _finish(project, process):
 
 
 @pytest.mark.slow
-def test_a_cluster_gives_the_local_bytes_stops_when_asked_and_survives_a_worker(project, cluster):
+def test_a_cluster_gives_the_local_bytes_stops_when_asked_and_survives_a_worker(project, cluster, monkeypatch):
     address, workers = cluster
     both = ("--python", f"{PYTHON},{OTHER_PYTHON}")
     project.write("native.c", module(text="COMMIT"))
@@ -65,6 +65,9 @@ def test_a_cluster_gives_the_local_bytes_stops_when_asked_and_survives_a_worker(
         before="import os", extension="define_macros=[('COMMIT', '\"%s\"' % os.popen('git describe --tags').read(2))]"
     )
     project.settings(before_build="touch started && sleep 2", test_command="python -c 'import sample'")
+    # The workers were started without it.
+    monkeypatch.setenv("API_TOKEN", "MADE_UP_VALUE")
+    project.settings(environment_pass="API_TOKEN", before_test="echo $API_TOKEN && test ${#API_TOKEN} = 13")
     project.commit("v7")
     expected = {wheel.name: wheel.read_bytes() for wheel in project.build(*both).wheels}
     assert len(expected) == 2

@@ -62,6 +62,7 @@ def show_plan(jobs: Sequence[Job], out: Path) -> None:
 
 def _describe(job: Job, out: Path) -> list[tuple[str, str]]:
     settings, link = job.settings, wrapper_settings(job)["link"]
+    passed = [it.name for it in job.passed]
     backend_options = [
         f"-C{key}={item}"
         for key, value in commands.config_settings(job).items()
@@ -75,6 +76,7 @@ def _describe(job: Job, out: Path) -> list[tuple[str, str]]:
         ("toolchains", f"{job.target.part(job.compiler.name)}, {job.target.system_part}, {job.python_part}"),
         *((name, ", ".join(spec.packages)) for name, spec in (job.chosen_toolchains | job.build_packages).items()),
         ("build-requires", ", ".join(job.build_needs.requirements)),
+        ("environment-pass", ", ".join(it if it in passed else f"{it} (not set)" for it in settings.environment_pass)),
         ("environment", "\n".join(f"{name}={word}" for name, word in settings.environment)),
         *commands.hooks(job).items(),
         ("build", f"{job.backend}: build_wheel in {job.package_path} {shlex.join(backend_options)}".rstrip()),

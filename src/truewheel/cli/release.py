@@ -126,17 +126,25 @@ def _failed(run: Run, verdict: str) -> int:
 @click.argument("folder", metavar="DIR", type=flags.FOLDER)
 @click.option("--rebuild", "rebuilds", is_flag=True, help="Also build the wheels again, with an empty store.")
 @click.option("--only", metavar="GLOB", multiple=True, help="Rebuild only the jobs with such a name.")
+@click.option(
+    "--environment-pass",
+    "names",
+    metavar="NAME",
+    multiple=True,
+    callback=flags.joined,
+    help="Pass this variable to the rebuild, as to the release.",
+)
 @flags.sandbox
 @flags.jobs
-def verify(folder: Path, rebuilds: bool, only: Sequence[str], **given: Any) -> int:
+def verify(folder: Path, rebuilds: bool, only: Sequence[str], names: Sequence[str], **given: Any) -> int:
     """Check that a release is whole and unchanged.
 
     Without --rebuild it needs no network and runs nothing of the project.
     """
     from truewheel.release.verify import verify
 
-    if only and not rebuilds:
-        raise click.UsageError("--only needs --rebuild")
+    if (only or names) and not rebuilds:
+        raise click.UsageError(f"{'--only' if only else '--environment-pass'} needs --rebuild")
     manifest = verify(folder)
     name = f"{manifest.project} {manifest.project_version}"
     say(
@@ -144,13 +152,15 @@ def verify(folder: Path, rebuilds: bool, only: Sequence[str], **given: Any) -> i
     )
     if not rebuilds:
         return 0
-    from truewheel.release.rebuild import other_version, rebuild, withheld_values
+    from truewheel.release.rebuild import not_passed, other_version, rebuild, withheld_values
 
     values = withheld_values(manifest, only, _ask if os.isatty(0) else None)
     with watching() as observer:
-        if advice := other_version(manifest):
+        for advice in filter(None, [other_version(manifest), not_passed(manifest, only, names)]):
             observer.note(advice)
-        run = rebuild(folder, manifest, only, values, flags.options(source=folder / manifest.sdist, **given), observer)
+        run = rebuild(
+            folder, manifest, only, values, names, flags.options(source=folder / manifest.sdist, **given), observer
+        )
     if run.exit_status:
         return _failed(run, f"{name} was not reproduced.")
     say(

@@ -23,7 +23,10 @@ def main(kind: str, memory_limit: int) -> int:
     for number in signal.valid_signals() - {signal.SIGPIPE}:
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, signal.SIG_DFL)
-    request = getattr(protocol, kind)(**json.loads(Path(paths.CALL, protocol.REQUEST_FILE).read_bytes()))
+    file = Path(paths.CALL, protocol.REQUEST_FILE)
+    request = getattr(protocol, kind)(**json.loads(file.read_bytes()))
+    # It may hold secrets, which a host that is killed would leave on its disk.
+    file.unlink()
 
     def exceeded(name: str) -> None:
         error = (

@@ -227,6 +227,8 @@ class Shell(TypedDict):
 
     folder: str
     variables: dict[str, str]
+    # The host's own, which win over those.
+    passed: dict[str, str]
     # Names, and shell words for their values.
     assignments: Sequence[Sequence[str]]
     library_folders: Sequence[str]

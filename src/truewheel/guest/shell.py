@@ -48,10 +48,12 @@ def evaluate(shell: protocol.Shell) -> dict[str, str]:
         os.makedirs(expected, exist_ok=True)
     if os.path.isdir(paths.CUDA_HOME) and not os.path.lexists(paths.USUAL_CUDA_HOME):
         os.symlink(paths.CUDA_HOME, paths.USUAL_CUDA_HOME)
-    env = dict(shell["variables"])
+    env = shell["variables"] | shell["passed"]
     for name, word in shell["assignments"]:
-        script = f'{name}={word} && printf %s "${name}"'
-        done = subprocess.run(["/bin/sh", "-c", script], cwd=shell["folder"], env=env, stdout=subprocess.PIPE)
+        # Any user of the host can read a program's arguments, and the word may hold a secret.
+        script = {"_SCRIPT": f'unset _SCRIPT; {name}={word} && printf %s "${name}"'}
+        argv = ["/bin/sh", "-c", 'eval "$_SCRIPT"']
+        done = subprocess.run(argv, cwd=shell["folder"], env=env | script, stdout=subprocess.PIPE)
         if done.returncode:
             raise StepFailed(f"cannot evaluate the variable {name}={word}")
         env[name] = os.fsdecode(done.stdout)

@@ -65,7 +65,8 @@ def attempt(job: Job, run: RunContext, reason: str = "") -> Iterator[JobContext]
             timeline.record(ending := _ending(context, caught))
             is_projects_fault = isinstance(ending, Failure) and ending.exit_status == JobError.exit_status
             if is_projects_fault and guest.state and run.options.keeps_failures:
-                FailedSandboxes(run.store, run.options.source).keep(job, guest.state, scratch)
+                for name in FailedSandboxes(run.store, run.options.source).keep(job, guest.state, scratch):
+                    timeline.note(f"its sandbox holds the value of {name}, so it is not kept for `truewheel shell`")
         timeline.end()
 
 

@@ -33,6 +33,8 @@ from truewheel.stages.build import BuildTree, BuiltWheel
 
 _REPAIR = "repair.json"
 _VARIABLES = "variables"
+# Under its own name, a passed variable would steer cibuildwheel itself, and lose to truewheel's own values.
+_PASSED = "PASSED_"
 
 
 def build_with_cibuildwheel(context: JobContext, tree: BuildTree) -> BuiltWheel:
@@ -63,6 +65,7 @@ def build_with_cibuildwheel(context: JobContext, tree: BuildTree) -> BuiltWheel:
     argv += [f"--config-file={inputs / 'config.toml'}", f"--output-dir={out}"]
     env = {name: value for name, value in os.environ.items() if not name.startswith(("CIBW_", "GITHUB_", "CI"))}
     env |= {"CIBW_CACHE_PATH": str(guest.folder()), "PYTHONUNBUFFERED": "1"}
+    env |= {f"{_PASSED}{it.name}": it.value for it in job.passed}
     with guest.time_limit.running() as token:
         # It is stopped as by Ctrl-C, so that it removes its container.
         status = run_process(argv, token, guest.output, env=env, cwd=snapshot.folder, stop_with=signal.SIGINT)
@@ -81,7 +84,8 @@ def _mount(path: Path, at: str, *options: str) -> str:
 
 def _config(job: Job, image: str, mounts: dict[str, Path], outputs: dict[str, Path]) -> dict[str, Any]:
     own = commands.portable_variables(job)
-    assignments = [*((name, shlex.quote(value)) for name, value in own.items()), *job.settings.environment]
+    passed = [(it.name, f'"${_PASSED}{it.name}"') for it in job.passed]
+    assignments = [*((name, shlex.quote(value)) for name, value in own.items()), *passed, *job.settings.environment]
     hooks = [
         f"(cd {shlex.quote(job.project_path)} && eval {shlex.quote(hook)})" for hook in commands.hooks(job).values()
     ]
@@ -94,6 +98,7 @@ def _config(job: Job, image: str, mounts: dict[str, Path], outputs: dict[str, Pa
         "container-engine": {"name": "docker", "create-args": ["--network=none", *volumes], "disable-host-mount": True},
         "build-frontend": {"name": "build", "args": ["--no-isolation"]},
         "environment": " ".join(f"{name}={word}" for name, word in assignments),
+        "environment-pass": [f"{_PASSED}{it.name}" for it in job.passed],
         "before-build": [install, *hooks],
         "config-settings": commands.config_settings(job, cross_files=False),
         "repair-wheel-command": f"env -0 > {paths.DEBUG_SYMBOLS}/{_VARIABLES} && {repair} {{wheel}} {{dest_dir}}",

@@ -27,13 +27,14 @@ from truewheel.pipeline.sharing import is_for_one_python
 from truewheel.plan.jobs import Job
 from truewheel.results import Contents, JobResult, Note, PythonResult, Shared, Span
 from truewheel.source.snapshot import Snapshot
+from truewheel.store.fingerprints import fingerprint
 from truewheel.store.records import read_cached, write_cached
 
 _RECORD = "result"
 _MOST_NAMED = 3
 # These choose the jobs, and have no effect on one that passes.
 _CHOOSING = ("python", "build", "skip", "timeout", "memory_limit")
-_NOT_THE_PLAN = ("name", "configs", "notes", "runs_tests", "identity")
+_NOT_THE_PLAN = ("name", "configs", "notes", "runs_tests", "identity", "passed")
 
 
 class Inputs(msgspec.Struct):
@@ -72,7 +73,13 @@ def _describe_job(job: Job) -> dict[str, str]:
     }
     rest = {name: value for name, value in values.items() if name not in _NOT_THE_PLAN}
     described = {f"the setting '{name}'": digest(value) for name, value in settings.items()}
-    return described | {"whether tests run": digest(job.runs_tests), "the plan of the job": digest(rest)}
+    # A plain hash would give a short secret away, as would that of a plan which was made with it.
+    passed = {
+        f"the variable {it.name}": digest(it.value) if it.secrecy == "common" else fingerprint(it.value)
+        for it in job.passed
+    }
+    plan = fingerprint(digest(rest)) if any(it.secrecy != "common" for it in job.passed) else digest(rest)
+    return described | passed | {"whether tests run": digest(job.runs_tests), "the plan of the job": plan}
 
 
 def _describe_source(snapshot: Snapshot) -> dict[str, str]:

@@ -28,6 +28,15 @@ def find_table(project: Project) -> tuple[str, Any, Path] | None:
     return None
 
 
+def without_passing(table: object) -> object:
+    """An sdist is someone else's, and may not choose which of this machine's variables it sees."""
+    if isinstance(table, list):
+        return list(map(without_passing, table))
+    if not isinstance(table, dict):
+        return table
+    return {key: without_passing(value) for key, value in table.items() if key != "environment-pass"}
+
+
 class Cibuildwheel:
     def __init__(self, origin: str, table: object, file: Path | None, variables: Mapping[str, str]) -> None:
         self._file = file
@@ -39,7 +48,12 @@ class Cibuildwheel:
     def of(cls, project: Project) -> "Cibuildwheel | None":
         variables = cibuildwheel.host_variables()
         if found := find_table(project):
-            return cls(*found, variables)
+            origin, table, path = found
+            made = cls(origin, kept := without_passing(table) if project.archive else table, path, variables)
+            if kept != table:
+                advice = "set it in a file of your own, or in CIBW_ENVIRONMENT_PASS_LINUX"
+                made._table.notes.append(f"{origin}: an sdist's own 'environment-pass' has no effect; {advice}")
+            return made
         return cls("cibuildwheel's defaults", {}, None, variables) if variables else None
 
     def own_layer(self, build: str | None) -> Layer:

@@ -1,5 +1,6 @@
 """From a project and its settings to jobs."""
 
+import os
 import re
 import sys
 from collections.abc import Iterable, Sequence
@@ -26,6 +27,7 @@ from truewheel.settings import cibuildwheel
 from truewheel.settings.configs import config_name
 from truewheel.settings.layers import Layer, Resolved
 from truewheel.settings.model import Settings
+from truewheel.settings.passed import Passed, take_variables, values_of
 from truewheel.source.project import Project
 
 _STABLE_ABI = re.compile(r"abi3|limited.api|stable.abi|py.api", re.IGNORECASE)
@@ -50,6 +52,8 @@ class Job:
     notes: tuple[str, ...]
     # The names of the variables that no committed file of the project gives.
     private_variables: tuple[str, ...] = ()
+    # The variables of `environment-pass` that are set.
+    passed: tuple[Passed, ...] = ()
     # Its project's. A job without one has no compiler cache.
     identity: str = ""
     # Those that its project names.
@@ -183,9 +187,11 @@ def plan_job(project: Project, configs: tuple[str, ...], python: Python, resolve
     runs_tests = tests and bool(settings.test_command or settings.after_test or settings.nox_sessions)
     if runs_tests and settings.test_skip:
         runs_tests = not cibuildwheel.selects(settings.test_skip, machines_for(settings).target.identifier(python))
-    root = _project_root(project, settings)
+    root, name = _project_root(project, settings), job_name(python, settings.target, configs)
+    known = f"{project.name} {name} {machines_for(settings).target.identifier(python)}"
+    passed = take_variables(settings.environment_pass, os.environ, known)
     try:
-        needs = plan_needs(project, root, settings, python, tests=runs_tests)
+        needs = plan_needs(project, root, settings, python, values_of(passed), tests=runs_tests)
     except SettingsError as error:
         if origins := [origin for origin, _ in resolved.history.get(error.message.partition(":")[0], [])]:
             error.message = f"{' or '.join(origins)}: {error.message}"
@@ -194,7 +200,7 @@ def plan_job(project: Project, configs: tuple[str, ...], python: Python, resolve
     hooks, keys = Hooks(project, resolved, *places), (*OF_BUILD, *(OF_TESTS if runs_tests else ()))
     hooks.check_scripts(keys)
     job = Job(
-        name=job_name(python, settings.target, configs),
+        name=name,
         project=project.name,
         python=python,
         configs=configs,
@@ -205,9 +211,10 @@ def plan_job(project: Project, configs: tuple[str, ...], python: Python, resolve
         build_needs=needs.build,
         test_needs=needs.test,
         runs_tests=runs_tests,
-        may_share_wheel=python.has_stable_abi and mentions_stable_abi(project, settings),
+        may_share_wheel=python.has_stable_abi and mentions_stable_abi(project, settings, values_of(passed)),
         notes=(*needs.notes, *resolved.notes, *_pip_notes(settings), *_label_notes(resolved)),
         private_variables=resolved.private_variables,
+        passed=passed,
         identity=project.identity,
         own_toolchain=own_toolchain,
         indexes=needs.indexes,

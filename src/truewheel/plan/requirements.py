@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from email.parser import HeaderParser
 from pathlib import Path
@@ -67,7 +67,9 @@ class Needs:
     notes: tuple[str, ...]
 
 
-def plan_needs(project: Project, root: Path, settings: Settings, python: Python, *, tests: bool) -> Needs:
+def plan_needs(
+    project: Project, root: Path, settings: Settings, python: Python, passed: Mapping[str, str], *, tests: bool
+) -> Needs:
     """`root` is the folder that `{project}` stands for."""
     declared = project.table("build-system", "requires")
     if declared is None:
@@ -76,11 +78,13 @@ def plan_needs(project: Project, root: Path, settings: Settings, python: Python,
         raise SettingsError("pyproject.toml: 'build-system.requires' must be a list of requirements")
     build = _Found([_checked("build-system.requires", item) for item in declared])
     _read_arguments("build-requires", settings.build_requires, project, root, build)
-    _read_variables(settings.environment, project, root, build, for_tests=False)
+    _read_variables(passed, settings.environment, project, root, build, for_tests=False)
     test = _Found()
     if tests:
         _read_arguments("test-requires", settings.test_requires, project, root, test)
-        _read_variables((*settings.environment, *settings.test_environment), project, root, test, for_tests=True)
+        _read_variables(
+            passed, (*settings.environment, *settings.test_environment), project, root, test, for_tests=True
+        )
         test.requirements += ["nox"] if settings.nox_sessions else []
         for extra in settings.test_extras:
             if not re.fullmatch(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", extra, re.ASCII):
@@ -106,9 +110,16 @@ def plan_needs(project: Project, root: Path, settings: Settings, python: Python,
 
 
 def _read_variables(
-    assignments: Iterable[Assignment], project: Project, root: Path, found: _Found, *, for_tests: bool
+    passed: Mapping[str, str],
+    assignments: Iterable[Assignment],
+    project: Project,
+    root: Path,
+    found: _Found,
+    *,
+    for_tests: bool,
 ) -> None:
-    values = {"PWD": "{project}"}
+    # Passed variables of pip's own are this machine's settings for it, which apply in any case.
+    values = {name: value for name, value in passed.items() if name not in PIP_VARIABLES} | {"PWD": "{project}"}
     for name, word in assignments:
         text = re.sub(r"\$\(pwd\)|`pwd`", "$PWD", word.replace('"', "").replace("'", ""))
         values[name] = Template(text).safe_substitute({name: ""} | values)

@@ -55,7 +55,7 @@ class Stack:
         self._notes: list[str] = []
         if project and project.archive:
             self._defaults, self._above = (
-                [self._without_hosts(it, project) for it in layers] for layers in (self._defaults, self._above)
+                [self._distrusted(it, project) for it in layers] for layers in (self._defaults, self._above)
             )
 
     @property
@@ -63,16 +63,15 @@ class Stack:
         """Those above cibuildwheel's table."""
         return self._above
 
-    def _without_hosts(self, layer: Layer, sdist: Project) -> Layer:
-        """An sdist is someone else's, and may not choose what this machine contacts."""
-        if not (
-            layer.values.get("download-hosts") and layer.file and layer.file.resolve().is_relative_to(sdist.folder)
-        ):
+    def _distrusted(self, layer: Layer, sdist: Project) -> Layer:
+        """An sdist is someone else's, and may not choose what this machine contacts or which variables it shows."""
+        if not (layer.file and layer.file.resolve().is_relative_to(sdist.folder.resolve())):
             return layer
-        self._notes.append(
-            f"{layer.origin}: an sdist's own 'download-hosts' has no effect; set it in a file of your own"
-        )
-        return replace(layer, values={key: value for key, value in layer.values.items() if key != "download-hosts"})
+        keys = [key for key in ("download-hosts", "environment-pass") if layer.values.get(key)]
+        self._notes += [
+            f"{layer.origin}: an sdist's own '{it}' has no effect; set it in a file of your own" for it in keys
+        ]
+        return replace(layer, values={key: value for key, value in layer.values.items() if key not in keys})
 
     def resolve(self, python: Python | None = None) -> Resolved:
         """Without a Python, cibuildwheel's overrides do not apply."""

@@ -21,7 +21,7 @@ from truewheel.release import archives
 from truewheel.release.difference import differences
 from truewheel.release.licences import check_licences
 from truewheel.release.policy import Policy
-from truewheel.release.secrets import check_secrets
+from truewheel.release.secrets import check_secrets, check_symbols
 from truewheel.results import Run
 
 
@@ -69,6 +69,8 @@ def check_built(run: Run, sdist: Path, policy: Policy, observer: Observer) -> It
     yield from _versions(run, sdist)
     yield from _unlabelled(run)
     yield from check_secrets([sdist, *wheels], [result.job for result in run.jobs])
+    symbols = [path for result in run.jobs if result.wheel for path in result.wheel.symbols]
+    yield from check_symbols(symbols, [result.job for result in run.jobs])
     yield from _twine_check([sdist, *wheels], observer)
     for file in (sdist, *wheels):
         yield from check_licences(file)

@@ -50,6 +50,8 @@ class Build(_Record, frozen=True):
     build_needs: Requirements
     settings: dict[str, Any]
     withheld: list[Withheld] = []
+    # The variables of `environment-pass` that were set. Even a hash would give a short value away.
+    passed: list[str] = []
     # The optional ones, with the version that each was asked for.
     languages: dict[str, str] = {}
     installs: tuple[Install, ...] = ()
@@ -93,6 +95,7 @@ def describe_job(job: Job, wheel: str, symbols: list[str], tests: dict[str, str]
         build_needs=job.build_needs,
         settings=settings,
         withheld=withheld,
+        passed=[it.name for it in job.passed],
         languages=job.language_versions,
         installs=job.installs,
         own_toolchain=job.own_toolchain,

@@ -1,5 +1,6 @@
 """`truewheel verify --rebuild`: building a release's wheels again from nothing but its folder and its pins."""
 
+import os
 import shutil
 from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack
@@ -24,6 +25,7 @@ from truewheel.release.difference import differences
 from truewheel.release.manifest import MANIFEST, Build, Manifest, job_of
 from truewheel.release.secrets import ask_for
 from truewheel.results import Run
+from truewheel.settings.passed import take_variables
 from truewheel.settings.private import Withheld, guard_secrets
 from truewheel.store.disk import Store
 
@@ -34,20 +36,39 @@ def withheld_values(
     return ask_for([it for build in _chosen(manifest, only) for it in build.withheld], prompt)
 
 
+def not_passed(manifest: Manifest, only: Collection[str], names: Collection[str]) -> str:
+    """Advice on the variables that the release was passed, and that a rebuild with these `names` will lack."""
+    had = {name for build in _chosen(manifest, only) for name in build.passed}
+    if not (lacking := sorted(name for name in had if name not in names or name not in os.environ)):
+        return ""
+    return (
+        f"the release was built with {', '.join(lacking)} set, and holds no values; if they shape the wheels, "
+        f"set them as they were and add --environment-pass {','.join(lacking)}"
+    )
+
+
 def rebuild(
     folder: Path,
     manifest: Manifest,
     only: Collection[str],
     given: Mapping[Withheld, str],
+    names: Collection[str],
     options: Options,
     observer: Observer,
 ) -> Run:
-    """The run fails if any wheel is not the same bytes."""
+    """The run fails if any wheel is not the same bytes.
+
+    A release may be a stranger's, so of the variables that it was passed it gets only those in `names`.
+    """
     builds = _chosen(manifest, only)
     try:
         jobs = [job_of(build, manifest.project, given) for build in builds]
     except (msgspec.ValidationError, LookupError, TypeError) as error:
         raise JobError(f"{folder / MANIFEST} is damaged: {error}", hint=other_version(manifest)) from None
+    jobs = [
+        replace(job, passed=take_variables([it for it in build.passed if it in names], os.environ, job.name))
+        for job, build in zip(jobs, builds, strict=True)
+    ]
     for job in jobs:
         guard_secrets(job.settings, job.private_variables)
     lock = read_record(folder / project_lock.FILE, ProjectLock)
@@ -71,7 +92,8 @@ def rebuild(
             line for it in builds if it.job in made for line in _differences(it.wheel, folder / it.wheel, made[it.job])
         ]
         if lines:
-            hint = other_version(manifest) or f"the new wheels are in {reports / 'wheels'}"
+            hint = other_version(manifest) or not_passed(manifest, only, names)
+            hint = hint or f"the new wheels are in {reports / 'wheels'}"
             raise JobError("the rebuilt wheels are not the same bytes", excerpt="\n".join(lines), hint=hint)
         shutil.rmtree(reports / "wheels", ignore_errors=True)
     return run

@@ -13,6 +13,7 @@ from truewheel.redaction import HIDDEN
 from truewheel.release import archives
 from truewheel.results import Event, PythonResult, Run
 from truewheel.settings.model import as_table
+from truewheel.settings.passed import Passed
 from truewheel.settings.private import Withheld, private_values, secret_addresses, text_hash
 
 # Anything shorter stands in every log by chance.
@@ -25,19 +26,35 @@ _NOT_NEEDED = re.compile(r"build-requires|test-.*|.*-test|nox-sessions")
 def check_secrets(files: Iterable[Path], jobs: Sequence[Job]) -> Iterator[Finding]:
     """The gate `secrets`. An sdist holds files of settings as they are, and a build may copy a variable to a wheel."""
     addresses = {address.encode() for job in jobs for address in secret_addresses(as_table(job.settings))}
+    secrets = {it for job in jobs for it in job.passed if it.secrecy == "secret"}
     for file in files:
         for member, content in archives.members(file):
             is_settings = file.suffix != ".whl" and _SETTINGS_FILE.fullmatch(member.name)
             is_named = any(_reads(job, member.name) for job in jobs)
-            if not content or not (addresses or is_settings or is_named):
+            if not content or not (addresses or secrets or is_settings or is_named):
                 continue
             data = content.read()
+            yield from _leaks(secrets, data, file, member.name)
             if any(it in data for it in addresses) or (
                 (is_settings or is_named) and secret_addresses(os.fsdecode(data))
             ):
                 message = f"{member.name} holds an address with a password or a token"
                 hint = "give it in a config outside the checkout or in CIBW_ENVIRONMENT, and keep it out of files"
                 yield Finding("secrets", file.name, message, hint, member.name.partition("/")[2])
+
+
+def check_symbols(files: Iterable[Path], jobs: Sequence[Job]) -> Iterator[Finding]:
+    """Debug information records the compiler's flags and macros."""
+    if secrets := {it for job in jobs for it in job.passed if it.secrecy == "secret"}:
+        for file in files:
+            yield from _leaks(secrets, file.read_bytes(), file, "it")
+
+
+def _leaks(secrets: Iterable[Passed], content: bytes, file: Path, place: str) -> Iterator[Finding]:
+    for name in sorted({it.name for it in secrets if it.is_in(content)}):
+        message = f"{place} holds the value of {name}, which is passed to the build and looks like a secret"
+        hint = f"""keep it out of the file or, if anyone may read it, set waive = ["secrets:{name}"] in the policy"""
+        yield Finding("secrets", file.name, message, hint, name)
 
 
 def _reads(job: Job, member: str) -> bool:

@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 from truewheel.errors import JobError
 from truewheel.limits import MOST_OUTPUT
-from truewheel.redaction import redact
+from truewheel.redaction import hide_values, redact
 
 _LONGEST_OPEN_LINE = 8192
 _MOST_READ = 4 << 20
@@ -68,4 +68,4 @@ class Log:
 
 
 def _redacted(text: bytes) -> bytes:
-    return redact(text.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+    return redact(hide_values(text.decode(errors="surrogateescape"))).encode(errors="surrogateescape")

@@ -107,5 +107,5 @@ def file_name(url: str, disposition: str = "") -> str:
     path = urlsplit(url).path
     last = path.rpartition("/")[2]
     shown = last if re.search(r"\.\w{1,8}$", last) else redact(f"http://host{path}").rpartition("/")[2]
-    name = message.get_filename() or unquote(shown)
+    name = redact(message.get_filename() or unquote(shown))
     return re.sub(r"[^\w.+!=-]+", "_", name, flags=re.ASCII)[-100:].lstrip("._+!=-") or "download"

@@ -24,7 +24,7 @@ FILES = ("cibuildwheel.toml", ".cibuildwheel.toml", "pyproject.toml")
 _COMMANDS = ("before-all", "before-build", "before-test", "test-command", "repair-wheel-command")
 HONOURED = (
     *_COMMANDS,
-    *("build", "skip", "environment", "config-settings"),
+    *("build", "skip", "environment", "environment-pass", "config-settings"),
     *("test-skip", "test-groups", "test-extras", "test-requires", "test-sources", "test-environment"),
 )
 # These choose settings that have other names.
@@ -39,7 +39,6 @@ _IGNORED = {
     "audit-*": "truewheel audits each wheel itself",
     "enable": "the 'python' setting chooses among the locked CPythons",
     "free-threaded-support": "the 'python' setting chooses among the locked CPythons",
-    "environment-pass": "builds see no variable of the host; give its value in 'environment'",
     "dependency-versions": "the toolchain locks pin these programs",
     "build-verbosity": "the log always holds the backend's whole output",
     "test-runtime": "it has no effect on Linux",
@@ -131,7 +130,7 @@ class Table:
         spaced, quoted = options.ListFormat(sep=" "), options.ListFormat(sep=" ", quote=shlex.quote)
         formats: dict[str, options.OptionFormat] = {
             **dict.fromkeys(_COMMANDS, options.ListFormat(sep=" && ")),
-            **dict.fromkeys(("build", "skip", "test-skip", "test-groups"), spaced),
+            **dict.fromkeys(("build", "skip", "test-skip", "test-groups", "environment-pass"), spaced),
             **dict.fromkeys(("test-requires", "test-sources"), quoted),
             **dict.fromkeys(("environment", "test-environment"), options.EnvironmentFormat()),
             "test-extras": options.ListFormat(sep=","),

@@ -92,6 +92,14 @@ def _spaced_names(value: _Words) -> tuple[str, ...]:
     return tuple(word for name in split_names(value) for word in name.split())
 
 
+def _variables(value: _Words) -> tuple[str, ...]:
+    for name in (names := _spaced_names(value)):
+        if "=" in name:
+            hint = "give only its name here, or its value in 'environment'"
+            raise SettingsError(f"{name.partition('=')[0]} is given a value", hint=hint)
+    return names
+
+
 def _pythons(value: _Words) -> tuple[str, ...]:
     return tuple(name if name == "all" else str(parse_python(name)) for name in _spaced_names(value))
 
@@ -232,6 +240,7 @@ BOOLEAN = Kind("true or false", bool)
 COMMAND = Kind("a command or a list of commands", _Words, _command)
 SELECTORS = Kind("a list of patterns", _Words, _selectors)
 NAMES = Kind("a list of names", _Words, _spaced_names)
+VARIABLES = Kind("a list of names", _Words, _variables, collect)
 CONFIGS = Kind("a config or a list of configs", _Words, split_names)
 PATHS = Kind("a list of paths", _Words, _paths)
 PYTHONS = Kind("a version or a list of versions", _Words, _pythons)

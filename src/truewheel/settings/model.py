@@ -110,6 +110,9 @@ class Settings:
         kinds.ENVIRONMENT,
         "Sets variables for the build and the tests. `$NAME` and `$(...)` are evaluated in the sandbox.",
     )
+    environment_pass: tuple[str, ...] = _setting(
+        kinds.VARIABLES, "Passes these variables of this machine to the build and the tests. No record holds a value."
+    )
     before_all: str = _setting(kinds.COMMAND, "This command runs first, in each job's copy of the project.", "")
     before_build: str = _setting(kinds.COMMAND, "This command runs after `before-all`, before the backend builds.", "")
     config_settings: dict[str, str | list[str]] = _setting(

@@ -14,9 +14,7 @@ from truewheel.redaction import keep_private, keep_secret, redact
 from truewheel.settings.kinds import ENVIRONMENT
 from truewheel.settings.model import KEYS, Settings, as_table
 
-_SECRET_NAME = re.compile(
-    r"TOKEN|SECRET|PASSW|CREDENTIAL|PRIVATE|(^|_)(API_?KEY|KEY|PASS|PAT|AUTH)(_|$)", re.IGNORECASE
-)
+SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|PRIVATE|(^|_)(API_?KEY|KEY|PASS|PAT|AUTH)(_|$)", re.IGNORECASE)
 _ADDRESS = re.compile(r"""\w+://[^\s"'`\\]+""")
 # Unlike `redact`, which hides whatever might be a secret, these find only what surely is one.
 _CREDENTIALS = re.compile(
@@ -58,7 +56,7 @@ def private_values(settings: Settings, private: Collection[str]) -> list[tuple[s
 def guard_secrets(settings: Settings, private: Collection[str]) -> None:
     """From now on no output, log or report of this process holds them, even outside an address."""
     for name, value in private_values(settings, private):
-        if _SECRET_NAME.search(name):
+        if SECRET_NAME.search(name):
             keep_secret(value)
     for address in secret_addresses(as_table(settings)):
         keep_private(address)

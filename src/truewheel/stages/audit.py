@@ -112,7 +112,7 @@ def _no_native_code(wheel: Contents, job: Job, compiles: Sequence[Compile], sour
     if any(call.failed and not call.probe for call in compiles):
         return JobError("the native code failed to build, and the backend fell back to a pure-Python wheel")
     package = source / PurePosixPath(job.package_path).relative_to(paths.PROJECT)
-    if hint := why_pure(package, [name for name, _ in job.settings.environment]):
+    if hint := why_pure(package, [*dict(job.settings.environment), *(it.name for it in job.passed)]):
         return JobError(f"{wheel.name} is pure Python, although the project has a switch for compiling", hint=hint)
     return JobError(
         f"{wheel.name} is pure Python: it holds no compiled code",

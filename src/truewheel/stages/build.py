@@ -18,6 +18,7 @@ from truewheel.sandbox.client import GuestClient, GuestRoot
 from truewheel.sandbox.cores import Cores
 from truewheel.sandbox.interface import Tree
 from truewheel.sandbox.outputs import output_path, read_output
+from truewheel.settings.passed import values_of
 from truewheel.source.snapshot import Snapshot
 
 
@@ -66,6 +67,7 @@ class BuildTree:
         self.shell = protocol.Shell(
             folder=job.project_path,
             variables=commands.build_variables(job, cores.count),
+            passed=values_of(job.passed),
             assignments=job.settings.environment,
             library_folders=job.runtime_library_folders,
         )

@@ -20,6 +20,7 @@ from truewheel.sandbox.answers import Answerer
 from truewheel.sandbox.client import GuestClient, GuestRoot
 from truewheel.sandbox.interface import Tree
 from truewheel.sandbox.outputs import output_path
+from truewheel.settings.passed import values_of
 from truewheel.stages.build import BuiltWheel
 
 _MOST_NAMED = 10
@@ -88,6 +89,7 @@ def run_tests(
     shell = protocol.Shell(
         folder=job.project_path,
         variables=variables,
+        passed=values_of(job.passed),
         assignments=(*commands.settled_environment(job, built.environment, variables), *job.settings.test_environment),
         library_folders=commands.test_library_folders(job),
     )

@@ -29,6 +29,7 @@ from truewheel.pipeline.options import Options
 from truewheel.pipeline.reuse import own_code
 from truewheel.plan.jobs import Job
 from truewheel.results import Cancelled, Failure, JobResult
+from truewheel.settings.passed import guard_passed
 from truewheel.settings.private import guard_secrets
 from truewheel.source.snapshot import Snapshot
 from truewheel.store.disk import Store
@@ -175,6 +176,7 @@ def _run(task: _Task, source: bytes, store: Store) -> list[_Outcome]:
         jobs = [it.job for it in task.pending]
         for job in jobs:
             guard_secrets(job.settings, job.private_variables)
+            guard_passed(job.passed)
         snapshot = Snapshot(scratch / "source", objects, task.left_out)
         if (scratch / "checkout").exists():
             snapshot = replace(snapshot, git_objects={}, checkout=replace(snapshot, folder=scratch / "checkout"))
