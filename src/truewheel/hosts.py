@@ -2,7 +2,9 @@
 
 import json
 import re
+import socket
 from collections.abc import Iterable
+from ipaddress import IPv4Address, IPv6Address, ip_address
 from urllib.parse import urlsplit
 
 from truewheel.errors import SettingsError
@@ -54,6 +56,33 @@ def entries_for(url: str) -> tuple[str, str]:
     """Either allows it."""
     name, port = endpoint(url)
     return name, f"{name}:{port}"
+
+
+def why_forbidden(url: str, listed: Iterable[str]) -> str:
+    """A build can put all that it has read into an address, so it gets this machine's servers or others, never both."""
+    if _is_own(name := endpoint(url)[0]):
+        return ""
+    if own := next((it for it in listed if _is_own(endpoint(f"https://{it}")[0])), None):
+        return f"is not asked while 'download-hosts' also has {own}, since the build could pass on what it reads there"
+    for address in _addresses(name):
+        if address.is_link_local:
+            return "is on a link-local address, where clouds keep a machine's credentials"
+        if address.is_loopback or address.is_unspecified:
+            return "leads to this machine, which 'download-hosts' must name as localhost"
+    return ""
+
+
+def _is_own(name: str) -> bool:
+    return bool(re.fullmatch(r"(.+\.)?localhost|127(\.\d+){3}|\[::1\]", name))
+
+
+def _addresses(name: str) -> list[IPv4Address | IPv6Address]:
+    try:
+        found = [ip_address(it[4][0]) for it in socket.getaddrinfo(name.strip("[]"), None)]
+    except OSError:
+        # A proxy may know it.
+        return []
+    return [getattr(it, "ipv4_mapped", None) or it for it in found]
 
 
 def advise(hosts: Iterable[str], *, is_sdist: bool) -> str:

@@ -15,6 +15,7 @@ from support.servers import serving
 from truewheel.cancellation import CancelToken
 from truewheel.errors import Interrupted, JobError, LockError, MachineError, SettingsError
 from truewheel.fetch.pins import Pins
+from truewheel.hosts import why_forbidden
 from truewheel.locks.model import PROJECT_VERSION, ProjectLock
 from truewheel.observer import Observer
 from truewheel.plan.jobs import plan_jobs
@@ -239,6 +240,46 @@ def test_a_failure_is_pinned_if_the_build_goes_on_and_blamed_if_not(phase, site,
     build = phase(lock, locked=True)
     assert build.get(site.put("later", "")) == 404
     assert "answered 404 when it was pinned" in build.fails().message
+
+
+@pytest.mark.parametrize("status", [503, 429, 403])
+def test_an_outage_is_survived_only_by_way_of_a_mirror(phase, site, monkeypatch, status):
+    monkeypatch.setattr("truewheel.fetch.client._FIRST_PAUSE", 0)
+    site.answers["/first/codec.tar"] = status, {}, b""
+    build = phase()
+    assert isinstance(build.get(f"{site.url}/first/codec.tar"), int)
+    assert build.get(site.put("other.tar", "other")) == b"other"
+    with pytest.raises(MachineError, match="may lack a feature"):
+        build.passes()
+    assert not build.pins.asked.served
+
+    assert build.get(site.put("codec.tar", "mirrored")) == b"mirrored"
+    assert len(build.passes().served) == 3
+
+
+@pytest.mark.parametrize(
+    ("address", "others", "why"),
+    [
+        ("192.0.2.1", [], ""),
+        ("10.0.0.1", [], ""),
+        ("192.0.2.1", ["localhost:8000"], "could pass on"),
+        ("127.0.0.1", [], "must name as localhost"),
+        ("::ffff:127.0.0.1", [], "must name as localhost"),
+        ("169.254.0.1", [], "link-local"),
+    ],
+)
+def test_a_list_cannot_carry_off_what_only_this_machine_reaches(monkeypatch, address, others, why):
+    monkeypatch.setattr("socket.getaddrinfo", lambda *_: [(0, 0, 0, "", (address, 0))])
+    found = why_forbidden("https://files.example/a", ["files.example", *others])
+    assert why in found
+    assert bool(found) == bool(why)
+
+
+def test_a_forbidden_host_is_not_asked(phase, site, monkeypatch):
+    monkeypatch.setattr("truewheel.fetch.downloads.why_forbidden", lambda *_: "is forbidden")
+    build = phase()
+    assert build.get(site.put("file", "secret")) == 502
+    assert "is forbidden" in build.fails().message
 
 
 @pytest.mark.parametrize(

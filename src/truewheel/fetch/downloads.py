@@ -12,7 +12,7 @@ from truewheel.errors import JobError, LockError, MachineError
 from truewheel.fetch.config import read_config
 from truewheel.fetch.fetcher import FetchError, Unreachable
 from truewheel.files import sha256_of
-from truewheel.hosts import entries_for, host_of
+from truewheel.hosts import entries_for, host_of, why_forbidden
 from truewheel.limits import MOST_DOWNLOAD, MOST_DOWNLOADED
 from truewheel.store.disk import Store
 
@@ -32,6 +32,10 @@ class NotListed(Exception):
         except ValueError:
             # No setting would allow it.
             self.host = ""
+
+
+class Forbidden(Exception):
+    """A listed host that is not asked. The list may be a stranger's, who must not read what only this machine can."""
 
 
 @dataclass(frozen=True)
@@ -86,7 +90,7 @@ class Downloader:
     def trace(self, url: str) -> None:
         """It raises `NotListed` if the address leads to such a host today."""
         if not self.offline:
-            with suppress(FetchError), tempfile.TemporaryFile() as nowhere:
+            with suppress(FetchError, Forbidden), tempfile.TemporaryFile() as nowhere:
                 self.request(url, nowhere)
 
     def request(
@@ -110,6 +114,8 @@ class Downloader:
 
     def _visit(self, url: str) -> None:
         self.check(url)
+        if why := why_forbidden(url, self.hosts):
+            raise Forbidden(why)
         self.visited.append(url)
 
     def _count(self, url: str, before: int, done: int, total: int) -> None:

@@ -22,6 +22,7 @@ from truewheel.services.model import Scope
 # A server's silence, as a status.
 NO_ANSWER = 502
 _STATUS, _VIA = "status", "via"
+_ABSENT = ("404", "410")
 _HEADERS = ("content-type", "content-disposition")
 
 
@@ -47,6 +48,16 @@ class Addresses(ABC):
     @abstractmethod
     def _resolve(self, url: str) -> list[ServedPin]:
         """For what is there today."""
+
+    def outages(self) -> list[str]:
+        """The addresses that failed for a reason that may pass, where no mirror had a file of the same name."""
+
+        def name(url: str) -> str:
+            return file_name(url.rstrip("/")).removesuffix(".git")
+
+        failed = {url: pin.version for url, it in self.used.items() for pin in it.pins if pin.name == _STATUS}
+        got = {name(url) for url in self.used if url not in failed}
+        return [url for url, status in failed.items() if status not in _ABSENT and name(url) not in got]
 
     def _pinned(self, url: str) -> tuple[ServedPin, ...]:
         # Jobs that run side by side must get the same.

@@ -15,7 +15,7 @@ import msgspec
 
 from truewheel import guest
 from truewheel.errors import JobError
-from truewheel.fetch.downloads import Downloader, NotListed
+from truewheel.fetch.downloads import Downloader, Forbidden, NotListed
 from truewheel.fetch.fetcher import FetchError, Refused, Unreachable
 from truewheel.guest import protocol
 from truewheel.hosts import advise, endpoint, plain_address
@@ -115,6 +115,12 @@ class Downloads(Service):
         error.guess = advice or next((it.hint for it in causes if isinstance(it, Refused)), "")
 
     def finish(self) -> None:
+        outages = [*self._files.outages(), *self._repositories.outages()] if self.scope.phase == "build" else []
+        for url in (it for it in outages if it in self._problems):
+            raise Unreachable(
+                f"{self._problems[url].text}, and the build went on without it, so the wheel may lack a feature",
+                hint="try again later; to build without it, take its host out of 'download-hosts'",
+            )
         for record in (*self._files.used.values(), *self._repositories.used.values()):
             self.scope.pins.keep(record)
         self._problems = {url: it for url, it in self._problems.items() if url not in self._probes}
@@ -143,6 +149,8 @@ class Downloads(Service):
             why = "is not on a host in 'download-hosts'" if refusal.host else "is no address of HTTP or HTTPS"
             why = why if refusal.url == url else f"redirects to {refusal.url}, which {why}"
             return self._refuse(url, why, host=refusal.host)
+        except Forbidden as refusal:
+            return self._refuse(url, str(refusal))
         except Unavailable as failure:
             return replace(self._refuse(url, failure.why, cause=failure.cause), status=failure.status)
 
