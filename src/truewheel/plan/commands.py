@@ -61,7 +61,9 @@ def _for_tests(job: Job, command: str, wheel: str) -> str:
     """`| tee` must not hide a failure. Other pipes stay as they are, since `| head` and `| grep -q` cut writers off."""
     readers = set(re.findall(r"(?<!\|)\|(?!\|)&?[\s\\]*(\S*)", command))
     strict = "set -o pipefail; " if readers == {"tee"} else ""
-    return strict + fill(job, command, wheel=f"{paths.WHEELS}/{wheel}")
+    # Nor must a later line, unless the script looks at statuses itself.
+    is_script = bool(re.search(r"(?<!\\)\n(?!\})", command)) and "$?" not in command
+    return strict + ("set -e; " if is_script else "") + fill(job, command, wheel=f"{paths.WHEELS}/{wheel}")
 
 
 def after_tests(job: Job, wheel: str) -> dict[Step, str]:

@@ -185,9 +185,12 @@ def test_all_names_the_versions_that_it_leaves_out(project):
         ("true 2>&1 | tee /dev/null", False),
         ("yes | head -1 | tee /dev/null", False),
         ("false; true", False),
+        ("false\ntrue", True),
+        ("false\ntest $? = 1", False),
+        ("false || true\n! false\ntrue", False),
     ],
 )
-def test_tee_hides_no_failure_of_a_test_command(plan, command, fails):
-    job = plan(f"[tool.truewheel]\ntest-command = '{command}'\nafter-test = '{command}'")
+def test_no_tee_or_later_line_hides_the_failure_of_a_test_command(plan, command, fails):
+    job = plan(f"[tool.truewheel]\ntest-command = '''{command}'''\nafter-test = '''{command}'''")
     for text in (commands.test_command(job, "a.whl"), commands.after_tests(job, "a.whl")["after-test"]):
         assert bool(subprocess.run(["bash", "-c", text], capture_output=True).returncode) == fails
