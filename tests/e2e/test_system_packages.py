@@ -9,6 +9,8 @@ _SCRIPT = """
     . /etc/os-release
     sed -i s/mirror/vault/ /etc/yum.repos.d/*.repo
     rpm --import KEY && ! rpm -q libyaml-devel || exit
+    if command -v apk || which apk || apk --version; then exit 1; fi
+    apk update && sudo apk add --no-cache gcc
     case $ID in
       almalinux) yum list installed libyaml-devel || sudo -E LANG=C yum install -y libyaml-devel patch ;;
     esac

@@ -3,6 +3,7 @@
 PARTS = "/opt/truewheel"
 GUEST_PARENT = "/usr/lib/truewheel"
 STATIC_CXX = f"{GUEST_PARENT}/libstdc++.a"
+APK = f"{GUEST_PARENT}/apk"
 REAL_STRIP, REAL_AR, REAL_NM, REAL_PATCHELF = (f"{GUEST_PARENT}/{name}" for name in ("strip", "ar", "nm", "patchelf"))
 # First on a repair command's path: see `tools`.
 TOOLS = f"{GUEST_PARENT}/bin"

@@ -10,6 +10,12 @@ from pathlib import Path
 from . import paths, protocol
 
 _EARLIEST_ZIP_TIME = 315532800
+# Scripts take a system that has apk for one with musl. So it installs, but nothing that looks for it finds it.
+_NOT_FOUND = (
+    '() { if [[ "$* " =~ ^apk\\ (.*\\ )?(add|del|update|upgrade|cache)\\  ]]; '
+    f'then shift; exec {paths.APK} "$@"; fi; '
+    'echo "$0: $1: command not found" >&2; return 127; }'
+)
 
 
 class StepFailed(Exception):
@@ -48,7 +54,7 @@ def evaluate(shell: protocol.Shell) -> dict[str, str]:
         os.makedirs(expected, exist_ok=True)
     if os.path.isdir(paths.CUDA_HOME) and not os.path.lexists(paths.USUAL_CUDA_HOME):
         os.symlink(paths.CUDA_HOME, paths.USUAL_CUDA_HOME)
-    env = shell["variables"] | shell["passed"]
+    env = {"BASH_FUNC_command_not_found_handle%%": _NOT_FOUND} | shell["variables"] | shell["passed"]
     for name, word in shell["assignments"]:
         # Any user of the host can read a program's arguments, and the word may hold a secret.
         script = {"_SCRIPT": f'unset _SCRIPT; {name}={word} && printf %s "${name}"'}

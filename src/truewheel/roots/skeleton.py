@@ -19,7 +19,7 @@ _ALIASES |= {"cmake3": "cmake", "ninja-build": "ninja"}
 _STAND_INS = {
     **dict.fromkeys(("uv", "uvx", "pipx"), "installer.sh"),
     **dict.fromkeys(("curl", "wget"), "downloader.sh"),
-    **dict.fromkeys((*MANAGERS, *HELPERS), "package_manager.py"),
+    **dict.fromkeys((it for it in (*MANAGERS, *HELPERS) if it != "apk"), "package_manager.py"),
     "rpm": "rpm.sh",
     "sudo": "sudo.sh",
 }
@@ -40,6 +40,7 @@ def _links(layout: Layout, parts: Mapping[str, Tree]) -> dict[str, str]:
     links |= python.links("bin/python*", "/usr/bin")
     links |= dict.fromkeys(python.links("bin/python*-config", "/usr/bin"), f"{paths.GUEST}/wrapper/python-config.sh")
     links = {f"/usr/bin/{name}": f"{paths.GUEST}/wrapper/{file}" for name, file in _STAND_INS.items()} | links
+    links[paths.APK] = f"{paths.GUEST}/wrapper/package_manager.py"
     links |= {f"/usr/bin/{name}": to for name, to in _ALIASES.items() if f"/usr/bin/{to}" in links}
     if layout.has_compilers:
         for language in job.languages:

@@ -8,4 +8,6 @@ while [ $# -gt 0 ]; do
     *) break ;;
   esac
 done
+# Only a shell finds this one.
+[ "${1-}" != apk ] || { "$@"; exit; }
 [ $# -eq 0 ] || exec env -- "$@"
