@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from truewheel.ci import pipeline_keys
 from truewheel.errors import SettingsError, suggest
 from truewheel.files import check_version, read_toml, toml_files
 from truewheel.platforms.builds import PLATFORMS, parse_interpreter
@@ -76,6 +77,7 @@ class Matrix:
     include: tuple[Entry, ...]
     exclude: tuple[Entry, ...]
     allow_failure: tuple[Entry, ...]
+    pipeline: pipeline_keys.PipelineKeys
 
 
 @contextmanager
@@ -102,7 +104,7 @@ def open_matrix(reference: str | None, source: Path | None) -> Iterator[Matrix]:
 
 def read_matrix(path: Path, reference: str, source: Path | None) -> Matrix:
     table = read_toml(path)
-    check_keys(str(path), table, (*_TOP_KEYS, *_SETTINGS))
+    check_keys(str(path), table, (*_TOP_KEYS, *_SETTINGS, *pipeline_keys.KEYS))
     check_version(str(path), table, _VERSION)
     texts = {
         key: parse_value(str(path), key, kinds.TEXT, table.get(key, "")) for key in ("source", "description", "install")
@@ -125,6 +127,7 @@ def read_matrix(path: Path, reference: str, source: Path | None) -> Matrix:
         include=entries("include"),
         exclude=entries("exclude"),
         allow_failure=entries("allow-failure"),
+        pipeline=pipeline_keys.read_keys(str(path), table),
     )
 
 
