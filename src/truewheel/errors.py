@@ -33,6 +33,10 @@ class LockError(SettingsError):
     """A lock is unreadable or stale, or disagrees with what was downloaded."""
 
 
+class StaleLock(LockError):
+    """A lock does not pin something that a job needs."""
+
+
 class MachineError(TruewheelError):
     exit_status = 3
 

@@ -28,10 +28,11 @@ class Failure:
     excerpt: str
     hint: str
     exit_status: int
+    kind: type[TruewheelError] = TruewheelError
 
     @classmethod
     def of(cls, error: TruewheelError, step: str = "") -> "Failure":
-        return cls(step, error.message, error.excerpt, error.hint, error.exit_status)
+        return cls(step, error.message, error.excerpt, error.hint, error.exit_status, type(error))
 
 
 @dataclass(frozen=True)

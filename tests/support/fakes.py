@@ -199,7 +199,7 @@ class FakeSandbox:
         asks = self.asks_for_sdist if guest.kind == "BuildSdist" else self.asks
         if is_sample and is_first and not set(asks) <= set(guest.installed):
             return protocol.BackendReply(asks)
-        if guest.kind == "ReadMetadata":
+        if guest.kind in ("ReadMetadata", "PeekAtMetadata"):
             return protocol.MetadataReply([], backend.metadata(), self.asks_for_sdist * is_sample)
         if guest.kind == "BuildSdist":
             self.on_sdist(guest)
@@ -235,7 +235,8 @@ class _Backend:
     def metadata(self, label=""):
         fields = [("Metadata-Version", "2.1"), ("Name", self.name), ("Version", self._version(label))]
         fields += [("Requires-Python", self._table["requires-python"])] if "requires-python" in self._table else []
-        fields += [("Requires-Dist", text) for text in self._table.get("dependencies", [])]
+        dynamic = self._files.get("dynamic-dependencies.txt", b"").decode().split()
+        fields += [("Requires-Dist", text) for text in self._table.get("dependencies", dynamic)]
         return "".join(f"{name}: {value}\n" for name, value in fields)
 
     def build_sdist(self):
@@ -292,12 +293,13 @@ class FakeConda(CondaForge):
         super().__init__(*args, **options)
         self._network = network
 
-    def resolve(self, need):
+    def resolve(self, need, preferred=()):
         name, spec = need
         packages = [package.partition("=")[0] for package in spec.packages]
         files = [f"{package}-{self._network.newest(package).version}-0.conda" for package in packages]
         pins = tuple(CondaPin("conda-forge", spec.platform, file, _sha256(file), 1) for file in files)
-        return PartLock(VERSION, name, spec, pins)
+        kept = {pin.name_version_build[0]: pin for pin in preferred}
+        return PartLock(VERSION, name, spec, tuple(kept.get(pin.name_version_build[0], pin) for pin in pins))
 
     def fetch(self, pin):
         def fill(folder):
@@ -320,9 +322,10 @@ class FakePyPI(PyPI):
 
     def resolve(self, need):
         pins, waiting = {}, list(need.wanted.requirements)
+        kept = {pin.name: pin for pin in need.preferred}
         while waiting:
             if (name := Requirement(waiting.pop()).name) not in pins:
-                pins[name] = self._network.newest(name)
+                pins[name] = kept.get(name) or self._network.newest(name)
                 if not pins[name].is_wheel:
                     with zipfile.ZipFile(need.build(pins[name])) as wheel:
                         metadata = wheel.read(f"{name}-{pins[name].version}.dist-info/METADATA").decode()

@@ -11,11 +11,12 @@ class Index:
         folder.mkdir()
         self.variables = {"UV_FIND_LINKS": folder}
 
-    def wheel(self, name, version, code=None, *, script=None):
+    def wheel(self, name, version, code=None, *, script=None, requires=()):
         info = f"{name}-{version}.dist-info"
         with zipfile.ZipFile(path := self.folder / f"{name}-{version}-py3-none-any.whl", "w") as wheel:
             wheel.writestr(f"{name}.py", code or f"VERSION = '{version}'")
-            wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
+            needs = "".join(f"Requires-Dist: {it}\n" for it in requires)
+            wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{needs}")
             wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
             if script:
                 wheel.writestr(f"{info}/entry_points.txt", f"[console_scripts]\n{script}\n")

@@ -12,11 +12,12 @@ from truewheel.cli.output import say, show_run
 from truewheel.cli.status import watching
 from truewheel.guest.protocol import Flags
 from truewheel.languages.wrapper import wrapper_settings
+from truewheel.pipeline.options import Options
 from truewheel.pipeline.run import build_wheels
+from truewheel.pipeline.staleness import notes_on_plan
 from truewheel.plan import commands
 from truewheel.plan.jobs import Job
-from truewheel.plan.lock import find_lock
-from truewheel.source.project import peek_at
+from truewheel.source.project import Project, peek_at
 
 
 @click.command(epilog="Example: truewheel build example-1.0.tar.gz --python 3.12,3.13")
@@ -37,9 +38,7 @@ def build(out: Path, reports: Path | None, dry_run: bool, **given: Any) -> int:
         say(("note: ", "yellow"), "using CIBW_OUTPUT_DIR", stderr=True)
     if dry_run:
         with peek_at(options.source) as project:
-            jobs = options.plan_jobs(project)
-            find_lock(project, required=options.locked)
-        show_plan(jobs, out)
+            show_plan(project, options.plan_jobs(project), options, out)
         return 0
     with watching() as observer:
         run = build_wheels(options, out, reports or out / ".reports", observer)
@@ -47,8 +46,8 @@ def build(out: Path, reports: Path | None, dry_run: bool, **given: Any) -> int:
     return run.exit_status
 
 
-def show_plan(jobs: Sequence[Job], out: Path) -> None:
-    for note in dict.fromkeys(note for job in jobs for note in job.notes):
+def show_plan(project: Project, jobs: Sequence[Job], options: Options, out: Path) -> None:
+    for note in notes_on_plan(project, jobs, locked=options.locked):
         say(("note: ", "yellow"), note, stderr=True)
     firsts = {job.configs: job for job in reversed(jobs)}
     for job in jobs:

@@ -131,7 +131,9 @@ def run(
                 return 0
             choice = replace(choice, among=frozenset(last.cells))
         if dry_run:
-            show_plan([cell.job for cell in choice.to_run(_cells(matrix, options)) if cell.job], out)
+            jobs = [cell.job for cell in choice.to_run(_cells(matrix, options)) if cell.job]
+            with peek_at(matrix.source) as project:
+                show_plan(project, jobs, options, out)
             return 0
         with watching("grid") as observer:
             done = run_matrix(matrix, choice, options, out, reports, observer, [*_where(source), *_again(options)])

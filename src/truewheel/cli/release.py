@@ -74,7 +74,7 @@ def release(
         if dry_run:
             project = stack.enter_context(peek_at(options.source))
             check_source(request, project)
-            show_plan(request.plan(project).jobs, out)
+            show_plan(project, request.plan(project).jobs, options, out)
             return 0
         with watching() as observer:
             made = make_release(request, observer)

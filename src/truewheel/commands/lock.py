@@ -1,19 +1,20 @@
 """Writing `truewheel.lock`, and locking the toolchains."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from truewheel.commands.sdist import make_sdist, sdist_job
-from truewheel.errors import LockError
+from truewheel.errors import LockError, StaleLock
 from truewheel.fetch.conda_forge import CondaForge
-from truewheel.fetch.pins import PinSet
+from truewheel.fetch.pins import STALE, PinSet
 from truewheel.fetch.pypi import Need, PyPI
-from truewheel.files import digest
 from truewheel.guest import protocol
 from truewheel.locks import toolchains
+from truewheel.locks.earlier import Earlier, key_of, pinned_versions, upgradable
 from truewheel.locks.model import (
     PROJECT_VERSION,
     VERSION,
@@ -31,6 +32,7 @@ from truewheel.pipeline.context import RunContext, RunPlan, new_context, take_sn
 from truewheel.pipeline.job import build_in
 from truewheel.pipeline.options import Options
 from truewheel.pipeline.replay import replaying
+from truewheel.pipeline.staleness import declared_mark, gaps
 from truewheel.pipeline.testing import pin_runtimes, pin_tests
 from truewheel.plan.jobs import Job
 from truewheel.plan.lock import FILE, find_lock, lock_path
@@ -45,46 +47,87 @@ from truewheel.store.disk import Store
 _MAY_INSTALL = re.compile(r"\b(pip3?|pipx|uvx?|yum|(micro)?dnf|apt|apk|curl|wget|git|make|nox|tox|(ba)?sh)\b")
 # Among what a job uses: it was locked with --build, and so it will be again.
 _BUILT = "--build"
+_Plan = Callable[[Project], list[Job]] | None
+
+
+@dataclass(frozen=True)
+class Locked:
+    path: Path
+    lock: ProjectLock
+    # Empty where there was none.
+    earlier: ProjectLock
+    jobs: list[str]
+    failed: list[JobResult]
 
 
 def lock_project(
-    options: Options,
-    observer: Observer,
-    plan: Callable[[Project], list[Job]] | None = None,
-    *,
-    builds: bool = False,
-) -> tuple[Path, ProjectLock, list[JobResult]]:
-    """Returns the lock, its path, and the jobs that failed. Unless all succeed, nothing is written."""
-    store = Store(observer)
-    with store.scratch() as scratch:
-        project = open_project(options.source, scratch / "sdist")
-        jobs = plan(project) if plan else options.plan_jobs(project, default_all=True)
+    options: Options, observer: Observer, plan: _Plan = None, *, builds: bool = False, upgrades: Sequence[str] = ()
+) -> Locked:
+    """Unless all jobs succeed, nothing is written."""
+    with _opened(options, observer, plan) as (store, scratch, project, jobs):
         path = lock_path(project)
         if project.archive and path.exists() and (other := read_record(path, ProjectLock).project) != project.name:
             raise LockError(f"the {FILE} in this folder is {other}'s", hint="lock the sdist from another folder")
-        earlier = find_lock(project)
-        options = replace(options, notes_lock_gaps=False, keeps_failures=False)
-        snapshots, logs = take_snapshots(project, jobs, store, scratch), store.folder("logs", project.identity)
-        run = new_context(
-            RunPlan(jobs), options, None if options.refresh else earlier, snapshots, store, scratch, logs=logs
-        )
-        observer.note(f"asking the backend for its requirements, in {run.sandbox().name}")
-        marked = {name for name, keys in earlier.jobs.items() if _BUILT in keys.split()} if earlier else set()
-        whole = {job.name for job in jobs if builds or job.name in marked}
-        with ThreadPoolExecutor(options.cores) as pool:
-            results = list(pool.map(lambda job: pin_job(job, run, is_whole=job.name in whole), jobs))
-        passed = [result for result in results if not result.failure]
-        if whole and len(passed) == len(jobs) and not project.archive:
-            # For a release. A project whose sdist cannot be made can still be built with a lock.
-            result, made = make_sdist(sdist_job(jobs), run, {})
-            observer.token.check()
-            passed += [result] if made else []
-    pins = {result.job.name: result.pins.to_lock() for result in passed}
-    lock = merged_lock(earlier or ProjectLock(VERSION, project.name), project.name, pins)
-    lock.jobs.update({name: f"{lock.jobs[name]} {_BUILT}" for name in whole.intersection(pins)})
-    if not (failed := [result for result in results if result.failure]):
-        write_record(path, lock, "truewheel lock")
-    return path, lock, failed
+        lock = find_lock(project) or ProjectLock(VERSION, project.name)
+        earlier = Earlier(lock, upgradable(lock, upgrades))
+        made = _pin_all(project, jobs, options, earlier, store, scratch, builds=builds)
+    if not made.failed:
+        write_record(path, made.lock, "truewheel lock")
+    return made
+
+
+def check_lock(
+    options: Options, observer: Observer, plan: _Plan = None, *, builds: bool = False
+) -> tuple[list[str], list[JobResult]]:
+    """Returns what is stale or missing, and the jobs that failed for another reason. It resolves nothing."""
+    with _opened(options, observer, plan) as (store, scratch, project, jobs):
+        if not (lock := find_lock(project)):
+            return [f"there is no {FILE} for {project.name}"], []
+        if found := gaps(lock, jobs, for_loading=True):
+            return [f"{STALE} {gap}" for gap in found], []
+        made = _pin_all(project, jobs, replace(options, locked=True), Earlier(lock), store, scratch, builds=builds)
+    problems = [it.failure.message for it in made.failed if it.failure and it.failure.kind is StaleLock]
+    if not made.failed and (needless := sorted(pinned_versions(lock).keys() - pinned_versions(made.lock).keys())):
+        problems.append(f"{FILE} has pins for requirements that have changed or gone: {', '.join(needless)}")
+    return list(dict.fromkeys(problems)), [it for it in made.failed if not _is_stale(it)]
+
+
+def _is_stale(result: JobResult) -> bool:
+    return result.failure is not None and result.failure.kind is StaleLock
+
+
+@contextmanager
+def _opened(options: Options, observer: Observer, plan: _Plan) -> Iterator[tuple[Store, Path, Project, list[Job]]]:
+    with (store := Store(observer)).scratch() as scratch:
+        project = open_project(options.source, scratch / "sdist")
+        yield store, scratch, project, plan(project) if plan else options.plan_jobs(project, default_all=True)
+
+
+def _pin_all(
+    project: Project, jobs: list[Job], options: Options, earlier: Earlier, store: Store, scratch: Path, *, builds: bool
+) -> Locked:
+    is_afresh = options.refresh
+    # What the store remembers may hold the very version that is to be upgraded.
+    options = replace(options, notes_lock_gaps=False, keeps_failures=False, refresh=is_afresh or bool(earlier.upgraded))
+    snapshots, logs = take_snapshots(project, jobs, store, scratch), store.folder("logs", project.identity)
+    run = new_context(RunPlan(jobs), options, None, snapshots, store, scratch, logs=logs)
+    run = run if is_afresh else replace(run, pins=run.pins.succeeding(earlier))
+    run.observer.note(f"asking the backend for its requirements, in {run.sandbox().name}")
+    marked = {name for name, keys in earlier.lock.jobs.items() if _BUILT in keys.split()}
+    whole = {job.name for job in jobs if builds or job.name in marked}
+    with ThreadPoolExecutor(options.cores) as pool:
+        results = list(pool.map(lambda job: pin_job(job, run, is_whole=job.name in whole), jobs))
+    if whole and not project.archive and not any(result.failure for result in results):
+        # For a release. A project whose sdist cannot be made can still be built with a lock.
+        result, made = make_sdist(sdist_job(jobs), run, {})
+        run.observer.token.check()
+        results += [result] if made or _is_stale(result) else []
+    pins = {result.job.name: result.pins.to_lock() for result in results if not result.failure}
+    lock = merged_lock(earlier.lock, project.name, pins)
+    for job in (job for job in jobs if job.name in pins):
+        lock.jobs[job.name] += f" {declared_mark(job)}"
+        lock.jobs[job.name] += f" {_BUILT}" if job.name in whole else ""
+    return Locked(lock_path(project), lock, earlier.lock, list(pins), [it for it in results if it.failure])
 
 
 def merged_lock(earlier: ProjectLock, project: str, pins: Mapping[str, PinSet]) -> ProjectLock:
@@ -93,10 +136,9 @@ def merged_lock(earlier: ProjectLock, project: str, pins: Mapping[str, PinSet]) 
     resolutions = {entry.key: entry for entry in earlier.resolutions}
     packages = {part.key: part for part in earlier.packages}
     embedded = {part.name: part for part in earlier.toolchains}
-    # Jobs that run the same commands may still ask for different things, so a record goes by its content.
-    served = {digest(record): record for record in earlier.served}
+    served = {key_of(record): record for record in earlier.served}
     for name, told in pins.items():
-        own = {digest(record): record for record in told.served.values()}
+        own = {key_of(record): record for record in told.served.values()}
         jobs[name] = " ".join([*sorted(told.toolchains), *sorted([*told.packages, *told.resolutions, *own])])
         resolutions |= told.resolutions
         packages |= told.packages
@@ -138,7 +180,7 @@ def pin_job(job: Job, run: RunContext, *, is_whole: bool = False) -> JobResult:
         resolve(context, add_requirements(job.build_needs, reply.sdist_requires))
         pin_sdists_needs(context)
     result = context.result()
-    run.observer.ended(job.name, result.outcome if result.failure else "locked")
+    run.observer.ended(job.name, "stale" if _is_stale(result) else result.outcome if result.failure else "locked")
     return result
 
 
@@ -147,7 +189,7 @@ def _asks_late(job: Job) -> bool:
     settings = job.settings
     of_tests = (settings.before_test, settings.test_command, settings.after_test) if job.runs_tests else ()
     may_download = job.runs_tests and settings.download_hosts and settings.before_test
-    return bool(may_download or _MAY_INSTALL.search(" ".join(of_tests)))
+    return bool(may_download or (job.runs_tests and settings.nox_sessions) or _MAY_INSTALL.search(" ".join(of_tests)))
 
 
 def lock_toolchain(name: str, observer: Observer) -> Path:

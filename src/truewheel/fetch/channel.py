@@ -6,7 +6,7 @@ import hashlib
 import json
 import os
 import tempfile
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -48,7 +48,7 @@ class Channel:
         self._base = f"{mirror.rstrip('/').removesuffix(f'/{_NAME}')}/{_NAME}/" if mirror else self._public
         self._query = mark + query
 
-    def solve(self, name: str, spec: Spec) -> tuple[CondaPin, ...]:
+    def solve(self, name: str, spec: Spec, preferred: Sequence[CondaPin] = ()) -> tuple[CondaPin, ...]:
         system = virtual_packages(spec.glibc)
         virtual = [
             rattler.GenericVirtualPackage(rattler.PackageName(it), rattler.Version(version), rattler.BuildString("0"))
@@ -72,10 +72,14 @@ class Channel:
 
                 if is_too_old(name, spec):
                     check()
+                kept = []
+                if files := {pin.file: pin.name_version_build[0] for pin in preferred}:
+                    # The solver needs their dependencies, which only the index has.
+                    query = gateway.query(channels, platforms, list(files.values()), recursive=False)
+                    kept = [it for records in _wait(query, observer) for it in records if it.file_name in files]
                 try:
-                    records = _wait(
-                        rattler.solve(channels, wanted, gateway, platforms, virtual_packages=virtual), observer
-                    )
+                    solving = rattler.solve(channels, wanted, gateway, platforms, kept, virtual_packages=virtual)
+                    records = _wait(solving, observer)
                 except exceptions.SolverError:
                     check()
                     raise

@@ -1,5 +1,6 @@
 """conda-forge as a fetcher. Its pins come as a part's lock, and are installed together as one prefix."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -8,7 +9,7 @@ from truewheel.errors import MachineError
 from truewheel.fetch.config import read_config, without_user
 from truewheel.fetch.fetcher import Fetcher
 from truewheel.fetch.prefixes import adjust_prefix, prefix_name
-from truewheel.locks.model import VERSION, PartLock, Spec
+from truewheel.locks.model import VERSION, CondaPin, PartLock, Spec
 from truewheel.store.disk import Store
 
 if TYPE_CHECKING:
@@ -24,9 +25,9 @@ class CondaForge(Fetcher[tuple[str, Spec], PartLock, PartLock]):
     def origin(self) -> str:
         return without_user(read_config().conda_mirror)
 
-    def resolve(self, need: tuple[str, Spec]) -> PartLock:
-        """The need is a part's name and its spec."""
-        return PartLock(VERSION, *need, self._channel.solve(*need))
+    def resolve(self, need: tuple[str, Spec], preferred: Sequence[CondaPin] = ()) -> PartLock:
+        """The need is a part's name and its spec. A `preferred` pin moves only if it must."""
+        return PartLock(VERSION, *need, self._channel.solve(*need, preferred))
 
     def fetch(self, pin: PartLock) -> Path:
         def fill(folder: Path) -> None:

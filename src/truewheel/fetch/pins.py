@@ -11,12 +11,13 @@ from typing import Any, NoReturn, TypeVar
 
 import msgspec
 
-from truewheel.errors import LockError, MachineError
+from truewheel.errors import MachineError, StaleLock
 from truewheel.fetch.conda_forge import CondaForge
 from truewheel.fetch.pypi import PyPI
 from truewheel.files import digest
 from truewheel.indexes import Index
 from truewheel.locks import toolchains
+from truewheel.locks.earlier import Earlier
 from truewheel.locks.model import (
     VERSION,
     CondaPin,
@@ -26,6 +27,7 @@ from truewheel.locks.model import (
     Requirements,
     Resolution,
     Served,
+    ServedPin,
     Spec,
 )
 from truewheel.plan.jobs import Job
@@ -34,6 +36,7 @@ from truewheel.store.records import read_cached, write_cached
 
 _R = TypeVar("_R", PartLock, Resolution, Served)
 _Record = PartLock | Resolution | Served
+STALE = "truewheel.lock is stale: it does not pin"
 LOCK_AGAIN = "run `truewheel lock`, with the same --config and --python"
 LOCK_WITH_BUILD = "run `truewheel lock --build`, with the same --config and --python"
 
@@ -81,11 +84,18 @@ class Pins:
         self.pypi = self._open_pypi()
         self._by_indexes: dict[tuple[Index, ...], PyPI] = {(): self.pypi}
         self._project = ""
+        self.earlier = Earlier(ProjectLock(VERSION, ""))
         # The keys that the lock lists for this job.
         self._own_keys: Sequence[str] = ()
         # What this run has answered, by the path of its memory, which another run may rewrite meanwhile.
         self._used: dict[Path, Any] = {}
         self.asked = PinSet()
+
+    def succeeding(self, earlier: Earlier) -> "Pins":
+        """For making the lock that takes the place of an earlier one."""
+        view = copy.copy(self)
+        view.earlier, view.lock = earlier, earlier.remaining() if earlier.lock.jobs else None
+        return view
 
     def for_one_job(self, job: Job) -> "Pins":
         """The same pins, with its project's memory and indexes, and a record of their own of what is asked."""
@@ -159,19 +169,21 @@ class Pins:
         return lock
 
     def packages(self, name: str, spec: Spec, resolve: Callable[[], PartLock] | None = None) -> PartLock:
-        key, what = digest(name, spec), f"{name} {', '.join(spec.packages)}"
+        key, what = digest(name, spec), describe_packages(name, spec)
         locked = next((part for part in (self.lock.packages if self.lock else ()) if part.key == key), None)
-        solve = resolve or partial(self.conda.resolve, (name, spec))
-        self.asked.packages[key] = locked or self._unlocked(PartLock, key, what, solve)
+        preferred = self.earlier.conda(name, spec)
+        solve = resolve or partial(self.conda.resolve, (name, spec), preferred)
+        self.asked.packages[key] = locked or self._unlocked(PartLock, key, what, solve, afresh=bool(preferred))
         return self.asked.packages[key]
 
     def requirements(self, wanted: Requirements, resolve: Callable[[], Resolution]) -> tuple[PythonPin, ...]:
         if not wanted.requirements:
             return ()
-        key, what = digest(wanted), f"{', '.join(wanted.requirements)} on Python {wanted.python}"
+        key, what = digest(wanted), describe_requirements(wanted)
         entries = sorted(self.lock.resolutions if self.lock else (), key=lambda entry: entry.wanted != wanted)
         locked = next((Resolution(VERSION, wanted, entry.files) for entry in entries if entry.meets(wanted)), None)
-        self.asked.resolutions[key] = locked or self._unlocked(Resolution, key, what, resolve)
+        afresh = bool(self.earlier.python(wanted))
+        self.asked.resolutions[key] = locked or self._unlocked(Resolution, key, what, resolve, afresh=afresh)
         return self.asked.resolutions[key].files
 
     def served(self, service: str, scope: str) -> list[Served]:
@@ -182,10 +194,14 @@ class Pins:
         own = None if self._locked else self._used.get(path) or (None if self._refresh else read_cached(path, Served))
         return list(dict.fromkeys([*locked, *filter(None, [own])]))
 
+    def before_upgrade(self, service: str, scope: str) -> list[ServedPin]:
+        """What the service had pinned, while some packages are being upgraded."""
+        return self.earlier.served(service, scope, self._own_keys) if self.earlier.upgraded else []
+
     def check_may_pin(self, what: str) -> None:
         """Before a service turns to the network for something that no pin covers."""
         if self._locked:
-            raise LockError(f"truewheel.lock is stale: it does not pin {what}", hint=LOCK_WITH_BUILD)
+            raise StaleLock(f"{STALE} {what}", hint=LOCK_WITH_BUILD)
         if self.offline:
             raise MachineError(f"neither a lock nor the store pins {what}", hint="run once without --offline")
 
@@ -206,11 +222,12 @@ class Pins:
         self._used.pop(path := self._memory(Served, record.key), None)
         path.unlink(missing_ok=True)
 
-    def _unlocked(self, kind: type[_R], key: str, what: str, resolve: Callable[[], _R]) -> _R:
+    def _unlocked(self, kind: type[_R], key: str, what: str, resolve: Callable[[], _R], *, afresh: bool) -> _R:
+        """`afresh` passes over the memory, whose answer takes no account of an earlier lock."""
         self._missing(what)
-        path = self._memory(kind, key)
+        path, afresh = self._memory(kind, key), self._refresh or (afresh and not self.offline)
         with self._store.lock(f"resolutions-{path.name}"):
-            record: _R | None = self._used.get(path) or (None if self._refresh else read_cached(path, kind))
+            record: _R | None = self._used.get(path) or (None if afresh else read_cached(path, kind))
             if record is None:
                 if self.offline and self._refresh:
                     raise MachineError(f"{what} must be locked, or resolved afresh", hint="run `truewheel lock`")
@@ -222,11 +239,19 @@ class Pins:
             return record
 
     def _missing(self, what: str) -> None:
-        problem = f"truewheel.lock is stale: it does not pin {what}"
+        problem = f"{STALE} {what}"
         if self._locked:
-            raise LockError(problem, hint=LOCK_AGAIN)
+            raise StaleLock(problem, hint=LOCK_AGAIN)
         if self.lock and self._notes_gaps:
             self._store.observer.note(f"{problem}; run `truewheel lock`")
+
+
+def describe_packages(name: str, spec: Spec) -> str:
+    return f"{name} {', '.join(spec.packages)}"
+
+
+def describe_requirements(wanted: Requirements) -> str:
+    return f"{', '.join(wanted.requirements)} on Python {wanted.python}"
 
 
 class _NotKnown(Exception):

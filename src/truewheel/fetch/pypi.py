@@ -28,6 +28,8 @@ class Need:
     python_version: str
     # Makes the wheel of an sdist, in a sandbox. Only that tells what the sdist requires.
     build: Callable[[PythonPin], Path]
+    # These move only if they must.
+    preferred: tuple[PythonPin, ...] = ()
 
 
 class PyPI(Fetcher[Need, Resolution, PythonPin]):

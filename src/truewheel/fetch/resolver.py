@@ -45,6 +45,7 @@ class Resolver:
     def __init__(self, need: Need, pypi: PyPI, store: Store, scratch: Path) -> None:
         self._need = need
         self._wanted = need.wanted
+        self._preferred = {pin.name: pin for pin in need.preferred}
         self._python = parse_python(need.wanted.python)
         self._platform = newest(need.wanted.target)
         self._machine = f"Python {self._python} on {need.wanted.target} and {self._platform.libc}"
@@ -79,9 +80,11 @@ class Resolver:
     def _run_uv(self) -> str:
         """Returns its complaint, if it has one."""
         wanted = self._wanted
-        inputs = {"requirements": wanted.requirements, "constraints": wanted.constraints, "excludes": [wanted.provided]}
-        # uv would prefer the versions in it.
-        (self._scratch / _CHOSEN).unlink(missing_ok=True)
+        # uv settles requirements in their order, so a preferred version yields to one that is new.
+        requirements = sorted(wanted.requirements, key=lambda text: Requirement(text).name in self._preferred)
+        inputs = {"requirements": requirements, "constraints": wanted.constraints, "excludes": [wanted.provided]}
+        # uv prefers the versions that its output file already has.
+        (self._scratch / _CHOSEN).write_text("".join(f"{it.name}=={it.version}\n" for it in self._preferred.values()))
         for name, lines in inputs.items():
             (self._scratch / f"{name}.txt").write_text("\n".join(lines))
         argv = [
@@ -129,6 +132,8 @@ class Resolver:
             usable += [file for file in files if not file.link.is_wheel and file.version not in hopeless]
         places = list(dict.fromkeys(file.index for file in files))
         usable.sort(key=lambda file: (not file.link.is_yanked, -places.index(file.index), self._rank(file)))
+        if preferred := self._preferred.get(name):
+            usable.sort(key=lambda file: file.link.filename == preferred.file)
         return {file.version: file for file in usable}
 
     def _rank(self, file: File) -> tuple[int, ...]:

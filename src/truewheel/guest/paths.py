@@ -68,6 +68,7 @@ CXX_RUNTIMES = f"{JOB}/cxx-runtimes"
 OBSERVATIONS = f"{JOB}/observations"
 # What auditwheel would make of a wheel that it refuses, were any tag acceptable.
 REJECTED_WHEEL = f"{JOB}/rejected"
+METADATA_COPY = f"{JOB}/for-metadata"
 AFTER_HOOKS = f"{JOB}/after-hooks"
 RAW_WHEEL = f"{JOB}/raw"
 FINAL_WHEEL = f"{JOB}/wheel"

@@ -286,6 +286,10 @@ class ReadMetadata(BackendRequest[MetadataReply]):
     pass
 
 
+class PeekAtMetadata(BackendRequest[MetadataReply]):
+    """Without building, and without a trace in the project. The metadata is empty if the backend cannot do that."""
+
+
 @dataclass(frozen=True)
 class BuildSdist(BackendRequest[BackendReply]):
     # Further arguments of `sdist.repack`, for a nightly version.

@@ -42,13 +42,13 @@ def open_tree(context: JobContext, snapshot: Snapshot | None = None) -> BuildTre
 
 def run_backend(context: JobContext, tree: BuildTree, request: protocol.BackendRequest[_Reply]) -> _Reply:
     try:
-        venv = environment(context, tree.root, context.job.build_needs)
+        venv = environment(context, tree.root, tree.needs)
         context.timeline.begin("prepare")
         reply = tree.call(request, venv, context.answerer)
         if reply.requires and not isinstance(request, protocol.GetRequires):
             context.timeline.begin("provision")
-            needs = add_requirements(context.job.build_needs, reply.requires)
-            reply = tree.call(request, environment(context, tree.root, needs), context.answerer)
+            tree.needs = add_requirements(tree.needs, reply.requires)
+            reply = tree.call(request, environment(context, tree.root, tree.needs), context.answerer)
     except JobError:
         # They tell why it failed.
         context.timeline.record(*tree.compiles())
@@ -78,7 +78,8 @@ def resolve(context: JobContext, needs: Requirements) -> tuple[PythonPin, ...]:
             version for name, version, _ in (it.name_version_build for it in python.packages) if name == "python"
         )
         # Only a build tells what an sdist requires.
-        resolution = context.pins.pypi.resolve(Need(needs, version, partial(_wheel_of, context, needs.target)))
+        build, preferred = partial(_wheel_of, context, needs.target), context.pins.earlier.python(needs)
+        resolution = context.pins.pypi.resolve(Need(needs, version, build, preferred))
         if context.timeline.step != "provision":
             # That of an sdist which failed, and was passed over.
             context.timeline.begin("provision")

@@ -6,7 +6,8 @@ from truewheel.pipeline.attempt import JobContext, attempt
 from truewheel.pipeline.backend import open_tree, pin_sdists_needs, run_backend
 from truewheel.pipeline.context import RunContext
 from truewheel.pipeline.replay import replaying
-from truewheel.pipeline.testing import test
+from truewheel.pipeline.staleness import pins_tests_for_sure
+from truewheel.pipeline.testing import pin_test_requirements, test
 from truewheel.plan import commands
 from truewheel.plan.jobs import Job
 from truewheel.results import Contents, JobResult, Wheel
@@ -36,7 +37,19 @@ def build(context: JobContext) -> BuiltWheel:
         from truewheel.pipeline.driver import build_with_cibuildwheel
 
         return build_with_cibuildwheel(context, open_tree(context))
-    return build_in(context, open_tree(context))
+    tree = open_tree(context)
+    _refuse_stale_lock(context, tree)
+    return build_in(context, tree)
+
+
+def _refuse_stale_lock(context: JobContext, tree: BuildTree) -> None:
+    """Before compiling, for what the plan could not tell."""
+    job, lock = context.job, context.pins.lock
+    if lock and context.run.options.locked and job.runs_tests and not pins_tests_for_sure(lock, job):
+        reply = run_backend(context, tree, protocol.PeekAtMetadata(tree.shell, tree.backend))
+        if reply.metadata:
+            context.timeline.begin("provision")
+            pin_test_requirements(context, reply.metadata)
 
 
 def build_in(context: JobContext, tree: BuildTree) -> BuiltWheel:

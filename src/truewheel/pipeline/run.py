@@ -14,8 +14,8 @@ from truewheel.pipeline.failed import FailedSandboxes
 from truewheel.pipeline.options import Options
 from truewheel.pipeline.receipts import Receipts
 from truewheel.pipeline.reuse import StoredResults
+from truewheel.pipeline.staleness import checked_lock
 from truewheel.plan.jobs import Job
-from truewheel.plan.lock import find_lock
 from truewheel.profile import machine, model
 from truewheel.profile.record import record
 from truewheel.reports import html, junit, summary
@@ -34,7 +34,7 @@ def build_wheels(
     with recording(options, reports) as run, store.scratch() as scratch:
         project = open_project(options.source, scratch / "sdist")
         planned = plan(project) if plan else RunPlan(options.plan_jobs(project))
-        lock = find_lock(project, required=options.locked)
+        lock = checked_lock(project, planned.jobs, locked=options.locked)
         run.finish("plan")
         snapshots = take_snapshots(project, planned.jobs, store, scratch, [out / REPORTS, reports])
         delivery = Delivery(out, reports, Receipts(out, reports))

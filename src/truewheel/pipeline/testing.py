@@ -45,6 +45,10 @@ def pin_runtimes(context: JobContext, metadata: str) -> None:
         _pin_runtime(context, job.target, _needs(untested, metadata), for_tests=False)
 
 
+def pin_test_requirements(context: JobContext, metadata: str) -> None:
+    resolve(context, _needs(context.job, metadata))
+
+
 def pin_tests(context: JobContext, built: BuiltWheel, metadata: str) -> None:
     """What the tests' commands ask the host for. A test that fails is no reason to have no lock."""
 

@@ -19,7 +19,7 @@ from truewheel.locks.model import Requirements, Spec
 from truewheel.plan.compiler import check_compiler, find_compiler, read_own_spec
 from truewheel.plan.hooks import OF_BUILD, OF_TESTS, Hooks
 from truewheel.plan.installs import A_LANGUAGE, Install, read_ahead
-from truewheel.plan.requirements import PIP_VARIABLES, plan_needs
+from truewheel.plan.requirements import PIP_VARIABLES, plan_needs, stated_metadata
 from truewheel.plan.stack import Stack, check_combination
 from truewheel.platforms import Machines, Platform, machines_for
 from truewheel.pythons import PYTHONS, UNLOCKED, Python, parse_python
@@ -69,6 +69,8 @@ class Job:
     own_toolchain: Spec | None = None
     # What stands in for the packages that its commands install, as far as those are known yet.
     installs: tuple[Install, ...] = ()
+    # The wheel's name and requirements, as METADATA would give them. Empty where only the backend knows them.
+    stated_metadata: str = ""
 
     def installing(self, more: Iterable[Install]) -> "Job":
         found = sorted({*self.installs, *more})
@@ -220,6 +222,7 @@ def plan_job(project: Project, configs: tuple[str, ...], python: Python, resolve
         indexes=needs.indexes,
         is_of_sdist=project.archive is not None,
         language_versions=choose_languages(project, settings),
+        stated_metadata=stated_metadata(project),
     ).installing(read_ahead(hooks, keys))
     for language in job.languages:
         if language.is_optional and not set(language.parts(job)) <= set(toolchains.names()):

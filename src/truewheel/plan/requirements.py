@@ -9,7 +9,7 @@ from pathlib import Path
 from string import Template
 
 import msgspec
-from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
+from packaging.markers import InvalidMarker, Marker, UndefinedComparison, UndefinedEnvironmentName
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
@@ -56,6 +56,13 @@ class _Found:
     # What the project itself is called among them, which may be only a guess at its wheel's name.
     provided: str = ""
     notes: list[str] = field(default_factory=list)
+
+
+class _Stated(msgspec.Struct, rename="kebab"):
+    name: str
+    dependencies: list[str] = []
+    optional_dependencies: dict[str, list[str]] = {}
+    dynamic: list[str] = []
 
 
 @dataclass(frozen=True)
@@ -139,6 +146,22 @@ def _superseded(texts: list[str]) -> list[str]:
 def add_requirements(wanted: Requirements, more: Iterable[str]) -> Requirements:
     requirements = {*wanted.requirements, *_applying(more, wanted)}
     return msgspec.structs.replace(wanted, requirements=tuple(sorted(requirements)))
+
+
+def stated_metadata(project: Project) -> str:
+    """The wheel's name and requirements in the form of METADATA, if pyproject.toml gives them all."""
+    try:
+        table = msgspec.convert(project.table("project"), _Stated)
+        needs = [(Requirement(text), "") for text in table.dependencies]
+        needs += [(Requirement(text), extra) for extra, texts in table.optional_dependencies.items() for text in texts]
+        for need, extra in needs:
+            if extra:
+                need.marker = Marker(f"{f'({need.marker}) and ' if need.marker else ''}extra == '{extra}'")
+    except (msgspec.ValidationError, InvalidRequirement, InvalidMarker):
+        return ""
+    if {"dependencies", "optional-dependencies"}.intersection(table.dynamic):
+        return ""
+    return f"Name: {table.name}\n" + "".join(f"Requires-Dist: {need}\n" for need, _ in needs)
 
 
 def add_wheel_requirements(wanted: Requirements, metadata: str, extras: Iterable[str]) -> Requirements:

@@ -21,8 +21,8 @@ from truewheel.observer import Observer
 from truewheel.pipeline.context import RunPlan, Snapshots, new_context, take_snapshots
 from truewheel.pipeline.options import Options
 from truewheel.pipeline.run import recording, run_jobs
+from truewheel.pipeline.staleness import checked_lock
 from truewheel.plan.jobs import Job
-from truewheel.plan.lock import find_lock
 from truewheel.release import checkout, folder, gates, manifest, nightly
 from truewheel.release.policy import Policy
 from truewheel.release.sources import check_sources
@@ -132,7 +132,7 @@ class _Maker:
             raise SettingsError("the matrix has no cell that truewheel builds")
         if self.commit:
             release.judge(checkout.shallow_history(self.project, self.plan.jobs[0].build_needs.requirements), policy)
-        lock = find_lock(self.project, required=options.locked)
+        lock = checked_lock(self.project, self.plan.jobs, locked=options.locked)
         # One copy serves both builds, since the checkout may be edited while they run.
         leftovers = list(self.commit.leftovers) if self.commit else []
         sources = take_snapshots(

@@ -49,6 +49,10 @@ class CargoRegistry(Service):
         # The pins to try beside the Cargo.lock, best first. When none are left, the registry is asked.
         self._known = scope.pins.served(self.name, scope.name) or [self._record(())]
         self._pages: dict[str, list[Entry]] = {}
+        # While a crate is being upgraded, the others are shown as they were pinned, unless that cannot do.
+        before = scope.pins.before_upgrade(self.name, scope.name)
+        self._upgraded = [pin for pin in before if scope.pins.earlier.is_upgraded(pin.name)]
+        self._kept = set(before).difference(self._upgraded)
 
     def begin(self, job: Job) -> Job:
         self._shown: dict[str, list[Entry]] = {}
@@ -82,6 +86,8 @@ class CargoRegistry(Service):
             if self._known and name in self._shown:
                 self._give_up(name)
                 raise Replay(f"cargo needs another version of {name}")
+            if not self._known and self._release(name):
+                raise Replay(f"the upgrade needs another version of {name}")
 
     def finish(self) -> None:
         declared = {pin for pin in self._taken if pin in self._files.pins.get(pin.name.lower(), ())}
@@ -112,6 +118,35 @@ class CargoRegistry(Service):
         if len(self._known) == 1:
             self.scope.pins.check_may_pin(f"the version of the crate {name} that the {self.scope.phase} needs")
         del self._known[0]
+
+    def _kept_of(self, name: str) -> list[ServedPin]:
+        return sorted(pin for pin in self._kept if pin.name.lower() == name)
+
+    def _release(self, name: str) -> bool:
+        """It may move, for the sake of an upgrade. Returns whether that is news."""
+        if pins := self._kept_of(name):
+            self._kept.difference_update(pins)
+            self._pages.pop(name, None)
+        return bool(pins)
+
+    def _look_up(self, name: str) -> list[Entry]:
+        return list(map(self._crates.entry, self._kept_of(name))) or self._crates.resolve(name)
+
+    def _make_way(self) -> None:
+        """cargo would rather stay with an older version of an upgraded crate than fail."""
+        needs = [Dependency(pin.name, pin.version) for pin in self._upgraded]
+        needs += [it for it in self._files.requirements if self.scope.pins.earlier.is_upgraded(it.crate)]
+        self._upgraded, seen = [], set()
+        while needs:
+            need = needs.pop()
+            if any(satisfies(pin.version, need.req) for pin in self._kept_of(need.crate)):
+                continue
+            self._release(need.crate)
+            if need.crate not in self._pages:
+                self._pages[need.crate] = self._look_up(need.crate)
+            if (entry := self._newest(need)) and entry.pin not in seen:
+                seen.add(entry.pin)
+                needs += [it for it in _needs(entry) if not it.optional or self._kept_of(it.crate)]
 
     def _page(self, name: str) -> Answer:
         if len(self._shown) >= _MOST_CRATES:
@@ -163,9 +198,11 @@ class CargoRegistry(Service):
 
     def _offered(self, name: str) -> list[Entry]:
         """cargo asks for one page at a time, so those that it is sure to ask for next are fetched together."""
+        if self._upgraded:
+            self._make_way()
         needs = [it for it in self._files.requirements if it.crate == name] or [Dependency(name, "*")]
         while names := sorted({it.crate for it in needs} - self._pages.keys()):
-            self._pages |= zip(names, _in_parallel(self._crates.resolve, names), strict=True)
+            self._pages |= zip(names, _in_parallel(self._look_up, names), strict=True)
             newest = filter(None, (self._newest(it) for it in needs if it.crate in names))
             needs = [it for entry in newest for it in _needs(entry) if not it.optional]
         return self._pages[name]
@@ -205,7 +242,7 @@ class CargoRegistry(Service):
             if any(satisfies(pin.version, need.req) for pin in self._files.pins.get(need.crate, ())):
                 continue
             if need.crate not in self._pages:
-                self._pages[need.crate] = self._crates.resolve(need.crate)
+                self._pages[need.crate] = self._look_up(need.crate)
             if not (entry := self._newest(need)) or entry.pin in chosen:
                 continue
             if not ((other := taken.get(key := (need.crate, series(entry.vers)))) and satisfies(other, need.req)):

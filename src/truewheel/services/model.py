@@ -36,16 +36,27 @@ class Scope:
 
     @property
     def name(self) -> str:
-        """The same for all jobs that have the same Python and target, so that they share their pins."""
-        return f"{self.phase} of {self.job.project} on {self.job.python} for {self.job.settings.target}"
+        return scope_name(self.job, self.phase)
 
     @property
     def name_with_commands(self) -> str:
-        """For pins that an edit of the commands is to drop."""
-        it = self.job.settings
-        of_tests = (it.before_test, it.test_command, it.after_test, it.nox_sessions)
-        commands = of_tests if self.phase == "test" else (it.before_all, it.before_build)
-        return f"{self.name}, {digest(commands)[:8]}"
+        return scope_name_with_commands(self.job, self.phase)
+
+
+def scope_name(job: Job, phase: Phase) -> str:
+    """The same for all jobs that have the same Python and target, so that they share their pins."""
+    return f"{phase} of {job.project} on {job.python} for {job.settings.target}"
+
+
+def scope_name_with_commands(job: Job, phase: Phase) -> str:
+    """For pins that an edit of the commands is to drop."""
+    return f"{scope_name(job, phase)}, {digest(commands_of(job, phase))[:8]}"
+
+
+def commands_of(job: Job, phase: Phase) -> tuple[str | tuple[str, ...], ...]:
+    it = job.settings
+    of_tests = (it.before_test, it.test_command, it.after_test, it.nox_sessions)
+    return of_tests if phase == "test" else (it.before_all, it.before_build)
 
 
 class Replay(Exception):

@@ -7,16 +7,23 @@ looked up, its needs have changed, and the pins no longer count.
 
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from html import escape
+from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote
 
-from truewheel.errors import JobError
-from truewheel.locks.model import VERSION, PythonPin, Served, ServedPin
+import msgspec
+from packaging.requirements import Requirement
+
+from truewheel.errors import JobError, SettingsError
+from truewheel.locks.earlier import key_of
+from truewheel.locks.model import VERSION, ProjectLock, PythonPin, Served, ServedPin
 from truewheel.plan.jobs import Job
+from truewheel.plan.requirements import add_wheel_requirements
 from truewheel.sandbox.answers import Answer
-from truewheel.services.model import Replay, Scope, Service
+from truewheel.services.model import Phase, Replay, Scope, Service, commands_of, scope_name, scope_name_with_commands
 
 if TYPE_CHECKING:
     from truewheel.fetch.finder import File
@@ -24,6 +31,7 @@ if TYPE_CHECKING:
 _SUBJECT = re.compile(r"([a-z0-9]+(?:-[a-z0-9]+)*)/([\w.+!%-]*)", re.ASCII)
 # Where pip and uv name the packages that they could not satisfy.
 _COMPLAINT = re.compile(r"(?s)(?:No matching distribution|The conflict is caused by|No solution found).{0,2000}")
+_INSTALLS = re.compile(r"\b(pip3?|pipx)\b[^;&|]*\binstall\b|\buvx\b")
 _MOST_PACKAGES = 1000
 # Under a project's `exclude-newer`, uv takes no file that has no date. That setting is not about pins or local files.
 _LONG_AGO = ' data-upload-time="1970-01-01T00:00:00Z"'
@@ -36,7 +44,10 @@ class PythonIndex(Service):
         super().__init__(scope)
         # The pins to try, best first. When none are left, the indexes are asked.
         self._known = scope.pins.served(self.name, scope.name_with_commands)
-        self._is_expected = any(it.pins for it in self._known)
+        # While a package is being upgraded, the others are shown as they were pinned, until that proves not to do.
+        before = scope.pins.before_upgrade(self.name, scope.name)
+        self._kept = {pin for pin in before if not scope.pins.earlier.is_upgraded(pin.name)}
+        self._is_expected = bool(before) or any(it.pins for it in self._known)
         self._listed: dict[str, dict[str, File]] = {}
         self._taken: set[ServedPin] = set()
         # A package that a folder of files has is shown from there alone, until that proves not to be enough.
@@ -69,11 +80,11 @@ class PythonIndex(Service):
         for name in self._listed if self._known else ():
             if name not in taken and any(pin.file for pin in self._pinned(name)):
                 self._give_up(name)
-        if error and (untaken := self._in_folders - self._widened - taken):
-            complaint = "".join(_COMPLAINT.findall(self._output())).lower().replace("_", "-")
-            if lacking := untaken.intersection(re.findall(r"[a-z0-9-]+", complaint)):
-                self._widened |= lacking
-                raise Replay(f"no folder of files has a fitting version of {', '.join(sorted(lacking))}")
+        if error and not self._known:
+            self._release(self._complained_of())
+        if error and (lacking := (self._in_folders - self._widened - taken) & self._complained_of()):
+            self._widened |= lacking
+            raise Replay(f"no folder of files has a fitting version of {', '.join(sorted(lacking))}")
         if self.scope.phase == "test" and self._is_expected and not (self._listed or error):
             # They ran on the newest system only because of the pins.
             self._is_expected = False
@@ -90,11 +101,35 @@ class PythonIndex(Service):
         elif self._known:
             self.scope.pins.forget(self._known[0])
 
+    def _complained_of(self) -> set[str]:
+        complaint = "".join(_COMPLAINT.findall(self._output())).lower().replace("_", "-")
+        return set(re.findall(r"[a-z0-9-]+", complaint))
+
+    def _release(self, names: set[str]) -> None:
+        """They may move, for the sake of an upgrade."""
+        released = {pin.name for pin in self._kept} & names
+        self._kept = {pin for pin in self._kept if pin.name not in released}
+        if shown := released.intersection(self._listed):
+            raise Replay(f"the upgrade needs another version of {', '.join(sorted(shown))}")
+
+    def _make_way_for(self, wheel: Path, file: str) -> None:
+        """An installer would rather go back to an older version of this wheel than fail."""
+        from truewheel.fetch.metadata import read_metadata
+
+        nothing = msgspec.structs.replace(self.scope.job.test_needs, requirements=())
+        with suppress(SettingsError):
+            needs = add_wheel_requirements(nothing, read_metadata(wheel, file).decode(errors="replace"), ())
+            self._release({it.name for it in map(Requirement, needs.requirements) if not self._is_kept_within(it)})
+
+    def _is_kept_within(self, need: Requirement) -> bool:
+        versions = (pin.version for pin in self._kept if pin.name == need.name)
+        return any(need.specifier.contains(version, prereleases=True) for version in versions)
+
     def _describe(self, name: str) -> str:
         return f"the version of {name} that a command of the {self.scope.phase} installs"
 
     def _pinned(self, name: str) -> list[ServedPin]:
-        return [pin for pin in self._known[0].pins if pin.name == name]
+        return [pin for pin in (self._known[0].pins if self._known else self._kept) if pin.name == name]
 
     def _give_up(self, name: str) -> None:
         if len(self._known) == 1:
@@ -104,7 +139,7 @@ class PythonIndex(Service):
         raise Replay(f"what a command installs has changed: {name}")
 
     def _page(self, name: str) -> Answer:
-        if self._known:
+        if self._pinned(name):
             self._listed[name] = {}
             return _html({pin.file: _LONG_AGO for pin in self._pinned(name) if pin.file})
         offered = (pypi := self.scope.pins.pypi).offers(name)
@@ -118,14 +153,24 @@ class PythonIndex(Service):
 
     def _file(self, name: str, file: str) -> Answer:
         pypi = self.scope.pins.pypi
-        if self._known:
+        if self._pinned(name):
             pin = next((PythonPin(name, file, it.sha256) for it in self._pinned(name) if it.file == file), None)
         else:
             pin = pypi.pin(offered) if (offered := self._listed.get(name, {}).get(file)) else None
         if not pin:
             return Answer(status=404)
+        if self._kept and pin.is_wheel and not self._pinned(name):
+            self._make_way_for(pypi.fetch(pin), file)
         self._taken.add(ServedPin(name, pin.version, file, pin.sha256))
         return Answer(pypi.fetch(pin))
+
+
+def has_outdated_pins(lock: ProjectLock, job: Job, phase: Phase) -> bool:
+    """The lock has what the job installed with other commands, and its present ones plainly install too."""
+    records, own = [it for it in lock.served if it.service == PythonIndex.name], lock.jobs.get(job.name, "").split()
+    installs = any(_INSTALLS.search(it) if isinstance(it, str) else it for it in commands_of(job, phase))
+    had = any(it.scope.startswith(scope_name(job, phase)) and key_of(it) in own for it in records)
+    return installs and had and all(it.scope != scope_name_with_commands(job, phase) for it in records)
 
 
 def _may_serve(file: "File") -> bool:

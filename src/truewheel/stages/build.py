@@ -49,6 +49,8 @@ class BuildTree:
     ) -> None:
         self.job = job
         self.root = root
+        # The backend asks for more only in the first request, and later ones need that too.
+        self.needs = job.build_needs
         self._snapshot = snapshot
         self._guest = guest
         self._folders = {at: guest.folder() for at in (paths.PROJECT, paths.JOB, paths.LOCAL, "/tmp")}

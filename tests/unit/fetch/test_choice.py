@@ -7,7 +7,7 @@ import pytest
 
 from truewheel.errors import JobError, LockError, MachineError, SettingsError
 from truewheel.fetch.pins import Pins
-from truewheel.fetch.pypi import PyPI
+from truewheel.fetch.pypi import Need, PyPI
 from truewheel.indexes import Index, from_pip
 from truewheel.locks.model import VERSION, PartLock, ProjectLock, PythonPin, Requirements, Resolution, Spec
 
@@ -174,3 +174,16 @@ def test_uvs_variable_replaces_only_the_default_index_that_a_project_gives_uv(se
     ours, theirs = default.add("a", "1.0"), own.add("a", "2.0")
     assert resolve("a", indexes=(Index(own.url, is_default=True),)) == [ours]
     assert resolve("a", indexes=(from_pip("index-url", own.url, None),)) == [theirs]
+
+
+@pytest.mark.parametrize(("needs", "expected"), [("base", "1.0"), ("base>=2", "2.0")])
+def test_a_preferred_version_moves_only_if_it_must(default, store, needs, expected):
+    for name in ("base", "other", "top"):
+        default.add(name, "1.0")
+    need = Need(Requirements("3.12", "x86_64", ("base", "other", "top")), "3.12.1", None)
+    kept = tuple(pin for pin in PyPI(store).resolve(need).files if pin.name != "top")
+    for name in ("base", "other", "top"):
+        default.add(name, "2.0", requires=[needs] if name == "top" else [])
+    default.add("other", "1.0", "cp312-cp312-manylinux2014_x86_64")
+    files = [pin.file for pin in PyPI(store).resolve(replace(need, preferred=kept)).files]
+    assert files == [f"{it}-py3-none-any.whl" for it in (f"base-{expected}", "other-1.0", "top-2.0")]

@@ -185,7 +185,7 @@ def test_a_release_lists_the_crates_of_both_locks_and_is_rebuilt_with_them(sampl
 
 def test_cibuildwheels_container_is_given_every_pinned_crate(tmp_path, registry):
     (tmp_path / "Cargo.lock").write_text(registry.lock(*_ALL))
-    pins = SimpleNamespace(offline=False, served=lambda *_: [])
+    pins = SimpleNamespace(before_upgrade=lambda *_: [], offline=False, served=lambda *_: [])
     store, source = Store(Observer(), tmp_path / "store"), SimpleNamespace(folder=tmp_path)
     service = CargoRegistry(SimpleNamespace(name="", store=store, source=source, pins=pins, listen=lambda: str))
     service.begin(None)
@@ -220,4 +220,15 @@ def test_a_lock_has_the_crates_of_a_requirement_that_the_store_has_built_already
     sample.fake.on_requirement, sample.fake.on_build = Cargo(sample, beta="1"), lambda _guest: None
     _build(sample)
     assert _pinned(sample.lock()) == {"beta 1.0.0"}
+    _build(sample, "--locked")
+
+
+@pytest.mark.parametrize(("needs", "beta"), [("1", "beta 1.0.0"), ("1.1", "beta 1.1.0")])
+def test_an_upgraded_crate_moves_others_only_if_it_must(sample, registry, needs, beta):
+    Cargo(sample, alpha="1", surplus="1")
+    sample.lock("--build")
+    registry.publish("alpha", "1.1.0", {"beta": needs})
+    for name in ("beta", "surplus"):
+        registry.publish(name, "1.1.0")
+    assert _pinned(sample.lock("--upgrade-package", "alpha")) == {"alpha 1.1.0", beta, "surplus 1.0.0"}
     _build(sample, "--locked")

@@ -173,3 +173,26 @@ def test_tests_that_no_longer_install_run_on_the_promised_system_again(sample, i
         assert _build(sample).job["checks"][0]["tests"]["glibc"] == glibc
     _build(sample)
     assert len(sample.fake.calls("Test")) == 1
+
+
+@pytest.mark.parametrize(("needs", "other"), [("other>=1", "1.0"), ("other>=2", "2.0")])
+def test_an_upgraded_package_moves_others_only_if_it_must(sample, index, needs, other):
+    for name in ("other", "third"):
+        index.wheel(name, "1.0")
+    sample.fake.on_build = pip = Pip(other="", answer="", third="")
+    sample.lock("--build")
+    for name in ("other", "third"):
+        index.wheel(name, "2.0")
+    index.wheel("answer", "2.0", requires=[needs])
+    sample.lock("--upgrade-package", "answer")
+    _build(sample, "--locked")
+    assert pip.taken == [other, "2.0", "1.0"]
+
+
+def test_an_edit_of_tests_that_install_is_refused_before_compiling(sample, index):
+    sample.settings(before_test="pip install answer", test_command="true")
+    sample.fake.on_test = Pip(answer="")
+    sample.lock()
+    _build(sample, "--locked")
+    sample.settings(test_command="true -v")
+    assert "edited commands of the tests" in sample.build("--locked", "--dry-run").refusal(2)

@@ -76,6 +76,10 @@ def _run(request: protocol.BackendRequest[Any]) -> protocol.BackendReply:
     match request:
         case protocol.ReadMetadata():
             return _metadata(builder, settings)
+        case protocol.PeekAtMetadata():
+            copy_tree(paths.PROJECT, paths.METADATA_COPY)
+            package = Path(paths.METADATA_COPY, Path(backend["package"]).relative_to(paths.PROJECT))
+            return _peek(build.ProjectBuilder(package, f"{paths.VENV}/bin/python", call_hook), settings)
         case protocol.BuildSdist():
             sdist.repack(Path(builder.build("sdist", paths.RAW_WHEEL, settings)), epoch(env), **request.nightly)
         case protocol.BuildWheel():
@@ -139,6 +143,14 @@ def _applying(texts: Iterable[str]) -> Iterator[Requirement]:
         if not requirement.marker or requirement.marker.evaluate(markers()):
             requirement.marker = None
             yield requirement
+
+
+def _peek(builder: build.ProjectBuilder, settings: Mapping[str, Any]) -> protocol.MetadataReply:
+    # The build itself tells of any failure, unless that is for the copy's other path.
+    with suppress(build.BuildBackendException):
+        if folder := builder.prepare("wheel", f"{paths.METADATA_COPY}-out", settings):
+            return protocol.MetadataReply(metadata=Path(folder, "METADATA").read_text(encoding="utf-8"))
+    return protocol.MetadataReply()
 
 
 def _metadata(builder: build.ProjectBuilder, settings: Mapping[str, Any]) -> protocol.MetadataReply:
