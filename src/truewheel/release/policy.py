@@ -12,7 +12,10 @@ from truewheel.settings.layers import check_keys, parse_value
 from truewheel.settings.model import attribute
 from truewheel.source.project import is_project, settings_roots
 
-GATES = ("tag", "sources", "tests", "metadata", "license", "secrets", "size", "cells", "reproducible")
+GATES = (
+    *("tag", "sources", "large-files", "tests", "metadata", "license", "secrets", "size", "cells"),
+    *("requirements", "wheel-tags", "reproducible"),
+)
 _VERSION = 1
 _KEYS = {
     "description": kinds.TEXT,
