@@ -34,6 +34,8 @@ class Cell:
     may_share_wheel: bool = False
     # A runner's labels. Without any, a pipeline chooses.
     runs_on: tuple[str, ...] = ()
+    # The builds for which cibuildwheel runs no tests.
+    untested: tuple[Build, ...] = ()
 
     @property
     def python(self) -> Interpreter:
@@ -201,7 +203,8 @@ class _Expander:
         if cell.handover:
             entry = self._merged(entries, cell.platform)
             handover, may_share = self._handovers.of(build, entry), self._handovers.may_share_wheel(build, entry)
-            return replace(cell, handover=handover, may_share_wheel=may_share)
+            untested = tuple(it for it in cell.builds if not self._handovers.runs_tests(it, handover))
+            return replace(cell, handover=handover, may_share_wheel=may_share, untested=untested)
         layers = [*(entry.settings for entry in (self.cross, *entries)), *above]
         layers += [_target(build.arch)] if any(entry.archs for entry in (self.cross, *entries)) else []
         (job,) = plan_jobs(self.project, cell.stack, [str(cell.python)], tests=tests, above=layers)

@@ -108,6 +108,11 @@ class Handovers:
         has_one = interpreter.is_cpython and interpreter.version.has_stable_abi
         return has_one and mentions_stable_abi(self._project, self._settings, more)
 
+    def runs_tests(self, build: Build, handover: Handover) -> bool:
+        options, keys = self._options[build.platform], ("test-command", "test-skip")
+        command, skip = (handover.variables.get(variable(key), options.get(key, build)) for key in keys)
+        return bool(command) and not cibuildwheel.selects([skip], build.identifier)
+
     def of(self, build: Build, entry: Entry) -> Handover:
         options, values = self._options[build.platform], {}
         for key in _SHARED:
