@@ -66,7 +66,7 @@ def test_a_wheel_must_fit_its_record(dist, content):
 
 
 def test_a_later_format_and_a_path_that_leaves_the_folder_are_refused(dist):
-    _reseal(dist, version=2, truewheel="9.1")
+    _reseal(dist, version=3, truewheel="9.1")
     assert "truewheel 9.1" in truewheel("verify", dist).refusal(2)
     _reseal(dist, version=1, sdist="../sample-2.0.tar.gz")
     assert "manifest.json is damaged" in truewheel("verify", dist).refusal(1)

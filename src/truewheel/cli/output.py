@@ -154,4 +154,6 @@ def _tests(checks: Sequence[PythonResult]) -> str:
 
 
 def _time(result: JobResult) -> str:
+    if any(step.name == "gather" for step in result.steps):
+        return "gathered"
     return "cached" if result.cached else f"{result.seconds:.1f} s"

@@ -4,25 +4,24 @@ import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from truewheel.audit.findings import Finding
-from truewheel.ci.cells import plan_cells
-from truewheel.ci.matrix import Matrix, open_matrix
-from truewheel.ci.run import Choice, plan_of
+from truewheel.audit.findings import Finding, apply_waivers, errors
+from truewheel.ci.matrix import open_matrix
 from truewheel.cli import flags
 from truewheel.cli.build import show_plan
-from truewheel.cli.output import say, show_failure, show_failures, show_findings, show_wheels
+from truewheel.cli.output import say, show_failure, show_failures, show_findings, show_table, show_wheels
 from truewheel.cli.status import watching
-from truewheel.pipeline.context import RunPlan
-from truewheel.pipeline.options import Options
-from truewheel.plan.jobs import plan_jobs
+from truewheel.errors import JobError
+from truewheel.release.manifest import Manifest
 from truewheel.results import Run
-from truewheel.source.project import Project, peek_at
+from truewheel.source.project import peek_at
+
+if TYPE_CHECKING:
+    from truewheel.release.request import Request
 
 
 @click.command(epilog="Example: truewheel release --out dist && truewheel publish dist")
@@ -40,6 +39,18 @@ from truewheel.source.project import Project, peek_at
 )
 @click.option("--policy", "file", type=flags.FILE, help="Default: the one in release/.")
 @click.option("--nightly", is_flag=True, help="Add .devYYYYMMDD, the commit's date, to the version. It needs no tag.")
+@click.option(
+    "--gather",
+    metavar="DIR",
+    type=flags.FOLDER,
+    multiple=True,
+    help="Take in the wheels and the parts below this folder, which other machines built. Repeat it.",
+)
+@click.option("--sdist-only", is_flag=True, help="Write a part that holds only the sdist.")
+@click.option(
+    "--only", metavar="GLOB", multiple=True, help="Write a part that holds the hermetic cells with such a name."
+)
+@click.option("--sdist", metavar="DIR", type=flags.PATH, help="Take the sdist of this part, and make none.")
 @flags.building
 @flags.driver
 def release(
@@ -49,19 +60,28 @@ def release(
     reports: Path | None,
     file: Path | None,
     nightly: bool,
+    gather: tuple[Path, ...],
+    sdist_only: bool,
+    only: tuple[str, ...],
+    sdist: Path | None,
     dry_run: bool,
     **given: Any,
 ) -> int:
     """Make an sdist and its wheels, and write them only if every gate passes.
 
     SOURCE is a project's folder with all its changes committed, or an sdist. It covers the `python` setting or else
-    all Pythons.
+    all Pythons. A release can also be made in parts, on several machines, which --gather then puts together.
     """
-    from truewheel.release.make import Request, check_source, make_release
+    from truewheel.release.make import make_release
     from truewheel.release.policy import find_policy
+    from truewheel.release.request import Request
 
     if reference and given["configs"]:
         raise click.UsageError("--matrix names the configs, so --config cannot be given too")
+    if sdist_only and (only or sdist or gather):
+        raise click.UsageError("--sdist-only cannot be given with --only, --sdist or --gather")
+    if only and gather:
+        raise click.UsageError("--only makes a part and --gather a whole release, so they cannot be given together")
     with ExitStack() as stack:
         matrix = (
             stack.enter_context(open_matrix(reference, None if source == Path() else source)) if reference else None
@@ -70,43 +90,63 @@ def release(
         if policy.matrix and not matrix and not given["configs"]:
             matrix = stack.enter_context(open_matrix(policy.matrix, policy.source))
         options = flags.options(source=policy.source, **given)
-        request = Request(options, policy, partial(_plan, matrix, options), out, reports, nightly)
+        request = Request(options, policy, matrix, out, reports, nightly, sdist_only, only, sdist, gather)
         if dry_run:
-            project = stack.enter_context(peek_at(options.source))
-            check_source(request, project)
-            show_plan(project, request.plan(project).jobs, options, out)
-            return 0
+            return _rehearse(request)
         with watching() as observer:
             made = make_release(request, observer)
     if made.described:
         show_wheels(made.run)
-    if made.findings:
+    if made.described and made.described.gathered:
         say("")
-        show_findings(_once_each(made.findings))
+        show_table(
+            ["Gathered, not hermetic", "Cells"], [[it.wheel, " ".join(it.cells)] for it in made.described.gathered]
+        )
+    _show_findings(made.findings)
     if not made.described:
         return _failed(made.run, f"{out} was not written.")
-    count, name = len(made.described.builds), f"{made.described.project} {made.described.project_version}"
+    name, built, gathered = _name(made.described), len(made.described.builds), len(made.described.gathered)
+    held = f"an sdist and {_wheels(built)}, each built twice alike" if built else "an sdist"
+    held += f", and {_wheels(gathered)} that {'was' if gathered == 1 else 'were'} only gathered" if gathered else ""
     say("")
-    say(
-        (f"Released {name}", "bold"),
-        f" to {out}: an sdist and {count} {'wheel' if count == 1 else 'wheels'}, each built twice alike.",
-    )
+    say((f"Wrote a part of {name}" if request.is_part else f"Released {name}", "bold"), f" to {out}: {held}.")
     return 0
 
 
-def _plan(matrix: Matrix | None, options: Options, project: Project) -> RunPlan:
-    tests, above = options.tests, options.layers
-    if matrix:
-        return plan_of(Choice(pythons=options.pythons).apply(plan_cells(matrix, project, tests=tests, above=above)))
-    return RunPlan(plan_jobs(project, options.configs, options.pythons, tests=tests, default_all=True, above=above))
+def _rehearse(request: "Request") -> int:
+    from truewheel.release.gathering.intake import survey
+    from truewheel.release.make import check_source
+    from truewheel.release.request import plan_release
+
+    with peek_at(request.options.source) as project:
+        commit = check_source(request, project)
+        intake = survey(request, plan_release(request, project), commit.id if commit else "")
+        for note in intake.notes:
+            say(("note: ", "yellow"), note, stderr=True)
+        show_plan(project, intake.left, request.options, request.out)
+    for path in (*(it.part.folder / it.build.wheel for it in intake.taken), *intake.wheels):
+        say(("gather ", "bold"), str(path))
+    _show_findings(findings := apply_waivers(intake.findings, request.policy.waive))
+    # Without --gather, this shows the plan of a matrix whose other wheels do not exist yet.
+    return JobError.exit_status if request.inputs and errors(findings) else 0
 
 
-def _once_each(findings: Sequence[Finding]) -> list[Finding]:
-    """What holds for one wheel mostly holds for all."""
-    files: dict[Finding, list[str]] = {}
+def _name(manifest: Manifest) -> str:
+    return f"{manifest.project} {manifest.project_version}"
+
+
+def _wheels(count: int) -> str:
+    return f"{count} {'wheel' if count == 1 else 'wheels'}"
+
+
+def _show_findings(findings: Sequence[Finding]) -> None:
+    """What holds for one wheel mostly holds for all, and is told once."""
+    files: dict[Finding, dict[str, None]] = {}
     for finding in findings:
-        files.setdefault(replace(finding, file="", subject=""), []).append(finding.file)
-    return [replace(finding, file="\n".join(names)) for finding, names in files.items()]
+        files.setdefault(replace(finding, file="", subject=""), {})[finding.file] = None
+    if files:
+        say("")
+        show_findings([replace(finding, file="\n".join(names)) for finding, names in files.items()])
 
 
 def _ask(name: str) -> str:
@@ -146,11 +186,18 @@ def verify(folder: Path, rebuilds: bool, only: Sequence[str], names: Sequence[st
     if (only or names) and not rebuilds:
         raise click.UsageError(f"{'--only' if only else '--environment-pass'} needs --rebuild")
     manifest = verify(folder)
-    name = f"{manifest.project} {manifest.project_version}"
+    name = _name(manifest)
     say(
         (f"{name} is whole", "bold"), f": {len(manifest.files) + 1} files have their hashes, and each wheel its RECORD."
     )
+    if manifest.gathered:
+        say(f"Hermetic: {_wheels(len(manifest.builds))}. Only gathered: {_wheels(len(manifest.gathered))}.")
     if not rebuilds:
+        return 0
+    for wheel in manifest.gathered:
+        say(("  not rebuilt, since it was only gathered: ", "yellow"), wheel.wheel)
+    if not manifest.builds:
+        say(("Nothing was rebuilt", "bold"), f": {name} has no hermetic wheel.")
         return 0
     from truewheel.release.rebuild import not_passed, other_version, rebuild, withheld_values
 
@@ -164,7 +211,7 @@ def verify(folder: Path, rebuilds: bool, only: Sequence[str], names: Sequence[st
     if run.exit_status:
         return _failed(run, f"{name} was not reproduced.")
     say(
-        (f"{name} is reproduced", "bold"),
-        f": {len(run.jobs)} of {len(manifest.builds)} wheels rebuilt to the same bytes.",
+        (f"The hermetic wheels of {name} are reproduced" if manifest.gathered else f"{name} is reproduced", "bold"),
+        f": {len(run.jobs)} of {len(manifest.wheels)} wheels rebuilt to the same bytes.",
     )
     return 0

@@ -32,8 +32,8 @@ class Commit:
     leftovers: set[Path]
 
 
-def clean_commit(project: Project, reports: Path | None, store: Path) -> Commit:
-    """It must be all that the checkout holds, apart from what git ignores and what builds have left."""
+def clean_commit(project: Project, reports: Path | None, store: Path, downloads: Collection[Path]) -> Commit:
+    """It must be all that the checkout holds, apart from what git ignores, what builds have left, and `downloads`."""
     root = project.git_root
     if not root or not project.follows_git or not git.run(root, "rev-parse", "-q", "--verify", "HEAD", check=False):
         raise SettingsError(
@@ -44,7 +44,8 @@ def clean_commit(project: Project, reports: Path | None, store: Path) -> Commit:
     entries = list(filter(None, git.run(root, "--no-optional-locks", "status", *flags).split("\0")))
     listing = git.list_files(root)
     outputs = [reports.resolve()] if reports else []
-    changes = [it for it in entries if not (it.startswith("??") and _is_output(root / it[3:], root, outputs, store))]
+    aside = [store, *(it.resolve() for it in downloads if not project.folder.is_relative_to(it.resolve()))]
+    changes = [it for it in entries if not (it.startswith("??") and _is_output(root / it[3:], root, outputs, aside))]
     if changes:
         raise SettingsError(
             f"{root} has uncommitted changes",
@@ -80,13 +81,13 @@ def _refuse_unseen(listing: git.Listing, folder: Path) -> None:
         _refuse_unseen(git.list_files(path), path)
 
 
-def _is_output(path: Path, root: Path, outputs: Collection[Path], store: Path) -> bool:
+def _is_output(path: Path, root: Path, outputs: Collection[Path], aside: Collection[Path]) -> bool:
     folders = (folder for folder in path.parents if root in folder.parents)
     return (
         path.suffix == ".whl"
         or is_output(path, outputs)
         or any(
-            is_output(it, outputs) or it == store or stale.is_output_folder(it) or stale.is_staging_folder(it)
+            is_output(it, outputs) or it in aside or stale.is_output_folder(it) or stale.is_staging_folder(it)
             for it in folders
         )
     )

@@ -16,8 +16,9 @@ from truewheel.audit.findings import Finding
 from truewheel.errors import JobError
 from truewheel.files import sha256_of
 from truewheel.observer import Observer
+from truewheel.plan.jobs import Job
 from truewheel.processes import run_process
-from truewheel.release import archives
+from truewheel.release import archives, large_files
 from truewheel.release.difference import differences
 from truewheel.release.licences import check_licences
 from truewheel.release.policy import Policy
@@ -52,27 +53,23 @@ def check_file_name(sdist: Path) -> Iterator[Finding]:
         yield Finding("metadata", sdist.name, f"it holds {name} {version}, and is not named as PEP 625 demands", hint)
 
 
-def foreign_cells(names: Sequence[str]) -> Iterator[Finding]:
-    for name in names:
-        hint = f"""to release without it, set waive = ["cells:{name}"] in the policy"""
-        yield Finding("cells", "", f"the cell {name} would be missing: only plain cibuildwheel builds it", hint, name)
-
-
-def check_built(run: Run, sdist: Path, policy: Policy, observer: Observer) -> Iterator[Finding]:
-    wheels = [result.wheel.path for result in run.jobs if result.wheel]
+def check_jobs(run: Run, sdist: Path, policy: Policy) -> Iterator[Finding]:
     for name, outcome in run.outcomes().items():
         if outcome not in ("passed", "not run"):
             yield Finding("cells", "", f"the cell {name} is missing: it may fail in CI, but not in a release", "", name)
-    if not wheels:
-        yield Finding("cells", "", "there is no wheel")
     yield from _untested(run, policy)
     yield from _versions(run, sdist)
     yield from _unlabelled(run)
-    yield from check_secrets([sdist, *wheels], [result.job for result in run.jobs])
     symbols = [path for result in run.jobs if result.wheel for path in result.wheel.symbols]
     yield from check_symbols(symbols, [result.job for result in run.jobs])
-    yield from _twine_check([sdist, *wheels], observer)
-    for file in (sdist, *wheels):
+
+
+def check_files(files: Sequence[Path], jobs: Sequence[Job], policy: Policy, observer: Observer) -> Iterator[Finding]:
+    """What holds for any sdist or wheel, whoever built it."""
+    yield from check_secrets(files, jobs)
+    yield from _twine_check(files, observer)
+    for file in files:
+        yield from large_files.in_archive(file)
         yield from check_licences(file)
         if (size := file.stat().st_size) > policy.max_size:
             message = f"its size is {size:,} bytes, above the ceiling of {policy.max_size:,}"

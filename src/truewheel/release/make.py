@@ -1,48 +1,39 @@
 """`truewheel release`: from a commit to a folder that anyone can check."""
 
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
-from truewheel import __version__
-from truewheel.audit.findings import Finding, apply_waivers, as_data, errors
-from truewheel.commands.lock import merged_lock
-from truewheel.commands.sdist import SDIST, make_sdist, sdist_job, snapshot_of_sdist, strangeness
+from truewheel.audit.findings import Finding, apply_waivers, errors
+from truewheel.commands.sdist import SDIST
 from truewheel.errors import JobError, SettingsError
-from truewheel.fetch.pins import PinSet
 from truewheel.files import digest, replacing, sha256_of
-from truewheel.locks.model import VERSION, ProjectLock
 from truewheel.observer import Observer
-from truewheel.pipeline.context import RunPlan, Snapshots, new_context, take_snapshots
-from truewheel.pipeline.options import Options
-from truewheel.pipeline.run import recording, run_jobs
+from truewheel.pipeline.context import RunPlan, take_snapshots
+from truewheel.pipeline.run import recording
 from truewheel.pipeline.staleness import checked_lock
-from truewheel.plan.jobs import Job
-from truewheel.release import checkout, folder, gates, manifest, nightly
+from truewheel.release import checkout, folder, gates, large_files
+from truewheel.release.building import Builder, Pass
+from truewheel.release.draft import Draft
+from truewheel.release.gathering import intake as gathering
+from truewheel.release.gathering.downloads import copy_signed
+from truewheel.release.gathering.parts import other_sdist
+from truewheel.release.gathering.requirements import Stated
+from truewheel.release.manifest import REPORTS, Manifest
 from truewheel.release.policy import Policy
-from truewheel.release.sources import check_sources
+from truewheel.release.request import ReleasePlan, Request, plan_release
+from truewheel.release.sources import check_sources, package_in
 from truewheel.results import Run
 from truewheel.source.project import Project, open_project
 from truewheel.store.disk import Store
-from truewheel.text import clean_all
 
-_SECOND = "second-build"
-
-
-@dataclass(frozen=True)
-class Request:
-    options: Options
-    policy: Policy
-    plan: Callable[[Project], RunPlan]
-    out: Path
-    # Where the reports are also when there is no release.
-    reports: Path | None
-    is_nightly: bool
+# The gates that only the run which built a file can pass. A gathering run passes the others again.
+_OF_THE_MAKER = ("sources", "secrets", "reproducible")
 
 
 @dataclass
@@ -50,28 +41,19 @@ class Release:
     run: Run
     findings: list[Finding] = field(default_factory=list)
     # Only once the folder is written.
-    described: manifest.Manifest | None = None
+    described: Manifest | None = None
+
+    def note(self, findings: Iterable[Finding], policy: Policy) -> None:
+        self.findings = list(dict.fromkeys([*self.findings, *apply_waivers(findings, policy.waive)]))
 
     def judge(self, findings: Iterable[Finding], policy: Policy) -> None:
-        self.findings += apply_waivers(findings, policy.waive)
+        self.note(findings, policy)
         if failed := dict.fromkeys(finding.check for finding in errors(self.findings)):
             raise JobError(f"the release fails the {'gates' if len(failed) > 1 else 'gate'} {', '.join(failed)}")
 
 
-@dataclass
-class _Pass:
-    """One build of everything. Its files, and the pins that each took, are by the name of their job."""
-
-    files: dict[str, Path] = field(default_factory=dict)
-    pins: dict[str, PinSet] = field(default_factory=dict)
-
-    def pinned(self, project: str, rest: ProjectLock | None) -> ProjectLock:
-        lock = merged_lock(ProjectLock(VERSION, project), project, self.pins)
-        return lock.before(rest) if rest else lock
-
-
 def check_source(request: Request, project: Project) -> checkout.Commit | None:
-    """All that can refuse a release before anything is built."""
+    """All that can refuse a release before anything is read or built."""
     folder.refuse_occupied(request.out)
     if request.reports and request.reports.resolve().is_relative_to(request.out.resolve()):
         raise SettingsError(f"--reports lies within {request.out}", hint="a release holds its reports without the flag")
@@ -79,7 +61,7 @@ def check_source(request: Request, project: Project) -> checkout.Commit | None:
         raise SettingsError("--nightly takes its date from a commit, and an sdist has none")
     if project.archive:
         return None
-    commit = checkout.clean_commit(project, request.reports, Store(Observer()).top)
+    commit = checkout.clean_commit(project, request.reports, Store(Observer()).top, request.inputs)
     if isinstance(stated := project.table("project", "version"), str) and not request.is_nightly:
         # The backend refuses an invalid one.
         with suppress(InvalidVersion):
@@ -92,147 +74,102 @@ def make_release(request: Request, observer: Observer) -> Release:
     name = f"release-{digest(ascii(out))}"
     with store.lock(name, f"waiting for another release to {request.out}"), store.scratch() as scratch:
         project = open_project(request.options.source, scratch / "sdist")
-        commit, plan = check_source(request, project), request.plan(project)
+        commit, plan = check_source(request, project), plan_release(request, project)
+        intake = gathering.survey(request, plan, commit.id if commit else "")
         out.parent.mkdir(parents=True, exist_ok=True)
         if not request.reports:
             store.remove(store.path("logs", name))
         reports = request.reports or store.folder("logs", name)
         with recording(request.options, reports) as run:
-            maker = _Maker(request, project, plan, commit, store, scratch, release := Release(run))
-            described, lock = maker.build_and_judge()
+            release = Release(run)
+            draft = _Maker(request, project, plan, intake, commit, store, scratch, release).build_and_judge()
         if run.exit_status:
             return release
-        logs = [*(result.log for result in run.jobs), *([reports / f"logs/{SDIST}.log"] if commit else [])]
-        folder.complete(maker.staged, described, lock, run, logs, store.top)
+        described, staged = folder.complete(draft, run, store.top), draft.sdist.parent
         with replacing(out) as copy:
-            shutil.copytree(maker.staged, copy)
+            shutil.copytree(staged, copy)
             observer.token.check()
             folder.refuse_occupied(request.out)
-    return Release(folder.moved(run, maker.staged, request.out), release.findings, described)
+    return Release(folder.moved(run, staged, request.out), release.findings, described)
 
 
 @dataclass(frozen=True)
 class _Maker:
     request: Request
     project: Project
-    plan: RunPlan
+    plan: ReleasePlan
+    intake: gathering.Intake
     commit: checkout.Commit | None
     store: Store
     scratch: Path
     release: Release
 
-    @property
-    def staged(self) -> Path:
-        return self.scratch / "first/out"
+    def build_and_judge(self) -> Draft:
+        plan, intake, run, observer = self.plan, self.intake, self.release.run, self.store.observer
+        judge, builder = partial(self.release.judge, policy=self.request.policy), self._builder()
+        for note in intake.notes:
+            observer.note(note)
+        self.release.note([*intake.findings, *self._check_checkout(builder)], self.request.policy)
+        if not intake.wheels:
+            # Otherwise the sdist comes first, so that the faults of those wheels are told together with these.
+            judge([])
 
-    def build_and_judge(self) -> tuple[manifest.Manifest, ProjectLock]:
-        options, policy, release, run = self.request.options, self.request.policy, self.release, self.release.run
-        release.judge(gates.foreign_cells(self.plan.not_run), policy)
-        if not self.plan.jobs:
-            raise SettingsError("the matrix has no cell that truewheel builds")
-        if self.commit:
-            release.judge(checkout.shallow_history(self.project, self.plan.jobs[0].build_needs.requirements), policy)
-        lock = checked_lock(self.project, self.plan.jobs, locked=options.locked)
-        # One copy serves both builds, since the checkout may be edited while they run.
-        leftovers = list(self.commit.leftovers) if self.commit else []
-        sources = take_snapshots(
-            self.project, self.plan.jobs, self.store, self.scratch, [self.request.out, run.reports], leftovers
+        first = builder.first(run, RunPlan(intake.left, plan.may_fail))
+        sdist = self._sdist(builder, first)
+        gathered = [copy_signed(wheel, sdist.parent / wheel.name) for wheel in intake.wheels]
+        tag, tag_findings = self._tag(sdist)
+        found = [*tag_findings, *gates.check_file_name(sdist), *large_files.in_archive(sdist)]
+        found += [*gathering.check_against_sdist(gathered, sdist), *self._check_files(gathered)]
+        of_parts = [it.part.folder / it.build.wheel for it in intake.taken]
+        is_known = Stated.of(sdist).is_reliable or bool(of_parts) or not intake.left
+        judge([*found, *(gathering.check_all_requirements(gathered, sdist, of_parts) if is_known else ())])
+
+        builder.make_wheels(first, sdist)
+        run.jobs += [it.copy(sdist.parent, first.context.logs) for it in intake.taken]
+        run.jobs.sort(key=lambda result: [job.name for job in plan.due].index(result.job.name))
+        run.not_run = [] if self.request.is_part else [cell.name for cell in plan.handed]
+        run.sandbox = run.sandbox or (intake.origin.evidence.sandbox if intake.origin else "")
+        hermetic = [result.wheel.path for result in run.jobs if result.wheel]
+        judge([*self._findings_of_parts(sdist.parent), *self._check_sources(builder, sdist)])
+        found = [*gates.check_jobs(run, sdist, self.request.policy), *self._check_files([sdist, *hermetic])]
+        found += [] if is_known else gathering.check_all_requirements(gathered, sdist, hermetic)
+        found += (
+            [] if hermetic or gathered or self.request.is_sdist_only else [Finding("cells", "", "there is no wheel")]
         )
-        # What an earlier build resolved may be long out of date.
-        options = replace(options, refresh=True)
-        first = self._build(run, self.plan, options, lock, sources, "first", None)
-        sdist = first.files[SDIST]
-        if self.commit:
-            job = sdist_job(self.plan.jobs)
-            of_checkout = partial(self._of_checkout, options, first.pinned(self.project.name, lock), sources)
-            release.judge(check_sources(sdist, sources[job.settings.include_ignored], job, of_checkout), policy)
-        release.judge(gates.check_built(run, sdist, policy, self.store.observer), policy)
+        judge(found)
         run.finish("gates")
 
-        self.store.observer.note("building everything again, without caches and at a later date")
-        options = replace(options, cache=False, locked=False, is_second_build=True)
-        second = self._build_again(options, first.pinned(self.project.name, lock), sources, sdist)
-        run.finish("second build")
-        for name, file in second.files.items():
-            if sha256_of(file) != sha256_of(first.files[name]):
-                self._keep_for_comparing(first.files[name], file)
-        release.judge(gates.compare_builds(first.files, second.files), policy)
-        for name, more in second.pins.items():
-            first.pins[name].add(more)
-        return self._describe(sdist), first.pinned(self.project.name, None)
+        judge(builder.build_again(first, sdist))
+        commit, has_checked = self.commit.id if self.commit else "", self._checks_sources or self._has_checked_sources
+        return Draft(self.request, plan, intake, commit, tag, sdist, first.pins, self.release.findings, has_checked)
 
-    def _build(
-        self,
-        run: Run,
-        plan: RunPlan,
-        options: Options,
-        lock: ProjectLock | None,
-        sources: Snapshots,
-        name: str,
-        sdist: Path | None,
-    ) -> _Pass:
-        """An sdist, and the wheels: from `sdist` if that is given, else from the new one."""
-        done, store = _Pass(), self.store
-        context = new_context(plan, options, lock, sources, store, self.scratch / name, logs=run.reports / "logs")
+    def _builder(self) -> Builder:
+        request, project, plan, commit = self.request, self.project, self.plan, self.commit
+        lock = checked_lock(project, self.intake.left, locked=request.options.locked)
+        outputs = [request.out, self.release.run.reports]
+        leftovers = list(commit.leftovers) if commit else []
+        sources = take_snapshots(project, [plan.plainest, *plan.due], self.store, self.scratch, outputs, leftovers)
+        date = commit.date if commit and request.is_nightly else ""
+        return Builder(project, request.options, lock, sources, plan.plainest, date, self.store, self.scratch)
+
+    def _check_checkout(self, builder: Builder) -> Iterator[Finding]:
+        if self.commit:
+            job = self.plan.plainest
+            yield from checkout.shallow_history(self.project, job.build_needs.requirements)
+            yield from large_files.in_checkout(package_in(builder.sources[job.settings.include_ignored], job))
+
+    def _sdist(self, builder: Builder, first: Pass) -> Path:
+        """In the folder that becomes the release."""
+        origin, out = self.intake.origin, first.context.delivery.out
         if self.project.archive:
-            context.delivery.out.mkdir()
-            done.files[SDIST] = gates.copy_sdist(self.project.archive, context.delivery.out)
-        else:
-            run.sandbox = context.sandbox().name
-            date = self.commit.date if self.commit and self.request.is_nightly else ""
-            result, made = make_sdist(
-                sdist_job(plan.jobs), context, nightly.sdist_arguments(self.project, date) if date else {}
-            )
-            if not made:
-                run.jobs.append(result)
-                store.observer.token.check()
-                raise JobError("there is no release without an sdist")
-            done.files[SDIST], done.pins[SDIST] = made, result.pins
-            run.finish("sdist")
-        if not sdist:
-            found = [*self._tag(done.files[SDIST])[1], *gates.check_file_name(done.files[SDIST])]
-            self.release.judge(found, self.request.policy)
-
-        package = plan.jobs[0].package_path
-        source = snapshot_of_sdist(sdist or done.files[SDIST], package, context.scratch / "sdist", store.observer)
-        sources = {key: replace(source, checkout=it if self.commit else None) for key, it in sources.items()}
-        run_jobs(run, replace(context, snapshots=sources))
-        store.observer.token.check()
-        if run.exit_status:
-            raise JobError("there is no release unless every job passes")
-        for result in run.jobs:
-            if result.wheel:
-                done.files[result.job.name], done.pins[result.job.name] = result.wheel.path, result.pins
-        return done
-
-    def _build_again(self, options: Options, lock: ProjectLock, sources: Snapshots, sdist: Path) -> _Pass:
-        run = self.release.run
-        plan, again = (
-            RunPlan([_untested(it.job) for it in run.jobs if it.wheel]),
-            Run(run.source, run.reports / _SECOND),
-        )
-        try:
-            return self._build(again, plan, _quiet(options), lock, sources, "second", sdist)
-        finally:
-            run.jobs += [
-                replace(it, job=replace(it.job, name=f"{it.job.name}-again")) for it in again.jobs if it.failure
-            ]
-
-    def _of_checkout(self, options: Options, lock: ProjectLock, sources: Snapshots) -> tuple[Path, Path] | None:
-        if not (wheels := [(it.job, it.wheel.path) for it in self.release.run.jobs if it.wheel]):
-            return None
-        job, released = min(wheels, key=lambda it: strangeness(it[0]))
-        self.store.observer.note("the sdist leaves files out, so the checkout is built too, for comparison")
-        run, plan = Run(self.release.run.source, self.release.run.reports / "checkout"), RunPlan([_untested(job)])
-        scratch, logs = self.scratch / "checkout", run.reports / "logs"
-        run_jobs(run, new_context(plan, _quiet(options), lock, sources, self.store, scratch, logs=logs))
-        self.store.observer.token.check()
-        return next(((released, it.wheel.path) for it in run.jobs if it.wheel), None)
-
-    def _keep_for_comparing(self, first: Path, second: Path) -> None:
-        for file, name in ((first, "first-build"), (second, _SECOND)):
-            (place := self.release.run.reports / name).mkdir(exist_ok=True)
-            shutil.copy(file, place)
+            sdist = gates.copy_sdist(self.project.archive, out)
+            if origin and origin.sdist_sha256 != sha256_of(sdist):
+                self.release.note([other_sdist(origin, "this release")], self.request.policy)
+            return sdist
+        if not origin:
+            return builder.make_sdist(first)
+        shutil.copy(origin.folder / REPORTS / "logs" / f"{SDIST}.log", first.context.logs)
+        return copy_signed(origin.sdist, out / origin.sdist.name)
 
     def _tag(self, sdist: Path) -> tuple[str, list[Finding]]:
         if not self.commit or self.request.is_nightly:
@@ -241,36 +178,24 @@ class _Maker:
         tag = checkout.matching_tag(self.commit, name, version, self.request.policy)
         return tag, [] if tag else [checkout.no_tag(version, self.request.policy)]
 
-    def _describe(self, sdist: Path) -> manifest.Manifest:
-        name, version = gates.name_and_version(sdist)
-        builds = [
-            manifest.describe_job(
-                result.job,
-                str(result.wheel.path),
-                list(map(str, result.wheel.symbols)),
-                {check.python: check.describe() for check in result.pythons},
-            )
-            for result in folder.moved(self.release.run, self.staged, Path()).jobs
-            if result.wheel
-        ]
-        return manifest.Manifest(
-            version=manifest.VERSION,
-            truewheel=__version__,
-            project=name,
-            project_version=str(version),
-            commit=self.commit.id if self.commit else "",
-            tag=self._tag(sdist)[0],
-            driver=self.request.options.driver,
-            sdist=sdist.name,
-            builds=builds,
-            findings=[clean_all(as_data(finding)) for finding in self.release.findings],
-        )
+    def _check_files(self, files: list[Path]) -> Iterator[Finding]:
+        return gates.check_files(files, [self.plan.plainest, *self.plan.jobs], self.request.policy, self.store.observer)
 
+    def _findings_of_parts(self, staged: Path) -> list[Finding]:
+        names = {file.name for file in staged.rglob("*")}
+        found = (it for part in self.intake.sources for it in part.evidence.findings)
+        return [it for it in found if it.check in _OF_THE_MAKER and it.file in names]
 
-def _untested(job: Job) -> Job:
-    return replace(job, runs_tests=False, may_share_wheel=False, notes=())
+    @property
+    def _has_checked_sources(self) -> bool:
+        return any(part.evidence.has_checked_sources for part in self.intake.sources)
 
+    @property
+    def _checks_sources(self) -> bool:
+        """That gate may have to build a wheel, so of all parts only the one with the plainest cell passes it."""
+        return not self._has_checked_sources and (not self.request.is_part or self.plan.plainest in self.plan.due)
 
-def _quiet(options: Options) -> Options:
-    """For a build that only serves a comparison."""
-    return replace(options, keeps_failures=False, notes_lock_gaps=False)
+    def _check_sources(self, builder: Builder, sdist: Path) -> Iterator[Finding]:
+        if self.commit and self._checks_sources:
+            job, compare = self.plan.plainest, partial(builder.build_checkout, self.release.run)
+            yield from check_sources(sdist, builder.sources[job.settings.include_ignored], job, compare)

@@ -6,17 +6,24 @@ from typing import Annotated, Any
 import msgspec
 
 from truewheel.locks.model import Requirements, Spec
+from truewheel.plan import lock as project_lock
 from truewheel.plan.installs import Install
 from truewheel.plan.jobs import Job
 from truewheel.pythons import parse_python
 from truewheel.settings.model import Settings, attribute
 from truewheel.settings.private import Withheld, recorded, restored
 
-VERSION = 1
+VERSION = 2
+# One without gathered wheels and with a single lock is still written as this, so that any truewheel reads it.
+FIRST_VERSION = 1
 MANIFEST = "manifest.json"
+# A part has its manifest under this name, so that nothing takes it for a release.
+PART = "part.json"
 SUMS = "SHA256SUMS"
 PROVENANCE = "provenance.intoto.json"
 REPORTS = ".reports"
+# What signing a file adds beside it.
+SIGNATURES = (".asc", ".sig", ".attestation", ".sigstore", ".sigstore.json")
 
 # A release may be a stranger's, and these become paths.
 _Path = Annotated[str, msgspec.Meta(pattern=r"\A(?!/)(?!(.*/)?\.\.(/|\Z))[^\0\n]+\Z")]
@@ -34,7 +41,7 @@ class File(_Record, frozen=True):
 
 
 class Build(_Record, frozen=True):
-    """A wheel, with all that it takes to build it again from the sdist."""
+    """A hermetic wheel, with all that it takes to build it again from the sdist."""
 
     job: _Name
     wheel: _Path
@@ -56,6 +63,18 @@ class Build(_Record, frozen=True):
     languages: dict[str, str] = {}
     installs: tuple[Install, ...] = ()
     own_toolchain: Spec | None = None
+    lock: _Path = project_lock.FILE
+    hermetic: bool = True
+
+
+class Gathered(_Record, frozen=True):
+    """A wheel that something else built. It cannot be rebuilt, and how its tests went is not known."""
+
+    wheel: _Name
+    cells: list[str]
+    # The settings of those cells have cibuildwheel run tests.
+    has_tests: bool
+    hermetic: bool = False
 
 
 class Manifest(_Record, frozen=True):
@@ -73,10 +92,15 @@ class Manifest(_Record, frozen=True):
     findings: list[dict[str, Any]]
     # Every file but this one and SHA256SUMS.
     files: dict[_Path, File] = {}
+    gathered: list[Gathered] = []
+
+    @property
+    def wheels(self) -> list[str]:
+        return [*(build.wheel for build in self.builds), *(it.wheel for it in self.gathered)]
 
     @property
     def distributions(self) -> list[str]:
-        return [*(build.wheel for build in self.builds), self.sdist]
+        return [*self.wheels, self.sdist]
 
 
 def describe_job(job: Job, wheel: str, symbols: list[str], tests: dict[str, str]) -> Build:

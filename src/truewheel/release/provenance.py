@@ -13,14 +13,27 @@ from truewheel.release.manifest import Manifest
 
 def subjects(manifest: Manifest) -> list[dict[str, Any]]:
     names = dict.fromkeys([*manifest.distributions, *(name for build in manifest.builds for name in build.symbols)])
-    return [{"name": name, "digest": {"sha256": manifest.files[name].sha256}} for name in names]
+    found: dict[str, dict[str, Any]] = {
+        it: {"name": it, "digest": {"sha256": manifest.files[it].sha256}} for it in names
+    }
+    if manifest.gathered:
+        hermetic = {build.wheel for build in manifest.builds}
+        for wheel in manifest.wheels:
+            found[wheel]["annotations"] = {"hermetic": wheel in hermetic}
+    return list(found.values())
 
 
 def statement(manifest: Manifest, lock: ProjectLock, sandbox: str, start: float, end: float) -> dict[str, Any]:
     source: dict[str, Any] = {"name": manifest.sdist, "digest": {"sha256": manifest.files[manifest.sdist].sha256}}
     # Without the repository's address, which may hold credentials and differs from clone to clone.
     commit = [{"name": manifest.tag or "HEAD", "digest": {"gitCommit": manifest.commit}}] if manifest.commit else []
-    jobs = {it.job: {"python": it.python, "configs": it.configs, "settings": it.settings} for it in manifest.builds}
+    jobs = {
+        it.job: {"wheel": it.wheel, "python": it.python, "configs": it.configs, "settings": it.settings}
+        for it in manifest.builds
+    }
+    parameters = {"source": (commit or [source])[0], "jobs": jobs, "gathered": manifest.gathered}
+    # They went into the release as they were, and nothing here says how they were made.
+    gathered = [{"name": it.wheel, "digest": {"sha256": manifest.files[it.wheel].sha256}} for it in manifest.gathered]
     return {
         "_type": "https://in-toto.io/Statement/v1",
         "subject": subjects(manifest),
@@ -28,9 +41,9 @@ def statement(manifest: Manifest, lock: ProjectLock, sandbox: str, start: float,
         "predicate": {
             "buildDefinition": {
                 "buildType": "urn:truewheel:release:v1",
-                "externalParameters": {"source": (commit or [source])[0], "jobs": msgspec.to_builtins(jobs)},
+                "externalParameters": msgspec.to_builtins(parameters),
                 "internalParameters": {"sandbox": sandbox, "driver": manifest.driver},
-                "resolvedDependencies": [*commit, source, *_packages(lock)],
+                "resolvedDependencies": [*commit, source, *gathered, *_packages(lock)],
             },
             "runDetails": {
                 "builder": {"id": "urn:truewheel:builder", "version": {"truewheel": manifest.truewheel}},
@@ -47,7 +60,8 @@ def _packages(lock: ProjectLock) -> list[dict[str, Any]]:
     found |= {(pin.file, pin.purl, pin.sha256) for part in parts for pin in part.packages}
     found |= {(pin.file, it.purl(pin), pin.sha256) for it in lock.served for pin in it.pins if pin.sha256}
     files = [{"name": name, "uri": purl, "digest": {"sha256": sha256}} for name, purl, sha256 in sorted(found)]
-    return [*files, *(commit for record in lock.served if record.service == "git" for commit in _commits(record))]
+    repositories = dict.fromkeys(record for record in lock.served if record.service == "git")
+    return [*files, *(commit for record in repositories for commit in _commits(record))]
 
 
 def _commits(record: Served) -> Iterator[dict[str, Any]]:

@@ -28,7 +28,7 @@ def by_label(folder: Path, manifest: Manifest) -> dict[str, list[Path]]:
     files: dict[str, list[Path]] = {}
     for build in manifest.builds:
         files.setdefault(build.label, []).append(folder / build.wheel)
-    files.setdefault("", []).append(folder / manifest.sdist)
+    files.setdefault("", []).extend(folder / name for name in (*(it.wheel for it in manifest.gathered), manifest.sdist))
     return files
 
 

@@ -20,7 +20,6 @@ from truewheel.pipeline.context import RunPlan, new_context
 from truewheel.pipeline.delivery import Delivery
 from truewheel.pipeline.options import Options
 from truewheel.pipeline.run import recording, run_jobs
-from truewheel.plan import lock as project_lock
 from truewheel.release.difference import differences
 from truewheel.release.manifest import MANIFEST, Build, Manifest, job_of
 from truewheel.release.secrets import ask_for
@@ -71,7 +70,7 @@ def rebuild(
     ]
     for job in jobs:
         guard_secrets(job.settings, job.private_variables)
-    lock = read_record(folder / project_lock.FILE, ProjectLock)
+    locks = {build.lock: read_record(folder / build.lock, ProjectLock) for build in builds}
     options = replace(options, tests=False, cache=False, locked=True, keeps_failures=False, driver=manifest.driver)
     store, name = Store(observer), f"rebuild-{digest(ascii(folder.resolve()))}"
     with ExitStack() as stack:
@@ -83,10 +82,14 @@ def rebuild(
         with empty.scratch() as inner:
             source = snapshot_of_sdist(folder / manifest.sdist, jobs[0].package_path, inner, observer)
             sources, delivery = {job.settings.include_ignored: source for job in jobs}, Delivery(reports / "wheels")
-            logs = reports / "logs"
-            run_jobs(
-                run, new_context(RunPlan(jobs), options, lock, sources, empty, inner, logs=logs, delivery=delivery)
-            )
+            for number, (path, lock) in enumerate(locks.items()):
+                plan = RunPlan([job for job, build in zip(jobs, builds, strict=True) if build.lock == path])
+                (own := inner / f"lock{number}").mkdir()
+                context = new_context(
+                    plan, options, lock, sources, empty, own, logs=reports / "logs", delivery=delivery
+                )
+                run_jobs(group := replace(run, jobs=[]), context)
+                run.jobs, run.sandbox = [*run.jobs, *group.jobs], group.sandbox
         made = {result.job.name: result.wheel.path for result in run.jobs if result.wheel}
         lines = [
             line for it in builds if it.job in made for line in _differences(it.wheel, folder / it.wheel, made[it.job])
@@ -112,6 +115,8 @@ def _chosen(manifest: Manifest, globs: Collection[str]) -> list[Build]:
     names = [build.job for build in manifest.builds]
     for glob in globs:
         if not any(fnmatchcase(name, glob) for name in names):
+            if any(fnmatchcase(cell, glob) for it in manifest.gathered for cell in it.cells):
+                raise SettingsError(f"the wheels of '{glob}' were only gathered, so they cannot be rebuilt")
             raise SettingsError(f"no job of the release matches '{glob}'", hint=suggest(glob, names))
     return [it for it in manifest.builds if not globs or any(fnmatchcase(it.job, glob) for glob in globs)]
 

@@ -63,17 +63,16 @@ def _reads(job: Job, member: str) -> bool:
     return "." in name and any(it.endswith(name) for it in (*job.settings.build_requires, *job.settings.test_requires))
 
 
-def hider(run: Run) -> Callable[[str], str]:
+def hider(jobs: Iterable[Job]) -> Callable[[str], str]:
     """For text that a build printed, such as the output of `env`. It hides each value that the manifest withholds."""
-    values = (value for it in run.jobs for _, value in private_values(it.job.settings, it.job.private_variables))
+    values = (value for job in jobs for _, value in private_values(job.settings, job.private_variables))
     lines = {line for value in values for line in value.splitlines() if len(line.strip()) >= _SHORTEST_HIDDEN}
     pattern = re.compile("|".join(map(re.escape, sorted(lines, key=len, reverse=True))) or "(?!)")
     return lambda text: pattern.sub(HIDDEN, text)
 
 
-def without_values(run: Run) -> Run:
+def without_values(run: Run, hide: Callable[[str], str]) -> Run:
     """The same for what the tests reported."""
-    hide = hider(run)
 
     def hidden(event: Event) -> Event:
         if not isinstance(event, PythonResult):

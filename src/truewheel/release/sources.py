@@ -17,9 +17,13 @@ _BESIDE_THE_CODE = ("ci", "release", "build_configs", "doc", "docs", "test", "te
 Comparison = Callable[[], tuple[Path, Path] | None]
 
 
+def package_in(checkout: Snapshot, job: Job) -> Path:
+    return checkout.folder / PurePosixPath(job.package_path).relative_to(paths.PROJECT)
+
+
 def check_sources(sdist: Path, checkout: Snapshot, job: Job, compare: Comparison) -> Iterator[Finding]:
     """`job` is the one that made the sdist. Only where a file may be missing is the checkout built, to find out."""
-    package = checkout.folder / PurePosixPath(job.package_path).relative_to(paths.PROJECT)
+    package = package_in(checkout, job)
     held = [PurePosixPath(path.relative_to(package)) for path in sorted(package.rglob("*")) if not path.is_dir()]
     shipped = {PurePosixPath(*PurePosixPath(member.name).parts[1:]) for member, _ in archives.members(sdist)}
     lacking = forgotten(held, shipped)

@@ -36,5 +36,6 @@ def is_output(path: Path, reports: Collection[Path]) -> bool:
 
 
 def _is_release(folder: Path) -> bool:
-    """All of one is truewheel's, since it is written only where there was nothing."""
-    return all((folder / name).exists() for name in ("provenance.intoto.json", "manifest.json", "SHA256SUMS"))
+    """Or a part of one. All of it is truewheel's, since it is written only where there was nothing."""
+    marks = (("provenance.intoto.json", "manifest.json", "SHA256SUMS"), ("part.json", "SHA256SUMS"))
+    return any(all((folder / name).exists() for name in names) for names in marks)

@@ -42,6 +42,7 @@ def test_a_given_one_is_renamed_with_its_folder(sdist):
 def test_publish_refuses_another_name_before_it_asks_the_index():
     builds = [SimpleNamespace(label="", wheel="a.whl")]
     manifest = SimpleNamespace(project="my-name", project_version="1.0", sdist="My-Name-1.0.tar.gz", builds=builds)
+    manifest.gathered = []
     with pytest.raises(SettingsError, match=r"demands my_name-1\.0\.tar\.gz"):
         plan_shipments(Path(), manifest, SimpleNamespace(is_pypi=True), [], None)
 

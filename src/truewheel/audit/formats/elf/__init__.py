@@ -20,7 +20,7 @@ from truewheel.settings.model import Settings
 
 MAGIC = b"\x7fELF"
 # What reading a damaged file can raise.
-_DAMAGED = (ELFError, struct.error, ValueError, KeyError, IndexError, OverflowError, AssertionError, AttributeError)
+DAMAGED = (ELFError, struct.error, ValueError, KeyError, IndexError, OverflowError, AssertionError, AttributeError)
 
 
 def covers(platform_tag: str) -> bool:
@@ -78,7 +78,7 @@ def check_wheel(
             try:
                 if (binary := Binary(member, file, names(member))).is_linked:
                     findings += check(binary)
-            except _DAMAGED as error:
+            except DAMAGED as error:
                 is_library = ".so" in PurePosixPath(member).suffixes
                 findings.append(Finding("machine", member, f"it is damaged: {error}", warning=not is_library))
     if members and stable:
