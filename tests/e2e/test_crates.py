@@ -1,6 +1,5 @@
 """The real cargo, against a registry of the test's own."""
 
-import json
 import re
 import tomllib
 
@@ -70,8 +69,7 @@ def test_an_edit_is_noticed_and_a_release_is_rebuilt_with_every_crate(project, r
     project.make_releasable()
     released = project.release(env=registry.variables)
     assert released.status == 0, released.output
-    statement = json.loads(next(project.out.rglob("*provenance*")).read_text())
-    names = {it["name"] for it in statement["predicate"]["buildDefinition"]["resolvedDependencies"]}
+    names = project.released_dependencies().keys()
     assert {"alpha-1.0.0.crate", "alpha-2.0.0.crate", "tool-1.0.0.crate"} <= names
 
 

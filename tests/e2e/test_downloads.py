@@ -1,7 +1,6 @@
 """Builds that download, from servers of the test's own."""
 
 import hashlib
-import json
 import tomllib
 
 import pytest
@@ -187,8 +186,7 @@ def test_a_release_records_what_meson_and_cmake_fetch(project, secure):
     project.make_releasable()
     released = project.release(env=secure.variables)
     assert released.status == 0, released.output
-    statement = json.loads(next(project.out.rglob("*provenance*")).read_text())
-    digests = {it["name"]: it["digest"] for it in statement["predicate"]["buildDefinition"]["resolvedDependencies"]}
+    digests = project.released_dependencies()
     assert digests["one.tar.gz"] == {"sha256": urls["one"][1]}
     assert digests["four.tar.gz"] == {"sha256": urls["four"][1]}
     assert digests["two.git refs/tags/v1"] == {"gitCommit": urls["two"][3]}

@@ -1,6 +1,5 @@
 """Hooks that run pip and uv, against an index of the test's own."""
 
-import json
 import tomllib
 
 import pytest
@@ -88,8 +87,7 @@ def test_a_release_records_what_hooks_and_tests_install_and_is_rebuilt_with_it(p
     project.make_releasable()
     released = project.release(env=index.variables)
     assert released.status == 0, released.output
-    statement = json.loads(next(project.out.rglob("*provenance*")).read_text())
-    names = {it["name"] for it in statement["predicate"]["buildDefinition"]["resolvedDependencies"]}
+    names = project.released_dependencies().keys()
     assert {"answer-1.0-py3-none-any.whl", "checker-1.0-py3-none-any.whl"} <= names
 
     index.wheel("answer", "2.0")

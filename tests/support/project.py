@@ -1,5 +1,6 @@
 """Small projects to build."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -112,6 +113,11 @@ class Project:
         pythons = [] if "--matrix" in flags else ["--python", PYTHON]
         arguments = ["release", source or self.folder, *where, *pythons, *flags]
         return self.truewheel(*arguments, env=env, out=self.out, cwd=self.folder.parent)
+
+    def released_dependencies(self):
+        """The digests that the release's provenance gives, by name."""
+        statement = json.loads(next(self.out.rglob("*provenance*")).read_text())
+        return {it["name"]: it["digest"] for it in statement["predicate"]["buildDefinition"]["resolvedDependencies"]}
 
     def lock(self, *flags, env=None):
         locked = self.truewheel("lock", self.folder, "--python", PYTHON, "--sandbox", self.sandbox, *flags, env=env)
