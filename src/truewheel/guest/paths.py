@@ -8,6 +8,7 @@ REAL_STRIP, REAL_AR, REAL_NM, REAL_PATCHELF = (f"{GUEST_PARENT}/{name}" for name
 # First on a repair command's path: see `tools`.
 TOOLS = f"{GUEST_PARENT}/bin"
 GUEST = f"{GUEST_PARENT}/guest"
+WRAPPER = f"{GUEST}/wrapper/start.py"
 # A foreign target's system libraries. Both loaders search this folder, and each passes over the other's files.
 FOREIGN_LIBRARIES = "/usr/lib64/tls"
 CUDA_HOME = "/usr/cuda"

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from truewheel.settings.model import Settings
     from truewheel.source.project import Project
 
-WRAPPER = f"{paths.GUEST}/wrapper/compiler.py"
 _BINUTILS = ("ar", "nm", "ranlib", "strip")
 _TOOL = f"{paths.GUEST}/wrapper/tool.sh"
 
@@ -51,7 +50,7 @@ class _CFamily(Language):
             parts[job.target.part(job.compiler.name)], job.target.triplet, job.compiler.commands.values()
         )
         links |= parts[job.target.system_part].links("*/sysroot/usr/include", "/usr")
-        return links | ({f"/usr/bin/{self._for_build}": WRAPPER} if job.machines.is_cross else {})
+        return links | ({f"/usr/bin/{self._for_build}": paths.WRAPPER} if job.machines.is_cross else {})
 
     def variables(self, job: "Job") -> dict[str, str]:
         for_build = {f"{self.variable}_FOR_BUILD": self._for_build} if job.machines.is_cross else {}
@@ -109,7 +108,7 @@ def _toolchain_links(compiler: "Tree", triplet: str, commands: Iterable[str]) ->
         links[plain] = llvm.get(f"/usr/bin/llvm-{name}") or links.get(f"/usr/bin/gcc-{name}", links[plain])
     links |= dict.fromkeys(("/usr/bin/strip", "/usr/bin/llvm-strip"), _TOOL)
     wrapped = ("gcc", "cc", "g++", "c++", "cpp", *commands)
-    links |= {f"/usr/bin/{name}": WRAPPER for name in wrapped}
+    links |= {f"/usr/bin/{name}": paths.WRAPPER for name in wrapped}
     # These scripts call the real driver, past the wrapper.
     links = {link: target for link, target in links.items() if link not in ("/usr/bin/c89", "/usr/bin/c99")}
     links |= {link.replace("/bin/", f"/bin/{triplet}-"): target for link, target in links.items()}

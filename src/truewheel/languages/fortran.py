@@ -9,7 +9,7 @@ from truewheel.guest import paths
 from truewheel.guest.protocol import Flags
 from truewheel.languages import sanitizers
 from truewheel.languages.build_files import build_files, enabling_calls, without_comments
-from truewheel.languages.c import WRAPPER, config_flags
+from truewheel.languages.c import config_flags
 from truewheel.languages.compilers import DEFAULT_COMPILER, Compiler
 from truewheel.languages.model import Language
 
@@ -44,7 +44,7 @@ class _Fortran(Language):
         return [f"{self._folder(job)}/{below}"]
 
     def programs(self, job: "Job", parts: Mapping[str, "Tree"]) -> dict[str, str]:
-        return {f"/usr/bin/{name}": WRAPPER for name in (_COMMAND, "f95", f"{job.target.triplet}-{_COMMAND}")}
+        return {f"/usr/bin/{name}": paths.WRAPPER for name in (_COMMAND, "f95", f"{job.target.triplet}-{_COMMAND}")}
 
     def variables(self, job: "Job") -> dict[str, str]:
         return dict.fromkeys(("FC", "F77", "F90"), _COMMAND)

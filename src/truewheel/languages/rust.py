@@ -42,7 +42,7 @@ class _Rust(Language):
     def programs(self, job: "Job", parts: Mapping[str, "Tree"]) -> dict[str, str]:
         part = parts[job.target.part(self.name)]
         links = part.links("bin/rust*", "/usr/bin") | part.links("bin/cargo*", "/usr/bin")
-        return links | {f"/usr/bin/{name}": f"{paths.GUEST}/wrapper/rust.py" for name in _WRAPPED}
+        return links | {f"/usr/bin/{name}": paths.WRAPPER for name in _WRAPPED}
 
     def variables(self, job: "Job") -> dict[str, str]:
         # Incremental state cannot be cached, and no job would find that of the one before.

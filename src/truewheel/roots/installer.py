@@ -43,7 +43,7 @@ class Installer:
         job = layout.job
         parts = {name: Tree(self.pins.conda.fetch(lock), paths.part(name)) for name, lock in self.pin(layout).items()}
         self.guest.sandbox.prepare(root := assemble(self.store, layout, parts))
-        trees = [self.frontend(job, root, paths.FRONTEND, job.python.guest.part, _FRONTEND)]
+        trees = [self.frontend(job, root, paths.FRONTEND, job.python.guest.part, _FRONTEND), self._guest(job, root)]
         if job.machines.is_cross:
             trees.append(self._preload(job, root, paths.EMULATION, cross.emulation_source(job.target)))
         ready = GuestRoot(root, f"{paths.FRONTEND}/bin/python", tuple(trees))
@@ -83,6 +83,15 @@ class Installer:
         sources = [wheel.parent.name for wheel in built]
         name = digest(BUCKETS["environments"].version, self.pins.toolchain(python), at, installer, pins, sources)
         return self.store.ensure("environments", name, fill)
+
+    def _guest(self, job: Job, root: Root) -> Tree:
+        """Its code with bytecode. A root is read-only, so each compiler call would otherwise compile the wrapper."""
+        plain, at = _plain(job, root), paths.part("guest")
+        options = ["-qq", "--invalidation-mode=unchecked-hash", f"-d{paths.GUEST}"]
+        request = protocol.Run([["cp", "-RT", paths.GUEST, at], [plain.python, "-Im", "compileall", *options, at]])
+        name = digest(request, guest_digest())
+        folder = self.store.ensure("emulation", name, lambda it: self.guest.call(plain, request, [Tree(it, at, True)]))
+        return Tree(folder, paths.GUEST)
 
     def _preload(self, job: Job, root: Root, at: str, source: Sequence[str]) -> Tree:
         return self._compiled(job, _plain(job, root), at, protocol.Run(preload_commands(job, at, source)))

@@ -41,7 +41,7 @@ BUCKETS: dict[Kind, Bucket] = {
     "resolutions": Bucket("The versions chosen for projects without a lock"),
     "conda-index": Bucket("conda-forge's index", is_whole=True, is_passing=True),
     "skeletons": Bucket("The links that make a root"),
-    "emulation": Bucket("Libraries that sandboxes preload"),
+    "emulation": Bucket("The compiled parts of truewheel's code for sandboxes"),
     "image-files": Bucket("Layers of images for cibuildwheel"),
     "history": Bucket("What each job was last built from"),
     "logs": Bucket("Logs of locks, failed releases and rebuilds"),

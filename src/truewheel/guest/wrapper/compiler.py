@@ -1,4 +1,3 @@
-#!/opt/truewheel/frontend/bin/python -IS
 """The compiler wrapper, which every build finds as gcc, cc, g++, c++ and gfortran.
 
 It adds the config's flags, waits for a core, calls ccache, and records the call. Flags cannot go through CFLAGS:
@@ -298,7 +297,3 @@ def run_recorded(argv: list[str], env: dict[str, str], args: list[str], record: 
         marshal.dump(call | {"messages": messages if status else b""}, written)
     os.rename(f"{record}.partial", f"{record}.call")
     return status if status >= 0 else 128 - status
-
-
-if __name__ == "__main__":
-    sys.exit(main())
