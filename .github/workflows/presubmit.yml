@@ -1,161 +1,149 @@
 # Written by `truewheel ci export github presubmit`. Do not edit.
 name: presubmit
+
 'on':
-- push
-- pull_request
-- workflow_dispatch
-permissions:
-  contents: read
+  push: {}
+  pull_request: {}
+  workflow_dispatch: {}
+permissions: {}
+
+concurrency:
+  group: ${{ github.workflow_ref }}
+  cancel-in-progress: ${{ github.event_name == 'pull_request' }}
+
 defaults:
   run:
     shell: bash
+
 jobs:
-  cp310-x86_64-release:
-    name: cp310-x86_64-release
-    runs-on: ubuntu-latest
-    steps:
-    - uses: actions/checkout@v6
-      with:
-        fetch-depth: 0
-        submodules: recursive
-        persist-credentials: false
-    - uses: actions/setup-python@v6
-      with:
-        python-version: '3.12'
-    - uses: actions/cache@v5
-      with:
-        path: |-
-          ~/.cache/truewheel/v1/conda-packages
-          ~/.cache/truewheel/v1/downloads
-        key: truewheel-0.2.0-gcc-x86_64-cp310:${{ hashFiles('**/truewheel.lock') }}
-        restore-keys: 'truewheel-0.2.0-gcc-x86_64-cp310:'
-    - uses: actions/cache@v5
-      with:
-        path: |-
-          ~/.cache/truewheel/v1/compiler-cache
-          ~/.cache/truewheel/v1/results
-          ~/.cache/truewheel/v1/history
-          ~/.cache/truewheel/v1/built
-          ~/.cache/truewheel/v1/seals
-        key: truewheel-cp310-x86_64-release:${{ github.sha }}
-        restore-keys: 'truewheel-cp310-x86_64-release:'
-    - run: python -m pip install .
-    - run: truewheel ci run presubmit --only cp310-x86_64-release --reports wheelhouse/.reports/cp310-x86_64-release
-    - if: ${{ !cancelled() }}
-      run: cat wheelhouse/.reports/cp310-x86_64-release/summary.md >> "$GITHUB_STEP_SUMMARY"
-    - if: ${{ !cancelled() }}
-      uses: actions/upload-artifact@v7
-      with:
-        name: cell-cp310-x86_64-release
-        path: wheelhouse
-        include-hidden-files: true
-        if-no-files-found: ignore
-  cp314-x86_64-release:
-    name: cp314-x86_64-release
-    runs-on: ubuntu-latest
-    steps:
-    - uses: actions/checkout@v6
-      with:
-        fetch-depth: 0
-        submodules: recursive
-        persist-credentials: false
-    - uses: actions/setup-python@v6
-      with:
-        python-version: '3.12'
-    - uses: actions/cache@v5
-      with:
-        path: |-
-          ~/.cache/truewheel/v1/conda-packages
-          ~/.cache/truewheel/v1/downloads
-        key: truewheel-0.2.0-gcc-x86_64-cp314:${{ hashFiles('**/truewheel.lock') }}
-        restore-keys: 'truewheel-0.2.0-gcc-x86_64-cp314:'
-    - uses: actions/cache@v5
-      with:
-        path: |-
-          ~/.cache/truewheel/v1/compiler-cache
-          ~/.cache/truewheel/v1/results
-          ~/.cache/truewheel/v1/history
-          ~/.cache/truewheel/v1/built
-          ~/.cache/truewheel/v1/seals
-        key: truewheel-cp314-x86_64-release:${{ github.sha }}
-        restore-keys: 'truewheel-cp314-x86_64-release:'
-    - run: python -m pip install .
-    - run: truewheel ci run presubmit --only cp314-x86_64-release --reports wheelhouse/.reports/cp314-x86_64-release
-    - if: ${{ !cancelled() }}
-      run: cat wheelhouse/.reports/cp314-x86_64-release/summary.md >> "$GITHUB_STEP_SUMMARY"
-    - if: ${{ !cancelled() }}
-      uses: actions/upload-artifact@v7
-      with:
-        name: cell-cp314-x86_64-release
-        path: wheelhouse
-        include-hidden-files: true
-        if-no-files-found: ignore
-  cp314-x86_64-release--avx2:
-    name: cp314-x86_64-release+avx2
-    runs-on: ubuntu-latest
-    steps:
-    - uses: actions/checkout@v6
-      with:
-        fetch-depth: 0
-        submodules: recursive
-        persist-credentials: false
-    - uses: actions/setup-python@v6
-      with:
-        python-version: '3.12'
-    - uses: actions/cache@v5
-      with:
-        path: |-
-          ~/.cache/truewheel/v1/conda-packages
-          ~/.cache/truewheel/v1/downloads
-        key: truewheel-0.2.0-gcc-x86_64-cp314:${{ hashFiles('**/truewheel.lock') }}
-        restore-keys: 'truewheel-0.2.0-gcc-x86_64-cp314:'
-    - uses: actions/cache@v5
-      with:
-        path: |-
-          ~/.cache/truewheel/v1/compiler-cache
-          ~/.cache/truewheel/v1/results
-          ~/.cache/truewheel/v1/history
-          ~/.cache/truewheel/v1/built
-          ~/.cache/truewheel/v1/seals
-        key: truewheel-cp314-x86_64-release+avx2:${{ github.sha }}
-        restore-keys: 'truewheel-cp314-x86_64-release+avx2:'
-    - run: python -m pip install .
-    - run: truewheel ci run presubmit --only cp314-x86_64-release+avx2 --reports wheelhouse/.reports/cp314-x86_64-release+avx2
-    - if: ${{ !cancelled() }}
-      run: cat wheelhouse/.reports/cp314-x86_64-release+avx2/summary.md >> "$GITHUB_STEP_SUMMARY"
-    - if: ${{ !cancelled() }}
-      uses: actions/upload-artifact@v7
-      with:
-        name: cell-cp314-x86_64-release+avx2
-        path: wheelhouse
-        include-hidden-files: true
-        if-no-files-found: ignore
-  gather:
-    needs:
-    - cp310-x86_64-release
-    - cp314-x86_64-release
-    - cp314-x86_64-release--avx2
-    if: ${{ !cancelled() }}
+  check:
+    name: check
     runs-on: ubuntu-latest
     permissions:
       contents: read
-      id-token: write
-      attestations: write
     steps:
-    - uses: actions/download-artifact@v8
+    - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
       with:
-        pattern: cell-*
-        merge-multiple: true
-        path: wheelhouse
+        fetch-depth: 0
+        submodules: recursive
+        lfs: true
+        persist-credentials: false
+    - name: Fetch the large files of submodules
+      run: git submodule foreach --recursive 'git lfs install --local && git lfs pull'
+    - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
+      with:
+        python-version: '3.12'
+    - name: Install truewheel
+      run: python -m pip install .
+    - name: Refuse a stale pipeline
+      run: truewheel ci export github presubmit --check cfcee1de944f45bc5a92a779
+
+  hermetic:
+    name: ${{ matrix.cell }}
+    needs:
+    - check
+    runs-on: ubuntu-latest
+    permissions:
+      contents: read
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+        - {cell: cp310-x86_64-release}
+        - {cell: cp314-x86_64-release}
+        - {cell: cp314-x86_64-release+avx2}
+    env:
+      CELL: ${{ matrix.cell }}
+    steps:
+    - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+      with:
+        fetch-depth: 0
+        submodules: recursive
+        lfs: true
+        persist-credentials: false
+    - name: Fetch the large files of submodules
+      run: git submodule foreach --recursive 'git lfs install --local && git lfs pull'
+    - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
+      with:
+        python-version: '3.12'
+    - name: Install truewheel
+      run: python -m pip install .
+    - name: Name the caches
+      id: cache
+      run: truewheel ci cache-key presubmit --only "$CELL" >> "$GITHUB_OUTPUT"
+    - if: ${{ github.ref_type != 'tag' }}
+      uses: actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+      with:
+        path: |-
+          ~/.cache/truewheel/v1/conda-packages
+          ~/.cache/truewheel/v1/downloads
+          ~/.cache/truewheel/v1/crates
+          ~/.cache/truewheel/v1/repositories
+        key: truewheel-downloads-${{ steps.cache.outputs.downloads }}
+    - if: ${{ github.ref_type != 'tag' }}
+      uses: actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+      with:
+        path: |-
+          ~/.cache/truewheel/v1/compiler-cache
+          ~/.cache/truewheel/v1/results
+          ~/.cache/truewheel/v1/history
+          ~/.cache/truewheel/v1/built
+          ~/.cache/truewheel/v1/seals
+        key: truewheel-${{ matrix.cell }}:${{ steps.cache.outputs.downloads }}:${{ github.sha }}
+        restore-keys: 'truewheel-${{ matrix.cell }}:'
+    - name: Build and test
+      run: truewheel ci run presubmit --only "$CELL" --reports "wheelhouse/.reports/$CELL"
+    - name: Show the summary
+      if: ${{ !cancelled() }}
+      run: cat "wheelhouse/.reports/$CELL/summary.md" >> "$GITHUB_STEP_SUMMARY"
     - if: ${{ !cancelled() }}
-      uses: actions/upload-artifact@v7
+      uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
       with:
-        name: wheelhouse
+        name: cell-${{ matrix.cell }}
         path: wheelhouse
         include-hidden-files: true
         if-no-files-found: ignore
-    - if: ${{ github.ref_type == 'tag' && !github.event.repository.private && !contains(needs.*.result, 'failure') }}
-      uses: actions/attest-build-provenance@v3
+        overwrite: true
+
+  gather:
+    name: gather
+    needs:
+    - check
+    - hermetic
+    if: ${{ !cancelled() && needs.check.result == 'success' }}
+    runs-on: ubuntu-latest
+    permissions: {}
+    steps:
+    - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
       with:
-        subject-path: wheelhouse/**/*.whl
-# sha256: c5d77c475511439a596c6fda7d5f37622605a4215ad60805fb4b1758a4e70c5d
+        pattern: cell-*
+        merge-multiple: true
+        path: ${{ runner.temp }}/wheelhouse
+    - if: ${{ !cancelled() }}
+      uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+      with:
+        name: wheelhouse
+        path: ${{ runner.temp }}/wheelhouse
+        include-hidden-files: true
+        if-no-files-found: ignore
+        overwrite: true
+
+  attest:
+    name: attest
+    needs:
+    - hermetic
+    - gather
+    if: ${{ github.ref_type == 'tag' && !github.event.repository.private }}
+    runs-on: ubuntu-latest
+    permissions:
+      id-token: write # for trusted publishing and attestations
+      attestations: write # to store the attestations
+    steps:
+    - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+      with:
+        name: wheelhouse
+        path: ${{ runner.temp }}/wheelhouse
+    - uses: actions/attest@1e69f48acb82d1966a394da916b4c1698aa569d6 # v4.2.2
+      with:
+        subject-path: ${{ runner.temp }}/wheelhouse/**/*.whl
+# sha256: 0483335b341d383688f2b6b360e9e27c55f55abe74531e66cb217daff787008b

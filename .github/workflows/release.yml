@@ -1,61 +1,207 @@
 # Written by `truewheel ci export github release --release`. Do not edit.
 name: release
+
 'on':
   push:
     tags:
     - tapegrad-v[0-9]*
-permissions:
-  contents: read
+    - tapegrad-v[vV][0-9]*
+permissions: {}
+
+concurrency:
+  group: ${{ github.workflow_ref }}
+  cancel-in-progress: false
+
+defaults:
+  run:
+    shell: bash
+
 jobs:
-  build:
+  sdist:
+    name: sdist
     runs-on: ubuntu-latest
+    permissions:
+      contents: read
     steps:
-    - uses: actions/checkout@v6
+    - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
       with:
         fetch-depth: 0
         submodules: recursive
+        lfs: true
         persist-credentials: false
-    - uses: actions/setup-python@v6
+    - name: Fetch the large files of submodules
+      run: git submodule foreach --recursive 'git lfs install --local && git lfs pull'
+    - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
       with:
         python-version: '3.12'
-    - run: python -m pip install .
-    - run: truewheel release --matrix release --out dist --reports wheelhouse
-    - uses: actions/upload-artifact@v7
+    - name: Install truewheel
+      run: python -m pip install .
+    - name: Refuse a stale pipeline
+      run: truewheel ci export github release --release --check c8ced3cbe821dc1eeef97f17
+    - name: Refuse to publish without a version's tag
+      run: truewheel ci check-tag release --tag "$TAG" >> "$GITHUB_OUTPUT"
+      id: tag
+      env:
+        TAG: ${{ github.ref_type == 'tag' && github.ref_name || '' }}
+    - name: Make the sdist
+      run: truewheel release --matrix release --sdist-only --out parts/sdist --reports wheelhouse
+    - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+      with:
+        name: part-sdist
+        path: parts/sdist
+        include-hidden-files: true
+        if-no-files-found: error
+    - if: ${{ failure() }}
+      uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+      with:
+        name: reports-sdist
+        path: wheelhouse
+        include-hidden-files: true
+        if-no-files-found: ignore
+        overwrite: true
+
+  hermetic:
+    name: ${{ matrix.cell }}
+    needs:
+    - sdist
+    runs-on: ubuntu-latest
+    permissions:
+      contents: read
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+        - {cell: cp310-x86_64-release}
+        - {cell: cp311-x86_64-release}
+        - {cell: cp312-x86_64-release}
+        - {cell: cp313-x86_64-release}
+        - {cell: cp314-x86_64-release}
+        - {cell: cp314t-x86_64-release}
+        - {cell: cp315-x86_64-release}
+        - {cell: cp310-x86_64-release+avx2}
+        - {cell: cp311-x86_64-release+avx2}
+        - {cell: cp312-x86_64-release+avx2}
+        - {cell: cp313-x86_64-release+avx2}
+        - {cell: cp314-x86_64-release+avx2}
+        - {cell: cp314t-x86_64-release+avx2}
+        - {cell: cp315-x86_64-release+avx2}
+        - {cell: cp310-aarch64-release+cross-compile}
+        - {cell: cp311-aarch64-release+cross-compile}
+        - {cell: cp312-aarch64-release+cross-compile}
+        - {cell: cp313-aarch64-release+cross-compile}
+        - {cell: cp314-aarch64-release+cross-compile}
+        - {cell: cp314t-aarch64-release+cross-compile}
+    env:
+      CELL: ${{ matrix.cell }}
+    steps:
+    - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+      with:
+        fetch-depth: 0
+        submodules: recursive
+        lfs: true
+        persist-credentials: false
+    - name: Fetch the large files of submodules
+      run: git submodule foreach --recursive 'git lfs install --local && git lfs pull'
+    - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
+      with:
+        python-version: '3.12'
+    - name: Install truewheel
+      run: python -m pip install .
+    - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+      with:
+        name: part-sdist
+        path: parts/sdist
+    - name: Build and test
+      run: truewheel release --matrix release --sdist parts/sdist --only "$CELL" --out "parts/$CELL" --reports wheelhouse
+    - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+      with:
+        name: part-${{ matrix.cell }}
+        path: parts/${{ matrix.cell }}
+        include-hidden-files: true
+        if-no-files-found: error
+    - if: ${{ failure() }}
+      uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+      with:
+        name: reports-${{ matrix.cell }}
+        path: wheelhouse
+        include-hidden-files: true
+        if-no-files-found: ignore
+        overwrite: true
+
+  gather:
+    name: gather
+    needs:
+    - hermetic
+    runs-on: ubuntu-latest
+    permissions:
+      contents: read
+    steps:
+    - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+      with:
+        fetch-depth: 0
+        submodules: recursive
+        lfs: true
+        persist-credentials: false
+    - name: Fetch the large files of submodules
+      run: git submodule foreach --recursive 'git lfs install --local && git lfs pull'
+    - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
+      with:
+        python-version: '3.12'
+    - name: Install truewheel
+      run: python -m pip install .
+    - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+      with:
+        pattern: part-*
+        path: parts
+    - name: Gather the release
+      run: truewheel release --matrix release --gather parts --out dist --reports wheelhouse
+    - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
       with:
         name: release
         path: dist
         include-hidden-files: true
+        if-no-files-found: error
     - if: ${{ failure() }}
-      uses: actions/upload-artifact@v7
+      uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
       with:
-        name: reports
+        name: reports-gather
         path: wheelhouse
+        include-hidden-files: true
+        if-no-files-found: ignore
+        overwrite: true
+
   publish:
-    needs: build
+    name: publish
+    needs:
+    - gather
     runs-on: ubuntu-latest
     environment: pypi
     permissions:
       contents: read
-      id-token: write
-      attestations: write
+      id-token: write # for trusted publishing and attestations
+      attestations: write # to store the attestations
     steps:
-    - uses: actions/checkout@v6
+    - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
       with:
-        fetch-depth: 0
-        submodules: recursive
+        submodules: true
         persist-credentials: false
-    - uses: actions/setup-python@v6
+    - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
       with:
         python-version: '3.12'
-    - run: python -m pip install .
-    - uses: actions/download-artifact@v8
+    - name: Install truewheel
+      run: python -m pip install .
+    - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
       with:
         name: release
-        path: dist
-    - run: truewheel verify dist
+        path: ${{ runner.temp }}/dist
+    - name: Verify
+      run: truewheel verify dist
+      working-directory: ${{ runner.temp }}
     - if: ${{ !github.event.repository.private }}
-      uses: actions/attest-build-provenance@v3
+      uses: actions/attest@1e69f48acb82d1966a394da916b4c1698aa569d6 # v4.2.2
       with:
-        subject-checksums: dist/SHA256SUMS
-    - run: truewheel publish dist
-# sha256: 4e013f0fe725f75989a7e64381b4b6dd7aaf2f40abc31f03c70cf15572563da5
+        subject-checksums: ${{ runner.temp }}/dist/SHA256SUMS
+    - name: Publish
+      run: truewheel publish dist
+      working-directory: ${{ runner.temp }}
+# sha256: bf2c9b992a85837ecd21c4afa10f499da57a2f4929c8dbfb1607fd1b53c91dbd

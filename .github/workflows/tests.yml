@@ -5,6 +5,9 @@ name: tests
 - workflow_dispatch
 permissions:
   contents: read
+concurrency:
+  group: ${{ github.workflow_ref }}
+  cancel-in-progress: ${{ github.event_name == 'pull_request' }}
 jobs:
   nox:
     name: ${{ matrix.sessions }}
@@ -15,11 +18,11 @@ jobs:
       matrix:
         sessions: [lint typecheck, tests, slow-tests]
     steps:
-    - uses: actions/checkout@v6
+    - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
       with:
         fetch-depth: 0
         persist-credentials: false
-    - uses: actions/setup-python@v6
+    - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
       with:
         python-version: '3.12'
     - name: Prepare the machine for the tests
@@ -30,4 +33,6 @@ jobs:
         # Ubuntu forbids the user namespaces that bubblewrap needs.
         sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
     # As root, since some tests mount a small disk, and none may skip in CI.
-    - run: sudo env "PATH=$PATH" CI=true python3 ci/bootstrap.py -s ${{ matrix.sessions }}
+    - run: xargs sudo env "PATH=$PATH" CI=true python3 ci/bootstrap.py -s <<< "$SESSIONS"
+      env:
+        SESSIONS: ${{ matrix.sessions }}

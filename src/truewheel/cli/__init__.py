@@ -16,6 +16,7 @@ from truewheel.cli import (
     completion,
     configs,
     doctor,
+    export,
     lock,
     profile,
     publish,
@@ -56,6 +57,8 @@ for _command in (
     completion.completion,
 ):
     truewheel.add_command(_command)
+for _command in (export.export, export.check_tag, export.stage, export.cache_key):
+    ci.ci.add_command(_command)
 
 
 def main(arguments: list[str] | None = None, effects: Effects | None = None) -> None:

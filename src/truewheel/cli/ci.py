@@ -17,7 +17,6 @@ from truewheel.cli.build import show_plan
 from truewheel.cli.output import say, show_grid, show_run, show_table
 from truewheel.cli.status import watching
 from truewheel.errors import SettingsError
-from truewheel.files import refuse_foreign, writing
 from truewheel.pipeline.options import Options
 from truewheel.source.project import peek_at
 
@@ -29,7 +28,7 @@ def _shard(_context: click.Context, _parameter: click.Parameter, value: str) -> 
     return int(match[1]), int(match[2])
 
 
-_matrix = click.argument(
+matrix_argument = click.argument(
     "reference", metavar="[MATRIX]", required=False, callback=flags.not_empty, shell_complete=completion.matrices
 )
 _only = click.option("--only", metavar="GLOB", multiple=True, help="Only the cells with such a name. May be repeated.")
@@ -63,7 +62,7 @@ def ci() -> None:
 
 
 @ci.command("list", epilog="Example: truewheel ci list presubmit --shard 1/2")
-@_matrix
+@matrix_argument
 @flags.source_option
 @_only
 @_sharding
@@ -92,7 +91,7 @@ def list_(reference: str | None, source: Path | None, only: Sequence[str], shard
 
 
 @ci.command(epilog="Example: truewheel ci run presubmit --only '*avx2' --fail-fast")
-@_matrix
+@matrix_argument
 @flags.source_option
 @flags.out
 @flags.reports
@@ -142,50 +141,8 @@ def run(
     return done.exit_status
 
 
-@ci.command(epilog="Example: truewheel ci export github presubmit --output .github/workflows/presubmit.yml")
-@click.argument("service", type=click.Choice(["github", "gitlab"]))
-@_matrix
-@flags.source_option
-@flags.locked
-@click.option("--output", metavar="FILE", type=flags.FILE, help="Write it to this file.")
-@flags.force
-@click.option("--release", is_flag=True, help="For GitHub: release each tag, sign its attestations and publish it.")
-def export(
-    service: str,
-    reference: str | None,
-    source: Path | None,
-    locked: bool,
-    output: Path | None,
-    force: bool,
-    release: bool,
-) -> None:
-    """Print a pipeline with one job for each cell.
-
-    Run it at the top of the repository: its paths are from the current folder.
-    """
-    from truewheel.ci.export import Pipeline, export, is_unedited
-    from truewheel.ci.origin import Origin, own_origin
-    from truewheel.release.policy import find_policy
-
-    if release and service != "github":
-        raise click.UsageError("--release is for github")
-    with open_matrix(reference, source) as matrix:
-        prefix = (find_policy(matrix.source).tag_prefix or "") if release else None
-        origin = Origin(matrix.install) if matrix.install else own_origin()
-        passed_on = [*_where(source), *(["--locked"] if locked else [])]
-        text = export(pipeline := Pipeline(service, matrix, _cells(matrix), passed_on, prefix, origin.requirement))
-        if output:
-            refuse_foreign(output, lambda file: force or is_unedited(file, pipeline))
-            with writing(output) as file:
-                file.write(text)
-        else:
-            click.echo(text, nl=False)
-    if origin.note:
-        say(("# note: ", "yellow"), origin.note, stderr=True)
-
-
 @ci.command(epilog="Example: truewheel ci bisect presubmit --only cp312-x86_64-release --good v1.0")
-@_matrix
+@matrix_argument
 @flags.source_option
 @_only
 @click.option("--good", metavar="COMMIT", required=True, help="A commit at which the cell passes.")
