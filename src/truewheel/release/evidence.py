@@ -51,7 +51,7 @@ class Evidence(msgspec.Struct):
 
 def terms_of_request(request: Request) -> Terms:
     policy = {f"the policy's '{key.replace('_', '-')}'": getattr(request.policy, key) for key in _OF_THE_GATES}
-    flags = {"--nightly": request.is_nightly, "--driver": request.options.driver}
+    flags = {"--nightly": request.is_nightly, "--driver": request.options.driver, "--locked": request.options.locked}
     return {name: digest(value) for name, value in (policy | flags).items()}
 
 

@@ -21,7 +21,7 @@ from truewheel.release import checkout, folder, gates, large_files
 from truewheel.release.building import Builder, Pass
 from truewheel.release.draft import Draft
 from truewheel.release.gathering import intake as gathering
-from truewheel.release.gathering.downloads import copy_signed
+from truewheel.release.gathering.downloads import copy_signed, namesakes
 from truewheel.release.gathering.parts import other_sdist
 from truewheel.release.gathering.requirements import Stated
 from truewheel.release.manifest import REPORTS, Manifest
@@ -130,6 +130,7 @@ class _Maker:
         run.not_run = [] if self.request.is_part else [cell.name for cell in plan.handed]
         run.sandbox = run.sandbox or (intake.origin.evidence.sandbox if intake.origin else "")
         hermetic = [result.wheel.path for result in run.jobs if result.wheel]
+        judge(namesakes([*intake.wheels, *(it.relative_to(sdist.parent) for it in hermetic)]))
         judge([*self._findings_of_parts(sdist.parent), *self._check_sources(builder, sdist)])
         found = [*gates.check_jobs(run, sdist, self.request.policy), *self._check_files([sdist, *hermetic])]
         found += [] if is_known else gathering.check_all_requirements(gathered, sdist, hermetic)

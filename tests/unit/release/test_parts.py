@@ -144,7 +144,9 @@ def test_every_part_that_does_not_belong_is_refused_at_once(sample, run, monkeyp
         "unlike": "its sdist is not the same bytes as that of parts/sdist",
     }.items():
         assert re.search(rf"error +gather +parts/{name} +{re.escape(fault)}", output), output
-    assert "no hermetic cell of this release" in run("--gather", "parts/deep", "--python", "3.13", status=1)
+    stray = run("--gather", "parts/deep", "--python", "3.13", status=1)
+    assert 'include = [{ configs = "release", python = "3.12" }]' in stray
+    assert "what differs is --locked" in run("--gather", "parts/deep", "--locked", status=2)
     assert "made from commit" in run("--sdist", "parts/old", *second, out="parts/new", status=1)
 
 

@@ -1,5 +1,6 @@
 """All that `--gather` and `--sdist` bring to a release, and what is wrong with it."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -76,7 +77,8 @@ def survey(request: Request, plan: ReleasePlan, commit: str) -> Intake:
         findings += coverage.untested(is_required=request.policy.require_tests)
 
     notes = [f"{it} is not gathered: only wheels and the folders of parts are" for it in downloads.archives]
-    if again := [job.name for job in left if any(job.name in part.evidence.cells for part in gathered)]:
+    tested = {check.job for part in gathered for it in part.evidence.outcomes.values() for check in it.pythons}
+    if again := [job.name for job in left if job.name in tested]:
         notes.append(
             f"one wheel may serve several Pythons, which no part tested it on, so {', '.join(again)} are built again"
         )
@@ -98,10 +100,12 @@ def check_against_sdist(wheels: Sequence[Path], sdist: Path) -> Iterator[Finding
 
 
 def check_all_requirements(wheels: Sequence[Path], sdist: Path, hermetic: Sequence[Path]) -> Iterator[Finding]:
-    """Where neither the sdist nor a hermetic wheel can say what is right, the wheels must agree with each other."""
+    """Where neither the sdist nor a hermetic wheel can say what is right, the wheels must agree with most others."""
     if not wheels:
         return
     references = [it for it in [Stated.of(sdist)] if it.is_reliable] + [Stated.of(it) for it in hermetic[:1]]
-    computed = computed_names(sdist)
-    for wheel in wheels:
-        yield from check_requirements(Stated.of(wheel), references or [Stated.of(wheels[0])], computed)
+    computed, stated = computed_names(sdist), list(map(Stated.of, wheels))
+    counts = Counter(it.texts for it in stated)
+    references = references or [max(stated, key=lambda it: counts[it.texts])]
+    for wheel in stated:
+        yield from check_requirements(wheel, references, computed)

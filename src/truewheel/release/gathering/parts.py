@@ -63,13 +63,19 @@ def mismatches(part: Part, request: Request, plan: ReleasePlan, commit: str, *, 
         yield refusal(part.folder, f"it was made from {theirs}, and this release is of {ours}", _AGAIN)
         return
     names = _differing(made.terms, evidence.terms_of_request(request))
+    # A part that kept to the lock suits any run.
+    names = [name for name in names if name != "--locked" or request.options.locked]
     if commit and (maker := jobs.get(made.sdist[0])):
         names += _differing(made.sdist[1], evidence.terms_of_settings(maker))
     for name, terms in {} if only_sdist else made.cells.items():
         if job := next((job for job in plan.jobs if job.name == name), None):
             names += _differing(terms, evidence.terms_of_cell(job))
         else:
-            hint = "remove it, or give this command a --matrix that has the cell"
+            build = next((it for it in part.manifest.builds if it.job == name), None)
+            entry = (
+                build and f', as in include = [{{ configs = "{",".join(build.configs)}", python = "{build.python}" }}]'
+            )
+            hint = f"remove it, or give this command a --matrix that has the cell{entry or ''}"
             yield refusal(part.folder, f"it holds {name}, which is no hermetic cell of this release", hint)
     if names:
         yield refusal(part.folder, f"it was made otherwise; what differs is {', '.join(dict.fromkeys(names))}", _AGAIN)

@@ -5,6 +5,7 @@ Resolvers such as uv read one file of a release, and take its requirements for t
 
 import ast
 import re
+import tomllib
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -60,6 +61,10 @@ class Stated:
         return set(map(canonicalize_name, self.all("Provides-Extra")))
 
     @property
+    def texts(self) -> frozenset[str]:
+        return frozenset((self.requires_python, *self.extras, *self.all("Requires-Dist")))
+
+    @property
     def is_reliable(self) -> bool:
         """An sdist may leave its requirements to the build, and before version 2.2 it did not have to say so."""
         dynamic = {field.lower() for field in self.all("Dynamic")}
@@ -71,10 +76,14 @@ class Stated:
 def computed_names(sdist: Path) -> set[str]:
     """The names that a script such as setup.py writes under a condition, or into a formatted text.
 
-    Those are the requirements that may differ from one machine to the next.
+    Those are the requirements that may differ from one machine to the next, unless `[project]` fixes them all.
     """
     found: set[str] = set()
     for member, content in archives.members(sdist):
+        if content and re.fullmatch(r"(\./)?[^/]+/pyproject\.toml", member.name):
+            table = tomllib.loads(content.read().decode("utf-8-sig")).get("project")
+            if table and {"dependencies", "optional-dependencies"}.isdisjoint(table.get("dynamic", ())):
+                return set()
         if content and re.fullmatch(r"(\./)?[^/]+/\w*(setup|build)\w*\.py", member.name):
             with suppress(SyntaxError, ValueError), warnings.catch_warnings(action="ignore"):
                 found.update(_names_below(ast.parse(content.read()), is_computed=False))
