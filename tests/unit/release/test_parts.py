@@ -146,7 +146,6 @@ def test_every_part_that_does_not_belong_is_refused_at_once(sample, run, monkeyp
         assert re.search(rf"error +gather +parts/{name} +{re.escape(fault)}", output), output
     stray = run("--gather", "parts/deep", "--python", "3.13", status=1)
     assert 'include = [{ configs = "release", python = "3.12" }]' in stray
-    assert "what differs is --locked" in run("--gather", "parts/deep", "--locked", status=2)
     assert "made from commit" in run("--sdist", "parts/old", *second, out="parts/new", status=1)
 
 
@@ -190,6 +189,19 @@ def test_the_sources_are_checked_once_and_the_findings_of_parts_arrive(sample, r
     found = [(it["check"], it["severity"]) for it in _manifest(sample)["findings"] if it["check"] != "metadata"]
     assert sorted(found) == [("reproducible", "waived")] * 2 + [("sources", "warning")]
     assert "the checkout is built too" in run("--gather", f"parts/{_CELLS[1]}", "--python", "3.13", out="other")
+
+
+def test_a_locked_release_takes_only_locked_parts(sample, run):
+    sample.lock("--python", "3.12")
+    _prepare(sample, 'python = "3.12"')
+    run("--sdist-only", out="free")
+    run("--sdist-only", "--locked", out="locked")
+    assert "what differs is --locked" in run("--gather", "free", "--locked", status=1)
+    assert (
+        "cp312-x86_64-release"
+        in sample.truewheel("release", "--matrix", "all", "--gather", "locked", "--dry-run", cwd=sample.folder).output
+    )
+    run("--gather", "locked")
 
 
 def test_a_release_needs_no_hermetic_cell(sample, run):
