@@ -34,7 +34,7 @@ def test_a_matrix_runs_its_cells_commands_and_nox_sessions_in_docker(project):
 
         @nox.session
         def answer(session):
-            session.install("never-fetched")
+            session.install(".")
             session.run("python", "-c", "import sample; print('nox says', sample.answer() * 6)")
         """,
     )

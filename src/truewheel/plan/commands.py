@@ -67,11 +67,11 @@ def _for_tests(job: Job, command: str, wheel: str) -> str:
 
 
 def after_tests(job: Job, wheel: str) -> dict[Step, str]:
-    # There is no index to install from, so sessions use the tests' environment.
     sessions = job.settings.nox_sessions
+    nox = ["python", f"{paths.GUEST}/hooks/run_nox.py", f"{paths.WHEELS}/{wheel}", job.package_path, *sessions]
     steps: dict[Step, str] = {
         "after-test": _for_tests(job, job.settings.after_test, wheel),
-        "nox": shlex.join(["nox", "--no-venv", "--no-install", "--sessions", *sessions]) if sessions else "",
+        "nox": shlex.join(nox) if sessions else "",
     }
     return {name: command for name, command in steps.items() if command}
 

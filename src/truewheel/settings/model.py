@@ -154,7 +154,7 @@ class Settings:
         kinds.COMMAND, "This command runs after the tests, in their environment and in `{project}`.", ""
     )
     nox_sessions: tuple[str, ...] = _setting(
-        kinds.SESSIONS, "These nox sessions run last, in the tests' environment. They install nothing."
+        kinds.SESSIONS, "These nox sessions run last, in the tests' environment. What they install is pinned."
     )
     timeout: int = _setting(
         kinds.DURATION, "Limits the time that a job may spend in the sandbox. `0` means no limit.", 0
