@@ -1,5 +1,6 @@
 """The repository's tasks. Arguments after `--` go to the program that a session runs."""
 
+from importlib.util import find_spec
 from pathlib import Path
 
 import nox
@@ -10,6 +11,12 @@ nox.options.sessions = ["lint", "typecheck", "tests"]
 
 _PYPROJECT = nox.project.load_toml("pyproject.toml")
 _RUNTIME = "src/runtime"
+
+# ci/bootstrap.py installs truewheel beside nox. Under any other nox, all the sessions below still work.
+if find_spec("truewheel"):
+    import truewheel.nox
+
+    truewheel.nox.sessions("presubmit")
 
 
 def _install(session: nox.Session, *groups: str) -> None:

@@ -18,6 +18,9 @@ def main() -> None:
     # uv does not read pip's variables.
     if index := os.environ.get("PIP_INDEX_URL"):
         os.environ.setdefault("UV_INDEX_URL", index)
+    # For the sessions of the matrix's cells. uv does nothing unless pyproject.toml has changed.
+    install = [nox.with_name("uv"), "pip", "install", "-q", "--python", nox.with_name("python"), "-e", _TOP]
+    subprocess.run(install, check=True)
     os.execv(nox, [str(nox), "-f", str(_TOP / "noxfile.py"), *sys.argv[1:]])
 
 

@@ -4,14 +4,22 @@ import errno
 import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import TYPE_CHECKING
 
 from truewheel.redaction import hide_values, redact
+
+if TYPE_CHECKING:
+    from truewheel.api.results import BuildResult
 
 MAKE_ROOM = "the disk is full; `truewheel cache prune --all` empties the store, and TRUEWHEEL_CACHE moves it"
 
 
 class TruewheelError(Exception):
+    """The base of all of truewheel's errors. It has a `message`, and may have a `hint` and an `excerpt` of a log."""
+
     exit_status = 1
+    # On an error that `truewheel.build` raises: all that was done until then.
+    result: "BuildResult"
 
     def __init__(self, message: str, *, hint: str = "", excerpt: str = "") -> None:
         self.message, self.hint, self.excerpt = (redact(hide_values(it)) for it in (message, hint, excerpt))
@@ -26,6 +34,8 @@ class JobError(TruewheelError):
 
 
 class SettingsError(TruewheelError):
+    """An option or a setting is wrong."""
+
     exit_status = 2
 
 
@@ -38,14 +48,18 @@ class StaleLock(LockError):
 
 
 class MachineError(TruewheelError):
+    """The machine or the network lacks something."""
+
     exit_status = 3
 
 
 class Interrupted(TruewheelError):
+    """A signal stopped the work."""
+
     exit_status = 130
 
-    def __init__(self) -> None:
-        super().__init__("interrupted")
+    def __init__(self, message: str = "interrupted", *, hint: str = "", excerpt: str = "") -> None:
+        super().__init__(message, hint=hint, excerpt=excerpt)
 
 
 def explained(error: Exception) -> TruewheelError:

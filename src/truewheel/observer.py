@@ -9,6 +9,8 @@ class Observer:
     def __init__(self) -> None:
         # Whoever watches a command can also stop it.
         self.token = CancelToken()
+        # Those that it has shown.
+        self.notes: list[str] = []
 
     def note(self, text: str) -> None:
         """Something that the person should know, and that does not stop the run."""

@@ -33,6 +33,22 @@ def test_the_wheel_holds_the_package_its_configs_and_its_locks_alone(wheel):
 
 
 @pytest.mark.slow
+def test_mypy_sees_the_types_of_the_installed_wheel(wheel, tmp_path):
+    venv.create(tmp_path / "venv", symlinks=True)
+    zipfile.ZipFile(wheel).extractall(next(tmp_path.glob("venv/lib/*/site-packages")))
+    (tmp_path / "use.py").write_text(
+        "import truewheel\n"
+        "try:\n    reveal_type(truewheel.build('.', python='3.12').wheels[0].path)\n"
+        "except truewheel.JobError as error:\n    reveal_type(error.result.jobs[0].cached)\n"
+        "truewheel.build(sandbox='vm')\ntruewheel.biuld\n"
+    )
+    mypy = [sys.executable, "-m", "mypy", "--strict", f"--python-executable={tmp_path}/venv/bin/python", "use.py"]
+    lines = subprocess.run(mypy, cwd=tmp_path, capture_output=True, text=True).stdout.splitlines()
+    for line, expected in zip(lines, ['Path"', 'bool"', "[arg-type]", "[attr-defined]", "Found 2 errors"], strict=True):
+        assert expected in line
+
+
+@pytest.mark.slow
 def test_pip_installs_a_working_command_from_the_wheel_and_from_git(wheel, project, tmp_path):
     if not (TOP / ".git").exists():
         machine.lacks("this is not a git checkout")

@@ -27,13 +27,12 @@ class _Lines(Observer):
     def __init__(self) -> None:
         super().__init__()
         self._lock = threading.RLock()
-        self._notes: set[str] = set()
         self._transfers: set[str] = set()
 
     def note(self, text: str) -> None:
         with self._lock:
-            if text not in self._notes:
-                self._notes.add(text)
+            if text not in self.notes:
+                self.notes.append(text)
                 say(("note: ", "yellow"), text, stderr=True)
 
     def started(self, job: str, reason: str) -> None:
