@@ -6,21 +6,23 @@ import html
 import io
 import logging
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, redirect_stdout
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 from urllib.parse import unquote, urljoin, urlsplit
 
 import requests
 import unearth
 from twine import exceptions, repository, utils
-from twine.commands.upload import upload
+from twine.auth import TOKEN_USERNAME
+from twine.package import PackageFile
 from twine.settings import Settings
 from unearth import collector
 
-from truewheel.errors import JobError, MachineError, SettingsError
+from truewheel.errors import JobError, MachineError, SettingsError, TruewheelError
 from truewheel.redaction import keep_private
+from truewheel.release import identity
 
 _PYPI_INDEXES = {utils.DEFAULT_REPOSITORY: repository.WAREHOUSE_WEB, utils.TEST_REPOSITORY: repository.TEST_WAREHOUSE}
 _HEADERS = {"Accept": "application/vnd.pypi.simple.v1+json, text/html;q=0.5", "Cache-Control": "max-age=0"}
@@ -47,6 +49,12 @@ def _as_page(response: requests.Response) -> collector.IndexPage:
     return collector.IndexPage(unearth.Link(response.url), response.content, response.encoding, kind)
 
 
+def _with_provenance(response: requests.Response) -> set[str]:
+    if _is_json(response):
+        return {it["filename"].lower() for it in response.json()["files"] if it.get("provenance")}
+    return {it.strip().lower() for it in re.findall(r"<a [^<]*?data-provenance=[^<]*>([^<>]*)</a>", response.text)}
+
+
 class Repository:
     def __init__(self, arguments: Sequence[str], index_url: str, *, is_new: bool) -> None:
         """`arguments` are those of `twine upload`, whose own parser adds what its variables and .pypirc say."""
@@ -66,6 +74,13 @@ class Repository:
         self._index = (index_url or f"{_PYPI_INDEXES.get(base, base)}simple").rstrip("/") + "/"
         self._session = utils.make_requests_session()
         self._session.verify, self._session.cert = self._settings.cacert or True, self._settings.client_cert
+        self._publisher: identity.TrustedPublisher | None = None
+        self._has_sought = self._has_uploaded = False
+        # What kept a job from trusted publishing that has no other way in.
+        self._obstacle: TruewheelError | None = None
+        self.why_not_trusted = "this is no job of a CI service"
+        # The names of the files that the index had attestations for, when it was last read.
+        self._attested: set[str] = set()
 
     def __str__(self) -> str:
         return utils.sanitize_url(self._url)
@@ -76,14 +91,79 @@ class Repository:
             links = {link.filename.lower(): link for link in self._links(project)}
             return {it: self._is_same(links[it.name.lower()], it) for it in files if it.name.lower() in links}
 
-    def upload(self, file: Path) -> None:
+    def shows_attestations(self, file: Path) -> bool:
+        return file.name.lower() in self._attested
+
+    def has_trusted_publishing(self) -> bool:
+        with self._errors(f"ask {self} about trusted publishing"):
+            return self.is_pypi or bool(identity.find_audience(self._session, self._url))
+
+    def find_publisher(self, *, dry_run: bool = False) -> identity.TrustedPublisher | None:
+        """It spends no identity token. Without a publisher, `why_not_trusted` says why."""
+        # Google's machines have an identity that no variable tells of.
+        if not self._has_sought and (identity.is_in_ci() or (self.is_pypi and not dry_run)):
+            with self._errors(f"ask {self} about trusted publishing"):
+                self._publisher = self._seek_publisher()
+            self._has_sought = True
+        return self._publisher
+
+    def _seek_publisher(self) -> identity.TrustedPublisher | None:
+        """twine's own serves only PyPI, tells nobody that it was used, and never renews the token of an upload."""
+        auth, config = self._settings.auth, self._settings.repository_config
+        user = auth.input.username or config.get("username") or (not self.is_pypi and auth.get_username_from_keyring())
+        self.why_not_trusted = "a password or a token is given"
+        # A secret that a repository lacks gives an empty variable.
+        if auth.input.password or config.get("password") or (user and user != TOKEN_USERNAME):
+            return None
+        if not (audience := identity.find_audience(self._session, self._url)):
+            self.why_not_trusted = "the index does not offer it"
+            if self.is_pypi and identity.is_in_ci():
+                self._obstacle = MachineError(f"{self} offers no trusted publishing now", hint="run this again")
+            return None
+        auth.input.username = TOKEN_USERNAME
+        if auth.get_password_from_keyring():
+            return None
+        self.why_not_trusted = "this is no job of a CI service"
+        try:
+            identity.check_recipient(self._url, audience, is_pypi=self.is_pypi)
+            token = identity.identity_token(audience)
+        except TruewheelError as error:
+            self._obstacle, self.why_not_trusted = None if self._settings.client_cert else error, error.message
+            return None
+        return identity.TrustedPublisher(self._session, self._url, audience, token) if token else None
+
+    def upload(self, file: Path, attestations: Sequence[Mapping[str, Any]] = ()) -> None:
         with self._errors(f"upload {file.name} to {self}"):
-            self._credentials()
-            with redirect_stdout(io.StringIO()):
-                upload(self._settings, [str(file)])
+            self._settings.check_repository_url()
+            package = PackageFile.from_filename(str(file), None)
+            package.attestations = list(map(dict, attestations)) or None
+            response = self._send(package)
+            # This machine's clock may not be the index's.
+            if response.status_code == requests.codes.forbidden and self._publisher:
+                if self._publisher.renew():
+                    response = self._send(package)
+                elif self._has_uploaded:
+                    message = f"cannot upload {file.name}: the index's token has expired, and this job can get no other"
+                    raise MachineError(message, hint="only a new job gets a new identity")
+            if response.is_redirect:
+                target = utils.sanitize_url(response.headers["Location"])
+                raise exceptions.RedirectDetected.from_args(str(self), target)
+            response.raise_for_status()
+            self._has_uploaded = True
+
+    def _send(self, package: PackageFile) -> requests.Response:
+        client = repository.Repository(self._url, *self._credentials(), disable_progress_bar=True)
+        client.set_certificate_authority(self._settings.cacert)
+        client.set_client_certificate(self._settings.client_cert)
+        with closing(client), redirect_stdout(io.StringIO()):
+            return client.upload(package)
 
     def _credentials(self) -> tuple[str, str]:
         """The first call may ask at the terminal."""
+        if publisher := self.find_publisher():
+            return TOKEN_USERNAME, publisher.token()
+        if self._obstacle:
+            raise self._obstacle
         user, password = self._settings.username, self._settings.password
         self._secrets.add(password)
         return user or "", password or ""
@@ -99,7 +179,7 @@ class Repository:
             return []
         if _is_json(response) and not _lists_files(response):
             raise ValueError("its answer is not that of a simple index")
-        page = _as_page(response)
+        page, self._attested = _as_page(response), _with_provenance(response)
         return list(collector.parse_json_response(page) if _is_json(response) else collector.parse_html_page(page))
 
     def _has_front_page(self) -> bool:

@@ -5,8 +5,8 @@ import shutil
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterable
-from html import escape
+from collections.abc import Iterable, Mapping
+from html import escape, unescape
 from pathlib import Path
 from urllib.parse import quote
 
@@ -18,7 +18,7 @@ from truewheel.release import archives
 
 _PAGE = "index.html"
 _OWN_PAGE = re.compile(
-    rb'<!DOCTYPE html>\n<html><head><meta charset="utf-8"><meta name="pypi:repository-version" content="1\.0">'
+    rb'<!DOCTYPE html>\n<html><head><meta charset="utf-8"><meta name="pypi:repository-version" content="1\.[03]">'
     rb'<title>[^<]*</title></head><body>\n(<a href="[^"/]+(/|#sha256=\w+)"[^>]*>[^<]*</a><br>\n)*</body></html>\n'
 )
 
@@ -34,9 +34,25 @@ def compare(index: Path, project: str, files: Iterable[Path]) -> dict[Path, bool
     return {file: sha256_of(copy) == sha256_of(file) for file, copy in present.items()}
 
 
-def add(index: Path, project: str, files: Iterable[Path]) -> None:
+def provenance_file(index: Path, project: str, name: str) -> Path:
+    return index / project / f"{name}.provenance"
+
+
+def address_of(index: Path, project: str, site: str) -> str:
+    """Of the project's folder: below `site`, or else as its page has it. PEP 740 allows no relative link."""
+    if site:
+        return f"{site.rstrip('/')}/{quote(index.name)}/{quote(project)}/"
+    page = index / project / _PAGE
+    found = re.search(r'data-provenance="([^"]*/)', page.read_text(errors="replace") if page.exists() else "")
+    return unescape(found[1]) if found else ""
+
+
+def add(index: Path, project: str, files: Iterable[Path], provenances: Mapping[Path, bytes], address: str) -> None:
     """The pages come last, and list the files of earlier releases too."""
     folder = index / project
+    for path, content in provenances.items():
+        with writing(path) as copy:
+            copy.write(content)
     for file in files:
         with file.open("rb") as original, writing(folder / file.name) as copy:
             shutil.copyfileobj(original, copy)
@@ -47,6 +63,8 @@ def add(index: Path, project: str, files: Iterable[Path]) -> None:
         except (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError) as error:
             raise SettingsError(f"{file} is damaged: {error}", hint="restore or remove it, and publish again") from None
         attribute = f' data-requires-python="{escape(requires)}"' if requires else ""
+        if address and (provenance := provenance_file(index, project, file.name)).exists():
+            attribute += f' data-provenance="{escape(address + quote(provenance.name))}"'
         links.append(f'<a href="{quote(file.name)}#sha256={sha256_of(file)}"{attribute}>{escape(file.name)}</a>')
     _write_page(folder, links)
     names = sorted(page.parent.name for page in index.glob(f"*/{_PAGE}"))
@@ -54,9 +72,9 @@ def add(index: Path, project: str, files: Iterable[Path]) -> None:
 
 
 def _write_page(folder: Path, links: Iterable[str]) -> None:
-    head = (
-        f'<meta charset="utf-8"><meta name="pypi:repository-version" content="1.0"><title>{escape(folder.name)}</title>'
-    )
     body = "".join(f"{link}<br>\n" for link in links)
+    version = "1.3" if ' data-provenance="' in body else "1.0"
+    head = f'<meta charset="utf-8"><meta name="pypi:repository-version" content="{version}">'
+    head += f"<title>{escape(folder.name)}</title>"
     with writing(folder / _PAGE) as page:
         page.write(f"<!DOCTYPE html>\n<html><head>{head}</head><body>\n{body}</body></html>\n".encode())

@@ -173,7 +173,11 @@ class Cache:
     def _state(self, wanted: "Input") -> object:
         if wanted not in self._states:
             kind, name = wanted
-            self._states[wanted] = self._env.get(name) if kind == "v" else self._of_path(name, is_listed=kind == "d")
+            if kind == "v":
+                # A macro may read a secret.
+                self._states[wanted] = blake2b(ascii(self._env.get(name)).encode(), digest_size=20).hexdigest()
+            else:
+                self._states[wanted] = self._of_path(name, is_listed=kind == "d")
         return self._states[wanted]
 
     def _of_path(self, path: str, *, is_listed: bool) -> object:
