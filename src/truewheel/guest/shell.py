@@ -14,7 +14,8 @@ _EARLIEST_ZIP_TIME = 315532800
 _NOT_FOUND = (
     '() { if [[ "$* " =~ ^apk\\ (.*\\ )?(add|del|update|upgrade|cache)\\  ]]; '
     f'then shift; exec {paths.APK} "$@"; fi; '
-    'echo "$0: $1: command not found" >&2; return 127; }'
+    # In pieces, or a log that lists the variables would seem to report a missing program.
+    'echo "$0: $1:" command not "found" >&2; return 127; }'
 )
 
 
