@@ -115,7 +115,8 @@ def _is_public(file: Path, project: Project | None) -> bool:
 
 def _is_committed(file: Path, root: Path) -> bool:
     committed = git.run(root, "cat-file", "blob", f"HEAD:{file.relative_to(root)}", check=False)
-    return committed.splitlines() == os.fsdecode(file.read_bytes()).removesuffix("\n").splitlines()
+    # `init --dry-run` plans with a pyproject.toml that is yet to be written.
+    return file.exists() and committed.splitlines() == os.fsdecode(file.read_bytes()).removesuffix("\n").splitlines()
 
 
 def check_combination(resolved: Resolved) -> None:

@@ -71,13 +71,16 @@ def find_policy(source: Path, file: Path | None = None) -> Policy:
     return policy if source.is_dir() else replace(policy, source=source)
 
 
+def policy_files(root: Path, top: Path) -> list[Path]:
+    """Other tools keep their settings in such a folder too."""
+    files = [it for it in toml_files(root / "release", top) if it.stem == "policy" or _is_policy(read_toml(it))]
+    return [it for it in files if it.stem == "policy"] or files
+
+
 def _among(roots: list[Path]) -> Policy:
     source = roots[0]
     for root in roots:
-        # Other tools keep their settings in such a folder too.
-        files = toml_files(root / "release", roots[-1])
-        files = [it for it in files if it.stem == "policy" or _is_policy(read_toml(it))]
-        policies = {path: _read(path, source, root) for path in [it for it in files if it.stem == "policy"] or files}
+        policies = {path: _read(path, source, root) for path in policy_files(root, roots[-1])}
         # A policy that names its source is for no other, but it may send us there from the folder that holds it.
         own = {path: it for path, it in policies.items() if it.source.resolve() == source.resolve()}
         found = own or (policies if root.resolve() == source.resolve() else {})

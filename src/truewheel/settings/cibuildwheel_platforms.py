@@ -3,6 +3,7 @@
 import shlex
 import tempfile
 from collections.abc import Iterable, Mapping
+from copy import copy
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -101,3 +102,42 @@ class PlatformOptions:
                 return str(reader.get(key, option_format=_formats()[key]))
         except (options.OptionsReaderError, AssertionError, ValueError) as error:
             raise SettingsError(f"{self._origin}: '{key}': {str(error) or 'it must be text'}") from None
+
+
+class RunOptions:
+    """Every option of one run of cibuildwheel. Its table may be an older version's, which had other `defaults`."""
+
+    def __init__(
+        self, origin: str, table: Any, platform: str, variables: Mapping[str, str], defaults: Mapping[str, str]
+    ) -> None:
+        from cibuildwheel import options
+
+        def known(section: Mapping[str, Any]) -> dict[str, Any]:
+            return {key: value for key, value in section.items() if key in (*self.keys, "select", "inherit")}
+
+        self.keys = sorted(_reader({}, platform).default_options.keys() - {it.table for it in SYSTEMS.values()})
+        self._origin = origin
+        try:
+            kept = {**defaults, **known(table), platform: known(table.get(platform, {}))}
+            self._reader = copy(_reader(kept | {"overrides": list(map(known, table.get("overrides", [])))}, platform))
+        except (options.OptionsReaderError, AttributeError, TypeError) as error:
+            raise SettingsError(f"{origin} is not valid: {error}") from None
+        self._reader.env = variables
+        for name in ("env_inherit", "env_platform_inherit"):
+            vars(self._reader).pop(name, None)
+
+    def get(self, key: str, build: Build | None = None) -> str:
+        from cibuildwheel import errors, options
+
+        try:
+            with self._reader.identifier(build and build.identifier):
+                value = self._reader.get(
+                    key,
+                    option_format=options.ListFormat(" ") if key in ("build", "skip") else _formats().get(key),
+                    env_plat=key not in ("build", "skip", "test-skip", "enable", "build-frontend", "pyodide-version"),
+                    ignore_empty=key == "archs" or key.endswith("-image"),
+                    default_env_rule=options.InheritRule.APPEND if key == "enable" else options.InheritRule.NONE,
+                )
+        except (errors.ConfigurationError, AssertionError, ValueError) as error:
+            raise SettingsError(f"{self._origin}: '{key}': {str(error) or 'it must be text'}") from None
+        return str(value)
