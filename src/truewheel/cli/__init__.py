@@ -17,6 +17,7 @@ from truewheel.cli import (
     configs,
     doctor,
     export,
+    init,
     lock,
     profile,
     publish,
@@ -41,6 +42,7 @@ def truewheel() -> None:
 
 
 for _command in (
+    init.init,
     build.build,
     configs.configs,
     lock.lock,

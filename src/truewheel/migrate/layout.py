@@ -1,0 +1,162 @@
+"""From the old wheels to settings: which are hermetic, and what each cell must be told."""
+
+import re
+import shlex
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from truewheel.ci.handover import Handovers
+from truewheel.ci.matrix import Entry
+from truewheel.locks import toolchains
+from truewheel.migrate import history
+from truewheel.migrate import options as cibw
+from truewheel.migrate.model import Note, Wheel
+from truewheel.plan.jobs import supports
+from truewheel.plan.stack import default_settings
+from truewheel.platforms import ARCHITECTURES, LIBC_VERSIONS, images, machines_for
+from truewheel.platforms.builds import SYSTEMS, Build
+from truewheel.pythons import PYTHONS, Python
+from truewheel.settings import cibuildwheel, kinds
+from truewheel.settings.model import KEYS
+from truewheel.source.project import Project
+
+_SETTINGS = [key for key in cibuildwheel.HONOURED if key not in cibw.CHOOSING]
+# An alias, or an image of the manylinux project. Any other may hold what the build needs.
+_PLAIN_IMAGE = re.compile(r"manylinux(1|20\d\d|_2_\d+)|[\w.-]+/pypa/manylinux\w+([:@].*)?")
+
+Changes = Mapping[Build, Mapping[str, str]]
+
+
+def locked_pythons(arch: str) -> list[Python]:
+    target = machines_for(default_settings(arch).settings).target
+    return [python for python in PYTHONS if target.part(python.part) in toolchains.names()]
+
+
+def supported_pythons(project: Project, arch: str) -> list[Python]:
+    requires = cibuildwheel.requires_python(project.folder, project.pyproject)
+    return [python for python in locked_pythons(arch) if supports(requires, python)]
+
+
+def split(wheels: Iterable[Wheel], notes: list[Note]) -> tuple[list[Wheel], list[Wheel]]:
+    """The hermetic ones, and those that are handed to cibuildwheel."""
+    locked = {arch: locked_pythons(arch) for arch in ARCHITECTURES}
+    hermetic, handed = [], []
+    for wheel in wheels:
+        build = wheel.build
+        is_locked = build.interpreter.is_cpython and build.interpreter.version in locked.get(build.arch, ())
+        if not is_locked or build.platform != "manylinux":
+            handed.append(wheel)
+        elif why := _obstacle(wheel):
+            handed.append(wheel)
+            notes.append(Note(wheel.place, f"its wheels for {build.arch} are not hermetic: {why}"))
+        else:
+            hermetic.append(wheel)
+    return hermetic, handed
+
+
+def _obstacle(wheel: Wheel) -> str:
+    if not _PLAIN_IMAGE.fullmatch(image := _image(wheel)):
+        return f"the image {image or 'that it names'} may hold what the build needs"
+    if _glibc(wheel) not in LIBC_VERSIONS:
+        return f"the image {image} has a glibc that truewheel lacks"
+    has_volume = re.search(r"\s(-v|--volume|--mount)\b", wheel.options.get("container-engine", ""))
+    reads_host = any(re.search(r"(?<![\w/.-])/host\b", text) for text in wheel.options.values())
+    return "the build reads the runner's own files" if has_volume or reads_host else ""
+
+
+def _image(wheel: Wheel) -> str:
+    return wheel.options.get(cibw.image_option(wheel.build), "")
+
+
+def _glibc(wheel: Wheel) -> str:
+    return f"2.{images.minor_of(_image(wheel))}"
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Each value is the text of one of cibuildwheel's variables."""
+
+    # For [tool.truewheel].
+    common: dict[str, str]
+    own: Changes
+
+
+def hermetic_settings(
+    wheels: Sequence[Wheel], handed: Sequence[Wheel], table: cibw.Table, notes: list[Note]
+) -> Settings:
+    """What the old jobs said beyond the table, which truewheel reads itself."""
+    run = cibw.run_options(table, "linux", history.NEWEST, {})
+    # The first of equally common values wins, and most people build for their own machine.
+    wheels = sorted(wheels, key=lambda wheel: wheel.build.arch != "x86_64")
+    common: dict[str, str] = {}
+    # Its patterns name platforms themselves, so one value can serve all cells.
+    skips = Counter(it.options["test-skip"] for it in (*wheels, *handed) if "test-skip" in it.options)
+    if (patterns := max(skips, key=skips.__getitem__, default="")) and patterns.split() != run.get("test-skip").split():
+        common["test-skip"] = patterns
+    own: dict[Build, dict[str, str]] = {wheel.build: {} for wheel in wheels}
+    for key in ("glibc", *_SETTINGS):
+        wanted = {it.build: text for it in wheels if (text := _wanted(it, key)) is not None}
+        given = {build: "" if key == "glibc" else run.get(key, build) for build in wanted}
+        if KEYS[key].kind.combine is kinds.replace:
+            changed = [text if _differs(key, text, given[build], build) else None for build, text in wanted.items()]
+            if changed and (usual := Counter(changed).most_common(1)[0][0]) is not None:
+                common.setdefault(key, usual)
+            needed = {it: text for it, text in wanted.items() if _differs(key, text, common.get(key, given[it]), it)}
+        else:
+            places = {wheel.build: wheel.place for wheel in wheels}
+            needed = {}
+            for build, text in wanted.items():
+                needed[build], unwanted = _addition(key, text, given[build])
+                if unwanted:
+                    text = f"it replaced the '{key}' of {table[0]}, whose {', '.join(unwanted)} hermetic cells now get"
+                    notes.append(Note(places[build], text))
+            if len(set(needed.values())) == 1 and any(needed.values()):
+                common[key] = needed.popitem()[1]
+            needed = {build: text for build, text in needed.items() if text and key not in common}
+        for build, text in needed.items():
+            own[build][key] = text
+    return Settings({key: common[key] for key in KEYS if key in common}, own)
+
+
+def _wanted(wheel: Wheel, key: str) -> str | None:
+    if key == "glibc":
+        return _glibc(wheel)
+    if key == "config-settings" and key in wheel.options:
+        # The frontend is locked, but what it hands to the backend changes the wheel.
+        frontend = cibuildwheel.Table("", {"build-frontend": wheel.options.get("build-frontend", "")})
+        arguments = shlex.join(frontend.frontend_arguments(None))
+        more = re.findall(r"(?:^| )'?(?:-C|--config-settings?)[ =]?('[^']*'|[^\s']+)", arguments)
+        return " ".join([wheel.options[key], *more]).strip()
+    # An empty one cannot turn truewheel's repair off.
+    return wheel.options.get(key) or None if key == "repair-wheel-command" else wheel.options.get(key)
+
+
+def _differs(key: str, text: str, other: str, build: Build) -> bool:
+    return bool(text != other and (key == "glibc" or cibw.meaning(key, text, build) != cibw.meaning(key, other, build)))
+
+
+def _addition(key: str, wanted: str, given: str) -> tuple[str, list[str]]:
+    """For a setting that adds to the table's: what to add, and the names in the table's that cannot be taken away."""
+    if key in cibw.ENVIRONMENTS:
+        ours, theirs = cibw.assignments(wanted), cibw.assignments(given)
+        added = [it for it in ours if it not in theirs]
+        # Where the table's values read the added variables, they must come again after those.
+        added = list(ours) if any(re.search(rf"\$\{{?{name}\b", given) for name, _ in added) else added
+        return cibw.joined(added), [name for name in dict(theirs) if name not in dict(ours)]
+    old, new = (KEYS[key].kind.clean(text) for text in (given, wanted))
+    is_same = old == new or (not isinstance(new, dict) and set(new) <= set(old))
+    return "" if is_same else wanted, [] if key in ("test-requires", "environment-pass") else [
+        it for it in old if it not in new
+    ]
+
+
+def handed_options(wheels: Sequence[Wheel], project: Project, table: cibw.Table) -> Changes:
+    """What each entry must say, since the project's settings alone would give its cell something else."""
+    handovers, changes = Handovers(project), {}
+    for wheel in wheels:
+        build = wheel.build
+        variables = handovers.of(build, Entry("")).variables
+        run = cibw.run_options(table, SYSTEMS[build.platform].table, wheel.release, variables)
+        changes[build] = {key: it for key, it in wheel.options.items() if _differs(key, it, run.get(key, build), build)}
+    return changes
