@@ -211,6 +211,16 @@ def test_a_release_needs_no_hermetic_cell(sample, run):
     assert "Nothing was rebuilt" in sample.truewheel("verify", sample.folder / "dist", "--rebuild").output
 
 
+def test_handed_cells_that_each_gave_the_wheel_for_all_pythons(sample, run):
+    _prepare(sample, f'{_MATRIX}{_WINDOWS}exclude = ["*-release"]')
+    folders = [sample.folder / f"parts/part-{python}-win_amd64" for python in ("cp312", "cp313")]
+    wheels = [write_wheel(it, "py3-none-win_amd64", info={"BUILT-IN": it.name}) for it in folders]
+    assert "part-cp313-win_amd64 tested other bytes" in run("--gather", "parts")
+    assert (sample.folder / "dist" / wheels[0].name).read_bytes() == wheels[0].read_bytes()
+    folders[1].rename(folders[1].with_name("again"))
+    assert "2 wheels have this name" in run("--gather", "parts", out="other", status=1)
+
+
 def test_the_log_of_an_sdist_alone_holds_no_private_value(sample, run):
     sample.fake.on_sdist = lambda guest: guest.say("FLAVOUR=only-the-maker-knows")
     _prepare(sample)

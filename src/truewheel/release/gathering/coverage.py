@@ -1,6 +1,7 @@
 """The gate `cells` for gathered wheels: which cells each one is for, which are missing, and which wheels are strays."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -98,6 +99,23 @@ class Coverage:
             for name in self._untested(wheel):
                 message = "it was gathered, and its cell has no tests"
                 yield Finding("tests", wheel.name, message, hint, name, warning=not is_required)
+
+
+def spare_copies(wheels: Sequence[Path], handed: Sequence[Cell]) -> dict[Path, Path]:
+    """Where each of several cells gave the one wheel that serves them all: the first cell's copy, by each other copy.
+
+    Nothing tells a pipeline beforehand that a wheel will have no ABI, so it runs such cells apart. The folders show
+    that, since they are named after the cells. Any other wheels with one name are a mistake.
+    """
+    spares: dict[Path, Path] = {}
+    for name, count in Counter(wheel.name for wheel in wheels).items():
+        copies = [wheel for wheel in wheels if wheel.name == name]
+        cells = Coverage({copies[0]: ""}, handed, []).describe(copies[0]).cells if count > 1 else []
+        own = {cell: it for cell in cells for it in copies if f"-{it.parent.name}".endswith(f"-{cell}")}
+        if len(own) == count:
+            first, *others = own.values()
+            spares |= dict.fromkeys(others, first)
+    return spares
 
 
 def _entries(wheels: Sequence[Path]) -> str:

@@ -9,10 +9,11 @@ from packaging.utils import InvalidWheelFilename
 
 from truewheel.audit.findings import Finding
 from truewheel.errors import SettingsError
+from truewheel.files import sha256_of
 from truewheel.plan.jobs import Job
 from truewheel.release import gates
 from truewheel.release.gathering import parts
-from truewheel.release.gathering.coverage import Coverage
+from truewheel.release.gathering.coverage import Coverage, spare_copies
 from truewheel.release.gathering.downloads import find_downloads, is_part_or_release, namesakes, refusal
 from truewheel.release.gathering.parts import Part, Taken
 from truewheel.release.gathering.requirements import Stated, check_requirements, computed_names
@@ -45,11 +46,32 @@ def survey(request: Request, plan: ReleasePlan, commit: str) -> Intake:
     if request.sdist and not is_part_or_release(request.sdist):
         hint = "give the folder that `truewheel release --sdist-only` wrote"
         raise SettingsError(f"--sdist: {request.sdist} is not a part of a release", hint=hint)
-    downloads, findings, sound = find_downloads(request.gather), list[Finding](), list[Part]()
-    for folder in dict.fromkeys([*filter(None, [request.sdist]), *downloads.parts]):
+    downloads = find_downloads(request.gather)
+    origin, gathered, findings = _survey_parts(request, plan, commit, downloads.parts)
+    taken, left = parts.take_wheels(gathered, plan.due)
+
+    loose = [*downloads.wheels, *(part.folder / it.wheel for part in gathered for it in part.manifest.gathered)]
+    if request.gather and not (loose or downloads.parts):
+        findings.append(refusal("", f"there is no wheel and no part in {', '.join(map(str, request.gather))}"))
+    wheels, of_wheels = _survey_wheels(request, plan, loose)
+
+    notes = [f"{it} is not gathered: only wheels and the folders of parts are" for it in downloads.archives]
+    tested = {check.job for part in gathered for it in part.evidence.outcomes.values() for check in it.pythons}
+    if again := [job.name for job in left if job.name in tested]:
+        notes.append(
+            f"one wheel may serve several Pythons, which no part tested it on, so {', '.join(again)} are built again"
+        )
+    return Intake(origin, gathered, taken, left, wheels, [*findings, *of_wheels], notes)
+
+
+def _survey_parts(
+    request: Request, plan: ReleasePlan, commit: str, folders: Sequence[Path]
+) -> tuple[Part | None, list[Part], list[Finding]]:
+    findings, sound = list[Finding](), list[Part]()
+    for folder in dict.fromkeys([*filter(None, [request.sdist]), *folders]):
         if isinstance(part := parts.open_part(folder), Finding):
             findings.append(part)
-        elif faults := list(parts.mismatches(part, request, plan, commit, only_sdist=folder not in downloads.parts)):
+        elif faults := list(parts.mismatches(part, request, plan, commit, only_sdist=folder not in folders)):
             findings += faults
         else:
             sound.append(part)
@@ -57,15 +79,22 @@ def survey(request: Request, plan: ReleasePlan, commit: str) -> Intake:
     origin = min(sound, key=lambda it: (it.folder != request.sdist, bool(it.manifest.builds)), default=None)
     if origin:
         findings += [parts.other_sdist(it, origin.folder) for it in sound if it.sdist_sha256 != origin.sdist_sha256]
-    gathered = [part for part in sound if part.folder in downloads.parts]
+    gathered = [part for part in sound if part.folder in folders]
     findings += parts.repeated(gathered)
-    taken, left = parts.take_wheels(gathered, plan.due)
+    return origin, gathered, findings
 
-    loose = [*downloads.wheels, *(part.folder / it.wheel for part in gathered for it in part.manifest.gathered)]
-    if request.gather and not (loose or downloads.parts):
-        findings.append(refusal("", f"there is no wheel and no part in {', '.join(map(str, request.gather))}"))
+
+def _survey_wheels(
+    request: Request, plan: ReleasePlan, loose: Sequence[Path]
+) -> tuple[dict[Path, Gathered], list[Finding]]:
     damaged = {wheel: found for wheel in loose if (found := damage(wheel))}
-    findings += [*namesakes(loose), *damaged.values()]
+    spares = spare_copies([wheel for wheel in loose if wheel not in damaged], plan.handed)
+    loose = [wheel for wheel in loose if wheel not in spares]
+    findings = [*namesakes(loose), *damaged.values()]
+    for spare, kept in spares.items():
+        if sha256_of(spare) != sha256_of(kept):
+            message = f"the copy of {kept.parent.name} is released, and {spare.parent.name} tested other bytes"
+            findings.append(Finding("tests", kept.name, message, warning=not request.policy.require_tests))
     # A damaged wheel still counts for its cell, so that one fault is told once.
     named = {wheel.name: wheel for wheel in loose if _has_valid_name(wheel)}.values()
     coverage = Coverage(
@@ -75,15 +104,7 @@ def survey(request: Request, plan: ReleasePlan, commit: str) -> Intake:
         findings += coverage.missing(is_gathering=bool(request.gather))
         findings += [*coverage.strays(request.matrix.path.name if request.matrix else ""), *coverage.rivals()]
         findings += coverage.untested(is_required=request.policy.require_tests)
-
-    notes = [f"{it} is not gathered: only wheels and the folders of parts are" for it in downloads.archives]
-    tested = {check.job for part in gathered for it in part.evidence.outcomes.values() for check in it.pythons}
-    if again := [job.name for job in left if job.name in tested]:
-        notes.append(
-            f"one wheel may serve several Pythons, which no part tested it on, so {', '.join(again)} are built again"
-        )
-    wheels = {wheel: coverage.describe(wheel) for wheel in named if wheel not in damaged}
-    return Intake(origin, gathered, taken, left, wheels, findings, notes)
+    return {wheel: coverage.describe(wheel) for wheel in named if wheel not in damaged}, findings
 
 
 def _has_valid_name(wheel: Path) -> bool:
