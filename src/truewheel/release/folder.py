@@ -17,7 +17,7 @@ from truewheel.pipeline.run import write_reports
 from truewheel.release import evidence, provenance, secrets
 from truewheel.release.draft import Draft
 from truewheel.release.locks import split_locks
-from truewheel.release.manifest import MANIFEST, PART, PROVENANCE, REPORTS, SUMS, File, Manifest, sums
+from truewheel.release.manifest import MANIFEST, PART, PROVENANCE, REPORTS, SIGNATURES, SUMS, File, Manifest, sums
 from truewheel.results import JobResult, Run
 
 
@@ -75,5 +75,6 @@ def complete(draft: Draft, run: Run, store: Path) -> Manifest:
 
 
 def _files(folder: Path) -> dict[str, File]:
-    paths = sorted(path for path in folder.rglob("*") if path.is_file())
+    """Signatures that came with gathered files stay outside, like any that are added later, so they can be replaced."""
+    paths = sorted(path for path in folder.rglob("*") if path.is_file() and not path.name.endswith(SIGNATURES))
     return {str(path.relative_to(folder)): File(sha256_of(path), path.stat().st_size) for path in paths}
