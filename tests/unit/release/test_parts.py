@@ -76,7 +76,8 @@ def test_parts_and_loose_wheels_become_one_release_without_a_sandbox(sample, run
     jobs = json.loads((dist / ".reports/run.json").read_bytes())["jobs"]
     assert all(job["checks"][0]["tests"] and "$ pytest" in (dist / job["log"]).read_text() for job in jobs)
     assert (dist / f".reports/parts/{_CELLS[1]}/profile.json.gz").exists()
-    assert (attestation := dist / f"{loose[0]}.publish.attestation").exists()
+    attestation = dist / f"{loose[0]}.publish.attestation"
+    assert attestation.exists()
     attestation.unlink()
 
     rebuilt = sample.truewheel("verify", dist, "--rebuild")
