@@ -96,3 +96,25 @@ setuptools.setup(name="{name}", version="1.0", py_modules=["{name}"], install_re
     project.settings(build_requires=[name])
     project.setup(before=f"import six, {name}\nopen('sample/used.py', 'w').write({name}.BUILT_ON)")
     assert _used(project.build(env=index.variables)) == "truewheel"
+
+
+@pytest.mark.slow
+def test_an_upgrade_moves_only_what_it_names_and_what_that_needs(project, index):
+    def pinned():
+        return set(re.findall(r'file = "((?:dlpack|nlohmann_json|tw_\w+)-[\d.]+)-', path.read_text()))
+
+    names = ("tw_base", "tw_top", "tw_other")
+    for name in names:
+        index.wheel(name, "1.0")
+    project.settings(
+        header_packages=["dlpack=0.8", "nlohmann_json=3.11.2"], before_build=f"pip install {' '.join(names)}"
+    )
+    path = project.lock(env=index.variables)
+    before = pinned()
+    for name in names:
+        index.wheel(name, "2.0", requires=["tw-base>=2"] if name == "tw_top" else [])
+    project.lock("--check", env=index.variables)
+    project.settings(header_packages=["dlpack", "nlohmann_json"])
+    project.lock("--upgrade-package", "dlpack", "--upgrade-package", "tw-top", env=index.variables)
+    assert before & pinned() == {"nlohmann_json-3.11.2", "tw_other-1.0"}
+    assert len(before) == len(pinned()) == 5
