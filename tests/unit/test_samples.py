@@ -53,11 +53,11 @@ def test_reports_and_traces(cli, folder):
     assert "tiny.c" in cli("profile", _SAMPLES / folder).out
 
 
-def test_an_export_is_replaced_unless_it_was_edited(old, cli):
+def test_an_export_is_replaced_with_force(old, cli):
     with (old / "project/ci/presubmit.toml").open("a") as matrix:
         matrix.write('install = "./tools/truewheel"\n')
     pipeline = old / "project/gitlab.yml"
-    (old / "project/edited.yml").write_text(pipeline.read_text() + "deploy: {script: [./mine]}\n")
-    assert cli("ci", "export", "gitlab", "presubmit", "--output", "edited.yml", folder=old / "project").status == 2
-    assert cli("ci", "export", "gitlab", "presubmit", "--output", pipeline).status == 0
+    arguments = ("ci", "export", "gitlab", "presubmit", "--output", pipeline)
+    assert "--force" in cli(*arguments, folder=old / "project").err
+    assert cli(*arguments, "--force").status == 0
     assert "truewheel==" not in pipeline.read_text()

@@ -35,8 +35,10 @@ def find_downloads(folders: Sequence[Path]) -> Downloads:
             return
         seen.add(real)
         if not path.is_dir():
-            found.wheels += [path] * (path.suffix.lower() == ".whl")
-            found.archives += [path] * path.name.endswith((".tar.gz", ".zip"))
+            if path.suffix.lower() == ".whl":
+                found.wheels.append(path)
+            elif path.name.endswith((".tar.gz", ".zip")):
+                found.archives.append(path)
         elif is_part_or_release(path):
             found.parts.append(path)
         else:
