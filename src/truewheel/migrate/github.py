@@ -38,7 +38,7 @@ def read_workflow(file: str, text: str, root: Path, tags: Tags, lister: Lister) 
 
 def _events(workflow: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     on = workflow.get("on")
-    return {text_of(name): table(table(on).get(name)) for name in (on if isinstance(on, dict) else items(on))}
+    return {text_of(name): table(table(on).get(text_of(name))) for name in table(on) or items(on)}
 
 
 def _occasions(events: Mapping[str, dict[str, Any]], prefix: str) -> Iterator[tuple[str, dict[str, Any], Any]]:

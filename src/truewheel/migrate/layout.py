@@ -124,7 +124,7 @@ def _wanted(wheel: Wheel, key: str) -> str | None:
         return _glibc(wheel)
     if key == "config-settings" and key in wheel.options:
         # The frontend is locked, but what it hands to the backend changes the wheel.
-        frontend = cibuildwheel.Table("", {"build-frontend": wheel.options.get("build-frontend", "")})
+        frontend = cibuildwheel.Table(str(wheel.place), {"build-frontend": wheel.options.get("build-frontend", "")})
         arguments = shlex.join(frontend.frontend_arguments(None))
         more = re.findall(r"(?:^| )'?(?:-C|--config-settings?)[ =]?('[^']*'|[^\s']+)", arguments)
         return " ".join([wheel.options[key], *more]).strip()

@@ -62,7 +62,7 @@ def survey(project: Project, named: Sequence[Path] = ()) -> Survey:
         file = str(path.relative_to(root) if path.is_relative_to(root) else path)
         try:
             found.workflows += _read(file, read_text(path, root), Reading(project, root), found.tags)
-        except Unreadable as error:
+        except (Unreadable, OSError) as error:
             if named:
                 raise SettingsError(f"cannot read {file}: {error}") from None
             found.notes.append(Note(Place(file), str(error), Concern.WHEELS))
@@ -110,7 +110,7 @@ def _read(file: str, text: str, reading: Reading, tags: Tags) -> Iterator[Workfl
 def _wheels(call: Call, reading: Reading) -> list[Wheel]:
     try:
         return list(_TOOLS[call.tool](call, reading))
-    except (Unreadable, SettingsError) as error:
+    except (Unreadable, SettingsError, OSError, ValueError) as error:
         reading.note(call, str(error), Concern.WHEELS)
         return []
 
@@ -178,8 +178,12 @@ def _without_repeats(wheels: Sequence[Wheel], notes: list[Note]) -> list[Wheel]:
             if key in first.options and meaning(key, text, wheel.build) != meaning(key, first.options[key], wheel.build)
         ]
         if differing:
-            dropped.setdefault((wheel.place, differing[0]), []).append(wheel.build.identifier)
+            dropped.setdefault((wheel.place, max(differing, key=lambda it: it.endswith("-image"))), []).append(
+                wheel.build.identifier
+            )
     for (place, key), names in dropped.items():
         more = f" and {len(names) - 1} more" if names[1:] else ""
-        notes.append(Note(place, f"a second build of {names[0]}{more}, with another '{key}'", Concern.LEFT))
+        # With another image, it has another name too.
+        concern = Concern.WHEELS if key.endswith("-image") else Concern.LEFT
+        notes.append(Note(place, f"a second build of {names[0]}{more}, with another '{key}'", concern))
     return sorted(kept.values(), key=lambda wheel: wheel.build)

@@ -129,3 +129,16 @@ def test_downloads_are_left_for_the_maintainer_to_allow(built):
     made = built({"CIBW_BEFORE_ALL": "sh {project}/get.sh"}, files={"get.sh": "curl -O https://files.invalid/a.tgz"})
     assert "download-hosts" not in made.written
     assert "need 'download-hosts' to list files.invalid" in made.notes
+
+
+def test_of_two_builds_of_one_wheel_that_for_the_older_glibc_is_kept(imported, job):
+    made = imported(
+        job("""
+        runs-on: ubuntu-latest
+        strategy: {matrix: {image: [manylinux2014, manylinux_2_28]}}
+        env: {CIBW_MANYLINUX_X86_64_IMAGE: '${{ matrix.image }}'}
+        steps: [run: cibuildwheel]
+        """)
+    )
+    assert made.settings["glibc"] == "2.17"
+    assert f"WHEELS .github/workflows/wheels.yml, job build: a second build of {HERMETIC} and 1 more" in made.notes
