@@ -2,20 +2,17 @@
 
 import os
 import shutil
-import stat
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import pytest
 
 from support import machine
-from support.command import TOP, TRUEWHEEL, Outcome
+from support.command import TRUEWHEEL, Outcome
 from support.processes import is_running
 from support.project import Project
-
-_NOBODY = 65534
+from support.users import NOBODY, as_nobody
 
 
 def _doctor(site, *flags, prefix=(), env=None):
@@ -33,32 +30,7 @@ def _bubblewrap(site):
 
 
 def _as_a_user(site, *groups):
-    """Root becomes nobody, who is shown this Python and this checkout even where they lie in root's home."""
-    if os.geteuid():
-        return []
-    needed = sorted({Path(it).resolve() for it in (sys.prefix, sys.base_prefix, TOP)})
-    closed = {parent for it in needed for parent in it.parents if not parent.stat().st_mode & stat.S_IXOTH}
-    mounts = [word for it in sorted(closed) for word in ("--tmpfs", it)]
-    for it in needed:
-        mounts += [
-            *(word for parent in reversed(it.parents) for word in ("--perms", "755", "--dir", parent)),
-            "--ro-bind",
-            it,
-            it,
-        ]
-    membership = f"--groups={','.join(map(str, groups))}" if groups else "--clear-groups"
-    return [
-        *_bubblewrap(site),
-        *mounts,
-        "--chdir",
-        "/",
-        "setpriv",
-        f"--reuid={_NOBODY}",
-        f"--regid={_NOBODY}",
-        membership,
-        "env",
-        "HOME=/nonexistent",
-    ]
+    return [] if os.geteuid() else as_nobody(_bubblewrap(site), *groups)
 
 
 @pytest.fixture
@@ -151,7 +123,7 @@ def test_a_user_who_is_not_root_with_a_read_only_source_and_awkward_paths(site, 
     site.env = {"TRUEWHEEL_CACHE": site.store}
     socket = Path(os.environ.get("DOCKER_HOST", "/var/run/docker.sock").removeprefix("unix://"))
     prefix = _as_a_user(site, *([socket.stat().st_gid] if sandbox == "docker" else []))
-    user = _NOBODY if prefix else os.geteuid()
+    user = NOBODY if prefix else os.geteuid()
     subprocess.run(["chown", "-hR", str(user), site.store], check=True)
     site.forget("prefixes/base-*")
 

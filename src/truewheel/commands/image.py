@@ -48,7 +48,7 @@ def make_image(
         tag = tag or f"truewheel:{jobs[0].target.tag}-{jobs[0].label}".removesuffix("-")
         if file:
             with writing(file) as output:
-                output.writelines(image.archive(root, tag, [], guest.folder(), observer))
+                output.writelines(image.archive(root, tag, {}, guest.folder(), observer))
         else:
             from truewheel.sandbox.docker import Docker
 

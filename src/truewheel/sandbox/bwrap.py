@@ -23,7 +23,7 @@ class Bubblewrap:
             raise MachineError(
                 "bubblewrap cannot make a sandbox, most likely because user namespaces are forbidden here",
                 excerpt=done.stderr.strip(),
-                hint="start a Docker engine, or allow them: sudo sysctl user.max_user_namespaces=15000 or, on Ubuntu, "
+                hint="allow user namespaces: sudo sysctl user.max_user_namespaces=15000 or, on Ubuntu, "
                 "sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0",
             )
         self.description = done.stdout.strip()

@@ -50,7 +50,7 @@ def test_a_file_of_the_users_is_not_replaced(cli, write, name, words):
 
 def test_an_earlier_image_is_known(write, tmp_path):
     root = Root(parts=(), skeleton=write({"file": ""}))
-    Path("image.tar").write_bytes(b"".join(image.archive(root, "any:name", [], tmp_path, Observer())))
+    Path("image.tar").write_bytes(b"".join(image.archive(root, "any:name", {}, tmp_path, Observer())))
     assert is_own_image(Path("image.tar"))
 
 
