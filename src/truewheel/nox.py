@@ -8,7 +8,8 @@ from pathlib import Path
 
 import nox
 
-from truewheel.ci.cells import Cell, plan_cells, with_providers
+from truewheel.ci.cells import Cell, with_providers
+from truewheel.ci.expansion import plan_cells
 from truewheel.ci.matrix import open_matrix
 from truewheel.errors import TruewheelError
 from truewheel.settings.configs import config_name

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import msgspec
 
-from truewheel.ci import cells as choosing
-from truewheel.ci.cells import Cell
+from truewheel.ci.cells import Cell, matching, shard
+from truewheel.ci.expansion import plan_cells
 from truewheel.ci.matrix import Matrix
 from truewheel.errors import SettingsError
 from truewheel.files import replacing
@@ -36,12 +36,12 @@ class Choice:
 
     def apply(self, cells: Sequence[Cell]) -> list[Cell]:
         pythons = [str(parse_interpreter(name)) for name in self.pythons if name != "all"]
-        chosen = choosing.matching(cells, self.only)
+        chosen = matching(cells, self.only)
         if pythons and "all" not in self.pythons:
             chosen = [cell for cell in chosen if any(map(cell.python.answers_to, pythons))]
             if not chosen:
                 raise SettingsError(f"no cell is for Python {', '.join(pythons)}")
-        return [cell for cell in choosing.shard(chosen, *self.shard) if self.among is None or cell.name in self.among]
+        return [cell for cell in shard(chosen, *self.shard) if self.among is None or cell.name in self.among]
 
     def to_run(self, cells: Sequence[Cell]) -> list[Cell]:
         """A run that would build nothing is refused, or it would pass without having shown anything."""
@@ -98,7 +98,7 @@ def run_matrix(
     waiting, passed = set(last.cells), set(last.passed)
 
     def plan(project: Project) -> RunPlan:
-        cells = choice.to_run(whole := choosing.plan_cells(matrix, project, tests=options.tests, above=options.layers))
+        cells = choice.to_run(whole := plan_cells(matrix, project, tests=options.tests, above=options.layers))
         waiting.intersection_update(cell.name for cell in whole)
         waiting.update(cell.name for cell in cells if cell.job)
         stacks = {cell.name: cell.stack for cell in cells}

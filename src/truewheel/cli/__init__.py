@@ -8,59 +8,24 @@ import sys
 import click
 
 from truewheel import __version__
-from truewheel.cli import (
-    audit,
-    build,
-    cache,
-    ci,
-    completion,
-    configs,
-    doctor,
-    export,
-    init,
-    lock,
-    profile,
-    publish,
-    release,
-    shell,
-    streams,
-    toolchain,
-)
+from truewheel.cli import streams
+from truewheel.cli.lazy import LazyCommands
 from truewheel.cli.output import show_error
 from truewheel.errors import Interrupted, MachineError, TruewheelError, explained
 from truewheel.pipeline.effects import Effects
 from truewheel.redaction import redact
 
+_COMMANDS = "audit build cache ci completion configs doctor init lock profile publish release shell toolchain"
+
 
 @click.group(
+    commands=LazyCommands({name: name for name in _COMMANDS.split()}, verify="release"),
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     epilog="Example: truewheel build --python 3.12,3.13",
 )
 @click.version_option(__version__, prog_name="truewheel")
 def truewheel() -> None:
     """Build tested, reproducible manylinux wheels in a locked, offline toolchain."""
-
-
-for _command in (
-    init.init,
-    build.build,
-    configs.configs,
-    lock.lock,
-    toolchain.toolchain,
-    audit.audit,
-    profile.profile,
-    ci.ci,
-    shell.shell,
-    release.release,
-    release.verify,
-    publish.publish,
-    cache.cache,
-    doctor.doctor,
-    completion.completion,
-):
-    truewheel.add_command(_command)
-for _command in (export.export, export.check_tag, export.stage, export.cache_key):
-    ci.ci.add_command(_command)
 
 
 def main(arguments: list[str] | None = None, effects: Effects | None = None) -> None:

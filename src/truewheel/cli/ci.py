@@ -8,12 +8,13 @@ from typing import Any
 
 import click
 
-from truewheel.ci import cells as choosing
-from truewheel.ci.cells import Cell
+from truewheel.ci.cells import Cell, matching, with_providers
+from truewheel.ci.expansion import plan_cells
 from truewheel.ci.matrix import Matrix, matrices_of, open_matrix, read_matrix
 from truewheel.ci.run import Choice, last_results, run_matrix, shown
 from truewheel.cli import completion, flags
 from truewheel.cli.build import show_plan
+from truewheel.cli.lazy import LazyCommands
 from truewheel.cli.output import say, show_grid, show_run, show_table
 from truewheel.cli.status import watching
 from truewheel.errors import SettingsError
@@ -38,7 +39,7 @@ _sharding = click.option("--shard", metavar="I/N", default="1/1", callback=_shar
 def _cells(matrix: Matrix, options: Options | None = None) -> list[Cell]:
     options = options or Options(matrix.source)
     with peek_at(matrix.source) as project:
-        return choosing.plan_cells(matrix, project, tests=options.tests, above=options.layers)
+        return plan_cells(matrix, project, tests=options.tests, above=options.layers)
 
 
 def _where(source: Path | None) -> list[str]:
@@ -53,7 +54,10 @@ def _again(options: Options) -> list[str]:
     return [*(flag for flag, on in switches.items() if on), *(f"{flag}={it}" for flag, it in values.items() if it)]
 
 
-@click.group(epilog="Example: truewheel ci run presubmit")
+@click.group(
+    commands=LazyCommands(dict.fromkeys(("export", "check-tag", "stage", "cache-key"), "export")),
+    epilog="Example: truewheel ci run presubmit",
+)
 def ci() -> None:
     """Run a matrix of builds here, or hand it to a CI service.
 
@@ -76,7 +80,7 @@ def list_(reference: str | None, source: Path | None, only: Sequence[str], shard
                 return
     with open_matrix(reference, source) as matrix:
         cells = Choice(only, shard=shard).apply(whole := _cells(matrix))
-    providers, width = choosing.with_providers(whole), max((len(cell.name) for cell in cells), default=0)
+    providers, width = with_providers(whole), max((len(cell.name) for cell in cells), default=0)
     for cell in cells:
         provider = providers[cell.name][0]
         facts = {
@@ -160,9 +164,9 @@ def bisect(reference: str | None, source: Path | None, only: Sequence[str], good
 
     with open_matrix(reference, source) as matrix:
         cells = _cells(matrix)
-        chosen = [cell for cell in choosing.matching(cells, only) if cell.job]
+        chosen = [cell for cell in matching(cells, only) if cell.job]
         names = [cell.name for cell in chosen]
-        if not chosen or chosen not in ([chosen[-1]], choosing.with_providers(cells)[chosen[-1].name]):
+        if not chosen or chosen not in ([chosen[-1]], with_providers(cells)[chosen[-1].name]):
             raise SettingsError("a search is for one cell", hint=f"choose it with --only: {', '.join(names)}")
         with watching("lines") as observer:
             commit = bisect(matrix, names, good, bad, _again(flags.options(source=matrix.source, **given)), observer)

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable
 import click
 from click.shell_completion import CompletionItem, get_completion_class
 
-from truewheel.ci.matrix import matrices_of
 from truewheel.errors import TruewheelError
 from truewheel.locks import toolchains
 from truewheel.plan.stack import find_configs
@@ -32,6 +31,8 @@ def _configs(_context: click.Context) -> list[str]:
 
 
 def _matrices(context: click.Context) -> list[str]:
+    from truewheel.ci.matrix import matrices_of
+
     with matrices_of(context.params.get("source")) as found:
         return list(found)
 

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from truewheel.ci.cells import plan_cells, units
+from truewheel.ci.cells import units
+from truewheel.ci.expansion import plan_cells
 from truewheel.ci.matrix import open_matrix
 from truewheel.ci.run import Choice
 from truewheel.cli import flags

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from truewheel.ci.cells import Cell
+from truewheel.cli import flags
 from truewheel.cli.output import say, show_table
 from truewheel.errors import SettingsError
 from truewheel.migrate.model import Concern, Note
@@ -22,11 +23,11 @@ _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
 
 @click.command(epilog="Example: truewheel init --dry-run")
-@click.argument("source", type=click.Path(path_type=Path), default=".")
+@click.argument("source", type=flags.PATH, default=".")
 @click.option(
     "--from",
     "named",
-    type=click.Path(path_type=Path),
+    type=flags.PATH,
     multiple=True,
     metavar="FILE",
     help="Read this workflow, and not those that seem to make releases. It may be repeated.",

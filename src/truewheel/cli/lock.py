@@ -9,7 +9,7 @@ from typing import Any
 import click
 from packaging.utils import canonicalize_name
 
-from truewheel.ci.cells import plan_cells
+from truewheel.ci.expansion import plan_cells
 from truewheel.ci.matrix import Matrix, open_matrix
 from truewheel.cli import flags
 from truewheel.cli.output import say, show_failures

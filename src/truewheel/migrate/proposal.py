@@ -10,7 +10,8 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from truewheel.ci.cells import Cell, plan_cells
+from truewheel.ci.cells import Cell
+from truewheel.ci.expansion import plan_cells
 from truewheel.ci.matrix import read_matrix
 from truewheel.errors import SettingsError
 from truewheel.migrate import entries, gitlab, layout, publishing, starter

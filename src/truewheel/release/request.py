@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from truewheel.ci.cells import Cell, plan_cells
+from truewheel.ci.cells import Cell
+from truewheel.ci.expansion import plan_cells
 from truewheel.ci.matrix import Matrix
 from truewheel.ci.run import Choice
 from truewheel.commands.sdist import strangeness

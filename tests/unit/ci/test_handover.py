@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from truewheel.ci.cells import plan_cells, units
+from truewheel.ci.cells import units
+from truewheel.ci.expansion import plan_cells
 from truewheel.ci.handover import commands
 from truewheel.ci.matrix import read_matrix
 from truewheel.platforms.builds import SYSTEMS, is_arm_runner

@@ -7,7 +7,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from truewheel.ci.cells import plan_cells, shard
+from truewheel.ci.cells import shard
+from truewheel.ci.expansion import plan_cells
 from truewheel.ci.matrix import read_matrix
 from truewheel.source.project import open_project
 
@@ -64,7 +65,8 @@ def test_a_pipeline_tests_an_abi3_wheel_that_the_oldest_python_built(write, cli)
     pyproject = _PROJECT + '[tool.scikit-build]\nwheel.py-api = "cp312"'
     folder = write({"pyproject.toml": pyproject, "ci/m.toml": "python = [3.12, 3.13]"})
     done = cli("ci", "export", "gitlab", folder / "ci/m.toml", folder=folder)
-    assert "ci run ci/m.toml --only cp312-x86_64-release --only cp313-x86_64-release" in done.out
+    assert 'ci run ci/m.toml --only "$CELL" --only cp313-x86_64-release' in done.out
+    assert "CELL: cp312-x86_64-release" in done.out
 
 
 def test_all_is_what_the_project_and_the_target_allow(listed):

@@ -12,7 +12,7 @@ import pytest
 import yaml
 
 from support import workflows
-from truewheel.ci.cells import plan_cells
+from truewheel.ci.expansion import plan_cells
 from truewheel.ci.export.caches import downloads_key
 from truewheel.ci.export.tags import branch_regex
 from truewheel.ci.matrix import read_matrix
