@@ -4,6 +4,8 @@ import os
 import signal
 import sys
 
+from truewheel.guest.garbage import collect_seldom
+
 
 def run() -> None:
     if os.name != "posix":
@@ -11,6 +13,7 @@ def run() -> None:
         sys.exit(3)
     # If the caller ignores it, every program that truewheel starts would seem to succeed.
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    collect_seldom()
     try:
         from truewheel import cli
     except KeyboardInterrupt:

@@ -5,10 +5,12 @@ import json
 import os
 import signal
 import sys
+import threading
 from dataclasses import asdict
 from pathlib import Path
 
 from . import paths, protocol
+from .garbage import collect_seldom
 from .memory import watch_memory
 from .shell import StepFailed
 
@@ -36,14 +38,17 @@ def main(kind: str, memory_limit: int) -> int:
         # The sandbox ends with this process.
         os._exit(0)
 
+    task = f"{__package__}.tasks.{request.task}"
     if request.runs_project:
         from . import proxy, relay
 
+        # While the host makes a certificate for the proxy.
+        threading.Thread(target=importlib.import_module, args=(task,)).start()
         relay.start()
         proxy.start()
     watch_memory(memory_limit, exceeded)
     try:
-        _write(protocol.Response(importlib.import_module(f".tasks.{request.task}", __package__).run(request)))
+        _write(protocol.Response(importlib.import_module(task).run(request)))
     except StepFailed as failure:
         _write(protocol.Response(error=failure.message, hint=failure.hint))
     return 0
@@ -54,4 +59,5 @@ def _write(response: protocol.Response[object]) -> None:
 
 
 if __name__ == "__main__":
+    collect_seldom()
     sys.exit(main(sys.argv[1], int(sys.argv[2])))

@@ -3,6 +3,7 @@
 tool=${0##*[/-]}
 # CMake, Meson and pybind11 strip on their own, but that is the repair's to do, or not.
 case "$tool $* " in
+  "patchelf --version ") exec /usr/lib/truewheel/patchelf --version ;;
   strip*" -o"* | strip*" --version "* | strip*" --help "* | strip*" --only-keep-debug "*) ;;
   strip*) [ -n "$TRUEWHEEL_STRIP" ] || exit 0 ;;
 esac

@@ -10,9 +10,11 @@ from pathlib import Path
 
 from .. import paths
 from ..formats.elf.payloads import keeping_payload, payload_of
+from ..garbage import collect_seldom
 
 
 def main(tool: str, *args: str) -> int:
+    collect_seldom()
     return {"strip": _strip, "patchelf": _patchelf, "auditwheel": _auditwheel}[tool](list(args))
 
 
