@@ -1,6 +1,7 @@
 """Builds of rpds-py beside `maturin build --release` on the host, with the same rustc, linker and maturin.
 
 Neither waits for the network. maturin also finds its crates unpacked and cargo's index read, and it runs no audit.
+truewheel has rustc use huge pages and plain maturin does not, so one row gives them to maturin too.
 """
 
 import argparse
@@ -13,10 +14,12 @@ import subprocess
 import sys
 import tempfile
 import venv
+from collections import defaultdict
 from pathlib import Path
 
 from common import TRUEWHEEL, build, download_sdist, make_cold, print_table, read_corpus, timed
 from truewheel.fetch.conda_forge import CondaForge
+from truewheel.guest.wrapper.rustc import HUGE_PAGES
 from truewheel.languages.compilers import FOR_BUILD
 from truewheel.locks import toolchains
 from truewheel.observer import Observer
@@ -40,7 +43,7 @@ def maturin_command(source: Path, scratch: Path, log: str) -> tuple[list[str], d
     variables = {
         "PATH": f"{rust}/bin:{os.environ['PATH']}",
         "CARGO_TARGET_DIR": str(scratch / "target"),
-        "CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER": f"{gcc}/bin/{FOR_BUILD.triplet}-gcc",
+        "CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER": f"{gcc}/bin/{FOR_BUILD.triplet}-cc",
         "CARGO_ENCODED_RUSTFLAGS": f"-Clink-arg=--sysroot={system}/{FOR_BUILD.triplet}/sysroot",
         "RUSTC_WRAPPER": "",
     }
@@ -70,17 +73,20 @@ def main() -> int:
         log = Path(build(source, out, *flags)["log"]).read_text(errors="replace")
         maturin, variables = maturin_command(shutil.copytree(source, copy := scratch / "copy"), scratch, log)
         truewheel = [*TRUEWHEEL, "build", str(source), f"--out={out}", *flags]
-        rows: dict[str, list[tuple[float, float]]] = {"cold": [], "after an edit": []}
+        rows: dict[str, list[tuple[float, float]]] = defaultdict(list)
         recompiled: set[str] = set()
         for run in range(args.runs):
             make_cold(source)
-            shutil.rmtree(scratch / "target", ignore_errors=True)
-            rows["cold"].append((timed(truewheel), timed(maturin, variables)))
+            own = timed(truewheel)
+            for name, tuning in (("cold", {}), ("cold, with huge pages for both", HUGE_PAGES)):
+                shutil.rmtree(scratch / "target", ignore_errors=True)
+                rows[name].append((own, timed(maturin, variables | tuning)))
             for top in (source, copy):
                 with (top / _EDITED).open("a") as file:
                     file.write(f'#[unsafe(no_mangle)] pub extern "C" fn edit_{run}() {{}}\n')
             rows["after an edit"].append((timed(truewheel), timed(maturin, variables)))
             recompiled.update(compiled(out))
+            print("; ".join("{}: {:.1f} s, {:.1f} s".format(name, *pairs[-1]) for name, pairs in rows.items()))
     medians = {name: [statistics.median(it) for it in zip(*pairs, strict=True)] for name, pairs in rows.items()}
     table = [(name, f"{own:.1f} s", f"{peer:.1f} s", f"{own / peer:.2f}") for name, (own, peer) in medians.items()]
     print_table(["Build of rpds-py", "truewheel", "maturin", "Ratio"], table)

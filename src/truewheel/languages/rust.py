@@ -89,6 +89,8 @@ class _Rust(Language):
         host_linker = DEFAULT_COMPILER.bare_command(FOR_BUILD)
         if not job.machines.is_cross:
             host_linker = [*job.compiler.bare_command(job.target), *(f"-L{it}" for it in job.library_folders)]
+        # By the name gcc, rustc would take it for a wish to use GNU ld, which is several times slower than its own lld.
+        host_linker[0] = host_linker[0].replace("-gnu-gcc", "-gnu-cc")
         return {
             "folder": paths.part(job.target.part(self.name)),
             "target": job.target.rust_triple,

@@ -190,7 +190,10 @@ class Cache:
         # Every crate above it would read it again.
         memo = f"{self._settings['records']}/{it.st_dev}-{it.st_ino}-{it.st_size}-{it.st_ctime_ns}.digest"
         if not os.path.islink(memo):
-            os.symlink(blake2b(_read(path), digest_size=20).hexdigest(), partial := f"{self._record}.digest")
+            # Several times faster, which pays for the import only here.
+            from _hashlib import openssl_sha256
+
+            os.symlink(openssl_sha256(_read(path)).hexdigest(), partial := f"{self._record}.digest")
             os.replace(partial, memo)
         return os.readlink(memo)
 
