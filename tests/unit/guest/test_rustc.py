@@ -38,7 +38,7 @@ def settings(plan):
         (f"{RELEASE} -C debuginfo=1", "", [], {"debuginfo": "1"}),
         ("--crate-name build_script_build build.rs", "", ["avx2", "debug"], {"target-cpu": "", "debuginfo": ""}),
         (f"{CROSS} -C linker=aarch64-linux-gnu-gcc", "", ["cross-compile"], {"linker": "cc"}),
-        (RELEASE, "", ["cross-compile"], {"linker": "/opt/truewheel/gcc/bin/x86_64-conda-linux-gnu-gcc"}),
+        (RELEASE, "", ["cross-compile"], {"linker": "/opt/truewheel/gcc/bin/x86_64-conda-linux-gnu-cc"}),
     ],
 )
 def test_the_options_that_take_effect(settings, line, text, configs, expected):
