@@ -35,6 +35,8 @@ class Server:
 
     def __init__(self, folder, *options):
         self.packages, self.uploads, self.cut = folder / "packages", [], {}
+        # How many more requests are told that it has no file of the project, as by a cache.
+        self.stale = 0
         self.packages.mkdir(parents=True)
         users = HtpasswdFile(folder / "users", new=True)
         users.set_password("maintainer", _PASSWORD)
@@ -50,6 +52,10 @@ class Server:
                 body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
                 if self.command == "POST":
                     server.uploads.append(body.partition(b'filename="')[2].partition(b'"')[0].decode())
+                elif server.stale and self.path == "/simple/sample/":
+                    server.stale -= 1
+                    self.send_error(404)
+                    return
                 cut = self.command == "POST" and server.cut.get(len(server.uploads))
                 if cut != "before":
                     behind = http.client.HTTPConnection("127.0.0.1", port)
@@ -127,6 +133,18 @@ def test_after_a_failure_midway_only_the_rest_is_sent_and_pip_installs_it(dist, 
     )
 
 
+def test_a_file_that_the_index_did_not_show_yet_counts_only_with_the_same_bytes(dist, serve):
+    server, (wheel,) = serve(), dist.glob("*.whl")
+    (server.packages / wheel.name).write_bytes(b"another")
+    server.stale = 1
+    assert f"other bytes under the name {wheel.name}" in server.publish(dist).refusal(1)
+    shutil.copy(wheel, server.packages)
+    server.stale = 2
+    done = server.publish(dist)
+    assert (done.status, f"already there  {wheel.name}" in done.output) == (0, True), done.output
+    assert server.files == [wheel.name, "sample-2.0.tar.gz"]
+
+
 @pytest.mark.parametrize("hashes", ["sha256", *slow("md5", "off")])
 def test_a_file_with_other_bytes_stops_it_before_anything_is_sent(dist, serve, hashes):
     server = serve("--hash-algo", hashes, "-a", "update,list,download")
@@ -176,7 +194,7 @@ def test_a_mistyped_index_is_not_taken_for_an_empty_one_and_a_refusal_gives_the_
         assert "there is no index at" in server.publish(dist, "--index-url", f"{server.url}{wrong}").refusal(2)
     refusal = server.publish(dist, "--index-url", f"{server.url}not/here", "--new-project").refusal(1)
     assert "already exists" in refusal
-    assert "run this again" not in refusal
+    assert "correct --index-url" in refusal
 
 
 def test_pip_installs_each_label_from_its_static_index(dist, tmp_path):

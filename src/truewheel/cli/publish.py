@@ -129,8 +129,9 @@ def _upload(to: "Repository", shipment: "Shipment", project: str, attested: "Att
         _note(f"the index has {file.name} without attestations, and takes none afterwards")
     for number, file in enumerate(shipment.missing):
         try:
-            if not dry_run:
-                to.upload(file, [it.data for it in attested.found.get(file, ())])
+            if not dry_run and not to.deliver(project, file, [it.data for it in attested.found.get(file, ())]):
+                say(("  already there  ", "dim"), file.name)
+                continue
         except MachineError as error:
             left = f"{len(shipment.missing) - number} files are still missing; run this again to send only those"
             error.hint = "; ".join(filter(None, [error.hint, left]))

@@ -10,7 +10,7 @@ from truewheel.errors import JobError, SettingsError, suggest
 from truewheel.release import static_index
 from truewheel.release.archives import sdist_name
 from truewheel.release.manifest import Manifest
-from truewheel.release.repository import Repository
+from truewheel.release.repository import CANNOT_CHANGE, Repository
 
 # No label holds a dash.
 _NO_LABEL = "no-label"
@@ -80,6 +80,6 @@ def _shipment(to: Repository | Path, files: list[Path], present: Mapping[Path, b
         raise JobError(
             f"{to} has other bytes under the name of {len(others)} of the files, so nothing was sent",
             excerpt="\n".join(others),
-            hint="a published file cannot change; raise the version, and release again",
+            hint=CANNOT_CHANGE,
         )
     return Shipment(to, [file for file in files if file not in present], list(present))

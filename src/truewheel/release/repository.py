@@ -6,6 +6,7 @@ import html
 import io
 import logging
 import re
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, redirect_stdout
 from pathlib import Path
@@ -34,6 +35,15 @@ _ARCHIVES = (".whl", ".tar.gz")
 _SECONDS = 60
 _MOST_REDIRECTS = 5
 _LONGEST_ANSWER = 600
+# How PyPI, Nexus, Artifactory and GitLab say that they have a file. The others answer 409.
+_TAKEN = re.compile(r"already exist|updating asset|cannot be updated|overwrite artifact|already been taken", re.I)
+# In seconds, before each look at an index that is behind its repository.
+_PAUSES = (0, 1, 4)
+CANNOT_CHANGE = "a published file cannot change; raise the version, and release again"
+
+
+class _Duplicate(JobError):
+    pass
 
 
 def _is_json(response: requests.Response) -> bool:
@@ -131,6 +141,24 @@ class Repository:
             self._obstacle, self.why_not_trusted = None if self._settings.client_cert else error, error.message
             return None
         return identity.TrustedPublisher(self._session, self._url, audience, token) if token else None
+
+    def deliver(self, project: str, file: Path, attestations: Sequence[Mapping[str, Any]]) -> bool:
+        """False if the repository refused it and shows the same bytes.
+
+        Its index may have been behind an interrupted run, or twine may have repeated an upload that had arrived.
+        """
+        try:
+            self.upload(file, attestations)
+        except _Duplicate as refusal:
+            for seconds in _PAUSES:
+                time.sleep(seconds)
+                if shown := self.compare(project, [file]):
+                    if shown[file]:
+                        return False
+                    raise JobError(f"{self} has other bytes under the name {file.name}", hint=CANNOT_CHANGE) from None
+            hint = "its index does not show that file, so it cannot be compared; run this again, or correct --index-url"
+            raise JobError(refusal.message, excerpt=refusal.excerpt, hint=hint) from None
+        return True
 
     def upload(self, file: Path, attestations: Sequence[Mapping[str, Any]] = ()) -> None:
         with self._errors(f"upload {file.name} to {self}"):
@@ -235,7 +263,9 @@ class Repository:
             message = f"cannot {action}: the server answers {response.status_code} {self._hidden(response.reason)}"
             words = re.sub(r"(?s)<head.*</head>|<[^>]*>", " ", self._hidden(response.text)).split()
             excerpt = html.unescape(" ".join(words))[:_LONGEST_ANSWER]
-            kind = MachineError if response.status_code >= 500 else JobError
+            kind: type[TruewheelError] = MachineError if response.status_code >= 500 else JobError
+            if response.status_code == requests.codes.conflict or _TAKEN.search(f"{response.reason} {excerpt}"):
+                kind = _Duplicate
             raise kind(message, excerpt=excerpt, hint=_HINTS.get(response.status_code, "")) from None
         except requests.RequestException as caught:
             hint = "check the address and the network"
