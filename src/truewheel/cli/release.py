@@ -192,6 +192,8 @@ def verify(folder: Path, rebuilds: bool, only: Sequence[str], names: Sequence[st
     )
     if manifest.gathered:
         say(f"Hermetic: {_wheels(len(manifest.builds))}. Only gathered: {_wheels(len(manifest.gathered))}.")
+    if manifest.loans:
+        say(f"Its hermetic builds saw the sdist and the files of the checkout in {', '.join(manifest.loans)}.")
     if not rebuilds:
         return 0
     for wheel in manifest.gathered:

@@ -16,6 +16,7 @@ from truewheel.pipeline.options import Options
 from truewheel.pipeline.run import run_jobs
 from truewheel.plan.jobs import Job
 from truewheel.release import gates, nightly
+from truewheel.release.loan import Loan, add_loan, take_loan
 from truewheel.release.locks import lock_of
 from truewheel.results import Run
 from truewheel.source.project import Project
@@ -80,11 +81,19 @@ class Builder:
         run.finish("sdist")
         return made
 
-    def make_wheels(self, current: Pass, sdist: Path) -> None:
+    def borrow(self, first: Pass, sdist: Path, jobs: Sequence[Job]) -> Loan | None:
+        """`jobs` are those of the whole release, so that each part decides as a single run would."""
+        if self.project.archive or not first.context.plan.jobs:
+            return None
+        return take_loan(sdist, self.sources[self.plainest.settings.include_ignored], jobs)
+
+    def make_wheels(self, current: Pass, sdist: Path, loan: Loan | None) -> None:
         run, context, observer = current.run, current.context, self.store.observer
         if not context.plan.jobs:
             return
         source = snapshot_of_sdist(sdist, context.plan.jobs[0].package_path, context.scratch / "sdist", observer)
+        if loan:
+            add_loan(loan.archive, source, context.scratch / "lent")
         sources = {
             key: replace(source, checkout=None if self.project.archive else it) for key, it in self.sources.items()
         }
@@ -96,7 +105,7 @@ class Builder:
             if result.wheel:
                 current.files[result.job.name], current.pins[result.job.name] = result.wheel.path, result.pins
 
-    def build_again(self, first: Pass, sdist: Path) -> list[Finding]:
+    def build_again(self, first: Pass, sdist: Path, loan: Loan | None) -> list[Finding]:
         """What `first` built, and no more. It gains the pins that only a build without caches asks for."""
         if not first.files:
             return []
@@ -107,7 +116,7 @@ class Builder:
         try:
             if SDIST in first.files:
                 self.make_sdist(second)
-            self.make_wheels(second, sdist)
+            self.make_wheels(second, sdist, loan)
         finally:
             failed = (result for result in second.run.jobs if result.failure)
             run.jobs += [replace(it, job=replace(it.job, name=f"{it.job.name}-again")) for it in failed]

@@ -28,7 +28,8 @@ class Draft:
     tag: str
     # The wheels and their symbols are in its folder.
     sdist: Path
-    # Of what this run has built itself.
+    # Both are of what this run has built itself.
+    lent: str
     own_pins: dict[str, PinSet]
     findings: list[Finding]
     has_checked_sources: bool
@@ -49,11 +50,13 @@ class Draft:
             if wheel := result.wheel:
                 job, tests = result.job, {check.python: check.describe() for check in result.pythons}
                 own = manifest.describe_job(job, str(wheel.path), list(map(str, wheel.symbols)), tests)
+                own = msgspec.structs.replace(own, checkout=self.lent)
                 builds.append(msgspec.structs.replace(of_parts.get(job.name, own), tests=tests, lock=lock_of[job.name]))
         name, version = gates.name_and_version(self.sdist)
         gathered = sorted(self.intake.wheels.values(), key=lambda it: it.wheel)
+        is_plain = not gathered and len(locks) <= 1 and not any(build.checkout for build in builds)
         return Manifest(
-            version=manifest.VERSION if gathered or len(locks) > 1 else manifest.FIRST_VERSION,
+            version=manifest.FIRST_VERSION if is_plain else manifest.VERSION,
             truewheel=__version__,
             project=name,
             project_version=str(version),

@@ -27,6 +27,7 @@ from truewheel.release.gathering.requirements import Stated
 from truewheel.release.manifest import REPORTS, Manifest
 from truewheel.release.policy import Policy
 from truewheel.release.request import ReleasePlan, Request, plan_release
+from truewheel.release.secrets import check_secrets
 from truewheel.release.sources import check_sources, package_in
 from truewheel.results import Run
 from truewheel.source.project import Project, open_project
@@ -124,7 +125,9 @@ class _Maker:
         is_known = Stated.of(sdist).is_reliable or bool(of_parts) or not intake.left
         judge([*found, *(gathering.check_all_requirements(gathered, sdist, of_parts) if is_known else ())])
 
-        builder.make_wheels(first, sdist)
+        if loan := builder.borrow(first, sdist, plan.jobs):
+            judge([loan.finding, *check_secrets([loan.archive], plan.jobs)])
+        builder.make_wheels(first, sdist, loan)
         run.jobs += [it.copy(sdist.parent, first.context.logs) for it in intake.taken]
         run.jobs.sort(key=lambda result: [job.name for job in plan.due].index(result.job.name))
         run.not_run = [] if self.request.is_part else [cell.name for cell in plan.handed]
@@ -140,9 +143,10 @@ class _Maker:
         judge(found)
         run.finish("gates")
 
-        judge(builder.build_again(first, sdist))
+        judge(builder.build_again(first, sdist, loan))
         commit, has_checked = self.commit.id if self.commit else "", self._checks_sources or self._has_checked_sources
-        return Draft(self.request, plan, intake, commit, tag, sdist, first.pins, self.release.findings, has_checked)
+        findings, lent = self.release.findings, loan.name if loan else ""
+        return Draft(self.request, plan, intake, commit, tag, sdist, lent, first.pins, findings, has_checked)
 
     def _builder(self) -> Builder:
         request, project, plan, commit = self.request, self.project, self.plan, self.commit

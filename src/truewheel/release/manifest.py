@@ -14,7 +14,7 @@ from truewheel.settings.model import Settings, attribute
 from truewheel.settings.private import Withheld, recorded, restored
 
 VERSION = 2
-# One without gathered wheels and with a single lock is still written as this, so that any truewheel reads it.
+# One with a single lock, no gathered wheel and no lent file is still written as this, so that any truewheel reads it.
 FIRST_VERSION = 1
 MANIFEST = "manifest.json"
 # A part has its manifest under this name, so that nothing takes it for a release.
@@ -65,6 +65,8 @@ class Build(_Record, frozen=True):
     own_toolchain: Spec | None = None
     lock: _Path = project_lock.FILE
     hermetic: bool = True
+    # The archive of the files that the build saw beside the sdist's, if there were any.
+    checkout: Annotated[str, msgspec.Meta(pattern=r"\A(checkout/\w+\.tar)?\Z")] = ""
 
 
 class Gathered(_Record, frozen=True):
@@ -97,6 +99,10 @@ class Manifest(_Record, frozen=True):
     @property
     def wheels(self) -> list[str]:
         return [*(build.wheel for build in self.builds), *(it.wheel for it in self.gathered)]
+
+    @property
+    def loans(self) -> list[str]:
+        return sorted({build.checkout for build in self.builds if build.checkout})
 
     @property
     def distributions(self) -> list[str]:

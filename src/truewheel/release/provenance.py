@@ -34,6 +34,7 @@ def statement(manifest: Manifest, lock: ProjectLock, sandbox: str, start: float,
     parameters = {"source": (commit or [source])[0], "jobs": jobs, "gathered": manifest.gathered}
     # They went into the release as they were, and nothing here says how they were made.
     gathered = [{"name": it.wheel, "digest": {"sha256": manifest.files[it.wheel].sha256}} for it in manifest.gathered]
+    lent = [{"name": it, "digest": {"sha256": manifest.files[it].sha256}} for it in manifest.loans]
     return {
         "_type": "https://in-toto.io/Statement/v1",
         "subject": subjects(manifest),
@@ -43,7 +44,7 @@ def statement(manifest: Manifest, lock: ProjectLock, sandbox: str, start: float,
                 "buildType": "urn:truewheel:release:v1",
                 "externalParameters": msgspec.to_builtins(parameters),
                 "internalParameters": {"sandbox": sandbox, "driver": manifest.driver},
-                "resolvedDependencies": [*commit, source, *gathered, *_packages(lock)],
+                "resolvedDependencies": [*commit, source, *lent, *gathered, *_packages(lock)],
             },
             "runDetails": {
                 "builder": {"id": "urn:truewheel:builder", "version": {"truewheel": manifest.truewheel}},

@@ -21,6 +21,7 @@ from truewheel.pipeline.delivery import Delivery
 from truewheel.pipeline.options import Options
 from truewheel.pipeline.run import recording, run_jobs
 from truewheel.release.difference import differences
+from truewheel.release.loan import add_loan
 from truewheel.release.manifest import MANIFEST, Build, Manifest, job_of
 from truewheel.release.secrets import ask_for
 from truewheel.results import Run
@@ -80,13 +81,16 @@ def rebuild(
         run = stack.enter_context(recording(options, reports))
         empty = Store(observer, scratch / "store")
         with empty.scratch() as inner:
-            source = snapshot_of_sdist(folder / manifest.sdist, jobs[0].package_path, inner, observer)
-            sources, delivery = {job.settings.include_ignored: source for job in jobs}, Delivery(reports / "wheels")
-            for number, (path, lock) in enumerate(locks.items()):
-                plan = RunPlan([job for job, build in zip(jobs, builds, strict=True) if build.lock == path])
-                (own := inner / f"lock{number}").mkdir()
+            delivery, inputs = Delivery(reports / "wheels"), [(build.lock, build.checkout) for build in builds]
+            for number, (path, lent) in enumerate(dict.fromkeys(inputs)):
+                plan = RunPlan([job for job, it in zip(jobs, inputs, strict=True) if it == (path, lent)])
+                (own := inner / f"group{number}").mkdir()
+                source = snapshot_of_sdist(folder / manifest.sdist, jobs[0].package_path, own / "sdist", observer)
+                if lent:
+                    add_loan(folder / lent, source, own / "lent")
+                sources = {job.settings.include_ignored: source for job in jobs}
                 context = new_context(
-                    plan, options, lock, sources, empty, own, logs=reports / "logs", delivery=delivery
+                    plan, options, locks[path], sources, empty, own, logs=reports / "logs", delivery=delivery
                 )
                 run_jobs(group := replace(run, jobs=[]), context)
                 run.jobs, run.sandbox = [*run.jobs, *group.jobs], group.sandbox

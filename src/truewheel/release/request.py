@@ -13,6 +13,7 @@ from truewheel.errors import SettingsError, suggest
 from truewheel.pipeline.options import Options
 from truewheel.plan.jobs import Job, plan_jobs, supports
 from truewheel.pythons import OLDEST_GUEST, PYTHONS
+from truewheel.release.gathering.oldest import Oldest, asked_by
 from truewheel.release.policy import Policy
 from truewheel.settings.cibuildwheel import requires_python
 from truewheel.source.project import Project
@@ -51,6 +52,7 @@ class ReleasePlan:
     may_fail: set[str]
     # The cells that cibuildwheel builds.
     handed: list[Cell]
+    oldest: Oldest
     # The sdist is made with its settings, and it is the one that the gate `sources` builds from the checkout.
     plainest: Job
 
@@ -74,7 +76,7 @@ def plan_release(request: Request, project: Project) -> ReleasePlan:
     due = [job for job in jobs if not request.is_part or any(fnmatchcase(job.name, it) for it in request.only)]
     makers = jobs or plan_jobs(project, (), [_python_for_sdist(project)], tests=False, above=above)
     may_fail = {cell.name for cell in cells if cell.may_fail}
-    return ReleasePlan(jobs, due, may_fail, handed, min(makers, key=strangeness))
+    return ReleasePlan(jobs, due, may_fail, handed, asked_by(project, handed), min(makers, key=strangeness))
 
 
 def _python_for_sdist(project: Project) -> str:

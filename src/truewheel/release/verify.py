@@ -78,7 +78,7 @@ def _problems(own: Path, manifest: Manifest) -> Iterator[str]:
             yield f"{name}: it is no part of the release"
 
     named = [*manifest.distributions, *(name for build in manifest.builds for name in (build.lock, *build.symbols))]
-    named += [PROVENANCE] if own.name == MANIFEST else []
+    named += [*manifest.loans, *([PROVENANCE] if own.name == MANIFEST else [])]
     if unlisted := [name for name in named if name not in manifest.files]:
         yield f"{own.name}: it gives no hash for {', '.join(unlisted)}"
         return

@@ -22,6 +22,14 @@ from truewheel.text import clean
 _MOST_LINES = 20
 _LONGEST_LINE = 400
 _LEAST_FREE = 1 << 20
+_SDIST_KEYS = {
+    "flit_core": "'include' in [tool.flit.sdist]",
+    "hatchling": "'include' in [tool.hatch.build.targets.sdist]",
+    "maturin": "'include' in [tool.maturin]",
+    "pdm": "'source-includes' in [tool.pdm.build]",
+    "poetry": "'include' in [tool.poetry]",
+    "scikit_build_core": "'sdist.include' in [tool.scikit-build]",
+}
 _NO_MEMORY = re.compile(
     r"killed by signal 9|Killed signal terminated|\d Killed |exited with status 137|\bMemoryError\b|std::bad_alloc"
     r"|out of memory allocating|virtual memory exhausted|Cannot allocate memory"
@@ -182,7 +190,7 @@ def _hint(step: str, output: str, excerpt: str, job: Job, snapshot: Snapshot) ->
         who = "tests run" if in_tests else "builds run offline,"
         return f"{who} with no network, and download only from the hosts in 'download-hosts'{line}"
     if not in_tests and (lacking := _only_in_checkout(excerpt, snapshot)):
-        return f"{lacking} is in the checkout but missing from the sdist; tell the backend to include it"
+        return f"{lacking} is in the checkout but missing from the sdist; {how_to_ship(job.backend, [lacking])}"
     if snapshot.checkout and "not a git repository" in output:
         return "a release builds its wheels from the sdist, which has no .git; run git only where that exists"
     libraries = [
@@ -228,6 +236,15 @@ def _hint(step: str, output: str, excerpt: str, job: Job, snapshot: Snapshot) ->
     if in_tests and re.search(r"no tests ran|Ran 0 tests|file or directory not found|can't open file", output):
         return "tests run in an empty folder: reach them as {project}/tests, or name them in 'test-sources'"
     return ""
+
+
+def how_to_ship(backend: str, names: Sequence[str]) -> str:
+    """What puts those files of the package in its sdist. The name of a folder ends in a slash."""
+    if backend.startswith("setuptools"):
+        lines = (f"`graft {it[:-1]}`" if it.endswith("/") else f"`include {it}`" for it in names)
+        return f"add {' and '.join(lines)} to MANIFEST.in"
+    key = _SDIST_KEYS.get(backend.partition(".")[0])
+    return f"add {json.dumps(list(names))} to {key}" if key else "tell the backend to include that"
 
 
 def _left_out(missing: str, snapshot: Snapshot) -> str:

@@ -165,6 +165,37 @@ def test_which_cells_a_wheel_covers(tag, requires, covered, others):
     assert [it.subject for it in coverage.missing(is_gathering=True)] == others.split()
 
 
+@pytest.mark.parametrize(
+    ("build", "options", "tags", "fault"),
+    [
+        ("cp312-manylinux_i686", "", "manylinux_2_34_i686", "glibc 2.34, and its cell asks for glibc 2.28"),
+        ("cp312-manylinux_i686", "", "manylinux_2_34_i686 manylinux1_i686.manylinux_2_34_i686", ""),
+        ("cp312-manylinux_i686", 'manylinux-i686-image = "manylinux2014"', "manylinux_2_28_i686", "for glibc 2.17"),
+        ("cp312-manylinux_i686", 'manylinux-i686-image = "ours:1"', "manylinux_2_39_i686", ""),
+        ("cp312-manylinux_i686", 'repair-wheel-command = "a --plat manylinux_2_34_i686"', "manylinux_2_34_i686", ""),
+        ("cp312-manylinux_riscv64", "", "manylinux_2_39_riscv64", ""),
+        ("cp312-musllinux_i686", 'musllinux-i686-image = "a/musllinux_1_1_i686"', "musllinux_1_2_i686", "for musl 1.1"),
+        ("cp312-macosx_arm64", "", "macosx_14_0_arm64", "macOS 14.0, and its cell asks for macOS 11.0"),
+        ("cp312-macosx_arm64", 'macos.environment.MACOSX_DEPLOYMENT_TARGET = "14"', "macosx_14_0_arm64", ""),
+        ("cp312-macosx_arm64", 'environment = "MACOSX_DEPLOYMENT_TARGET=$(sw_vers)"', "macosx_15_0_arm64", ""),
+        ("cp312-macosx_x86_64", 'environment.MACOSX_DEPLOYMENT_TARGET = "10.9"', "macosx_10_13_x86_64", ""),
+        ("cp312-macosx_universal2", "", "macosx_10_15_universal2", "for macOS 10.13"),
+        ("cp313-android_x86_64", 'environment.ANDROID_API_LEVEL = "24"', "android_27_x86_64", "for Android API 24"),
+    ],
+)
+def test_a_wheel_for_a_newer_system_than_its_cell_asks_for(sample, build, options, tags, fault):
+    asked = parse_identifier(build)
+    sample.pyproject["tool"] = {"cibuildwheel": tomllib.loads(options)}
+    sample.save()
+    entry = f'{{ platform = "{asked.platform}", archs = "{asked.arch}", python = "{asked.interpreter}" }}'
+    sample.write("ci/all.toml", f"include = [{entry}]")
+    sample.make_releasable()
+    for tag in tags.split():
+        write_wheel(top := Path("downloads").resolve(), f"cp312-abi3-{tag}", files={})
+    done = sample.release("--matrix", "all", "--gather", top, "--dry-run")
+    assert (done.status, fault in done.output) == (int(bool(fault)), True), done.output
+
+
 def test_all_faults_are_told_at_once_before_any_wheel_is_built(sample):
     entry = '{ platform = "windows", archs = ["AMD64", "x86", "ARM64"] }'
     sample.write("ci/all.toml", f'python = "3.12"\ninclude = [{entry}]')

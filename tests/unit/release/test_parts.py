@@ -10,6 +10,7 @@ import pytest
 
 from support import fakes
 from support.wheels import write_wheel
+from truewheel.guest import paths
 
 _MATRIX = 'python = ["3.12", "3.13"]\n'
 _WINDOWS = 'include = [{ platform = "windows", archs = "AMD64" }]\n'
@@ -176,10 +177,7 @@ def test_a_shared_wheel_of_a_later_python_gives_way_to_that_of_the_oldest(sample
 
 
 def test_the_sources_are_checked_once_and_the_findings_of_parts_arrive(sample, run, monkeypatch):
-    pack = fakes._write_sdist
-    monkeypatch.setattr(
-        fakes, "_write_sdist", lambda path, files: pack(path, {k: v for k, v in files.items() if "extra" not in k})
-    )
+    _leave_out(monkeypatch, "sample/extra.py")
     sample.write("sample/extra.py", "")
     sample.write("release/policy.toml", 'waive = ["reproducible"]')
     sample.fake.on_build = lambda guest: guest.files.update({"sample/place": str(guest.folders).encode()})
@@ -217,10 +215,60 @@ def test_handed_cells_that_each_gave_the_wheel_for_all_pythons(sample, run):
     _prepare(sample, f'{_MATRIX}{_WINDOWS}exclude = ["*-release"]')
     folders = [sample.folder / f"parts/part-{python}-win_amd64" for python in ("cp312", "cp313")]
     wheels = [write_wheel(it, "py3-none-win_amd64", info={"BUILT-IN": it.name}) for it in folders]
-    assert "part-cp313-win_amd64 tested other bytes" in run("--gather", "parts")
+    assert "2 wheels have this name" in run("--gather", "parts", status=1)
+    write_wheel(folders[1], "py3-none-win_amd64", info={"BUILT-IN": folders[0].name})
+    with zipfile.ZipFile(wheels[1], "a") as packed_otherwise:
+        packed_otherwise.mkdir("sample")
+    run("--gather", "parts")
     assert (sample.folder / "dist" / wheels[0].name).read_bytes() == wheels[0].read_bytes()
     folders[1].rename(folders[1].with_name("again"))
     assert "2 wheels have this name" in run("--gather", "parts", out="other", status=1)
+
+
+def _leave_out(monkeypatch, *names):
+    pack = fakes._write_sdist
+    monkeypatch.setattr(
+        fakes, "_write_sdist", lambda path, files: pack(path, {k: v for k, v in files.items() if k not in names})
+    )
+
+
+def test_a_hook_that_the_sdist_lacks_is_lent_and_kept_for_a_rebuild(sample, run, monkeypatch):
+    def on_build(guest):
+        top = guest.folders[paths.SOURCE]
+        seen = [it for it in (*lacking, ".git") if (top / it).exists()]
+        guest.files["sample/seen"] = " ".join(seen).encode()
+
+    lacking = ("ci/deps.sh", "tools/versions.env", "sample/forgotten.py")
+    _leave_out(monkeypatch, *lacking)
+    for name in lacking:
+        sample.write(name, "")
+    sample.fake.on_build = on_build
+    sample.settings(before_all="bash ci/deps.sh")
+    _prepare(sample)
+    _make_parts(run)
+    assert "add `include ci/deps.sh` to MANIFEST.in" in run("--gather", "parts")
+    manifest, dist = _manifest(sample), sample.folder / "dist"
+    (lent,) = {it["checkout"] for it in manifest["builds"]}
+    assert (manifest["version"], lent in (dist / "provenance.intoto.json").read_text()) == (2, True)
+    assert (
+        zipfile.ZipFile(dist / manifest["builds"][0]["wheel"]).read("sample/seen") == b"ci/deps.sh tools/versions.env"
+    )
+    assert "2 of 2 wheels rebuilt" in sample.truewheel("verify", dist, "--rebuild").output
+    (dist / lent).unlink()
+    assert f"{lent}: it is missing" in sample.truewheel("verify", dist).refusal(1)
+
+
+def test_nothing_is_lent_unasked_and_no_secret_at_all(sample, run, monkeypatch):
+    _leave_out(monkeypatch, "ci/deps.sh")
+    sample.write("ci/deps.sh", "echo hunter2-of-the-maker")
+    sample.settings(before_all="echo", environment_pass=["API_TOKEN"])
+    _prepare(sample, 'python = "3.12"')
+    run()
+    assert not (sample.folder / "dist/checkout").exists()
+    sample.settings(before_all="sh {project}/ci/deps.sh")
+    sample.commit()
+    output = run("--nightly", out="other", status=1, env={"API_TOKEN": "hunter2-of-the-maker"})
+    assert "ci/deps.sh holds the value of API_TOKEN" in output
 
 
 def test_the_log_of_an_sdist_alone_holds_no_private_value(sample, run):

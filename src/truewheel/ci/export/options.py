@@ -11,6 +11,7 @@ from truewheel.plan.cibuildwheel import find_table
 from truewheel.plan.stack import Stack
 from truewheel.platforms.builds import SYSTEMS
 from truewheel.settings.cibuildwheel_platforms import PlatformOptions, variable
+from truewheel.source.named import named_files, written_paths
 from truewheel.source.project import Project
 
 _OF_BUILD = (
@@ -18,7 +19,6 @@ _OF_BUILD = (
     *("environment", "config-settings", "dependency-versions"),
 )
 _OF_TESTS = ("before-test", "test-command", "test-requires")
-_PATH = re.compile(r"(?<![\w./\\$%}-])(?:\{(project|package)\}[/\\])?([\w.][\w./\\+-]*)")
 
 
 class Options:
@@ -56,10 +56,9 @@ class Options:
         is_bare = any(re.search(r"\{project\}(?![/\\])", self.get(cell, key)) for key in keys)
         return self.package if is_bare or any(os.path.exists(self.package / path) for path in named) else Path()
 
-    def named_by_build(self, cell: Cell) -> list[Path]:
-        """From the top. Some are only words that look like paths."""
-        root = self.root(cell)
-        return [(self.package if base == "package" else root) / path for base, path in self._paths(cell, _OF_BUILD)]
+    def named_by_build(self, cell: Cell) -> set[Path]:
+        """From the top."""
+        return named_files((self.get(cell, key) for key in _OF_BUILD), self.root(cell), self.package)
 
     def test_sources(self, cell: Cell) -> list[Path]:
         return [self.root(cell) / path for path in self._test_sources(cell)]
@@ -69,7 +68,7 @@ class Options:
 
     def _paths(self, cell: Cell, keys: tuple[str, ...]) -> list[tuple[str, str]]:
         """Each with its placeholder, if it has one. A bare word counts only if it is a file, or holds a slash."""
-        found = [(base, it.replace("\\", "/")) for key in keys for base, it in _PATH.findall(self.get(cell, key))]
+        found = [it for key in keys for it in written_paths(self.get(cell, key))]
         return [
             (base, path)
             for base, path in found

@@ -7,7 +7,7 @@ unpacked only after the build, for the tests.
 import os
 import tarfile
 import tempfile
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from truewheel.ci.cells import Cell
 from truewheel.ci.export.options import Options
 from truewheel.errors import SettingsError
 from truewheel.source import git, sdist
+from truewheel.source.named import with_folders
 from truewheel.source.project import Project
 
 HANDOVER = "handover"
@@ -32,8 +33,8 @@ class Staging:
 
 def plan_staging(cells: Sequence[Cell], options: Options, in_sdist: Collection[Path], rest: set[Path]) -> Staging:
     """Nobody can tell what else a script reads, so one that the sdist lacks brings the whole checkout with it."""
-    lacking = _with_folders(rest) - _with_folders(in_sdist)
-    named = {Path(os.path.normpath(path)) for cell in cells for path in options.named_by_build(cell)}
+    lacking = with_folders(rest) - with_folders(in_sdist)
+    named = {path for cell in cells for path in options.named_by_build(cell)}
     if named := named & lacking:
         return Staging(rest, sorted(named))
     # cibuildwheel takes these from the runner, where a container's before-test cannot put them.
@@ -54,7 +55,7 @@ def stage(project: Project, cells: Sequence[Cell], part: Path, out: Path) -> Sta
         top = sdist.unpack(found[0], Path(scratch, "sdist"))
         files = {options.package / it.relative_to(top): it for it in top.rglob("*") if it.is_symlink() or it.is_file()}
         # A link of the checkout may be a folder in the sdist.
-        rest = set(filter(os.path.lexists, map(Path, filter(None, listed.split("\0"))))) - _with_folders(files)
+        rest = set(filter(os.path.lexists, map(Path, filter(None, listed.split("\0"))))) - with_folders(files)
         staging = plan_staging(handed, options, files, rest)
         files |= {path: path for path in staging.early}
         for number, root in enumerate({options.root(cell) for cell in handed}):
@@ -67,10 +68,6 @@ def stage(project: Project, cells: Sequence[Cell], part: Path, out: Path) -> Sta
         (out / ".gitignore").write_text("*\n")
         _pack(out / SOURCES, files)
     return staging
-
-
-def _with_folders(paths: Iterable[Path]) -> set[Path]:
-    return {each for path in paths for each in (path, *path.parents)}
 
 
 def _pack(archive: Path, files: Mapping[Path, Path]) -> None:

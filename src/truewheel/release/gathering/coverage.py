@@ -9,6 +9,8 @@ from truewheel.audit.findings import Finding
 from truewheel.ci.cells import Cell
 from truewheel.plan.jobs import Job
 from truewheel.platforms.builds import Build, parse_identifier
+from truewheel.release import archives
+from truewheel.release.gathering.oldest import Oldest, SystemVersion, needed_by, system_name
 from truewheel.release.gathering.tags import installs_on, interpreter_of, system_of, tags_of
 from truewheel.release.manifest import Gathered
 
@@ -80,6 +82,22 @@ class Coverage:
             message = "there is no matrix, so nothing shows that the gathered wheels are all there"
             yield Finding("cells", "", message, hint, warning=True)
 
+    def too_new(self, oldest: Oldest) -> Iterator[Finding]:
+        """Of the wheels that cover a build, one must install on the oldest system that its cell asks for."""
+        needs: dict[tuple[str, Build], list[tuple[SystemVersion, Path]]] = {}
+        for wheel, pairs in self._covered.items():
+            for cell, build in pairs:
+                if build and (cell.name, build) in oldest:
+                    own = (it.platform for it in tags_of(wheel))
+                    versions = [needed_by(it) for it in own if system_of(it) == (build.platform, build.arch)]
+                    needs.setdefault((cell.name, build), []).append((min(versions), wheel))
+        for (name, build), found in needs.items():
+            (version, wheel), asked = min(found), oldest[name, build]
+            if version > asked.version:
+                theirs, ours = (system_name(build.platform, it) for it in (version, asked.version))
+                hint = f"gather the wheel that its cell builds or, to leave older systems behind, set {asked.key}"
+                yield Finding("wheel-tags", wheel.name, f"it needs {theirs}, and its cell asks for {ours}", hint, name)
+
     def rivals(self) -> Iterator[Finding]:
         """Some projects do release wheels for two versions of a system, but a cell gives only one."""
         first: dict[object, Path] = {}
@@ -101,21 +119,26 @@ class Coverage:
                 yield Finding("tests", wheel.name, message, hint, name, warning=not is_required)
 
 
-def spare_copies(wheels: Sequence[Path], handed: Sequence[Cell]) -> dict[Path, Path]:
-    """Where each of several cells gave the one wheel that serves them all: the first cell's copy, by each other copy.
+def spare_copies(wheels: Sequence[Path], handed: Sequence[Cell]) -> list[Path]:
+    """Where each of several cells gave the one wheel that serves them all: all copies but the first cell's.
 
-    Nothing tells a pipeline beforehand that a wheel will have no ABI, so it runs such cells apart. The folders show
-    that, since they are named after the cells. Any other wheels with one name are a mistake.
+    A pipeline cannot always tell beforehand that a wheel will have no ABI, and then runs such cells apart. The folders
+    show that, since they are named after the cells. The copies must hold the same files, as each cell tested its own.
     """
-    spares: dict[Path, Path] = {}
+    spares: list[Path] = []
     for name, count in Counter(wheel.name for wheel in wheels).items():
         copies = [wheel for wheel in wheels if wheel.name == name]
         cells = Coverage({copies[0]: ""}, handed, []).describe(copies[0]).cells if count > 1 else []
         own = {cell: it for cell in cells for it in copies if f"-{it.parent.name}".endswith(f"-{cell}")}
-        if len(own) == count:
-            first, *others = own.values()
-            spares |= dict.fromkeys(others, first)
+        if len(own) == count and all(_contents(it) == _contents(copies[0]) for it in copies):
+            spares += list(own.values())[1:]
     return spares
+
+
+def _contents(wheel: Path) -> dict[str, tuple[str, str]]:
+    """Without the times and the order of its members, which RECORD has too."""
+    found = archives.digests(wheel).items()
+    return {it.name: (it.mode, sha256) for it, sha256 in found if sha256 and not it.name.endswith(".dist-info/RECORD")}
 
 
 def _entries(wheels: Sequence[Path]) -> str:

@@ -9,7 +9,6 @@ from packaging.utils import InvalidWheelFilename
 
 from truewheel.audit.findings import Finding
 from truewheel.errors import SettingsError
-from truewheel.files import sha256_of
 from truewheel.plan.jobs import Job
 from truewheel.release import gates
 from truewheel.release.gathering import parts
@@ -91,10 +90,6 @@ def _survey_wheels(
     spares = spare_copies([wheel for wheel in loose if wheel not in damaged], plan.handed)
     loose = [wheel for wheel in loose if wheel not in spares]
     findings = [*namesakes(loose), *damaged.values()]
-    for spare, kept in spares.items():
-        if sha256_of(spare) != sha256_of(kept):
-            message = f"the copy of {kept.parent.name} is released, and {spare.parent.name} tested other bytes"
-            findings.append(Finding("tests", kept.name, message, warning=not request.policy.require_tests))
     # A damaged wheel still counts for its cell, so that one fault is told once.
     named = {wheel.name: wheel for wheel in loose if _has_valid_name(wheel)}.values()
     coverage = Coverage(
@@ -103,7 +98,7 @@ def _survey_wheels(
     if not request.is_part:
         findings += coverage.missing(is_gathering=bool(request.gather))
         findings += [*coverage.strays(request.matrix.path.name if request.matrix else ""), *coverage.rivals()]
-        findings += coverage.untested(is_required=request.policy.require_tests)
+        findings += [*coverage.too_new(plan.oldest), *coverage.untested(is_required=request.policy.require_tests)]
     return {wheel: coverage.describe(wheel) for wheel in named if wheel not in damaged}, findings
 
 

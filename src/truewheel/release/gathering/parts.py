@@ -112,7 +112,7 @@ class Taken:
     def copy(self, out: Path, logs: Path) -> JobResult:
         start, folder, build = time.time(), self.part.folder, self.build
         listing = [f"symbols/{self.contents.name}.txt"] if build.symbols else []
-        for name in (build.wheel, *build.symbols, *listing):
+        for name in filter(None, (build.wheel, build.checkout, *build.symbols, *listing)):
             copy_signed(folder / name, out / name)
         log = Path(shutil.copy(folder / REPORTS / "logs" / f"{build.job}.log", logs))
         outcome, file = self.part.evidence.outcomes[build.job], self.part.manifest.files[build.wheel]
