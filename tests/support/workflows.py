@@ -1,6 +1,7 @@
 """Reading an exported GitHub workflow as the service would, and running its jobs on this machine."""
 
 import fnmatch
+import glob
 import graphlib
 import os
 import re
@@ -121,7 +122,7 @@ class Runner:
             for it in found:
                 _copy(self.artifacts / it, path if len(found) == 1 or inputs.get("merge-multiple") else path / it)
         elif name == "attest":
-            self.signed += Path(inputs["subject-checksums"]).read_text().split()[1::2]
+            self.signed += [Path(it).name for line in inputs["subject-path"].splitlines() for it in glob.glob(line)]
         else:
             assert name in ("setup-python", "cache")
 

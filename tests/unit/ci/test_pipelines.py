@@ -101,6 +101,30 @@ def test_a_large_matrix_takes_a_line_for_each_cell_and_keeps_to_githubs_limit(pr
     assert set(workflow["jobs"]["gather"]["needs"]) == set(workflow["jobs"]) - {"sdist", "gather", "publish"}
 
 
+@pytest.mark.parametrize(
+    "source",
+    [{"files": {"setup.py": 'return "py3", "none", plat'}}, {"pyproject": '[tool.maturin]\nbindings = "bin"'}],
+)
+def test_handed_cells_whose_wheel_has_no_abi_run_in_one_job(exported, source):
+    matrix = 'include = [{ platform = "windows", archs = "AMD64", python = ["3.13", "3.14t", "pp311"] }]'
+    _, variables, _ = _building(exported(matrix, release=True, **source), "cp313-win_amd64 and 2 more (not hermetic)")
+    assert (variables["CIBW_BUILD"], variables["CIBW_ENABLE"]) == (
+        "cp313-win_amd64 cp314t-win_amd64 pp311-win_amd64",
+        "all",
+    )
+
+
+@pytest.mark.parametrize(("guard", "is_noted"), [("", True), ("test ! -e .git || ", False)])
+def test_a_hook_that_needs_the_repository_gets_a_note(prepare, cli, guard, is_noted):
+    folder = prepare(_WINDOWS, pyproject=f'[tool.cibuildwheel]\nbefore-all = "{guard}git submodule update --init"')
+    assert cli("ci", "export", "github", "--release", folder=folder).err.count("runs `git submodule`") == is_noted
+
+
+def test_two_triggers_for_one_version_get_a_note(prepare, cli):
+    folder = prepare(policy='triggers = ["tag", "github-release"]')
+    assert "starts two runs" in cli("ci", "export", "github", "--release", folder=folder).err
+
+
 def test_cells_that_may_share_a_wheel_run_in_one_job(exported):
     files = {"setup.py": "py_limited_api = True"}
     workflow = exported(_WINDOWS, files=files, python=["3.12", "3.13"], release=True)

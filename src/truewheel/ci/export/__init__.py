@@ -3,20 +3,23 @@
 import hashlib
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from truewheel.ci.export import github, gitlab
 from truewheel.ci.export.model import Pipeline
+from truewheel.ci.export.options import Options
 from truewheel.ci.export.text import as_yaml
 from truewheel.ci.origin import holds_secret
 from truewheel.ci.run import shown
 from truewheel.errors import SettingsError
 from truewheel.files import digest
+from truewheel.settings.model import attribute
 
 _SERVICES: dict[str, Callable[[Pipeline], dict[str, Any]]] = {"github": github.workflow, "gitlab": gitlab.pipeline}
+_IN_REPOSITORY = re.compile(r"\bgit (submodule|describe|rev-parse|log|status|clean|checkout|restore|reset|fetch|lfs)\b")
 
 
 def export(pipeline: Pipeline) -> bytes:
@@ -32,7 +35,20 @@ def export(pipeline: Pipeline) -> bytes:
 def notes(pipeline: Pipeline) -> list[str]:
     """What the pipeline cannot do as the settings ask."""
     missed = [note for cell in pipeline.cells if cell.handover for note in cell.handover.notes]
-    return [*dict.fromkeys(missed), *(gitlab.notes(pipeline) if pipeline.service == "gitlab" else ())]
+    missed += _needing_git(pipeline) if pipeline.release else ()
+    return [*dict.fromkeys(missed), *(gitlab if pipeline.service == "gitlab" else github).notes(pipeline)]
+
+
+def _needing_git(pipeline: Pipeline) -> Iterator[str]:
+    options = Options(pipeline.project)
+    for cell in pipeline.cells:
+        for key in ("before-all", "before-build"):
+            hook = getattr(cell.job.settings, attribute(key)) if cell.job else options.get(cell, key)
+            if ".git" not in hook.split() and (found := _IN_REPOSITORY.search(hook)) and "git clone" not in hook:
+                yield (
+                    f"'{key}' runs `{found[0]}`, which will fail in a release: that builds with the submodules' files "
+                    f"but without .git. Write `(test ! -e .git || {found[0]} ...)`"
+                )
 
 
 def refuse_stale(pipeline: Pipeline, fingerprint: str) -> None:

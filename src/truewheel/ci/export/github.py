@@ -1,7 +1,7 @@
 """Workflows for GitHub Actions."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from truewheel.ci.export import caches, steps, tags
@@ -59,6 +59,14 @@ def workflow(pipeline: Pipeline) -> dict[str, Any]:
     }
 
 
+def notes(pipeline: Pipeline) -> Iterator[str]:
+    if pipeline.release and {"tag", "github-release"} <= set(pipeline.release.triggers):
+        yield (
+            "a version that gets both a tag and a GitHub release starts two runs, and the second fails at its upload; "
+            "keep one of the two in the policy's 'triggers'"
+        )
+
+
 def _events(pipeline: Pipeline) -> dict[str, Any]:
     keys = pipeline.matrix.pipeline
     events: dict[str, Any] = {_EVENTS[name]: {} for name in keys.triggers}
@@ -104,10 +112,11 @@ def _release_jobs(pipeline: Pipeline, release: Release) -> dict[str, _Job]:
     if release.trial_upload:
         trial = [*_verified(pipeline), *_runs(pipeline, steps.TRIAL, base=_TEMP)]
         jobs["trial"] = _job(pipeline, "trial", ["gather"], trial, _READING | _IDENTITY, "", release.trial_environment)
-    sums = {"subject-checksums": f"{_TEMP}/{DIST}/SHA256SUMS"}
+    # The action takes at most 1024 files, so SHA256SUMS stands for the reports and the symbols.
+    signed = "\n".join(f"{_TEMP}/{DIST}/{it}" for it in ("*.whl", "*/*.whl", "*.tar.gz", "SHA256SUMS"))
     publishing = [
         *_verified(pipeline),
-        action("attest", {**sums}, "!github.event.repository.private"),
+        action("attest", {"subject-path": signed}, "!github.event.repository.private"),
         *_runs(pipeline, steps.PUBLISH, base=_TEMP),
     ]
     is_meant = "github.event_name != 'workflow_dispatch' || inputs.publish" if pipeline.may_rehearse else ""

@@ -13,7 +13,7 @@ from truewheel.ci.export.options import Options
 from truewheel.ci.export.staging import FOR_TESTS, HANDOVER, SOURCES
 from truewheel.ci.handover import commands
 from truewheel.ci.run import shown
-from truewheel.platforms.builds import SYSTEMS
+from truewheel.platforms.builds import SYSTEMS, Build
 
 _UNPACKED = Path("sources")
 _SET_UP_MINUTES = 10
@@ -50,6 +50,8 @@ def handed_job(pipeline: Pipeline, unit: Sequence[Cell], options: Options) -> tu
     system = _SYSTEMS.get(kind, "macos" if "mac" in " ".join(cell.runs_on).lower() and kind != "linux" else "linux")
     settings, arguments = commands(unit)
     own: dict[str, str] = {name: settings.pop(name) for name in ("CIBW_BUILD", "CIBW_ARCHS") if name in settings}
+    if len(builds) > 1:
+        settings |= _enabling(builds, cell.handover.requirement)
     words = []
     for argument in arguments:
         if argument.startswith("--only="):
@@ -87,6 +89,13 @@ def handed_job(pipeline: Pipeline, unit: Sequence[Cell], options: Options) -> tu
     steps.append(Step("Build and test", f"python -m cibuildwheel {' '.join(words)}", str(top / root), builds=True))
     minutes = cell.handover.timeout and math.ceil(cell.handover.timeout * len(unit) / 60) + _SET_UP_MINUTES
     return Batch(kind, system, tuple(steps), settings, frozenset(tools), minutes), row_of(unit, **own)
+
+
+def _enabling(builds: Sequence[Build], requirement: str) -> dict[str, str]:
+    """Unlike --only, CIBW_BUILD cannot select PyPy and its like unless they are enabled."""
+    if all(it.interpreter.is_cpython and not it.interpreter.version.free_threaded for it in builds):
+        return {}
+    return {"CIBW_ENABLE": "cpython-freethreading pypy" if requirement.startswith("cibuildwheel==2.") else "all"}
 
 
 def _rust_steps(targets: str, options: Options, package: str) -> Iterator[Step]:
