@@ -56,7 +56,8 @@ def init(source: Path, named: tuple[Path, ...], dry_run: bool) -> int:
     if not dry_run:
         apply(proposal.edits)
 
-    say(f"Read {', '.join(proposal.sources)}." if proposal.sources else "No pipeline that builds wheels was found.")
+    sources = ", ".join(proposal.sources)
+    say(f"Read {sources}." if sources else "No pipeline builds this project with cibuildwheel or maturin.")
     _show_cells(proposal.cells)
     _show_notes(proposal.notes)
     _show_files(proposal, dry_run)
@@ -106,7 +107,7 @@ def _show_files(proposal: "Proposal", dry_run: bool) -> None:
                 say((line, _DIFF_STYLES.get(line[:1], "")))
             say()
         else:
-            say(f"Wrote {name}" if edit.before is None else f"Added to [tool.truewheel] in {name}")
+            say(f"Wrote {name}" if edit.before is None else f"Added settings to {name}")
     for kept in sorted(proposal.kept):
         say(f"Kept {kept}: init replaces nothing")
     if dry_run or not proposal.edits:

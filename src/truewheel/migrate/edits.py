@@ -57,31 +57,31 @@ def as_toml(keys: Mapping[str, Any]) -> str:
     return top + "".join(f"\n[[include]]\n{''.join(_lines(entry))}" for entry in keys.get("include", ()))
 
 
-def with_settings(text: str, settings: Mapping[str, Any], name: str) -> str:
-    """pyproject.toml with more keys in [tool.truewheel], and all else as it was."""
+def with_settings(text: str, settings: Mapping[str, Any], name: str, tool: str = "truewheel") -> str:
+    """pyproject.toml with more keys in a tool's table, and all else as it was."""
     bom, body = _BOM if text.startswith(_BOM) else "", text.removeprefix(_BOM)
     newline = "\r\n" if "\r\n" in body else "\n"
     added = "".join(_lines(settings)).replace("\n", newline)
     ended = body if not body or body.endswith("\n") else body + newline
     try:
         wanted = tomlkit.parse(body).unwrap()
-        wanted.setdefault("tool", {}).setdefault("truewheel", {}).update(tomlkit.parse(added).unwrap())
+        wanted.setdefault("tool", {}).setdefault(tool, {}).update(tomlkit.parse(added).unwrap())
     except (TOMLKitError, AttributeError) as error:
         raise SettingsError(f"cannot add settings to {name}: {error}") from None
-    for candidate in _candidates(ended, added, newline):
+    for candidate in _candidates(ended, added, newline, tool):
         with suppress(TOMLKitError):
             if tomlkit.parse(candidate).unwrap() == wanted:
                 return bom + candidate
-    raise SettingsError(f"cannot add settings to {name}", hint="give [tool.truewheel] a heading of its own there")
+    raise SettingsError(f"cannot add settings to {name}", hint=f"give [tool.{tool}] a heading of its own there")
 
 
-def _candidates(body: str, added: str, newline: str) -> Iterator[str]:
+def _candidates(body: str, added: str, newline: str, tool: str) -> Iterator[str]:
     """The caller takes the first that means what it should, so a heading within a string does no harm."""
-    for heading in re.finditer(r"""(?m)^[ \t]*\[\s*["']?tool["']?\s*\.\s*["']?truewheel["']?\s*\].*\n""", body):
+    for heading in re.finditer(rf"""(?m)^[ \t]*\[\s*["']?tool["']?\s*\.\s*["']?{tool}["']?\s*\].*\n""", body):
         # After the table's last key, and before the comments that belong to the next table.
         for end in re.compile(r"(?m)(?:^[ \t]*(?:#.*)?\r?\n)*(?:^[ \t]*\[|\Z)").finditer(body, heading.end()):
             yield body[: end.start()] + added + body[end.start() :]
-    yield f"{body}{newline if body.strip() else ''}[tool.truewheel]{newline}{added}"
+    yield f"{body}{newline if body.strip() else ''}[tool.{tool}]{newline}{added}"
 
 
 def apply(edits: Sequence[Edit]) -> None:

@@ -102,7 +102,12 @@ def _plan(call: Call, reading: Reading) -> _Run:
             # An Intel Mac cross-compiles only for CPython.
             if build.interpreter.is_cpython or call.runner.is_arm or (platform, build.arch) != ("macos", "arm64")
         ]
-    return _Run(release, options, _supported(builds, variables.get("CIBW_PROJECT_REQUIRES_PYTHON", ""), reading))
+    builds = _supported(builds, variables.get("CIBW_PROJECT_REQUIRES_PYTHON", ""), reading)
+    if not builds and "allow-empty" not in flags and "CIBW_ALLOW_EMPTY" not in variables:
+        # cibuildwheel would have failed, so the old job had builds that are not known here.
+        text = f"its 'build', {only or options.get('build')}, selects nothing that cibuildwheel {release} has"
+        reading.note(call, text, Concern.WHEELS)
+    return _Run(release, options, builds)
 
 
 def _known(what: str, value: str) -> str:
@@ -125,8 +130,10 @@ def _release(call: Call, reading: Reading) -> Version:
         named = shown(call.specifier)
         reading.note(call, f"the version of cibuildwheel{named} is not known, and was taken for {history.NEWEST}")
     elif release < history.OLDEST:
+        # Version 1 could build for Python 2.7 and 3.5.
+        concern = Concern.WHEELS if release.major < history.OLDEST.major else Concern.CHANGED
         release = Version(history.RELEASES[0])
-        reading.note(call, f"cibuildwheel{call.specifier} is too old, and {release} takes its place")
+        reading.note(call, f"cibuildwheel{call.specifier} is too old, and {release} takes its place", concern)
     elif release.release[:2] > history.NEWEST.release[:2]:
         reading.note(call, f"cibuildwheel {release} was taken to have the same builds as {history.NEWEST}")
     return release or history.NEWEST

@@ -19,6 +19,7 @@ from truewheel.migrate.unknown import cannot_know, is_known, shown, unknown
 
 FOLDER = ".github/workflows"
 _SYSTEMS = {"linux": "Linux", "macos": "macOS", "windows": "Windows"}
+_OF_RELEASES = ("push", "release", "workflow_dispatch", "workflow_call")
 _BUILDS = re.compile(r"cibuildwheel|maturin|CIBW_")
 # The members of `github` that a runner also sets as variables.
 _VARIABLES = ("event_name", "ref", "ref_name", "ref_type", "workspace")
@@ -29,7 +30,8 @@ def read_workflow(file: str, text: str, root: Path, tags: Tags, lister: Lister) 
     events = _events(workflow)
     patterns = tuple(map(text_of, items(events.get("push", {}).get("tags"))))
     for trigger, github, inputs in _occasions(events, tags.prefix(patterns) or ""):
-        pipeline = Pipeline(file, trigger, patterns, is_for_releases=bool(patterns) or "release" in events)
+        others = tuple(it for it in events if it not in _OF_RELEASES or (not trigger and it == github["event_name"]))
+        pipeline = Pipeline(file, trigger, patterns, bool(patterns) or "release" in events, others)
         known = {"workspace": str(root), "head_ref": "", "base_ref": "", "token": unknown("secrets.GITHUB_TOKEN")}
         contexts = {"github": Partial("github", known | github), "inputs": inputs, "secrets": Partial("secrets")}
         _Run(pipeline, root, lister).workflow(workflow, text, Place(file), contexts | {"vars": Partial("vars")})
@@ -67,7 +69,7 @@ def _occasions(events: Mapping[str, dict[str, Any]], prefix: str) -> Iterator[tu
         yield "manual", github("workflow_dispatch", *ref, inputs={it: text_of(inputs[it]) for it in inputs}), inputs
     if push is not None and (by_branch or not by_tag):
         yield "", github("push", "branch", branch), {}
-    elif others := [it for it in events if it not in ("push", "release", "workflow_dispatch", "workflow_call")]:
+    elif others := [it for it in events if it not in _OF_RELEASES]:
         yield "", github(others[0], "branch", branch, action=unknown("the action")), {}
 
 
@@ -112,6 +114,7 @@ class _Run:
         runs = condition(job.get("if"), contexts)
         is_left_out = any(it["result"] == "skipped" for it in contexts["needs"].values())
         if truth(runs) is False or (is_left_out and not re.search(r"(always|cancelled)\(", text_of(job.get("if")))):
+            self.pipeline.skipped.append(place)
             return {"result": "skipped", "outputs": {}}
         outputs, calls = Partial(f"needs.{place.job}.outputs"), len(self.pipeline.calls)
         try:

@@ -151,11 +151,16 @@ class Steps:
         elif name.endswith("/gh-action-pypi-publish"):
             reader.upload(inputs.get("repository-url", inputs.get("repository_url", "")), title)
         elif _ASSETS.match(name) and any(map(inputs.get, ("files", "file", "artifacts", "asset_path"))):
-            reader.attach()
+            reader.attach(is_draft=inputs.get("draft") == "true")
+        elif name.endswith("/build-and-inspect-python-package"):
+            if inputs.get("skip-wheel") != "true":
+                reader.build_plainly(name)
+                reader.keep("")
         elif not _PLUMBING.match(name):
             reader.other_step(title)
         if name == "actions/upload-artifact" and not re.fullmatch(r"\S*\.tar\.gz\s*", inputs.get("path", "")):
-            reader.pipeline.keepers.add(reader.place)
+            reader.keep(inputs.get("path", ""))
+        reader.has_wheels |= name.endswith("download-artifact")
         if name.endswith(("/setup-python", "/setup-uv")) and (pythons := inputs.get("python-version", "").split()):
             reader.pythons += pythons
             outputs["python-path"] = outputs["python-version"] = pythons[-1]

@@ -16,6 +16,8 @@ from truewheel.migrate.unknown import SECRETS, both, is_known, known_parts, show
 from truewheel.migrate.words import from_powershell
 
 FILE = ".gitlab-ci.yml"
+# Keys of a job that do something besides its script.
+_OTHER_KEYS = {"trigger": "the pipeline that it triggers", "release": "its release", "after_script": "its after_script"}
 _NO_JOBS = ("default", "include", "stages", "variables", "workflow", "spec")
 # These may stand at the top, as they may in `default`.
 _DEFAULTS = ("image", "services", "cache", "before_script", "after_script")
@@ -45,6 +47,7 @@ def read_pipeline(file: str, text: str, root: Path, tags: Tags, lister: Lister) 
                 pipeline.doubts.append(Note(place, str(error), Concern.WHEELS))
         # Each job waits for the stages before it.
         pipeline.needs = {upload.place: set(pipeline.keepers) for upload in pipeline.uploads}
+        pipeline.other_events = ("push",) if pipeline.calls and not trigger else ()
         yield pipeline
 
 
@@ -129,6 +132,7 @@ def _expanded(text: str, variables: Mapping[str, str], *within: str) -> str:
 def _read_job(job: dict[str, Any], tables: Sequence[Any], given: Mapping[str, str], reader: JobReader) -> None:
     runs, more = _decide(job, _variables(*tables, given))
     if runs is False:
+        reader.pipeline.skipped.append(reader.place)
         return
     variables = _variables(*tables, more, given)
     labels = [_expanded(text_of(it), variables) for it in items(job.get("tags"))]
@@ -143,10 +147,12 @@ def _read_job(job: dict[str, Any], tables: Sequence[Any], given: Mapping[str, st
     others: list[str] = []
     calls = len(reader.pipeline.calls)
     reader.run(from_powershell(script) if reader.runner.system == "windows" else script, variables, reader.root, others)
-    for line in [*others, *(["the pipeline that it triggers"] if "trigger" in job else [])]:
+    for line in [*others, *(title for key, title in _OTHER_KEYS.items() if job.get(key))]:
         reader.other_step(line)
     if "artifacts" in job:
-        reader.pipeline.keepers.add(reader.place)
+        # A job gets the artifacts of earlier ones, which it may only hand on.
+        reader.has_wheels |= not others
+        reader.keep(str(table(job["artifacts"]).get("paths")))
     if len(reader.pipeline.calls) > calls:
         if runs is None:
             reader.doubt("it was taken to run, although its rules cannot be evaluated")

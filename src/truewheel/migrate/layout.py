@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from truewheel.ci.handover import Handovers
@@ -11,7 +11,7 @@ from truewheel.ci.matrix import Entry
 from truewheel.locks import toolchains
 from truewheel.migrate import history
 from truewheel.migrate import options as cibw
-from truewheel.migrate.model import Note, Wheel
+from truewheel.migrate.model import Concern, Note, Wheel
 from truewheel.plan.jobs import supports
 from truewheel.plan.stack import default_settings
 from truewheel.platforms import ARCHITECTURES, LIBC_VERSIONS, images, machines_for
@@ -24,6 +24,8 @@ from truewheel.source.project import Project
 _SETTINGS = [key for key in cibuildwheel.HONOURED if key not in cibw.CHOOSING]
 # An alias, or an image of the manylinux project. Any other may hold what the build needs.
 _PLAIN_IMAGE = re.compile(r"manylinux(1|20\d\d|_2_\d+)|[\w.-]+/pypa/manylinux\w+([:@].*)?")
+# A hermetic cell has truewheel's own sandbox, tools and audit in place of these.
+_IGNORED = ("container-engine", "dependency-versions", "audit-command")
 
 Changes = Mapping[Build, Mapping[str, str]]
 
@@ -89,6 +91,7 @@ def hermetic_settings(
     run = cibw.run_options(table, "linux", history.NEWEST, {})
     # The first of equally common values wins, and most people build for their own machine.
     wheels = sorted(wheels, key=lambda wheel: wheel.build.arch != "x86_64")
+    notes += [Note(it.place, f"hermetic cells ignore {what}", Concern.LEFT) for it in wheels for what in _ignored(it)]
     common: dict[str, str] = {}
     # Its patterns name platforms themselves, so one value can serve all cells.
     skips = Counter(it.options["test-skip"] for it in (*wheels, *handed) if "test-skip" in it.options)
@@ -119,15 +122,26 @@ def hermetic_settings(
     return Settings({key: common[key] for key in KEYS if key in common}, own)
 
 
+def _ignored(wheel: Wheel) -> Iterator[str]:
+    usual = cibw.run_options(("cibuildwheel's defaults", {}), "linux", wheel.release, {})
+    for key in _IGNORED:
+        if key in wheel.options and _differs(key, wheel.options[key], usual.get(key, wheel.build), wheel.build):
+            yield f"its '{key}'"
+    if others := _frontend_arguments(wheel)[1]:
+        yield f"its frontend's {shlex.join(others)}"
+
+
+def _frontend_arguments(wheel: Wheel) -> tuple[list[str], list[str]]:
+    frontend = cibuildwheel.Table(str(wheel.place), {"build-frontend": wheel.options.get("build-frontend", "")})
+    return frontend.frontend_arguments(None)
+
+
 def _wanted(wheel: Wheel, key: str) -> str | None:
     if key == "glibc":
         return _glibc(wheel)
     if key == "config-settings" and key in wheel.options:
         # The frontend is locked, but what it hands to the backend changes the wheel.
-        frontend = cibuildwheel.Table(str(wheel.place), {"build-frontend": wheel.options.get("build-frontend", "")})
-        arguments = shlex.join(frontend.frontend_arguments(None))
-        more = re.findall(r"(?:^| )'?(?:-C|--config-settings?)[ =]?('[^']*'|[^\s']+)", arguments)
-        return " ".join([wheel.options[key], *more]).strip()
+        return f"{wheel.options[key]} {shlex.join(_frontend_arguments(wheel)[0])}".strip()
     # An empty one cannot turn truewheel's repair off.
     return wheel.options.get(key) or None if key == "repair-wheel-command" else wheel.options.get(key)
 

@@ -98,6 +98,8 @@ class Pipeline:
     tags: tuple[str, ...] = ()
     # It names tags or GitHub's releases among its events.
     is_for_releases: bool = False
+    # The events that also start it, and that no release pipeline has.
+    other_events: tuple[str, ...] = ()
     calls: list[Call] = field(default_factory=list)
     uploads: list[Upload] = field(default_factory=list)
     # The jobs that keep wheels as artifacts, and for each job those that it waits for.
@@ -106,7 +108,9 @@ class Pipeline:
     # What could not be evaluated.
     doubts: list[Note] = field(default_factory=list)
     other_steps: list[OtherStep] = field(default_factory=list)
-    # The commands that build a wheel with neither cibuildwheel nor maturin.
+    # The jobs that this event does not run.
+    skipped: list[Place] = field(default_factory=list)
+    # The jobs that build a wheel with neither cibuildwheel nor maturin, each with what does so.
     plain_builds: list[tuple[Place, str]] = field(default_factory=list)
     # The variables that its own steps read.
     own_variables: set[str] = field(default_factory=set)

@@ -14,7 +14,7 @@ from truewheel.ci.cells import Cell
 from truewheel.ci.expansion import plan_cells
 from truewheel.ci.matrix import read_matrix
 from truewheel.errors import SettingsError
-from truewheel.migrate import entries, gitlab, layout, publishing, starter
+from truewheel.migrate import discovery, entries, gitlab, layout, publishing, starter
 from truewheel.migrate import options as cibw
 from truewheel.migrate.documents import table
 from truewheel.migrate.edits import Edit, as_toml, with_settings
@@ -23,6 +23,7 @@ from truewheel.migrate.survey import Survey, survey
 from truewheel.migrate.variables import Reading
 from truewheel.platforms import BUILD_MACHINE
 from truewheel.release.policy import policy_files
+from truewheel.source import git
 from truewheel.source.project import Project
 
 PRESUBMIT = "presubmit"
@@ -94,22 +95,54 @@ def _propose(project: Project, found: Survey, hermetic: Sequence[Wheel], handed:
     policy = as_toml(publishing.policy(found, proposal.notes))
     present = policy_files(project.folder, root)
     _add_file(proposal, present[0] if present else project.folder / "release/policy.toml", policy)
+    if not (project.folder / "release").exists() and not present:
+        _keep_packages(proposal)
+    _note_ignored(proposal)
     return proposal
 
 
 def _add_settings(proposal: Proposal, settings: Mapping[str, Any]) -> Project:
     """Gives the project as it will be."""
-    project, path = proposal.project, proposal.project.folder / "pyproject.toml"
+    project = proposal.project
     present = table(project.table("tool", "truewheel"))
     for key in settings.keys() & present.keys():
         if str(present[key]) != str(settings[key]):
             proposal.kept.append(f"'{key}' in [tool.truewheel], where the old pipeline had {settings[key]!r}")
     if not (missing := {key: value for key, value in settings.items() if key not in present}):
         return project
-    before = path.read_bytes().decode() if path.exists() else None
-    after = with_settings(before or "", missing, project.shown(path))
-    proposal.edits.append(Edit(path, before, after))
+    after = _add_keys(proposal, "truewheel", missing)
     return replace(project, pyproject=tomllib.loads(after.removeprefix("\ufeff"), parse_float=Decimal))
+
+
+def _add_keys(proposal: Proposal, tool: str, keys: Mapping[str, Any]) -> str:
+    """Gives the new text of pyproject.toml, whose edit comes first."""
+    path = proposal.project.folder / "pyproject.toml"
+    before = path.read_bytes().decode() if path.exists() else None
+    text = next((it.after for it in proposal.edits if it.path == path), before or "")
+    after = with_settings(text, keys, proposal.project.shown(path), tool)
+    proposal.edits = [Edit(path, before, after), *(it for it in proposal.edits if it.path != path)]
+    return after
+
+
+def _keep_packages(proposal: Proposal) -> None:
+    """setuptools must not take the new folders for packages."""
+    place = Place(proposal.project.shown(proposal.project.folder / "pyproject.toml"))
+    if keys := discovery.found_today(proposal.project):
+        _add_keys(proposal, "setuptools", keys)
+        text = "[tool.setuptools] now names what setuptools found by itself, or it would take release/ for a package"
+        proposal.notes.append(Note(place, text))
+    elif discovery.takes_any_folder(proposal.project):
+        text = "add 'ci' and 'release' to 'exclude' in [tool.setuptools.packages.find], or wheels may hold their files"
+        proposal.notes.append(Note(place, text, Concern.TO_DO))
+
+
+def _note_ignored(proposal: Proposal) -> None:
+    """Many lists of ignored files name a folder `release`."""
+    project = proposal.project
+    for edit in proposal.edits if project.git_root and project.follows_git else ():
+        if git.run(project.folder, "check-ignore", "--", str(edit.path), check=False):
+            text = "git ignores it, so commit it with `git add --force`"
+            proposal.notes.append(Note(Place(project.shown(edit.path)), text, Concern.TO_DO))
 
 
 def _add_file(proposal: Proposal, path: Path, text: str) -> None:

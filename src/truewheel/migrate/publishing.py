@@ -25,7 +25,7 @@ def policy(found: Survey, notes: list[Note]) -> dict[str, Any]:
     if found.chosen and not releasing:
         text = "no step of it uploads to PyPI, but an exported release pipeline does"
         notes.append(Note(Place(found.chosen[0].pipeline.file), text))
-        releasing = [run.trigger for run in occasions if run.is_for_releases]
+        releasing = [run.trigger for run in occasions if run.is_for_releases or run.uploads_to("elsewhere")]
     if "tag" in releasing and "github-release" in releasing:
         # Making a release on GitHub pushes its tag too, and the files can be uploaded only once.
         releasing = [it for it in releasing if it != "tag"]

@@ -10,7 +10,7 @@ from pathlib import Path
 from truewheel.migrate.documents import read_text
 from truewheel.migrate.model import Call, Note, OtherStep, Pipeline, Place, Runner, Unreadable, Upload
 from truewheel.migrate.shell import Command, Shell
-from truewheel.migrate.unknown import is_known, shown, unknown
+from truewheel.migrate.unknown import cannot_know, is_known, known_parts, shown, unknown
 
 # Gives the identifiers that a call of cibuildwheel would print.
 Lister = Callable[[Call], list[str]]
@@ -21,9 +21,10 @@ _PINS = re.compile(r"""(?m)(?:^|["'])cibuildwheel(?:\[[\w, -]*\])? *((?:[=<>~!]=
 _LOCKED = re.compile(r'name = "cibuildwheel"\nversion = "([^"]+)"')
 _UPLOAD = re.compile(r"\b(twine upload|maturin (upload|publish)|(uv|poetry|hatch|flit|pdm) publish)\b")
 _REPOSITORY = re.compile(r"(TWINE|MATURIN)_REPOSITORY(_URL)?|UV_PUBLISH_URL")
+_PYPI = re.compile(r"|pypi|(https?://)?(upload\.)?pypi(\.python)?\.org(/.*)?", re.IGNORECASE)
 _ASSETS = re.compile(r"gh release (upload|create .*(\*|\.whl))")
 _PLAIN_BUILD = re.compile(
-    r"(-m ?|^(pipx run|uvx?|poetry|hatch|flit|pdm) |pyproject-)build(?= |$)|pip wheel|bdist_wheel"
+    r"( -[A-Za-z]*m ?|\b(pipx run|uvx?|poetry|hatch|flit|pdm) |pyproject-)build(?= |$)|\bpip[\d.]* wheel|bdist_wheel"
 )
 _SDIST = re.compile(r"(setup\.py|maturin|build) (.* )?(sdist|--sdist|-s|-sw)(?= |$)")
 _WHEEL = re.compile(r"[ _-]wheel(?= |$)| -s?w(?= |$)")
@@ -51,6 +52,8 @@ class JobReader:
     environment: str = ""
     pythons: list[str] = field(default_factory=list)
     has_built: bool = False
+    # From a plain build, or from another job.
+    has_wheels: bool = False
     # That of the cibuildwheel that was last installed, if any was.
     _specifier: str | None = None
 
@@ -73,14 +76,28 @@ class JobReader:
         """To the index that a name or an address stands for."""
         if re.search(r"test[.-]?pypi", repository, re.IGNORECASE):
             self.pipeline.uploads.append(Upload("trial", self.place, self.environment))
-        elif not is_known(repository) or re.search(r"^$|(^|[/.])pypi(\.org|$)", repository):
+        elif _PYPI.fullmatch("".join(known_parts(repository.strip()))):
             self.pipeline.uploads.append(Upload("index", self.place, self.environment))
+            if not is_known(repository):
+                self.doubt(f"its upload was taken to go to PyPI: {cannot_know(repository)}")
         else:
             self.pipeline.uploads.append(Upload("elsewhere", self.place, self.environment))
             self.other_step(f"{title} (an upload to another index)")
 
-    def attach(self) -> None:
+    def attach(self, *, is_draft: bool) -> None:
         self.pipeline.uploads.append(Upload("assets", self.place))
+        if is_draft:
+            self.doubt("its GitHub release was a draft, and an exported pipeline publishes it at once")
+
+    def build_plainly(self, what: str) -> None:
+        self.pipeline.plain_builds.append((self.place, shown(what)))
+        self.has_wheels = True
+
+    def keep(self, paths: str) -> None:
+        """As artifacts."""
+        self.pipeline.keepers.add(self.place)
+        if re.search(r"whl\b|wheelhouse", paths) and not self.has_built and not self.has_wheels:
+            self.build_plainly("one of its steps")
 
     def run(self, script: str, variables: Mapping[str, str], folder: Path, others: list[str], depth: int = 0) -> Shell:
         """`others` gets the commands that truewheel has nothing in place of."""
@@ -140,10 +157,10 @@ class JobReader:
         elif tool == "maturin" and arguments[:1] in (["build"], ["publish"]):
             self._add(self.call(tool, arguments[1:], command.variables, command.folder), command)
         elif _ASSETS.match(line):
-            self.attach()
-        elif (plain := _PLAIN_BUILD.search(line)) or _SDIST.search(line):
+            self.attach(is_draft=not {"--draft", "-d"}.isdisjoint(words))
+        elif (plain := _PLAIN_BUILD.search(line.partition(" install ")[0])) or _SDIST.search(line):
             if plain and (_WHEEL.search(line) or not _SDIST.search(line)):
-                self.pipeline.plain_builds.append((self.place, shown(line)))
+                self.build_plainly(f"`{line}`")
         elif not _PLUMBING.match(line) and not _UPLOAD.search(line):
             others.append(line)
         return None

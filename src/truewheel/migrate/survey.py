@@ -75,6 +75,9 @@ def survey(project: Project, named: Sequence[Path] = ()) -> Survey:
             found.notes.append(Note(Place(workflow.pipeline.file), text))
         elif not found.chosen:
             found.notes += workflow.notes
+        # Another workflow may release wheels too.
+        for run in workflow.occasions if workflow not in found.chosen else ():
+            found.notes += _plain_wheels(run) if run.uploads_to("index") or run.uploads_to("elsewhere") else ()
     found.wheels = [wheel for workflow in found.chosen for wheel in workflow.wheels]
     for path in (path for pattern in _OTHER_SERVICES for path in sorted(root.glob(pattern)) if path.is_file()):
         if _MENTION.search(path.read_text(errors="replace")):
@@ -141,21 +144,30 @@ def _choose(workflows: Sequence[Workflow]) -> list[Workflow]:
 
 
 def _left_over(workflow: Workflow) -> Iterator[Note]:
-    """What would be lost with the file."""
-    pipeline = workflow.pipeline
-    builders, others = {call.place for call in _for_release(pipeline)}, []
-    of_release = builders | {it.place for it in pipeline.uploads}
-    for step in pipeline.other_steps:
+    """What would be lost with the file, whichever event runs it."""
+    pipeline, runs = workflow.pipeline, [workflow.pipeline, *workflow.occasions]
+    builders = {call.place for call in _for_release(pipeline)}
+    of_release = builders | {it.place for run in runs for it in run.uploads}
+    others = []
+    for step in dict.fromkeys(step for run in runs for step in run.other_steps):
         if step.place in of_release or "sdist" in step.place.job:
             when = " before the build" if step.place in builders and step.is_early else ""
             yield Note(step.place, f"the step{when}: {step.title}", Concern.LEFT)
         else:
             others.append(step.place.job)
+    others += [it.job for it in (*pipeline.skipped, *(call.place for call in pipeline.calls)) if it not in of_release]
     if others:
         yield Note(Place(pipeline.file), f"its other jobs: {', '.join(dict.fromkeys(others))}", Concern.LEFT)
-    for place, command in pipeline.plain_builds:
+    if events := dict.fromkeys(event for run in runs for event in run.other_events):
+        yield Note(Place(pipeline.file), f"its runs for {', '.join(events)}", Concern.LEFT)
+    yield from _plain_wheels(pipeline)
+
+
+def _plain_wheels(pipeline: Pipeline) -> Iterator[Note]:
+    for place, what in pipeline.plain_builds:
         if place in (*pipeline.keepers, *(it.place for it in pipeline.uploads)):
-            yield Note(place, f"`{command}` builds a wheel, perhaps of pure Python, that no cell gives", Concern.WHEELS)
+            text = f"{what} builds a wheel without cibuildwheel or maturin, so no cell was made from it"
+            yield Note(place, text, Concern.WHEELS)
 
 
 def _of_table_alone(reading: Reading) -> list[Wheel]:

@@ -1,6 +1,5 @@
 """The layers of settings that cibuildwheel's table and variables give, and the notes on them."""
 
-import re
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -91,13 +90,7 @@ class Cibuildwheel:
 
     def _frontend_layers(self, build: str | None, notes: list[str]) -> list[Layer]:
         """The frontend is locked, but what its arguments hand to the backend changes the wheel."""
-        settings, others = [], []
-        words = iter(self._table.frontend_arguments(build))
-        for word in words:
-            if match := re.fullmatch(r"(?:-C=?|--config-settings?(?:=|$))(.*)", word, re.DOTALL):
-                settings.append(match[1] or next(words, ""))
-            else:
-                others.append(word)
+        settings, others = self._table.frontend_arguments(build)
         if others:
             origin = self._table.origin_of("build-frontend")
             notes.append(f"{origin}: 'build-frontend': {shlex.join(others)} is ignored: the frontend is locked")

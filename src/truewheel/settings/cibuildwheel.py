@@ -150,16 +150,24 @@ class Table:
 
         return self._get("archs", None, options.ListFormat(sep=" ")).replace(",", " ").split()
 
-    def frontend_arguments(self, identifier: str | None) -> list[str]:
+    def frontend_arguments(self, identifier: str | None) -> tuple[list[str], list[str]]:
+        """The settings that they hand to the backend, and the others."""
         from cibuildwheel import frontend, options
 
         form = options.ShlexTableFormat(sep="; ", pair_sep=":", allow_merge=False)
         if (text := self._get("build-frontend", identifier, form)) in ("", "default"):
-            return []
+            return [], []
         try:
-            return list(frontend.BuildFrontendConfig.from_config_string(text).args)
+            words = iter(frontend.BuildFrontendConfig.from_config_string(text).args)
         except ValueError as error:
             raise SettingsError(f"{self.origin_of('build-frontend')}: 'build-frontend': {error}") from None
+        settings, others = [], []
+        for word in words:
+            if match := re.fullmatch(r"(?:-C=?|--config-settings?(?:=|$))(.*)", word, re.DOTALL):
+                settings.append(match[1] or next(words, ""))
+            else:
+                others.append(word)
+        return settings, others
 
     def _get(self, key: str, identifier: str | None, form: Any) -> str:
         from cibuildwheel import options

@@ -20,6 +20,7 @@ def imported(project):
         assert not proposal.failure, proposal.failure
         texts = {edit.path.name: edit.after for edit in proposal.edits}
         tables = {name: tomllib.loads(text) for name, text in texts.items()}
+        tools = tables.get("pyproject.toml", {}).get("tool", {})
         cells = {build.identifier: cell for cell in proposal.cells for build in cell.builds}
         assert not proposal.old or set(cells) == proposal.old
         return SimpleNamespace(
@@ -30,7 +31,8 @@ def imported(project):
             sources=proposal.sources,
             notes="\n".join(f"{note.concern.name} {note.place}: {note.text}" for note in proposal.notes),
             written="\n".join(texts.values()),
-            settings=tables.get("pyproject.toml", {}).get("tool", {}).get("truewheel", {}),
+            tools=tools,
+            settings=tools.get("truewheel", {}),
             matrix=tables["release.toml"],
             policy=tables["policy.toml"],
         )

@@ -126,12 +126,18 @@ def test_workflows_that_each_build_a_part_are_all_chosen(imported, job):
             "runs-on: macos-15\nsteps: [run: cibuildwheel, run: python -m build, uses: actions/upload-artifact@v7]",
             "no cell",
         ),
+        ("runs-on: macos-15\nsteps: [run: 'CIBW_BUILD=cp27-* cibuildwheel']", "cp27-*, selects nothing"),
     ],
 )
 def test_wheels_that_cannot_be_listed_are_reported_by_file_job_and_reason(imported, job, text, reason):
     [note] = [it for it in imported(job(text)).notes.splitlines() if it.startswith("WHEELS")]
     assert f"{FLOW}/wheels.yml, job build: " in note
     assert reason in note
+
+
+def test_the_first_cibuildwheel_may_have_built_more(imported, job):
+    notes = imported(job("runs-on: macos-15\nsteps: [uses: pypa/cibuildwheel@v1.12.0]"), pyproject="").notes
+    assert f"WHEELS {FLOW}/wheels.yml, job build: cibuildwheel==1.12.0 is too old" in notes
 
 
 def test_a_broken_workflow_does_not_hide_the_others(imported, job):
@@ -154,6 +160,45 @@ def test_steps_with_nothing_in_their_place_are_named(imported, job):
     )
     left = [note.partition(": ")[2] for note in made.notes.splitlines() if note.startswith("LEFT")]
     assert left == ["the step before the build: Generate C", "the step: someone/sign"]
+
+
+@pytest.mark.parametrize(
+    ("step", "path", "builds"),
+    [
+        ("run: python -Im build", "dist", True),
+        ("run: python -m pip wheel .", "dist", True),
+        ("uses: hynek/build-and-inspect-python-package@v2", "dist", True),
+        ("run: docker run builder", "wheelhouse/*.whl", True),
+        ("run: pip install -U pip wheel", "dist", False),
+        ("run: python -Im build --sdist", "dist", False),
+        ("uses: actions/download-artifact@v8", "dist/*.whl", False),
+    ],
+)
+def test_a_published_wheel_that_another_tool_builds_is_reported(imported, job, step, path, builds):
+    steps = f"steps:\n- {step}\n- {{uses: actions/upload-artifact@v7, with: {{path: '{path}'}}}}"
+    files = {f"{FLOW}/mac.yml": job(only("cp312-macosx_arm64", "macos-15")) + PUBLISH}
+    notes = imported(job(steps) + PUBLISH, files=files).notes
+    assert (f"WHEELS {FLOW}/wheels.yml, job build: " in notes) == builds
+
+
+def test_what_runs_only_for_other_events_is_named(imported, job):
+    on = "{push: {tags: ['v*'], branches: [main]}, pull_request: , schedule: [cron: '0 0 * * 0']}"
+    more = """
+  nightly:
+    if: github.event_name == 'schedule'
+    steps: [uses: someone/upload-nightly@v1]
+  assets:
+    steps:
+      - {name: Announce, run: ./announce, if: github.ref_type == 'branch'}
+      - run: gh release create --draft v1 dist/*
+"""
+    notes = imported(job(only("cp312-manylinux_x86_64"), on=on) + more).notes
+    assert [line.partition(": ")[2] for line in notes.splitlines() if line.startswith("LEFT")] == [
+        "the step: Announce",
+        "its other jobs: nightly",
+        "its runs for pull_request, schedule, push",
+    ]
+    assert "its GitHub release was a draft" in notes
 
 
 def test_the_policy_publishes_as_the_old_pipeline_did(imported, job):

@@ -1,5 +1,7 @@
 """Reading GitLab's pipelines."""
 
+import pytest
+
 PIPELINE = """
     include: [local: /ci/shared.yml, template: Security/SAST.gitlab-ci.yml]
     variables: {CIBW_BUILD: "$ABI-*", CIBW_SKIP: "*musl*", ABI: cp312}
@@ -59,3 +61,26 @@ def test_a_tags_pipeline_is_read_with_all_that_it_extends_and_includes(imported)
 def test_a_job_that_extends_what_is_elsewhere_is_reported(imported):
     made = imported(files={".gitlab-ci.yml": "wheels: {extends: .remote}"})
     assert "WHEELS .gitlab-ci.yml, job wheels: it extends .remote, which is not in this checkout" in made.notes
+
+
+@pytest.mark.parametrize(
+    ("address", "note"),
+    [
+        ("${CI_API_V4_URL}/projects/${CI_PROJECT_ID}/packages/pypi", "an upload to another index"),
+        ("https://git.example/projects/1/packages/pypi", "an upload to another index"),
+        ("$INDEX", "its upload was taken to go to PyPI"),
+    ],
+)
+def test_an_upload_to_another_index_is_not_silently_taken_for_one_to_pypi(imported, address, note):
+    pipeline = f"""
+        wheels:
+          rules: [if: $CI_COMMIT_TAG]
+          script:
+            - cibuildwheel --only cp312-musllinux_x86_64
+            - twine upload --repository-url "{address}" wheelhouse/*
+          release: {{tag_name: v1}}
+    """
+    made = imported(files={".gitlab-ci.yml": pipeline})
+    assert note in made.notes
+    assert "the step: its release" in made.notes
+    assert "triggers" not in made.policy

@@ -155,6 +155,41 @@ def test_a_project_without_a_pipeline_gets_a_start(imported, pyproject, files, e
     assert made.settings == (expected and {"test-command": "python -m pytest {package}/tests", **expected})
 
 
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        (
+            {"demo/a.py": "", "tests/b.py": "", "wheelhouse/c.whl": ""},
+            {"packages": {"find": {"include": ["demo", "demo.*"]}}},
+        ),
+        ({"demo.py": "", "setup.py": "setup(ext_modules=[])", "docs/conf.py": ""}, {"py-modules": ["demo"]}),
+        ({"demo.c": ""}, {"py-modules": []}),
+        ({"src/demo/a.py": ""}, None),
+        ({"demo/a.py": "", "setup.py": "setup(packages=['demo'])"}, None),
+    ],
+)
+def test_setuptools_finds_the_same_packages_beside_the_new_folders(imported, files, expected):
+    assert imported(pyproject='requires-python = "==3.12.*"', files=files).tools.get("setuptools") == expected
+
+
+def test_new_files_that_git_ignores_or_wheels_would_hold_are_named(cli, write, commit):
+    table = '[tool.setuptools.packages.find]\nexclude = ["tests"]\n'
+    folder = commit(write({"pyproject.toml": PYPROJECT + table, ".gitignore": "[Rr]elease/\n"}))
+    rows = cli("init", folder=folder).rows
+    assert rows[rows.index("- git ignores it, so commit it with `git add --force`") - 1] == "release/policy.toml"
+    assert any(row.startswith("- add 'ci' and 'release' to 'exclude'") for row in rows)
+
+
+def test_options_that_a_hermetic_cell_cannot_keep_are_named(imported):
+    frontend = """CIBW_BUILD_FRONTEND: 'pip; args: --no-build-isolation "-Ca=b c"' """
+    made = imported(WORKFLOW.replace("CIBW_TEST_COMMAND: pytest", f"CIBW_DEPENDENCY_VERSIONS: latest, {frontend}"))
+    assert {line.partition(" cells ignore ")[2] for line in made.notes.splitlines() if "ignore" in line} == {
+        "its 'dependency-versions'",
+        "its frontend's --no-build-isolation",
+    }
+    assert made.settings["config-settings"] == "'a=b c'"
+
+
 def test_a_table_without_a_pipeline_is_built_on_the_usual_systems(imported):
     table = '[tool.cibuildwheel]\nbuild = "cp312-*"\nskip = "*musl* *32"'
     made = imported(pyproject=table, files={".circleci/config.yml": "run: cibuildwheel"})
