@@ -135,7 +135,7 @@ class Builder:
             return None
         result, released = min(wheels, key=lambda it: strangeness(it[0].job))
         self.store.observer.note("the sdist leaves files out, so the checkout is built too, for comparison")
-        other = self._comparing(run, [result.job], {result.job.name: result.pins}, "checkout", again=False)
+        other = self._comparing(run, [result.job], {result.job.name: result.pins}, "checkout-build", again=False)
         run_jobs(other.run, other.context)
         self.store.observer.token.check()
         return next(((released, it.wheel.path) for it in other.run.jobs if it.wheel), None)

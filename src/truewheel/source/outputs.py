@@ -12,7 +12,7 @@ SUPERSEDED = "superseded"
 _ALWAYS_REPORTED = ("run.json", "profile.json.gz", "report.html")
 _REPORT = re.compile(
     r"/(run\.json|profile\.json\.gz|report\.html|junit\.xml|summary\.md|unfinished\.json|logs/(cp3[^/]+|sdist)\.log"
-    rf"|symbols/(\.build-id|[^/]+\.whl\.txt)|{SUPERSEDED}/([^/]+/)?[^/]+\.whl|(first|second)-build)$"
+    rf"|symbols/(\.build-id|[^/]+\.whl\.txt)|{SUPERSEDED}/([^/]+/)?[^/]+\.whl|(first|second|checkout)-build)$"
 )
 
 

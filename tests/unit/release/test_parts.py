@@ -183,7 +183,9 @@ def test_the_sources_are_checked_once_and_the_findings_of_parts_arrive(sample, r
     sample.fake.on_build = lambda guest: guest.files.update({"sample/place": str(guest.folders).encode()})
     _prepare(sample)
     outputs = [run("--sdist-only", out="parts/sdist")]
-    outputs += [run("--sdist", "parts/sdist", "--only", cell, out=f"parts/{cell}") for cell in _CELLS]
+    # What the comparison leaves among the reports is no change of the checkout.
+    flags = ("--sdist", "parts/sdist", "--reports", "wheelhouse")
+    outputs += [run(*flags, "--only", cell, out=f"parts/{cell}") for cell in _CELLS]
     outputs.append(run("--gather", "parts"))
     assert [it.count("the checkout is built too") for it in outputs] == [0, 1, 0, 0]
     found = [(it["check"], it["severity"]) for it in _manifest(sample)["findings"] if it["check"] != "metadata"]
