@@ -70,7 +70,7 @@ def _plan(call: Call, reading: Reading) -> _Run:
         reading.note(call, f"its arguments were taken to name only this project: {cannot_know(operands)}")
     package = (call.folder / given.get("", ".")).resolve()
     if is_project(package) and package != reading.project.folder:
-        reading.note(call, f"it builds another project, in {given.get('', '.')}; run init there too")
+        reading.note_other_project(call, package)
         return _Run(history.NEWEST, cibw.run_options(reading.table, "linux", history.NEWEST, {}), [])
     release = _release(call, reading)
     table = _table(given["config-file"], call, reading) if given.get("config-file") else reading.table

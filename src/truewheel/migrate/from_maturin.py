@@ -45,7 +45,7 @@ def wheels(call: Call, reading: Reading) -> Iterator[Wheel]:
     manifest = (call.folder / "".join(flags.get("--manifest-path", ["Cargo.toml"]))).resolve()
     folder = next(filter(is_project, (manifest.parent, call.folder.resolve())), reading.project.folder)
     if folder != reading.project.folder:
-        reading.note(call, f"it builds another project, in {reading.project.shown(folder)}; run init there too")
+        reading.note_other_project(call, folder)
         return
     tag = call.inputs.get("manylinux") or next((it for it in flags.get("--compatibility", []) if it != "pypi"), "")
     platform, arch = _target(call, flags, tag)

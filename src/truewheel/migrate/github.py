@@ -12,7 +12,7 @@ from truewheel.migrate.expressions import Partial, condition, evaluate, truth
 from truewheel.migrate.github_steps import DEEPEST, Steps, variables_of
 from truewheel.migrate.model import Concern, Note, OtherStep, Pipeline, Place, Unreadable
 from truewheel.migrate.runners import names_system, runner_of
-from truewheel.migrate.scripts import JobReader, Lister
+from truewheel.migrate.scripts import MAY_FAIL, JobReader, Lister
 from truewheel.migrate.strategy import combinations
 from truewheel.migrate.tags import Tags
 from truewheel.migrate.unknown import cannot_know, is_known, shown, unknown
@@ -174,6 +174,8 @@ class _Run:
                 reader.doubt(f"its runner was taken for one with {machine['os']}: {cannot_know(' '.join(labels))}")
             elif not names_system(labels):
                 reader.doubt(f"its runner, {' '.join(labels) or 'which has no label'}, was taken for one with Linux")
+            if truth(evaluate(job.get("continue-on-error"), contexts)):
+                reader.doubt(MAY_FAIL)
             if job.get("container") or job.get("services"):
                 reader.other_step("its container and services")
         return variables_of(job.get("outputs"), contexts | {"env": steps.variables})

@@ -22,8 +22,8 @@ _PLUMBING = re.compile(
 )
 _ASSETS = re.compile(r".*/(action-gh-release|release-action|upload-release-(action|assets?))$")
 _CIBUILDWHEEL_INPUTS = ("config-file", "only")
-# The files in which steps leave variables and outputs.
-_FILES = {"GITHUB_ENV": "/github/env", "GITHUB_OUTPUT": "/github/output"}
+# The files in which steps leave variables, outputs and folders of programs.
+_FILES = {"GITHUB_ENV": "/github/env", "GITHUB_OUTPUT": "/github/output", "GITHUB_PATH": "/github/path"}
 DEEPEST = 10
 
 
@@ -98,6 +98,7 @@ class Steps:
         for output in done.printed.splitlines():
             if match := re.fullmatch(r"::set-output name=([\w-]+)::(.*)", output):
                 outputs[match[1]] = match[2]
+        others += ["GITHUB_PATH"] if done.written[_FILES["GITHUB_PATH"]] else []
         builds = len(reader.pipeline.calls) > calls
         if others and not builds and any(str(name).startswith("CIBW_") for name in table(step.get("env"))):
             reader.doubt(f"the step '{title}' sets CIBW_* variables, and was taken to run plain cibuildwheel")
@@ -158,6 +159,8 @@ class Steps:
                 reader.keep("")
         elif not _PLUMBING.match(name):
             reader.other_step(title)
+        elif choice := _choice_of(uses, inputs):
+            reader.other_step(f"{title} (for {choice})")
         if name == "actions/upload-artifact" and not re.fullmatch(r"\S*\.tar\.gz\s*", inputs.get("path", "")):
             reader.keep(inputs.get("path", ""))
         reader.has_wheels |= name.endswith("download-artifact")
@@ -165,6 +168,15 @@ class Steps:
             reader.pythons += pythons
             outputs["python-path"] = outputs["python-version"] = pythons[-1]
         return outputs
+
+
+def _choice_of(uses: str, inputs: Mapping[str, str]) -> str:
+    """What an action of plumbing provides that an exported pipeline does not: another repository, or another Rust."""
+    name, _, reference = uses.lower().partition("@")
+    if name == "actions/checkout":
+        return inputs["repository"] if inputs.get("repository") and is_known(inputs["repository"]) else ""
+    chosen = inputs.get("toolchain") or reference
+    return chosen if re.search("rust|toolchain", name) and re.match(r"nightly|beta|1\.\d", chosen) else ""
 
 
 def _matrix_among(inputs: Mapping[str, str]) -> str:

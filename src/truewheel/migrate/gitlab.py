@@ -10,7 +10,7 @@ from truewheel.migrate.documents import Reference, items, parse_yaml, read_text,
 from truewheel.migrate.expressions import condition, truth
 from truewheel.migrate.model import Concern, Note, Pipeline, Place, Unreadable
 from truewheel.migrate.runners import runner_of
-from truewheel.migrate.scripts import JobReader, Lister
+from truewheel.migrate.scripts import MAY_FAIL, JobReader, Lister
 from truewheel.migrate.tags import Tags
 from truewheel.migrate.unknown import SECRETS, both, is_known, known_parts, shown, unknown
 from truewheel.migrate.words import from_powershell
@@ -156,6 +156,8 @@ def _read_job(job: dict[str, Any], tables: Sequence[Any], given: Mapping[str, st
     if len(reader.pipeline.calls) > calls:
         if runs is None:
             reader.doubt("it was taken to run, although its rules cannot be evaluated")
+        if job.get("allow_failure"):
+            reader.doubt(MAY_FAIL)
         if not all(map(is_known, labels)):
             reader.doubt(f"its tags cannot be evaluated: {' '.join(labels)}")
 

@@ -127,6 +127,8 @@ def _ignored(wheel: Wheel) -> Iterator[str]:
     for key in _IGNORED:
         if key in wheel.options and _differs(key, wheel.options[key], usual.get(key, wheel.build), wheel.build):
             yield f"its '{key}'"
+    if wheel.options.get("repair-wheel-command") == "":
+        yield "its empty 'repair-wheel-command'"
     if others := _frontend_arguments(wheel)[1]:
         yield f"its frontend's {shlex.join(others)}"
 

@@ -15,6 +15,8 @@ from truewheel.migrate.unknown import cannot_know, is_known, known_parts, shown,
 # Gives the identifiers that a call of cibuildwheel would print.
 Lister = Callable[[Call], list[str]]
 
+MAY_FAIL = "it was allowed to fail, but a release now needs its wheels"
+
 _TOOL = re.compile(r"(cibuildwheel|maturin)(?:\.exe)?(?:\[[\w, -]*\])?\s*(@?[^\w/-].*|)", re.DOTALL)
 _LAUNCHER = re.compile(r"python[\d.]*|py|pipx|uvx?|poetry|pdm|pixi|hatch|conda|micromamba|arch|nice|xvfb-run|\ue000.*")
 _PINS = re.compile(r"""(?m)(?:^|["'])cibuildwheel(?:\[[\w, -]*\])? *((?:[=<>~!]=?[ ]*[\d.*a-z]+,? *)+)""")
@@ -30,7 +32,9 @@ _SDIST = re.compile(r"(setup\.py|maturin|build) (.* )?(sdist|--sdist|-s|-sw)(?= 
 _WHEEL = re.compile(r"[ _-]wheel(?= |$)| -s?w(?= |$)")
 # Commands that an exported pipeline has its own form of, or that only show something.
 _PLUMBING = re.compile(
-    r"""(set|ls|dir|tree|cat|find|wc|which|mkdir|mv|exit|true|shopt|sha\d+sum|udevadm|rustup|uname|printenv)\b(?!-)
+    r"""(set|ls|dir|tree|cat|wc|which|mkdir|exit|true|shopt|sha\d+sum|udevadm|uname|printenv)\b(?!-)
+    | (mv|find)\ .*(\b(dist|artifacts?)\b|wheel|\.whl|\.tar\.gz) | find\b(?!.*\ -(delete|exec))
+    | rustup\ (?!.*\b(nightly|beta|1\.\d))
     | git\ (config|fetch|log|tag$|status|describe|submodule|lfs|rev-parse)
     | .*\b(pip[\d.]*\ (install|list|freeze)|(pipx|uv\ tool)\ install|twine\ check|uv\ (sync|venv)|-m\ venv)\b
     | .*\ (--version|-VV?)$ | .*\b(binfmt|qemu-user-static)
@@ -97,7 +101,7 @@ class JobReader:
         """As artifacts."""
         self.pipeline.keepers.add(self.place)
         if re.search(r"whl\b|wheelhouse", paths) and not self.has_built and not self.has_wheels:
-            self.build_plainly("one of its steps")
+            self.build_plainly("to judge by its artifacts, a step")
 
     def run(self, script: str, variables: Mapping[str, str], folder: Path, others: list[str], depth: int = 0) -> Shell:
         """`others` gets the commands that truewheel has nothing in place of."""
@@ -108,11 +112,17 @@ class JobReader:
             return self._command(command, others)
 
         self.pipeline.own_variables.update(re.findall(r"\$\{?(\w+)", script))
-        shell = Shell(variables, folder, program)
+        shell, is_early = Shell(variables, folder, program), not self.has_built
         try:
             shell.printed = shell.run(script)
         except (Unreadable, RecursionError):
             self.doubt("one of its scripts is too long to follow")
+        if not depth and is_early:
+            # What it writes into the checkout may end up in a wheel.
+            files = (
+                it for it in shell.written if is_known(it) and re.match(r"[\w.]", it.removeprefix(f"{self.root}/"))
+            )
+            others += [f">{file}" for file in files if not file.isdigit()]
         return shell
 
     def _follow(self, command: Command, shell: Shell, others: list[str], depth: int) -> bool:

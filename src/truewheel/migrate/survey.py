@@ -1,6 +1,7 @@
 """Finding the pipelines that release a project, and the wheels that they build."""
 
 import re
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -30,6 +31,7 @@ class Workflow:
     pipeline: Pipeline
     wheels: list[Wheel]
     notes: list[Note]
+    other_projects: list[str]
 
     @property
     def rank(self) -> tuple[bool, ...]:
@@ -86,6 +88,11 @@ def survey(project: Project, named: Sequence[Path] = ()) -> Survey:
     if not found.wheels and (reading := Reading(project, root)).table[1]:
         found.wheels = _of_table_alone(reading)
         found.notes += reading.notes
+    others = [folder for it in found.workflows if it.pipeline.uploads_to("index") for folder in it.other_projects]
+    if others and not found.wheels:
+        # Such as at the top of a workspace.
+        message = f"the pipeline publishes the wheels of {', '.join(dict.fromkeys(others))}, and none of this project"
+        raise SettingsError(message, hint=f"run: {shlex.join(['truewheel', 'init', others[0]])}")
     found.wheels = _without_repeats(found.wheels, found.notes)
     return found
 
@@ -103,9 +110,9 @@ def _read(file: str, text: str, reading: Reading, tags: Tags) -> Iterator[Workfl
     occasions = list(read(file, text, reading.root, tags, lister))
     candidates = []
     for pipeline in occasions:
-        own = replace(reading, own_variables=pipeline.own_variables, notes=list(pipeline.doubts))
+        own = replace(reading, own_variables=pipeline.own_variables, notes=list(pipeline.doubts), others=[])
         wheels = [wheel for call in _for_release(pipeline) for wheel in _wheels(call, own)]
-        candidates.append(Workflow(occasions, pipeline, wheels, own.notes))
+        candidates.append(Workflow(occasions, pipeline, wheels, own.notes, own.others))
     if candidates:
         yield max(candidates, key=lambda it: (it.rank, len({wheel.build for wheel in it.wheels})))
 

@@ -38,6 +38,8 @@ class Reading:
     # The variables that the pipeline's own steps read.
     own_variables: set[str] = field(default_factory=set)
     notes: list[Note] = field(default_factory=list)
+    # The folders of the other projects that the calls build.
+    others: list[str] = field(default_factory=list)
 
     @cached_property
     def table(self) -> cibw.Table:
@@ -51,6 +53,10 @@ class Reading:
 
     def note(self, call: Call, text: str, concern: Concern = Concern.CHANGED) -> None:
         self.notes.append(Note(call.place, text, concern))
+
+    def note_other_project(self, call: Call, folder: Path) -> None:
+        self.others.append(self.project.shown(folder))
+        self.note(call, f"it builds another project, in {self.others[-1]}; run init there too")
 
     def inherited(self, call: Call, options: Mapping[str, str]) -> list[str]:
         """Which of its job's variables may matter to a build that runs on the runner itself."""

@@ -181,6 +181,29 @@ def test_a_published_wheel_that_another_tool_builds_is_reported(imported, job, s
     assert (f"WHEELS {FLOW}/wheels.yml, job build: " in notes) == builds
 
 
+def test_quiet_steps_that_change_what_is_built_are_named(imported, job):
+    text = """
+        runs-on: macos-15
+        continue-on-error: true
+        steps:
+          - {name: Dependency, uses: actions/checkout@v7, with: {repository: owner/library}}
+          - {name: Rust, uses: dtolnay/rust-toolchain@nightly}
+          - {name: Pin, run: rustup default 1.80}
+          - {name: Version, run: echo 1.0 > demo/VERSION}
+          - {name: Swap, run: mv release.toml pyproject.toml}
+          - {name: Prune, run: find . -name '*.c' -delete}
+          - {name: Path, run: echo /opt/bin >> $GITHUB_PATH}
+          - uses: dtolnay/rust-toolchain@stable
+          - run: rustup target add x86_64-apple-darwin > /dev/null 2>&1; echo a >&2; echo b >> $GITHUB_STEP_SUMMARY
+          - run: cibuildwheel
+          - run: mv wheelhouse/* out; find . -type f; ls > list.txt
+    """
+    notes = imported(job(text)).notes
+    left = [note.rpartition(": ")[2] for note in notes.splitlines() if note.startswith("LEFT")]
+    assert left == ["Dependency (for owner/library)", "Rust (for nightly)", "Pin", "Version", "Swap", "Prune", "Path"]
+    assert "it was allowed to fail" in notes
+
+
 def test_what_runs_only_for_other_events_is_named(imported, job):
     on = "{push: {tags: ['v*'], branches: [main]}, pull_request: , schedule: [cron: '0 0 * * 0']}"
     more = """

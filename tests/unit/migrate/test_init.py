@@ -54,6 +54,15 @@ def test_the_commands_that_init_names_list_and_export_the_old_wheels(cli, write,
     assert contents(folder) == before
 
 
+def test_the_top_of_a_workspace_is_not_taken_for_the_project_that_it_publishes(cli, write):
+    workflow = WORKFLOW.replace("env:", "with: {package-dir: python}, env:").replace("}}]", "}}, run: twine upload *]")
+    folder = write(FILES | {"python/pyproject.toml": PYPROJECT, ".github/workflows/wheels.yml": workflow})
+    before = contents(folder)
+    done = cli("init", folder=folder)
+    assert (done.status, contents(folder)) == (2, before)
+    assert "run: truewheel init python" in done.err
+
+
 def test_a_second_run_changes_nothing(cli, write):
     folder = write(FILES)
     cli("init", folder=folder)
@@ -181,10 +190,12 @@ def test_new_files_that_git_ignores_or_wheels_would_hold_are_named(cli, write, c
 
 
 def test_options_that_a_hermetic_cell_cannot_keep_are_named(imported):
+    variables = "CIBW_DEPENDENCY_VERSIONS: latest, CIBW_REPAIR_WHEEL_COMMAND: ''"
     frontend = """CIBW_BUILD_FRONTEND: 'pip; args: --no-build-isolation "-Ca=b c"' """
-    made = imported(WORKFLOW.replace("CIBW_TEST_COMMAND: pytest", f"CIBW_DEPENDENCY_VERSIONS: latest, {frontend}"))
+    made = imported(WORKFLOW.replace("CIBW_TEST_COMMAND: pytest", f"{variables}, {frontend}"))
     assert {line.partition(" cells ignore ")[2] for line in made.notes.splitlines() if "ignore" in line} == {
         "its 'dependency-versions'",
+        "its empty 'repair-wheel-command'",
         "its frontend's --no-build-isolation",
     }
     assert made.settings["config-settings"] == "'a=b c'"
