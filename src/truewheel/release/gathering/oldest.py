@@ -31,7 +31,7 @@ Oldest = Mapping[tuple[str, Build], Asked]
 
 def asked_by(project: Project, handed: Sequence[Cell]) -> Oldest:
     origin, table, _ = find_table(project) or ("", {}, None)
-    found = {}
+    found: dict[tuple[str, Build], Asked] = {}
     for cell in handed:
         if cell.handover and cell.platform in _NAMES:
             options = RunOptions(origin, table, SYSTEMS[cell.platform].table, cell.handover.variables, {})
