@@ -37,7 +37,7 @@ jobs:
     - name: Install truewheel
       run: python -m pip install .
     - name: Refuse a stale pipeline
-      run: truewheel ci export github release --release --check c8ced3cbe821dc1eeef97f17
+      run: truewheel ci export github release --release --check fcfd6dbd93a3bcdfd700f44b
     - name: Refuse to publish without a version's tag
       run: truewheel ci check-tag release --tag "$TAG" >> "$GITHUB_OUTPUT"
       id: tag
@@ -200,8 +200,12 @@ jobs:
     - if: ${{ !github.event.repository.private }}
       uses: actions/attest@1e69f48acb82d1966a394da916b4c1698aa569d6 # v4.2.2
       with:
-        subject-checksums: ${{ runner.temp }}/dist/SHA256SUMS
+        subject-path: |-
+          ${{ runner.temp }}/dist/*.whl
+          ${{ runner.temp }}/dist/*/*.whl
+          ${{ runner.temp }}/dist/*.tar.gz
+          ${{ runner.temp }}/dist/SHA256SUMS
     - name: Publish
       run: truewheel publish dist
       working-directory: ${{ runner.temp }}
-# sha256: bf2c9b992a85837ecd21c4afa10f499da57a2f4929c8dbfb1607fd1b53c91dbd
+# sha256: 564565bd96aa7651cde62e7a7926f2a41fcdcf25fe7f99078795d4e2e7741535
