@@ -48,7 +48,7 @@ def connect(*, finds_podman: bool = True) -> Engine:
 
 def _connect(variables: dict[str, str], advice: str) -> Engine:
     try:
-        api = docker.from_env(timeout=30, max_pool_size=64, environment=variables or None).api  # type: ignore[arg-type]
+        api = docker.from_env(timeout=30, max_pool_size=64, environment=variables or None).api
         info = api.info()
     except ENGINE_ERRORS as error:
         if "paramiko" in str(error):

@@ -50,7 +50,7 @@ def remove_images(engine: Engine, entries: Collection[str], *, dry_run: bool) ->
 
 
 def _images(engine: Engine, label: str = image.LAYERS_LABEL) -> list[dict[str, Any]]:
-    return engine.api.images(filters={"label": label})
+    return list(engine.api.images(filters={"label": label}))
 
 
 def _has(engine: Engine, root: Root) -> bool:
