@@ -24,7 +24,6 @@ assert requests.head(f"{secure}/data").headers["Content-Length"] == "10"
 assert requests.get(f"{plain}/absent").status_code == 404
 direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 assert direct.open(f"{plain}/moved").read() == direct.open(f"{secure}/data").read()
-assert direct.open("http://files.test/answer.h").read() == read("http://files.test/answer.h")
 
 unlisted = f"{plain}/data".replace("127.0.0.1", "localhost")
 for get, failure in ((read, urllib.error.URLError), (requests.get, requests.ConnectionError)):
@@ -65,22 +64,33 @@ def test_each_client_gets_pinned_files_from_listed_hosts(project, plain, secure)
         f"wget -q --content-disposition {secure.url}/get && test -s named.txt",
         f"python clients.py {plain.url} {secure.url}",
     ]
-    project.settings(
-        download_hosts=[plain.host, secure.host, "files.test"], before_all=hook, test_command=_CHECK.format(1)
-    )
-    text = project.lock(env=secure.variables | {"http_proxy": plain.url, "no_proxy": "127.0.0.1"}).read_text()
+    project.settings(download_hosts=[plain.host, secure.host], before_all=hook, test_command=_CHECK.format(1))
+    text = project.lock(env=secure.variables).read_text()
     pins = {pin.get("file"): pin.get("sha256") for it in tomllib.loads(text)["served"] for pin in it["pins"]}
     assert pins["answer.h"] == hashlib.sha256(b"#define ANSWER 1\n").hexdigest()
     assert "localhost" not in text
     assert "127.0.0.1" not in text
-    assert [path for _, path, _ in plain.requests] == ["/answer.h", "/absent", "/moved", "http://files.test/answer.h"]
+    assert [path for _, path, _ in plain.requests] == ["/answer.h", "/absent", "/moved"]
 
     plain.put("answer.h", "#define ANSWER 2\n")
     built = project.build("--locked", "--offline")
     assert built.status == 0, built.output
-    assert len(plain.requests) == 4
+    assert len(plain.requests) == 3
     assert "begins again" not in built.log
     assert "went on without a download" in built.output
+
+
+@pytest.mark.slow
+def test_a_named_host_is_reached_with_or_without_the_sandboxs_proxy(project, plain):
+    plain.put("answer.h", "#define ANSWER 1\n")
+    url = "http://files.test/answer.h"
+    project.write("native.c", module("ANSWER", prelude='#include "answer.h"'))
+    direct = f"import urllib.request as it; assert it.build_opener(it.ProxyHandler({{}})).open('{url}').read()"
+    hook = [f'python -c "{direct}"', f"curl -fsSO {url}"]
+    project.settings(download_hosts=["files.test"], before_all=hook, test_command=_CHECK.format(1))
+    built = project.build(env={"http_proxy": plain.url})
+    assert built.status == 0, built.output
+    assert [path for _, path, _ in plain.requests] == [url]
 
 
 def test_by_default_the_error_names_the_address_and_the_line_to_add(project, plain):
