@@ -62,14 +62,16 @@ def test_the_whole_matrix_passes_with_warnings_as_errors(portable):
 
 
 def test_a_sample_of_the_matrix_passes_on_aarch64_with_neon(tmp_path):
+    # Under the emulator, each worker of xdist would spend most of a minute on collecting the tests.
     (config := tmp_path / "sample.toml").write_text(
         """
-        test-environment = { TAPEGRAD_TEST_SAMPLE = 200 }
+        test-command = "pytest --pyargs tapegrad.tests"
+        test-environment = { TAPEGRAD_TEST_SAMPLE = 100 }
         after-test = '''python -c 'import tapegrad; assert tapegrad.build_info()["instruction_set"] == "neon"' '''
         """
     )
     built = _build(tmp_path / "out", "--config", f"cross-compile,{config}")
-    assert built.job["checks"][0]["tests"]["passed"] == 200
+    assert built.job["checks"][0]["tests"]["passed"] == 100
 
 
 def _example(built, name):
