@@ -142,3 +142,9 @@ def test_of_two_builds_of_one_wheel_that_for_the_older_glibc_is_kept(imported, j
     )
     assert made.settings["glibc"] == "2.17"
     assert f"WHEELS .github/workflows/wheels.yml, job build: a second build of {HERMETIC} and 1 more" in made.notes
+
+
+def test_the_older_tags_that_a_newer_image_may_have_given_are_pointed_out(built):
+    advice = 'set glibc = "2.17" to keep those users'
+    assert advice in built({}).notes
+    assert advice not in built({f"CIBW_MANYLINUX_{it}_IMAGE": "manylinux2014" for it in ("X86_64", "AARCH64")}).notes
