@@ -24,6 +24,7 @@ from truewheel.locks.model import (
     PartLock,
     ProjectLock,
     PythonPin,
+    Record,
     Requirements,
     Resolution,
     Served,
@@ -35,7 +36,6 @@ from truewheel.store.disk import Store
 from truewheel.store.records import read_cached, write_cached
 
 _R = TypeVar("_R", PartLock, Resolution, Served)
-_Record = PartLock | Resolution | Served
 STALE = "truewheel.lock is stale: it does not pin"
 LOCK_AGAIN = "run `truewheel lock`, with the same --config and --python"
 LOCK_WITH_BUILD = "run `truewheel lock --build`, with the same --config and --python"
@@ -126,15 +126,15 @@ class Pins:
         """What another machine resolved, so that this one builds with the same."""
         lock = self.lock or ProjectLock(VERSION, "")
         locked = {entry.key for entry in lock.resolutions} | {part.key for part in lock.packages}
-        records: list[_Record] = [*pins.packages.values(), *pins.resolutions.values(), *pins.to_lock().served.values()]
+        records: list[Record] = [*pins.packages.values(), *pins.resolutions.values(), *pins.to_lock().served.values()]
         for record in records:
             if record.key not in locked and record not in lock.served:
                 write_cached(self._memory(type(record), record.key), record)
 
-    def _prefix(self, kind: type[_Record]) -> str:
+    def _prefix(self, kind: type[Record]) -> str:
         return digest(self._project, kind.__name__, (self.conda if kind is PartLock else self.pypi).origin)
 
-    def _memory(self, kind: type[_Record], key: str) -> Path:
+    def _memory(self, kind: type[Record], key: str) -> Path:
         return self._store.mark("resolutions", f"{self._prefix(kind)}-{key}")
 
     def what_changed(self, earlier: PinSet) -> str:

@@ -175,6 +175,9 @@ class Served(_Record, frozen=True):
         return f"pkg:{self.service}/{quote(pin.name, safe='')}{version}?file_name={quote(pin.file)}"
 
 
+Record = PartLock | Resolution | Served
+
+
 class ProjectLock(_Record, frozen=True):
     version: int
     project: str
