@@ -45,9 +45,7 @@ def read_text(path: Path, root: Path) -> str:
         raise Unreadable("it is outside the checkout")
     if path.stat().st_size > MOST_TOML:
         raise Unreadable(f"it is larger than {MOST_TOML >> 20} MiB")
-    data = path.read_bytes()
-    encoding = "utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
-    return data.decode(encoding, errors="replace").replace("\r\n", "\n")
+    return path.read_text(encoding="utf-8-sig", errors="replace")
 
 
 def parse_yaml(text: str) -> dict[Any, Any]:

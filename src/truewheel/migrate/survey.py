@@ -61,12 +61,14 @@ def survey(project: Project, named: Sequence[Path] = ()) -> Survey:
     found = Survey(Tags.of(project.git_root))
     usual = [*sorted((root / github.FOLDER).glob("[!.]*.y*ml")), *root.glob(gitlab.FILE)]
     for path in [it.resolve() for it in named] or usual:
-        file = str(path.relative_to(root) if path.is_relative_to(root) else path)
+        file, text = str(path.relative_to(root) if path.is_relative_to(root) else path), ""
         try:
-            found.workflows += _read(file, read_text(path, root), Reading(project, root), found.tags)
+            found.workflows += _read(file, text := read_text(path, root), Reading(project, root), found.tags)
         except (Unreadable, OSError) as error:
-            if named:
-                raise SettingsError(f"cannot read {file}: {error}") from None
+            # A matrix without its wheels would stay, since a later run replaces nothing.
+            if named or _MENTION.search(text):
+                hint = "" if named else "mend it, or choose the workflows to read with --from"
+                raise SettingsError(f"cannot read {file}: {error}", hint=hint) from None
             found.notes.append(Note(Place(file), str(error), Concern.WHEELS))
     found.chosen = found.workflows if named else _choose(found.workflows)
     for workflow in found.workflows:

@@ -2,6 +2,8 @@
 
 import pytest
 
+from truewheel.errors import SettingsError
+
 FLOW = ".github/workflows"
 PUBLISH = """
   publish:
@@ -144,6 +146,16 @@ def test_a_broken_workflow_does_not_hide_the_others(imported, job):
     made = imported(job(only("cp312-manylinux_x86_64")), files={f"{FLOW}/bad.yml": "jobs:\n  a: ["})
     assert made.wheels
     assert "bad.yml: it is not valid YAML at line" in made.notes
+
+
+def test_a_broken_workflow_that_builds_wheels_stops_it(imported, job):
+    with pytest.raises(SettingsError, match=r"wheels\.yml: it is not valid YAML at line 4"):
+        imported(job(only("cp312-manylinux_x86_64")).replace("    ", "\t"))
+
+
+@pytest.mark.parametrize("ending", ["\r\n", "\r"])
+def test_line_endings_do_not_matter(imported, job, ending):
+    assert imported(job(only("cp312-manylinux_x86_64")).replace("\n", ending)).wheels == {"cp312-manylinux_x86_64"}
 
 
 def test_steps_with_nothing_in_their_place_are_named(imported, job):
