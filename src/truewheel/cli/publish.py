@@ -125,6 +125,8 @@ def publish(
 
 
 def _upload(to: "Repository", shipment: "Shipment", project: str, attested: "Attested", *, dry_run: bool) -> None:
+    for file in shipment.unwelcome:
+        _note(f"{file.name} stays behind, since PyPI takes only Pyodide's newer tag, pyemscripten")
     for file in (it for it in shipment.present if it in attested.found and not to.shows_attestations(it)):
         _note(f"the index has {file.name} without attestations, and takes none afterwards")
     for number, file in enumerate(shipment.missing):

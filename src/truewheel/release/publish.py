@@ -1,7 +1,8 @@
 """`truewheel publish`: deciding what goes where, and refusing before anything is sent."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from packaging.version import Version
@@ -14,6 +15,8 @@ from truewheel.release.repository import CANNOT_CHANGE, Repository
 
 # No label holds a dash.
 _NO_LABEL = "no-label"
+# Of Pyodide's tags, PyPI takes only `pyemscripten`, from PEP 783.
+_NOT_FOR_PYPI = re.compile(r"-(pyodide|emscripten)_\w+\.whl\Z")
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,8 @@ class Shipment:
     to: Repository | Path
     missing: list[Path]
     present: list[Path]
+    # The repository would refuse these, and end the upload halfway.
+    unwelcome: Sequence[Path] = ()
 
 
 def by_label(folder: Path, manifest: Manifest) -> dict[str, list[Path]]:
@@ -61,7 +66,10 @@ def plan_shipments(
         if not labels and manifest.sdist != proper:
             message = f"an index would refuse {manifest.sdist} after taking the wheels: PEP 625 demands {proper}"
             raise SettingsError(message, hint="make the release again; nothing was sent")
-        shipments.append(_shipment(repository, chosen, repository.compare(manifest.project, chosen)))
+        unwelcome = [file for file in chosen if repository.is_pypi and _NOT_FOR_PYPI.search(file.name)]
+        chosen = [file for file in chosen if file not in unwelcome]
+        shipment = _shipment(repository, chosen, repository.compare(manifest.project, chosen))
+        shipments.append(replace(shipment, unwelcome=unwelcome))
     if index_dir:
         if index_dir.resolve().is_relative_to(folder.resolve()):
             raise SettingsError(f"--index-dir lies within {folder}, which would then be a release no longer")

@@ -7,6 +7,7 @@ import tarfile
 import tomllib
 import zipfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from packaging.version import Version
@@ -18,6 +19,7 @@ from truewheel.platforms.builds import parse_identifier
 from truewheel.release.gathering.coverage import Coverage
 from truewheel.release.gathering.intake import check_all_requirements
 from truewheel.release.gathering.wheels import check_wheel, damage
+from truewheel.release.publish import plan_shipments
 
 _WINDOWS, _MAC, _ARM = "cp312-cp312-win_amd64", "cp312-cp312-macosx_11_0_arm64", "manylinux_2_28_aarch64"
 _POINTER = f"version https://lfs.test/spec/v1\noid sha256:{'0' * 64}\nsize 123456789\n"
@@ -263,3 +265,13 @@ def test_a_pointer_of_git_lfs_fails_a_checkout_and_a_given_sdist(sample):
     made = sample.release(source=sdist)
     assert (made.status, sample.fake.guests) == (1, [])
     assert re.search(r"error +large-files +sample-2.0.tar.gz +docs/logo.png is a pointer", made.output)
+
+
+@pytest.mark.parametrize("is_pypi", [True, False])
+def test_only_pypi_is_spared_the_older_tag_of_pyodide(is_pypi):
+    old, new = (f"a-1-cp313-cp313-{it}_2025_0_wasm32.whl" for it in ("pyodide", "pyemscripten"))
+    gathered = [SimpleNamespace(wheel=it) for it in (old, new)]
+    manifest = SimpleNamespace(project="a", project_version="1", sdist="a-1.tar.gz", builds=[], gathered=gathered)
+    [shipment] = plan_shipments(Path(), manifest, SimpleNamespace(is_pypi=is_pypi, compare=lambda *_: {}), [], None)
+    assert [it.name for it in shipment.missing] == [*([] if is_pypi else [old]), new, "a-1.tar.gz"]
+    assert [it.name for it in shipment.unwelcome] == ([old] if is_pypi else [])
