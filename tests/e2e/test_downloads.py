@@ -85,8 +85,9 @@ def test_a_named_host_is_reached_with_or_without_the_sandboxs_proxy(project, pla
     plain.put("answer.h", "#define ANSWER 1\n")
     url = "http://files.test/answer.h"
     project.write("native.c", module("ANSWER", prelude='#include "answer.h"'))
-    direct = f"import urllib.request as it; assert it.build_opener(it.ProxyHandler({{}})).open('{url}').read()"
-    hook = [f'python -c "{direct}"', f"curl -fsSO {url}"]
+    direct = f"it.build_opener(it.ProxyHandler({{}})).open('{url}').read()"
+    same = f"import urllib.request as it; assert {direct} == it.urlopen('{url}').read()"
+    hook = [f'python -c "{same}"', f"curl -fsSO {url}"]
     project.settings(download_hosts=["files.test"], before_all=hook, test_command=_CHECK.format(1))
     built = project.build(env={"http_proxy": plain.url})
     assert built.status == 0, built.output

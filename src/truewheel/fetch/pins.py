@@ -22,9 +22,9 @@ from truewheel.locks.model import (
     VERSION,
     CondaPin,
     PartLock,
+    Pinned,
     ProjectLock,
     PythonPin,
-    Record,
     Requirements,
     Resolution,
     Served,
@@ -126,15 +126,15 @@ class Pins:
         """What another machine resolved, so that this one builds with the same."""
         lock = self.lock or ProjectLock(VERSION, "")
         locked = {entry.key for entry in lock.resolutions} | {part.key for part in lock.packages}
-        records: list[Record] = [*pins.packages.values(), *pins.resolutions.values(), *pins.to_lock().served.values()]
+        records: list[Pinned] = [*pins.packages.values(), *pins.resolutions.values(), *pins.to_lock().served.values()]
         for record in records:
             if record.key not in locked and record not in lock.served:
                 write_cached(self._memory(type(record), record.key), record)
 
-    def _prefix(self, kind: type[Record]) -> str:
+    def _prefix(self, kind: type[Pinned]) -> str:
         return digest(self._project, kind.__name__, (self.conda if kind is PartLock else self.pypi).origin)
 
-    def _memory(self, kind: type[Record], key: str) -> Path:
+    def _memory(self, kind: type[Pinned], key: str) -> Path:
         return self._store.mark("resolutions", f"{self._prefix(kind)}-{key}")
 
     def what_changed(self, earlier: PinSet) -> str:

@@ -11,9 +11,9 @@ from truewheel.files import digest
 from truewheel.locks.model import (
     CondaPin,
     PartLock,
+    Pinned,
     ProjectLock,
     PythonPin,
-    Record,
     Requirements,
     Resolution,
     Served,
@@ -36,7 +36,7 @@ class Earlier:
     def is_upgraded(self, name: str) -> bool:
         return canonicalize_name(name) in self.upgraded
 
-    def holds_upgraded(self, record: Record) -> bool:
+    def holds_upgraded(self, record: Pinned) -> bool:
         return any(self.is_upgraded(name) for name, _ in versions(record))
 
     def remaining(self) -> ProjectLock:
@@ -70,7 +70,7 @@ class Earlier:
         return sorted({pin for record in own or records for pin in record.pins if pin.file})
 
 
-def key_of(record: Record) -> str:
+def key_of(record: Pinned) -> str:
     """What a job's entry calls it. Jobs that run the same commands may still be served different things."""
     return digest(record) if isinstance(record, Served) else record.key
 
@@ -97,14 +97,14 @@ def pinned_versions(lock: ProjectLock, jobs: Collection[str] | None = None) -> d
     """By the canonical name of each package, outside the toolchain. By default, for all jobs."""
     keys = {key for name, keys in lock.jobs.items() if jobs is None or name in jobs for key in keys.split()}
     found: dict[str, set[str]] = {}
-    records: list[Record] = [*lock.resolutions, *lock.packages, *lock.served]
+    records: list[Pinned] = [*lock.resolutions, *lock.packages, *lock.served]
     for record in records:
         for name, version in versions(record) if key_of(record) in keys else ():
             found.setdefault(canonicalize_name(name), set()).add(version)
     return dict(sorted(found.items()))
 
 
-def versions(record: Record) -> Iterator[tuple[str, str]]:
+def versions(record: Pinned) -> Iterator[tuple[str, str]]:
     """The name and the version of each package that it pins."""
     if isinstance(record, Resolution):
         yield from ((pin.name, pin.version) for pin in record.files)

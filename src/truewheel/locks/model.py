@@ -175,7 +175,7 @@ class Served(_Record, frozen=True):
         return f"pkg:{self.service}/{quote(pin.name, safe='')}{version}?file_name={quote(pin.file)}"
 
 
-Record = PartLock | Resolution | Served
+Pinned = PartLock | Resolution | Served
 
 
 class ProjectLock(_Record, frozen=True):
