@@ -211,3 +211,22 @@ def test_a_symbol_that_some_systems_zlib_lacks(project):
     rename = "cp {wheel} {dest_dir}/$(basename {wheel} | sed s/linux_/manylinux_2_17_/)"
     project.settings(system_packages=["zlib"], repair_wheel_command=rename)
     assert "uncompress2 of libz.so.1 is missing from some systems" in project.build().refusal()
+
+
+@pytest.mark.parametrize(
+    ("expression", "oldest", "glibc"),
+    [
+        ("getauxval(AT_PAGESZ)", "manylinux2014_x86_64.manylinux_2_17", "2.17"),
+        pytest.param("getentropy(&byte, 1)", "manylinux_2_26", "2.28", marks=pytest.mark.slow),
+        pytest.param("", "manylinux_2_24", "2.28", marks=pytest.mark.slow, id="system_error"),
+    ],
+)
+def test_older_tags_follow_the_symbols_and_are_loaded_on(project, expression, oldest, glibc):
+    headers = "#include <sys/auxv.h>\n#include <system_error>\n#include <unistd.h>"
+    caught = "[] { try { return (long)PyErr_CheckSignals(); } catch (std::system_error&) { return 1L; } }()"
+    project.write("native.cpp", module(expression or caught, prelude=f"{headers}\nstatic char byte;"))
+    project.setup(sources=["native.cpp"])
+    project.settings(glibc="2.28", older_tags=True)
+    built = project.build()
+    assert built.wheel.name.endswith(f"-{oldest}_x86_64.manylinux_2_28_x86_64.whl")
+    assert built.job["checks"][0]["loaded"]["glibc"] == glibc

@@ -21,7 +21,7 @@ from truewheel.migrate.edits import Edit, as_toml, with_settings
 from truewheel.migrate.model import Concern, Note, Place, Wheel
 from truewheel.migrate.survey import Survey, survey
 from truewheel.migrate.variables import Reading
-from truewheel.platforms import BUILD_MACHINE, LIBC_VERSIONS
+from truewheel.platforms import BUILD_MACHINE
 from truewheel.release.policy import policy_files
 from truewheel.source import git
 from truewheel.source.project import Project
@@ -73,7 +73,9 @@ def _propose(project: Project, found: Survey, hermetic: Sequence[Wheel], handed:
     if found.wheels:
         theirs = Reading(project, root).table
         settings = layout.hermetic_settings(hermetic, handed, theirs, proposal.notes)
-        project = _add_settings(proposal, {key: cibw.readable(key, it) for key, it in settings.common.items()})
+        common = {key: cibw.readable(key, it) for key, it in settings.common.items()}
+        # Without it, the users of any older glibc that auditwheel tagged the old wheels for would get none.
+        project = _add_settings(proposal, common | ({"older-tags": True} if hermetic else {}))
         keys = entries.matrix(hermetic, settings.own, handed, layout.handed_options(handed, project, theirs))
         if not hermetic:
             # A matrix always crosses its own Pythons and architectures.
@@ -90,7 +92,6 @@ def _propose(project: Project, found: Survey, hermetic: Sequence[Wheel], handed:
     except SettingsError as error:
         proposal.failure = error
     _note_downloads(proposal)
-    _note_older_tags(proposal)
     if presubmit := _presubmit(proposal.cells, keys):
         _add_file(proposal, release.with_stem(PRESUBMIT), as_toml(presubmit))
     policy = as_toml(publishing.policy(found, proposal.notes))
@@ -179,18 +180,6 @@ def _note_downloads(proposal: Proposal) -> None:
             hosts.update(re.findall(r"(?m)^[^#\n]*?https?://([\w.-]+)", text) or ["those that they reach"])
     if hosts:
         text = f"its hooks download files, so hermetic cells need 'download-hosts' to list {', '.join(sorted(hosts))}"
-        proposal.notes.append(Note(Place(project.shown(project.folder / "pyproject.toml")), text, Concern.TO_DO))
-
-
-def _note_older_tags(proposal: Proposal) -> None:
-    """Only the published wheels show which tags auditwheel gave them."""
-    oldest, project = LIBC_VERSIONS[0], proposal.project
-    newer = {cell.job.settings.glibc for cell in proposal.cells if cell.job} - {oldest}
-    if proposal.old and newer:
-        text = (
-            f"auditwheel may have tagged the old wheels for an older glibc too, and hermetic ones need {min(newer)}. "
-            f'If your published wheels serve glibc {oldest}, set glibc = "{oldest}" to keep those users'
-        )
         proposal.notes.append(Note(Place(project.shown(project.folder / "pyproject.toml")), text, Concern.TO_DO))
 
 

@@ -44,7 +44,7 @@ def repair(job: Job) -> Repair:
     own = fill(job, job.settings.repair_wheel_command, dest_dir=paths.FINAL_WHEEL)
     # A sanitizer's library must be loaded before the interpreter, so a copy in the wheel would be of no use.
     excluded = [*sanitizers.libraries(job), *(name for it in job.languages for name in it.system_libraries(job))]
-    command = job.target.repair_command(own, excluded=excluded, strip=job.settings.strip)
+    command = job.target.repair_command(own, excluded=excluded, settings=job.settings)
     return Repair(folder=job.project_path, strip=job.settings.strip, label=job.label, command=command)
 
 

@@ -10,6 +10,7 @@ from truewheel.platforms.model import Libc, Platform
 
 if TYPE_CHECKING:
     from truewheel.sandbox.interface import Tree
+    from truewheel.settings.model import Settings
 
 # Each locked version, with the kernel of the distribution that had it.
 GLIBCS = {"2.17": "3.10", "2.28": "4.18"}
@@ -83,10 +84,10 @@ class Manylinux(Platform):
         # Older glibcs lack this locale, and Python then chooses UTF-8 itself.
         return {"LANG": "C.UTF-8"} if self == self.newest else {}
 
-    def repair_command(self, own: str, *, excluded: Sequence[str], strip: bool) -> str:
+    def repair_command(self, own: str, *, excluded: Sequence[str], settings: "Settings") -> str:
         repair = "auditwheel repair" + "".join(f" --exclude {library}" for library in excluded)
-        # --only-plat, because an older tag would promise a glibc that the wheel is never loaded on.
-        options = f"--plat {self.tag} --only-plat{' --strip' if strip else ''}"
+        wanted = {f"--plat {self.tag}": True, "--only-plat": not settings.older_tags, "--strip": settings.strip}
+        options = " ".join(option for option, is_wanted in wanted.items() if is_wanted)
         # The wheel is packed once more afterwards, so that compressing it here would be wasted.
         return own.replace("auditwheel repair", repair) or f"{repair} {options} -z 0 -w {paths.FINAL_WHEEL} {{wheel}}"
 

@@ -15,6 +15,7 @@ from truewheel.pythons import Python
 
 if TYPE_CHECKING:
     from truewheel.sandbox.interface import Tree
+    from truewheel.settings.model import Settings
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ class Platform(ABC):
         """For any program that runs on it."""
 
     @abstractmethod
-    def repair_command(self, own: str, *, excluded: Sequence[str], strip: bool) -> str:
+    def repair_command(self, own: str, *, excluded: Sequence[str], settings: "Settings") -> str:
         """`own` is the project's, if it has one. The sandbox fills in `{wheel}`."""
 
     @abstractmethod

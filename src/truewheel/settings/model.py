@@ -58,6 +58,9 @@ class Settings:
         "Sets the oldest glibc that the wheel runs on, and so its manylinux tag.",
         LIBC_VERSIONS[0],
     )
+    older_tags: bool = _setting(
+        kinds.BOOLEAN, "Also tags the wheel for any older glibc that has all its symbols, as auditwheel does.", False
+    )
     cpu: str = _setting(
         kinds.one_of(_CPUS),
         "Chooses the instruction set. Give the wheel a `label` unless this is the baseline.",

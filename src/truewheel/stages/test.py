@@ -43,14 +43,14 @@ class TestRun:
 
 
 def promised_system(job: Job, wheel: Path) -> Platform:
-    """A project's own repair command may give an older tag than the config asked for."""
+    """The wheel may have an older tag than the config's, by `older-tags` or the project's own repair command."""
     return next(system for system in job.target.releases if system.rank(wheel.name, job.python))
 
 
 def possible_systems(job: Job) -> Sequence[Platform]:
     """Those that its wheel may be loaded or tested on, as far as that is known before it is built."""
-    releases = job.target.releases
-    return releases if job.settings.repair_wheel_command else releases[releases.index(job.target) :]
+    releases, may_be_older = job.target.releases, job.settings.older_tags or job.settings.repair_wheel_command
+    return releases if may_be_older else releases[releases.index(job.target) :]
 
 
 def system_for(job: Job, promised: Platform, pins: Iterable[PythonPin]) -> Platform:

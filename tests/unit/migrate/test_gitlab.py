@@ -53,7 +53,7 @@ def test_a_tags_pipeline_is_read_with_all_that_it_extends_and_includes(imported)
     assert made.wheels == {*linux, "cp312-manylinux_i686", "cp312-win_amd64"}
     assert made.cells["cp313-manylinux_ppc64le"].runs_on == ("docker", "large")
     assert made.matrix["cibuildwheel-version"] == "3.4.1"
-    assert made.settings == {"glibc": "2.28", "before-all": "echo $HOME", "test-command": "all"}
+    assert made.settings == {"glibc": "2.28", "older-tags": True, "before-all": "echo $HOME", "test-command": "all"}
     assert made.policy == {"matrix": "release", "environment": "production"}
     assert "it includes Security/SAST.gitlab-ci.yml, which is not in this checkout" in made.notes
 

@@ -94,7 +94,7 @@ def test_what_is_there_stays_and_is_compared(cli, write):
         "release/own.toml": "require-tag = true\n",
     }
     done = cli("init", folder=(folder := write(FILES | own)))
-    assert (folder / "pyproject.toml").read_text() == own["pyproject.toml"] + 'glibc = "2.28"\n'
+    assert (folder / "pyproject.toml").read_text() == own["pyproject.toml"] + 'glibc = "2.28"\nolder-tags = true\n'
     assert (folder / "ci/release.toml").read_text() == own["ci/release.toml"]
     assert os.listdir(folder / "release") == ["own.toml"]
     assert done.out.count("init replaces nothing") == 3
@@ -142,7 +142,9 @@ def test_a_project_with_only_setup_py_gets_a_pyproject(cli, write, commit):
     workflow = WORKFLOW.replace("CIBW_TEST_COMMAND: pytest", "CIBW_ENVIRONMENT: A=1, CIBW_BUILD: cp312-*")
     folder = commit(write({"setup.py": "raise SystemExit", ".github/workflows/wheels.yml": workflow}))
     assert cli("init", folder=folder).status == 0
-    assert (folder / "pyproject.toml").read_text() == '[tool.truewheel]\nglibc = "2.28"\nenvironment = {A = "1"}\n'
+    assert (
+        folder / "pyproject.toml"
+    ).read_text() == '[tool.truewheel]\nglibc = "2.28"\nenvironment = {A = "1"}\nolder-tags = true\n'
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,8 @@
 
 import pytest
 
+from truewheel.plan import commands
+
 HERMETIC = "cp312-manylinux_x86_64"
 
 
@@ -29,6 +31,7 @@ def test_what_was_for_linux_reaches_no_other_platform(built):
     )
     assert made.settings == {
         "glibc": "2.28",
+        "older-tags": True,
         "environment": {"A": "1"},
         "before-all": "./linux.sh",
         "test-command": "pytest",
@@ -50,7 +53,7 @@ def test_a_variable_still_wins_over_the_tables_overrides(built):
 
 def test_the_table_is_not_repeated(built):
     made = built({}, '[tool.cibuildwheel]\ntest-command = "pytest"\nmacos.before-all = "brew install x"')
-    assert made.settings == {"glibc": "2.28"}
+    assert made.settings == {"glibc": "2.28", "older-tags": True}
     assert not any("cibuildwheel" in entry for entry in made.matrix["include"])
 
 
@@ -144,7 +147,7 @@ def test_of_two_builds_of_one_wheel_that_for_the_older_glibc_is_kept(imported, j
     assert f"WHEELS .github/workflows/wheels.yml, job build: a second build of {HERMETIC} and 1 more" in made.notes
 
 
-def test_the_older_tags_that_a_newer_image_may_have_given_are_pointed_out(built):
-    advice = 'set glibc = "2.17" to keep those users'
-    assert advice in built({}).notes
-    assert advice not in built({f"CIBW_MANYLINUX_{it}_IMAGE": "manylinux2014" for it in ("X86_64", "AARCH64")}).notes
+def test_hermetic_wheels_keep_the_older_tags_that_auditwheel_gave(built):
+    command = commands.repair(built({}).cells[HERMETIC].job)["command"]
+    assert "--plat manylinux_2_28_" in command
+    assert "--only-plat" not in command

@@ -97,5 +97,5 @@ def _hint(problem: str, file: str) -> str:
         return waiver
     return (
         "neither a linked library nor a requirement of the wheel defines this symbol. Link the one that does or, if "
-        f"it is a function of a glibc after 2.17, build with --config manylinux_2_28; {waiver}"
+        f"it is a function of a glibc after 2.17, build with --config manylinux_2_28, without 'older-tags'; {waiver}"
     )

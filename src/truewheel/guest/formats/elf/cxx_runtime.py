@@ -15,13 +15,10 @@ from pathlib import Path
 
 from ... import paths, protocol
 from ...shell import StepFailed
-from .policy import allowed_versions
+from .policy import CHANGED_IN, SYSTEM_LIBRARY, allowed_versions
 from .reader import Elf
 from .symbols import strip
 
-SYSTEM_LIBRARY = "libstdc++.so.6"
-# The symbols are old, but before that version the library threw these with another kind of error category.
-_CHANGED_IN = {"_ZTISt12system_error": "GLIBCXX_3.4.21", "_ZTISt12future_error": "GLIBCXX_3.4.21"}
 _Rename = Callable[[str], str]
 
 
@@ -52,7 +49,7 @@ def provide_runtime(
         if symbol.version and symbol.version.library == SYSTEM_LIBRARY
     }
     versions = {it.name for elf in users.values() for it in elf.versions.values() if it.library == SYSTEM_LIBRARY}
-    changed = {_CHANGED_IN[name] for name, _, _ in needs if name in _CHANGED_IN}
+    changed = {CHANGED_IN[name] for name, _, _ in needs if name in CHANGED_IN}
     if versions | changed <= allowed_versions(settings["platform"]):
         return False
 

@@ -8,6 +8,9 @@ from typing import Any
 
 from ... import paths
 
+SYSTEM_LIBRARY = "libstdc++.so.6"
+# The symbols are old, but before that version the library threw these with another kind of error category.
+CHANGED_IN = {"_ZTISt12system_error": "GLIBCXX_3.4.21", "_ZTISt12future_error": "GLIBCXX_3.4.21"}
 _CXX_PREFIXES = ("GLIBCXX", "CXXABI")
 # A tag lets a wheel expect these of a system. But conda-forge's are far newer, and no symbol version would show a
 # function that the system's lack. libGL is not among them, since it must match the user's driver.
@@ -17,7 +20,11 @@ _UNVERSIONED = ("libglib-", "libgobject-", "libgthread-", "libexpat.", "libX", "
 def allowed_versions(platform: str) -> set[str]:
     """Of a tag such as `manylinux_2_17_x86_64`."""
     entries, machine = _policies_from(platform, _policies())
-    by_prefix = entries[0]["symbol_versions"][machine]
+    return _versions(entries[0], machine)
+
+
+def _versions(entry: dict[str, Any], machine: str) -> set[str]:
+    by_prefix = entry["symbol_versions"].get(machine, {})
     return {f"{prefix}_{number}" for prefix, numbers in by_prefix.items() for number in numbers}
 
 
@@ -27,6 +34,9 @@ def adjust_auditwheel(platform: str, scratch: Path) -> None:
     from auditwheel.libc import Libc
 
     entries, machine = _policies_from(platform, policies := _policies())
+    for older in (it for it in policies if it["priority"] > entries[0]["priority"]):
+        changed = [name for name, version in CHANGED_IN.items() if version not in _versions(older, machine)]
+        older["blacklist"].setdefault(SYSTEM_LIBRARY, []).extend(changed)
     for entry in entries:
         for prefix in _CXX_PREFIXES:
             del entry["symbol_versions"][machine][prefix]
