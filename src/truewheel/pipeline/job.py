@@ -54,6 +54,7 @@ def _refuse_stale_lock(context: JobContext, tree: BuildTree) -> None:
 
 def build_in(context: JobContext, tree: BuildTree) -> BuiltWheel:
     job, timeline = context.job, context.timeline
+    auditing.get_ready()
     try:
         reply = run_backend(context, tree, protocol.BuildWheel(tree.shell, tree.backend, commands.repair(job)))
     except JobError:

@@ -41,7 +41,10 @@ class Installer:
 
     def root(self, layout: Layout, *, shifts_clock: bool = False) -> GuestRoot:
         job = layout.job
-        parts = {name: Tree(self.pins.conda.fetch(lock), paths.part(name)) for name, lock in self.pin(layout).items()}
+        locks = self.pin(layout)
+        with ThreadPoolExecutor(2) as pool:
+            folders = pool.map(self.pins.conda.fetch, locks.values())
+            parts = {name: Tree(folder, paths.part(name)) for name, folder in zip(locks, folders, strict=True)}
         self.guest.sandbox.prepare(root := assemble(self.store, layout, parts))
         trees = [self.frontend(job, root, paths.FRONTEND, job.python.guest.part, _FRONTEND), self._guest(job, root)]
         if job.machines.is_cross:

@@ -1,6 +1,8 @@
 """Checking that a wheel is what the job asked for. It only reads the wheel."""
 
+import importlib
 import re
+import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
@@ -21,6 +23,11 @@ from truewheel.timeline import Timeline
 
 _SETUPTOOLS_GAVE_UP = re.compile(r'building extension "([\w.]+)" failed')
 _MOST_SHOWN = 15
+
+
+def get_ready() -> None:
+    """Its libraries are slow to import, and the host is idle while the sandbox compiles."""
+    threading.Thread(target=lambda: list(map(importlib.import_module, ("truewheel.audit.wheel", "iced_x86")))).start()
 
 
 def read_wheel(wheel: Path, job: Job) -> Contents:

@@ -20,6 +20,7 @@ from ..crates import report_choices
 from ..cross import describe_target
 from ..environment import is_installed, markers, restore_requirements, update_environment
 from ..formats import sdist
+from ..formats.elf import auditing
 from ..proxy import through_proxy
 from ..shell import StepFailed, copy_tree, describe_status, epoch, evaluate, index_libraries, run_command, step
 from ..wrapper.compiles import read_compiles, set_up_wrapper
@@ -83,6 +84,8 @@ def _run(request: protocol.BackendRequest[Any]) -> protocol.BackendReply:
         case protocol.BuildSdist():
             sdist.repack(Path(builder.build("sdist", paths.RAW_WHEEL, settings)), epoch(env), **request.nightly)
         case protocol.BuildWheel():
+            if request.repair:
+                auditing.get_ready()
             wheel = Path(builder.build("wheel", paths.RAW_WHEEL if request.repair else paths.FINAL_WHEEL, settings))
             if request.repair:
                 step("repair")

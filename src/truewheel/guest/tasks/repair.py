@@ -13,6 +13,7 @@ from pathlib import Path
 
 from .. import paths, protocol
 from ..components import find_components, originals
+from ..formats.elf.auditing import run_repair_command
 from ..formats.elf.cxx_runtime import provide_runtime, read_settings, runtime_origins
 from ..formats.elf.data_paths import sandbox_paths
 from ..formats.elf.payloads import payload_of
@@ -20,7 +21,7 @@ from ..formats.elf.symbols import is_linked_elf, save_names, split_symbols, stri
 from ..formats.sbom import write_sbom
 from ..formats.wheel import add_label, files_of, pack, unpack
 from ..linked_crates import bundled_archives, crate_components, linked_crates, suspect_flags
-from ..shell import StepFailed, epoch, only_wheel, run_command
+from ..shell import StepFailed, epoch, only_wheel
 from ..wrapper.bypass import past_the_wrapper
 from ..wrapper.compiles import find_links
 
@@ -51,7 +52,7 @@ def repair(wheel: Path, request: protocol.Repair, env: Mapping[str, str]) -> Non
     path = f"{paths.TOOLS}:{env['PATH']}:{paths.FRONTEND}/bin"
     env = {**env, "PATH": path, "TRUEWHEEL_STRIP": "1" if request["strip"] else ""}
     try:
-        run_command(request["command"].replace("{wheel}", str(wheel.with_name(name))), request["folder"], env)
+        run_repair_command(request["command"].replace("{wheel}", str(wheel.with_name(name))), request["folder"], env)
     except StepFailed:
         # auditwheel does not say which symbol of which library is too new. The host's audit of this wheel will.
         argv = [
