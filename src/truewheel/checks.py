@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 CHECKS = (
-    *("machine", "symbol-version", "library", "rpath", "data-path", "executable-stack"),
+    *("machine", "symbol-version", "library", "c-runtime", "rpath", "data-path", "executable-stack"),
     *("compiler", "host-cpu", "cpu-level", "float-mode", "unoptimized", "abi3", "load", "package"),
 )
 

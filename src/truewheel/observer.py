@@ -24,5 +24,8 @@ class Observer:
     def ended(self, job: str, outcome: str) -> None:
         """A job needs no more work."""
 
+    def work(self, label: str, done: int, total: int) -> None:
+        """Steps of a part that is being built. It is over when `done` reaches `total`."""
+
     def transfer(self, label: str, done: int, total: int) -> None:
         """Bytes of a download or an image load. It is over when `done` reaches `total`."""

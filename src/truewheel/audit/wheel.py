@@ -37,7 +37,7 @@ def audit_wheel(
         platforms = {tag.platform for tag in parse_wheel_filename(path.name)[3]} - {"any"}
         covering = [it for it in FORMATS.values() if any(map(it.covers, platforms))]
         if platforms and not covering:
-            raise SettingsError(f"{path.name} is not a wheel for Linux")
+            raise SettingsError(f"{path.name} is not a wheel for Linux or Windows")
         kind = covering[0] if covering else FORMATS[machines_for(settings).target.binary_format]
         members = binaries_of(archive, kind)
         policy, findings = kind.check_wheel(path, archive, members, settings, judge_tag, names)

@@ -84,7 +84,7 @@ def _describe(job: Job, out: Path) -> list[tuple[str, str]]:
         ("drop-flags", shlex.join(settings.drop_flags)),
         ("repair", commands.repair(job)["command"]),
         ("waive", ", ".join(settings.waive)),
-        ("load", f"each module and library, on {job.target.libc} {job.machines.runner.value}".strip()),
+        ("load", f"each module and library, on {job.target.libc}{' under QEMU' if job.machines.is_emulated else ''}"),
     ]
     if job.runs_tests:
         rows += [

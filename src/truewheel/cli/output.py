@@ -127,6 +127,8 @@ def show_wheels(run: Run) -> None:
         say("")
         for _, wheel in delivered:
             say(str(wheel.path))
+        for target in dict.fromkeys(result.job.target for result, _ in delivered if result.job.target.remark):
+            say((f"{target.tag}: ", "bold"), target.remark)
         if findings := [finding for result, _ in delivered for finding in result.findings]:
             say("")
             show_findings(findings)

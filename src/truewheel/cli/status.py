@@ -53,6 +53,12 @@ class _Lines(Observer):
                 self._transfers.add(label)
                 say(f"{label} ({decimal(total)})", stderr=True)
 
+    def work(self, label: str, done: int, total: int) -> None:
+        with self._lock:
+            if done < total and (line := f"{label}: {100 * done // total // 20 * 20}%") not in self._transfers:
+                self._transfers.add(line)
+                say(line, stderr=True)
+
 
 class _Bars(_Lines):
     """For a terminal: a live line for each job, and a bar for each transfer."""
@@ -62,7 +68,9 @@ class _Bars(_Lines):
         name = progress.TextColumn("{task.description}", markup=False)
         step = progress.TextColumn("{task.fields[step]}", style="cyan", markup=False)
         self._jobs = progress.Progress(progress.SpinnerColumn(), name, step, progress.TimeElapsedColumn())
-        self._bars = progress.Progress(name, progress.BarColumn(), progress.DownloadColumn())
+        self._bytes = progress.Progress(name, progress.BarColumn(), progress.DownloadColumn())
+        self._steps = progress.Progress(name, progress.BarColumn(), progress.TaskProgressColumn())
+        self._bars = Group(self._bytes, self._steps)
         self._tasks: dict[str, progress.TaskID] = {}
         self.live = Live(Group(self._jobs, self._bars), console=console(stderr=True), transient=True)
 
@@ -81,13 +89,19 @@ class _Bars(_Lines):
         super().ended(job, outcome)
 
     def transfer(self, label: str, done: int, total: int) -> None:
+        self._move(self._bytes, label, done, total)
+
+    def work(self, label: str, done: int, total: int) -> None:
+        self._move(self._steps, label, done, total)
+
+    def _move(self, bars: progress.Progress, label: str, done: int, total: int) -> None:
         with self._lock:
             if done < total:
                 if label not in self._tasks:
-                    self._tasks[label] = self._bars.add_task(label, total=total)
-                self._bars.update(self._tasks[label], completed=done)
+                    self._tasks[label] = bars.add_task(label, total=total)
+                bars.update(self._tasks[label], completed=done)
             elif label in self._tasks:
-                self._bars.remove_task(self._tasks.pop(label))
+                bars.remove_task(self._tasks.pop(label))
 
 
 class _Grid(_Bars):

@@ -9,10 +9,9 @@ from rich.filesize import decimal
 from truewheel.cli import completion, flags
 from truewheel.cli.output import say, show_table
 from truewheel.cli.status import watching
-from truewheel.commands.lock import lock_toolchain
+from truewheel.commands.toolchains import lock_toolchains
 from truewheel.errors import LockError, MachineError
 from truewheel.fetch.pins import Pins
-from truewheel.fetch.prefixes import prefix_name
 from truewheel.files import refuse_foreign
 from truewheel.locks import toolchains
 from truewheel.locks.model import PartLock
@@ -21,6 +20,7 @@ from truewheel.pipeline.options import Options
 from truewheel.plan.jobs import plan_jobs
 from truewheel.plan.lock import find_lock
 from truewheel.platforms import images
+from truewheel.roots.recipes import part_name
 from truewheel.source.project import peek_at_any
 from truewheel.store.disk import Store
 
@@ -56,16 +56,18 @@ def list_(source: Path | None, configs: tuple[str, ...]) -> None:
 
 def _describe(lock: PartLock, store: Store) -> list[str]:
     entries = [store.path("downloads", pin.sha256) for pin in lock.wheels]
-    installed = all(entry.exists() for entry in entries or [store.path("prefixes", prefix_name(lock))])
-    size = decimal(sum(pin.size for pin in lock.packages)) if lock.packages else ""
-    return [_contents(lock), size, "installed" if installed else "not installed"]
+    installed = all(it.exists() for it in entries or [store.path("prefixes", part_name(lock, toolchains.read_lock))])
+    size = sum(pin.size for pin in lock.packages) + sum(pin.size for pin in lock.files)
+    state = "built" if lock.spec.recipe else "installed"
+    return [_contents(lock), decimal(size) if size else "", state if installed else f"not {state}"]
 
 
 def _contents(lock: PartLock) -> str:
     """The versions of what the spec names, without their dependencies."""
     asked = {re.split(r"[\s=<>]", spec)[0] for spec in (*lock.spec.packages, *lock.spec.requirements)}
     versions = [pin.name_version_build[:2] for pin in lock.packages] + [pin.file.split("-")[:2] for pin in lock.wheels]
-    return ", ".join(f"{name} {version}" for name, version in versions if name in asked)
+    named = [f"{name} {version}" for name, version in versions if name in asked]
+    return ", ".join([*named, *(f"{pin.name} {pin.version}" for pin in lock.files)] or lock.spec.recipe)
 
 
 @toolchain.command("lock", epilog="Example: truewheel toolchain lock gcc")
@@ -73,8 +75,8 @@ def _contents(lock: PartLock) -> str:
 def lock(names: tuple[str, ...]) -> None:
     """Solve specs afresh and rewrite their locks; all of them by default."""
     with watching() as observer:
-        for name in names or toolchains.names():
-            say(f"Wrote {lock_toolchain(name, observer)}")
+        for path in lock_toolchains(list(names) or toolchains.names(), observer):
+            say(f"Wrote {path}")
 
 
 @toolchain.command("image", epilog="Example: truewheel toolchain image --python 3.12,3.13")

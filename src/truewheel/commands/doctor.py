@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from truewheel.errors import Interrupted, MachineError, TruewheelError, explained
 from truewheel.fetch.conda_forge import CondaForge
 from truewheel.fetch.crates import Crates
+from truewheel.fetch.debian import Debian
 from truewheel.fetch.prefixes import prefix_name
 from truewheel.fetch.pypi import PyPI
 from truewheel.host import require_host, usable_cores
@@ -42,6 +43,7 @@ def examine(sandbox: str, observer: Observer, *, offline: bool) -> Iterator[Exam
     if not offline:
         yield _try("conda-forge", CondaForge(store).probe, is_fatal=is_new)
         yield _try("package index", PyPI(store).probe, is_fatal=is_new)
+        yield _try("Debian", Debian(store).probe, is_fatal=False)
         # Only cargo knows its default registry, and most users never need that large part.
         if (cargo := store.path("prefixes", prefix_name(toolchains.read_lock("rust"))) / "bin/cargo").exists():
             yield _try("crates", Crates(store, lambda: cargo).probe, is_fatal=False)

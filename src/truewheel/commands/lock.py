@@ -9,19 +9,13 @@ from pathlib import Path
 
 from truewheel.commands.sdist import make_sdist, sdist_job
 from truewheel.errors import LockError, StaleLock
-from truewheel.fetch.conda_forge import CondaForge
 from truewheel.fetch.pins import STALE, PinSet
-from truewheel.fetch.pypi import Need, PyPI
 from truewheel.guest import protocol
-from truewheel.locks import toolchains
 from truewheel.locks.earlier import Earlier, key_of, pinned_versions, upgradable
 from truewheel.locks.model import (
     PROJECT_VERSION,
     VERSION,
-    PartLock,
     ProjectLock,
-    PythonPin,
-    Requirements,
     read_record,
     write_record,
 )
@@ -37,8 +31,6 @@ from truewheel.pipeline.testing import pin_runtimes, pin_tests
 from truewheel.plan.jobs import Job
 from truewheel.plan.lock import FILE, find_lock, lock_path
 from truewheel.plan.requirements import add_requirements
-from truewheel.platforms import BUILD_MACHINE
-from truewheel.pythons import OLDEST_GUEST, PYTHONS
 from truewheel.results import JobResult
 from truewheel.source.project import Project, open_project
 from truewheel.stages.build import BuiltWheel
@@ -146,13 +138,14 @@ def merged_lock(earlier: ProjectLock, project: str, pins: Mapping[str, PinSet]) 
         served |= own
     used = {key for keys in jobs.values() for key in keys.split()}
     records = tuple(sorted((it for key, it in served.items() if key in used), key=repr))
+    parts = tuple(part for name, part in sorted(embedded.items()) if name in used)
     return ProjectLock(
-        PROJECT_VERSION if records else VERSION,
+        PROJECT_VERSION if records or any(part.spec.recipe for part in parts) else VERSION,
         project,
         dict(sorted(jobs.items())),
         tuple(sorted((it for key, it in resolutions.items() if key in used), key=lambda entry: repr(entry.wanted))),
         tuple(sorted((it for key, it in packages.items() if key in used), key=lambda it: (it.name, repr(it.spec)))),
-        tuple(part for name, part in sorted(embedded.items()) if name in used),
+        parts,
         records,
     )
 
@@ -190,17 +183,3 @@ def _asks_late(job: Job) -> bool:
     of_tests = (settings.before_test, settings.test_command, settings.after_test) if job.runs_tests else ()
     may_download = job.runs_tests and settings.download_hosts and settings.before_test
     return bool(may_download or (job.runs_tests and settings.nox_sessions) or _MAY_INSTALL.search(" ".join(of_tests)))
-
-
-def lock_toolchain(name: str, observer: Observer) -> Path:
-    def refuse_sdist(pin: PythonPin) -> Path:
-        raise LockError(f"the toolchain '{name}' needs {pin.name}, which has no wheel")
-
-    store, spec = Store(observer), toolchains.read_spec(name)
-    packages = CondaForge(store).resolve((name, spec)).packages if spec.packages else ()
-    wheels: tuple[PythonPin, ...] = ()
-    if spec.requirements:
-        python = next((it for it in PYTHONS if it.frontend == name), OLDEST_GUEST)
-        wanted = Requirements(str(python), BUILD_MACHINE.arch.name, spec.requirements, only_binary=(":all:",))
-        wheels = PyPI(store).resolve(Need(wanted, f"{python}.99", refuse_sdist)).files
-    return toolchains.write_lock(PartLock(VERSION, name, spec, packages, wheels))

@@ -26,7 +26,7 @@ from truewheel.files import digest, remove_tree, sha256_of
 from truewheel.guest import paths
 from truewheel.locks.model import CondaPin, PartLock, Spec
 from truewheel.observer import Observer
-from truewheel.platforms.manylinux import virtual_packages
+from truewheel.platforms.conda import virtual_packages
 from truewheel.store.disk import Store
 
 _NAME: Final = "conda-forge"
@@ -49,7 +49,7 @@ class Channel:
         self._query = mark + query
 
     def solve(self, name: str, spec: Spec, preferred: Sequence[CondaPin] = ()) -> tuple[CondaPin, ...]:
-        system = virtual_packages(spec.glibc)
+        system = virtual_packages(spec.platform, spec.glibc)
         virtual = [
             rattler.GenericVirtualPackage(rattler.PackageName(it), rattler.Version(version), rattler.BuildString("0"))
             for it, version in system.items()

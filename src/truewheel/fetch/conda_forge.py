@@ -38,6 +38,11 @@ class CondaForge(Fetcher[tuple[str, Spec], PartLock, PartLock]):
 
         return self._store.ensure("prefixes", prefix_name(pin), fill)
 
+    def unpack(self, pin: PartLock) -> None:
+        """Afterwards the store's `conda-packages` has each of its packages, with their recipes."""
+        with self._store.scratch() as scratch:
+            self._channel.install(pin, scratch / "prefix")
+
     def probe(self) -> str:
         self._channel.probe()
         return "it answers"

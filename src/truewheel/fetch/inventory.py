@@ -9,13 +9,17 @@ from pathlib import Path
 from truewheel.guest import paths, protocol
 from truewheel.locks.model import PartLock
 
-_LIBRARY = re.compile(r"\.(a|so(\.[\w.]+)?)$")
+_LIBRARY = re.compile(r"\.(a|so(\.[\w.]+)?|lib|dll)$")
 
 
 def write_inventory(lock: PartLock, prefix: Path) -> None:
     """It reads conda's own records, so those must still be in the prefix."""
-    inventory, packages = prefix / paths.INVENTORY, []
-    inventory.mkdir()
+    inventory = prefix / paths.INVENTORY
+    inventory.mkdir(exist_ok=True)
+    # A recipe lists what it has made.
+    if lock.spec.recipe:
+        return
+    packages = []
     for pin in lock.packages:
         name, version, build = pin.name_version_build
         record = json.loads((prefix / f"conda-meta/{name}-{version}-{build}.json").read_bytes())
@@ -35,7 +39,7 @@ def write_inventory(lock: PartLock, prefix: Path) -> None:
                 sha256=pin.sha256,
                 licence=json.loads((info / "index.json").read_bytes()).get("license") or "",
                 libraries=sorted(filter(_LIBRARY.search, files)),
-                has_headers=any(file.startswith("include/") for file in files),
+                has_headers=any(file.startswith(("include/", "Library/include/")) for file in files),
             )
         )
     (inventory / protocol.INVENTORY_FILE).write_text(json.dumps(list(map(asdict, packages))))

@@ -32,7 +32,7 @@ def adjust_prefix(lock: PartLock, folder: Path) -> None:
             shutil.rmtree(path)
         else:
             path.unlink(missing_ok=True)
-    for library in (path for path in folder.glob("lib/python3.*") if not path.is_symlink()):
+    for library in (path for path in (*folder.glob("lib/python3.*"), *folder.glob("Lib")) if not path.is_symlink()):
         for data in library.glob("_sysconfigdata_*_linux_*-*.py"):
             _clean_sysconfig(data)
         _trust_bytecode(library)

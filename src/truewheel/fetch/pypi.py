@@ -66,7 +66,7 @@ class PyPI(Fetcher[Need, Resolution, PythonPin]):
         if not file.sha256 and file not in self._hashes:
             with self._store.scratch() as scratch:
                 sha256 = self.finder.download(file.link, path := scratch / "file")
-                check = partial(_check_download, file.link.filename)
+                check = partial(check_download, file.link.filename)
                 self._store.ensure("downloads", sha256, lambda folder: path.rename(folder / "file"), check)
             self._hashes[file] = sha256
         return PythonPin(file.name, file.link.filename, file.sha256 or self._hashes[file])
@@ -82,7 +82,7 @@ class PyPI(Fetcher[Need, Resolution, PythonPin]):
                     hint="the lock was altered, or the index sent other bytes; nothing of them was installed",
                 )
 
-        return self._store.ensure("downloads", pin.sha256, fill, partial(_check_download, pin.file)) / "file"
+        return self._store.ensure("downloads", pin.sha256, fill, partial(check_download, pin.file)) / "file"
 
     def probe(self) -> str:
         # The index and the server of its files are often different hosts.
@@ -123,7 +123,7 @@ class PyPI(Fetcher[Need, Resolution, PythonPin]):
         return order_indexes(self.config, self._projects)
 
 
-def _check_download(name: str, entry: Path) -> str:
+def check_download(name: str, entry: Path) -> str:
     return "" if (entry / "file").is_file() and sha256_of(entry / "file") == entry.name else f"it is not {name}"
 
 

@@ -29,7 +29,7 @@ from truewheel.fetch.metadata import fetch_metadata, read_metadata
 from truewheel.fetch.pypi import Need, PyPI
 from truewheel.fetch.relay import Asked, Reply, relaying
 from truewheel.locks.model import PythonPin
-from truewheel.platforms import newest
+from truewheel.platforms import NEWEST
 from truewheel.processes import run_process
 from truewheel.pythons import parse_python
 from truewheel.store.disk import Store
@@ -47,7 +47,7 @@ class Resolver:
         self._wanted = need.wanted
         self._preferred = {pin.name: pin for pin in need.preferred}
         self._python = parse_python(need.wanted.python)
-        self._platform = newest(need.wanted.target)
+        self._platform = NEWEST[need.wanted.target]
         self._machine = f"Python {self._python} on {need.wanted.target} and {self._platform.libc}"
         self._pypi = pypi
         self._config = pypi.config

@@ -11,9 +11,10 @@ from pathlib import Path
 
 from . import paths, protocol
 
-# auditwheel puts the start of a library's SHA-256 into the name of its copy.
-_RENAMED = re.compile(r"(.+)-([0-9a-f]{8})(\..+)")
-_LIBRARY = re.compile(r"lib[\w+-]+(\.\d+)*\.so(\.\w+)*")
+# auditwheel puts the start of a library's SHA-256 into the name of its copy. delvewheel's hash covers more than that.
+_RENAMED = re.compile(r"(.+)-(?:([0-9a-f]{8})|[0-9a-f]{32})(\..+)")
+_LIBRARY = re.compile(r"lib[\w+-]+(\.\d+)*\.so(\.\w+)*|.+\.dll")
+_GLOBS = ("*.so*", "*.dll")
 
 
 @dataclass
@@ -33,14 +34,15 @@ class Component:
     needs_notice: bool = False
 
 
-def originals(vendored: Collection[Path], env: Mapping[str, str]) -> dict[Path, Path]:
+def originals(vendored: Collection[Path], folders: Sequence[str]) -> dict[Path, Path]:
     """Where each vendored library was copied from, as far as that can be found."""
     if not vendored:
         return {}
-    searched = ":".join(env.get(name, "") for name in ("AUDITWHEEL_LD_LIBRARY_PATH", "LD_LIBRARY_PATH")).split(":")
-    files = [path.resolve() for folder in filter(None, searched) for path in sorted(Path(folder).glob("*.so*"))]
+    searched = [Path(folder).glob(glob) for folder in filter(None, folders) for glob in _GLOBS]
+    files = [path.resolve() for found in searched for path in sorted(found)]
     files += [part / name for part, package in _packages() for name in package.libraries]
-    files += [path for top in (paths.LOCAL, paths.VENV, paths.PROJECT) for path in sorted(Path(top).rglob("*.so*"))]
+    others = [Path(top).rglob(glob) for top in (paths.LOCAL, paths.VENV, paths.PROJECT) for glob in _GLOBS]
+    files += [path for found in others for path in sorted(found)]
     found = {}
     for copy in vendored:
         name, start = _original_name(copy)
@@ -94,7 +96,7 @@ def of_packages_named(name: str) -> list[Component]:
 
 def _original_name(copy: Path) -> tuple[str, str]:
     match = _RENAMED.fullmatch(copy.name)
-    return (match[1] + match[3], match[2]) if match else (copy.name, "")
+    return (match[1] + match[3], match[2] or "") if match else (copy.name, "")
 
 
 def _packages() -> Iterator[tuple[Path, protocol.Package]]:

@@ -6,7 +6,7 @@ import string
 from pathlib import Path
 
 from . import paths, protocol
-from .tasks.install import site_packages
+from .systems import site_packages
 
 
 def describe_target(target: protocol.CrossTarget, search_path: str) -> None:

@@ -12,7 +12,7 @@ from packaging.utils import canonicalize_name
 
 from . import paths
 from .shell import copy_tree
-from .tasks.install import site_packages
+from .systems import site_packages
 
 # The folders of the packages that the host has given so far.
 _GIVEN = Path(paths.JOB, "given-packages")

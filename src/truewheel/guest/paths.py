@@ -12,6 +12,10 @@ WRAPPER = f"{GUEST}/wrapper/start.py"
 # A foreign target's system libraries. Both loaders search this folder, and each passes over the other's files.
 FOREIGN_LIBRARIES = "/usr/lib64/tls"
 CUDA_HOME = "/usr/cuda"
+# The root's own programs, as those of Windows find them.
+BRIDGES = f"{GUEST_PARENT}/bridges"
+# A file with the further folders that hold DLLs.
+DLL_FOLDERS = "/etc/dll-folders"
 
 # The parts whose code may end up in a wheel, each named after its setting.
 SYSTEM_PACKAGES, HEADER_PACKAGES = "system-packages", "header-packages"

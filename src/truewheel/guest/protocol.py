@@ -22,6 +22,8 @@ MOST_BYTES = 8 << 30
 VERSION_MARK = "@TRUEWHEEL_VERSION@"
 OBSERVATIONS_FILE = "observations.json"
 INVENTORY_FILE = "packages.json"
+# Among a recipe's sources: the version, package URL and SHA-256 of each.
+RECIPE_PINS = "pins.json"
 # Within a wheel's .dist-info folder.
 SBOM = "sboms/truewheel.cdx.json"
 THEIR_LICENCES = "licenses/third-party"
@@ -144,7 +146,10 @@ class Wrapper(TypedDict):
     ccache: CompilerCache | None
     # Files to lock, one of which each call must hold.
     cores: list[str]
-    cxx_runtime: CxxRuntime
+    cxx_runtime: CxxRuntime | None
+    triplet: str
+    # The module of `wrapper` that adapts each call to the target, if any.
+    dialect: str
     rust: Rust | None
 
 
@@ -163,6 +168,7 @@ class Observation:
 class CrossTarget(TypedDict):
     machine: str
     multiarch: str
+    libc: str
     byte_order: Literal["little", "big"]
     elf_machine: int
     # Of the target's Python, and of the build's environment with that Python.
@@ -175,6 +181,8 @@ class Repair(TypedDict):
     strip: bool
     label: str
     command: str
+    # The package of `formats` for its binaries.
+    format: str
 
 
 @dataclass(frozen=True)
@@ -214,6 +222,7 @@ class Install(Request[None]):
     python: str
     # That of the same version for the build machine, which makes the environment.
     native_python: str
+    system: str
 
 
 @dataclass(frozen=True)
@@ -232,6 +241,8 @@ class Shell(TypedDict):
     # Names, and shell words for their values.
     assignments: Sequence[Sequence[str]]
     library_folders: Sequence[str]
+    # The module of `systems` for the Python of its environment.
+    system: str
 
 
 class Backend(TypedDict):
@@ -242,6 +253,8 @@ class Backend(TypedDict):
     config_settings: dict[str, Any]
     compiler: Wrapper
     cross: CrossTarget | None
+    # The target's, for the requirements that the backend asks for.
+    markers: dict[str, str]
     # For the sources of one extension of setuptools.
     workers: int
 
@@ -317,6 +330,7 @@ class Load(Request[LoadReply]):
     """Load each module and library of the wheel in `paths.WHEELS`. Its requirements may be in `paths.VENV_TEMPLATE`."""
 
     task = "load"
+    # Its prefix.
     python: str
     # Such as 3.14t.
     version: str
@@ -324,6 +338,7 @@ class Load(Request[LoadReply]):
     # Globs of the files that may fail to load.
     waived: Sequence[str]
     may_ask_for_requirements: bool
+    format: str
 
 
 @dataclass(frozen=True)

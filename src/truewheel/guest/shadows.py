@@ -11,7 +11,7 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
-_IMPORTABLE = (".py", ".pyc", ".so")
+_IMPORTABLE = (".py", ".pyc", ".so", ".pyd")
 _TEST_CODE = re.compile(r"(^|/)(tests?/|conftest\.py$|tests?\.py$|test_[^/]*\.py$|[^/]*_test\.py$)")
 
 

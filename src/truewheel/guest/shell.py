@@ -1,6 +1,7 @@
 """Steps, commands and their environment."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from . import paths, protocol
+from .systems import system_of
 
 _EARLIEST_ZIP_TIME = 315532800
 # Scripts take a system that has apk for one with musl. So it installs, but nothing that looks for it finds it.
@@ -56,6 +58,8 @@ def evaluate(shell: protocol.Shell) -> dict[str, str]:
     if os.path.isdir(paths.CUDA_HOME) and not os.path.lexists(paths.USUAL_CUDA_HOME):
         os.symlink(paths.CUDA_HOME, paths.USUAL_CUDA_HOME)
     env = {"BASH_FUNC_command_not_found_handle%%": _NOT_FOUND} | shell["variables"] | shell["passed"]
+    if any(re.search(r"\$\(|`", word) for _, word in shell["assignments"]):
+        env = system_of(shell["system"]).prepare(env)
     for name, word in shell["assignments"]:
         # Any user of the host can read a program's arguments, and the word may hold a secret.
         script = {"_SCRIPT": f'unset _SCRIPT; {name}={word} && printf %s "${name}"'}
@@ -64,7 +68,7 @@ def evaluate(shell: protocol.Shell) -> dict[str, str]:
         if done.returncode:
             raise StepFailed(f"cannot evaluate the variable {name}={word}")
         env[name] = os.fsdecode(done.stdout)
-    return _with_index(env)
+    return system_of(shell["system"]).prepare(_with_index(env))
 
 
 def _with_index(env: Mapping[str, str]) -> dict[str, str]:

@@ -39,7 +39,7 @@ class _CFamily(Language):
         return True
 
     def parts(self, job: "Job") -> list[str]:
-        own = [job.target.part(job.compiler.name), job.target.system_part]
+        own = list(dict.fromkeys([*job.target.parts(job.compiler.name), job.target.system_part]))
         return [DEFAULT_COMPILER.name, FOR_BUILD.system_part, *own] if job.machines.is_cross else own
 
     def versions(self, job: "Job") -> dict[str, str]:
@@ -61,10 +61,11 @@ class _CFamily(Language):
 
     def flags(self, job: "Job") -> Flags:
         common = config_flags(job, job.compiler)
+        target = [*job.compiler.target_flags(job.target), *job.target.compile_flags(job.python)]
         # These come after the sysroot, so that no package replaces a header of the C library.
         folders = [f"-idirafter{prefix}/include" for prefix in job.prefixes]
         return {
-            "first": [*job.compiler.target_flags(job.target), *common["first"], *self.defaults],
+            "first": [*target, *common["first"], *self.defaults],
             "last": [*common["last"], *sanitizers.compiler_flags(job), *folders, *getattr(job.settings, self.setting)],
         }
 

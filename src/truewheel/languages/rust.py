@@ -30,10 +30,12 @@ class _Rust(Language):
         return oldest and f">={oldest}"
 
     def parts(self, job: "Job") -> list[str]:
-        return [job.target.part(self.name)]
+        return job.target.parts(self.name)
 
     def versions(self, job: "Job") -> dict[str, str]:
-        return {job.target.part(self.name): job.language_versions[self.name]}
+        # A standard library that is compiled here needs the source of that very version.
+        source = ["rust-src"] if len(self.parts(job)) > 1 else []
+        return dict.fromkeys([job.target.part(self.name), *source], job.language_versions[self.name])
 
     @property
     def preloads(self) -> dict[str, list[str]]:
@@ -79,6 +81,7 @@ class _Rust(Language):
             f"-Ctarget-cpu={flag.removeprefix('-march=')}" if "=" in flag else f"-Ctarget-feature=+{flag[2:]}"
             for flag in job.target.arch.cpus[settings.cpu]
         ]
+        first += job.target.rust_flags
         if job.package_path != paths.PROJECT:
             first.append(f"--remap-path-prefix={job.package_path}={paths.PROJECT}")
         return {"first": first, "last": [flag for flag, is_wanted in wanted.items() if is_wanted]}

@@ -14,11 +14,6 @@ from truewheel.languages.rust import RUST
 if TYPE_CHECKING:
     from truewheel.plan.jobs import Job
 
-# What is static of the C++ runtime must be hidden, or one binary's copy would replace another's. Hiding every archive
-# (ALL) would also hide a PyInit function that lives in one.
-_RUNTIMES = (f"-L{paths.LINKAGE}", "-Wl,--exclude-libs,libstdc++.a:libsupc++.a", "-Wl,--gc-sections")
-# These would give a binary a runtime of its own, which knows nothing of another binary's exceptions.
-_OWN_RUNTIME = ("-static-libstdc++", "-static-libgcc")
 # That archive cannot be linked into a shared library, so the wheel carries the runtime instead.
 _STATIC_FORTRAN = ("-static-libgfortran", "-static-libquadmath")
 # Around the wrapper, a project's own ccache would not see the config's flags.
@@ -33,12 +28,18 @@ def wrapper_settings(
     folders = [*job.library_folders, *(folder for it in job.languages for folder in it.library_folders(job))]
     libraries = [flag for folder in folders for flag in (f"-L{folder}", f"-Wl,-rpath-link,{folder}")]
     libraries += [f"-L{CUDA.stub_folder(job)}"] if CUDA in job.languages else []
+    own = target.link_flags(job.python)
     any_link: protocol.Flags = {
-        "first": ["-pthread", *_RUNTIMES, *target.link_flags],
-        "last": [*libraries, *settings.ldflags],
+        "first": ["-pthread", *own["first"]],
+        "last": [*libraries, *settings.ldflags, *own["last"]],
     }
     link = [*compiler.link_flags, *(compiler.sanitizer_link_flags if settings.sanitizers else ())]
     c, cxx = (DEFAULT_COMPILER.bare_command(FOR_BUILD, language.key) for language in (C, CXX))
+    cxx_runtime: protocol.CxxRuntime = {
+        "platform": target.tag,
+        "link": [*compiler.bare_command(target), f"-L{paths.LINKAGE}"],
+        "folders": job.runtime_library_folders,
+    }
     return {
         "drivers": {kind: compiler.driver(kind, target) for kind in compiler.drivers},
         "for_build": {"prefix": f"{FOR_BUILD.triplet}-", "c": c, "cxx": cxx} if job.machines.is_cross else None,
@@ -50,7 +51,7 @@ def wrapper_settings(
             for language in (FORTRAN, CUDA)
             if language in job.languages
         },
-        "drop": [*_OWN_RUNTIME, *_STATIC_FORTRAN, *settings.drop_flags, *sanitizers.dropped_flags(job)],
+        "drop": [*target.dropped_flags, *_STATIC_FORTRAN, *settings.drop_flags, *sanitizers.dropped_flags(job)],
         # Binaries are stripped afterwards, if at all, so that the audit can name their functions. An image
         # may be used without truewheel's repair.
         "keep_symbols": not (in_image and settings.strip),
@@ -62,11 +63,9 @@ def wrapper_settings(
         "in_hooks": paths.IN_HOOKS,
         "ccache": _ccache_settings(cache_key) if cache_key else None,
         "cores": list(cores),
-        "cxx_runtime": {
-            "platform": target.tag,
-            "link": [*compiler.bare_command(target), f"-L{paths.LINKAGE}"],
-            "folders": job.runtime_library_folders,
-        },
+        "cxx_runtime": cxx_runtime if target.has_glibc else None,
+        "triplet": target.triplet,
+        "dialect": target.dialect,
         "rust": RUST.wrapper_settings(job) if RUST in job.languages else None,
     }
 
@@ -74,7 +73,8 @@ def wrapper_settings(
 def preload_commands(job: "Job", folder: str, source: Sequence[str]) -> list[list[str]]:
     """Those that compile one of the guest's preloaded libraries, for each machine whose programs the job runs."""
     own, native = job.compiler.bare_command(job.target), DEFAULT_COMPILER.bare_command(FOR_BUILD)
-    compilers = {"native": native, "foreign": own} if job.machines.is_cross else {"native": own}
+    compilers = {"native": native if job.machines.is_cross else own}
+    compilers |= {"foreign": own} if job.machines.is_emulated else {}
     flags = ["-O2", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", *source, "-ldl"]
     return [[*compiler, *flags, "-o", f"{folder}/{name}.so"] for name, compiler in compilers.items()]
 

@@ -13,12 +13,13 @@ from truewheel.files import check_version, digest, read_toml, replacing
 from truewheel.platforms import BUILD_MACHINE
 
 VERSION = 1
-# Of a project's lock that has `served`. One without is still written as version 1.
+# Of a project's lock that has `served`, or a toolchain with a recipe. Any other is still written as version 1.
 PROJECT_VERSION = 2
 
 # These become parts of paths and addresses.
 _Name = Annotated[str, msgspec.Meta(pattern=r"\A\w[\w.+!=-]*\Z")]
 _Sha256 = Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{64}\Z")]
+_Pool = Annotated[str, msgspec.Meta(pattern=r"\A(pool(/\w[\w.+~-]*)+)?\Z")]
 _Glob = Annotated[str, msgspec.Meta(pattern=r"\A(?!/)(?!.*\.\.).+\Z")]
 
 
@@ -27,7 +28,7 @@ class _Record(msgspec.Struct, frozen=True, rename="kebab", forbid_unknown_fields
 
 
 class Spec(_Record, frozen=True):
-    """One part of a root: conda-forge packages, or pure-Python requirements."""
+    """One part of a root: conda-forge packages, pure-Python requirements, or what a recipe makes."""
 
     packages: tuple[str, ...] = ()
     requirements: tuple[str, ...] = ()
@@ -36,6 +37,12 @@ class Spec(_Record, frozen=True):
     # Packages to drop from the solution, and files to delete after installing.
     without: tuple[str, ...] = ()
     omit: tuple[_Glob, ...] = ()
+    # The name of a script of truewheel's own, and its arguments.
+    recipe: tuple[_Name, ...] = ()
+    # What that is given: other toolchains, and Debian's packages and their sources, each as `SUITE/NAME`.
+    needs: tuple[_Name, ...] = ()
+    debs: tuple[str, ...] = ()
+    sources: tuple[str, ...] = ()
 
 
 class CondaPin(_Record, frozen=True):
@@ -78,16 +85,46 @@ class PythonPin(_Record, frozen=True):
         return f"pkg:pypi/{self.name}@{quote(self.version)}?file_name={quote(self.file)}"
 
 
+class FilePin(_Record, frozen=True):
+    """A package of Debian's, or a source as its authors released it."""
+
+    name: _Name
+    version: str
+    sha256: _Sha256
+    # Its place in Debian's archive, and a time at which it was there. They are empty if it never was.
+    path: _Pool = ""
+    seen: Annotated[str, msgspec.Meta(pattern=r"\A(\d{8}T\d{6}Z)?\Z")] = ""
+    # The same file's place among CPython's releases.
+    release: Annotated[str, msgspec.Meta(pattern=r"\A(\d[\d.]*/\w[\w.-]*)?\Z")] = ""
+    size: int = 0
+
+    @property
+    def file(self) -> str:
+        return (self.path or self.release).rpartition("/")[2]
+
+    @property
+    def purl(self) -> str:
+        kind = "deb/debian" if self.path else "generic"
+        return f"pkg:{kind}/{self.name}@{quote(self.version)}?file_name={quote(self.file)}"
+
+
 class PartLock(_Record, frozen=True):
     version: int
     name: _Name
     spec: Spec
     packages: tuple[CondaPin, ...] = ()
     wheels: tuple[PythonPin, ...] = ()
+    files: tuple[FilePin, ...] = ()
 
     @property
     def key(self) -> str:
         return digest(self.name, self.spec)
+
+    @property
+    def python_version(self) -> str:
+        """Of a part that is a Python."""
+        packages = [version for name, version, _ in (it.name_version_build for it in self.packages) if name == "python"]
+        return (packages or [self.files[0].version.replace("~", "")])[0]
 
     def meets(self, spec: Spec) -> bool:
         """The spec differs from its own only in versions, and its pins have those."""

@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from truewheel import platforms
 from truewheel.errors import JobError, TruewheelError
 from truewheel.fetch.pypi import Need
 from truewheel.files import digest
@@ -20,6 +19,7 @@ from truewheel.pipeline.replay import replaying
 from truewheel.plan.jobs import Job, plan_job
 from truewheel.plan.requirements import add_requirements
 from truewheel.plan.stack import default_settings
+from truewheel.platforms import NEWEST
 from truewheel.roots.layouts import build_layout
 from truewheel.sandbox.client import GuestRoot
 from truewheel.services.cargo_files import CargoFiles
@@ -60,8 +60,7 @@ def environment(context: JobContext, root: GuestRoot, needs: Requirements) -> Pa
     pins, built = provide(context, needs)
     for file in (*(pin.file for pin in pins), *(wheel.name for wheel in built)):
         context.timeline.log.say(f"using {file}")
-    python = platforms.newest(needs.target).part(context.job.python.part)
-    return context.installer.environment(context.job, root.root, python, pins, built)
+    return context.installer.environment(context.job, root.root, NEWEST[needs.target], pins, built)
 
 
 def provide(context: JobContext, needs: Requirements) -> tuple[Sequence[PythonPin], Sequence[Path]]:
@@ -73,10 +72,7 @@ def provide(context: JobContext, needs: Requirements) -> tuple[Sequence[PythonPi
 
 def resolve(context: JobContext, needs: Requirements) -> tuple[PythonPin, ...]:
     def afresh() -> Resolution:
-        python = context.pins.toolchain(platforms.newest(needs.target).part(context.job.python.part))
-        version = next(
-            version for name, version, _ in (it.name_version_build for it in python.packages) if name == "python"
-        )
+        version = context.pins.toolchain(NEWEST[needs.target].part(context.job.python.part)).python_version
         # Only a build tells what an sdist requires.
         build, preferred = partial(_wheel_of, context, needs.target), context.pins.earlier.python(needs)
         resolution = context.pins.pypi.resolve(Need(needs, version, build, preferred))
@@ -109,7 +105,7 @@ def _wheel_of(context: JobContext, target: str, pin: PythonPin) -> Path:
 
     if pin.file in context.chain:
         raise JobError(f"{pin.file} is needed to build itself: {' -> '.join((*context.chain, pin.file))}")
-    parts = map(platforms.newest(target).part, (context.job.python.part, DEFAULT_COMPILER.name))
+    parts = map(NEWEST[target].part, (context.job.python.part, DEFAULT_COMPILER.name))
     name = digest(pin, *map(context.pins.toolchain, parts), context.pins.scope)
     return next(context.run.store.ensure("built", name, fill).glob("*.whl"))
 

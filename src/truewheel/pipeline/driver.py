@@ -26,7 +26,7 @@ from truewheel.plan.jobs import Job
 from truewheel.plan.requirements import add_requirements
 from truewheel.platforms import images
 from truewheel.processes import run_process
-from truewheel.roots.image import image_root
+from truewheel.roots.image import check_has_image, image_root
 from truewheel.sandbox.image import image_name
 from truewheel.sandbox.outputs import report_path
 from truewheel.stages.build import BuildTree, BuiltWheel
@@ -39,13 +39,14 @@ _PASSED = "PASSED_"
 
 def build_with_cibuildwheel(context: JobContext, tree: BuildTree) -> BuiltWheel:
     job, guest, snapshot = context.job, context.guest, context.run.snapshot(context.job)
+    check_has_image(job)
     if not shutil.which("docker"):
         raise MachineError("cibuildwheel needs the docker program, which is not installed")
     asked = run_backend(context, tree, protocol.GetRequires(tree.shell, tree.backend)).requires
     context.timeline.begin("provision")
     inputs, out, symbols, observations = (guest.folder() for _ in range(4))
     # The image builds with the Python that the wheel is for, emulated if need be.
-    pins, built = provide(context, replace(add_requirements(job.build_needs, asked), target=job.target.arch.name))
+    pins, built = provide(context, replace(add_requirements(job.build_needs, asked), target=job.target.name))
     for name, wheel in (
         {pin.file: context.pins.pypi.fetch(pin) for pin in pins} | {it.name: it for it in built}
     ).items():

@@ -7,7 +7,7 @@ from typing import Any
 
 from truewheel.errors import SettingsError
 from truewheel.files import read_toml
-from truewheel.platforms import ARCHITECTURES, BUILD_MACHINE, images
+from truewheel.platforms import ARCHITECTURES, BUILD_MACHINE, Platform, images
 from truewheel.settings import cibuildwheel, kinds
 from truewheel.settings.layers import Layer, parse_layer
 from truewheel.settings.model import KEYS
@@ -37,23 +37,26 @@ def without_passing(table: object) -> object:
 
 
 class Cibuildwheel:
-    def __init__(self, origin: str, table: object, file: Path | None, variables: Mapping[str, str]) -> None:
+    def __init__(
+        self, origin: str, table: object, file: Path | None, variables: Mapping[str, str], family: type[Platform]
+    ) -> None:
+        self._family = family
         self._file = file
         self._variables = variables
-        self._own = cibuildwheel.Table(origin, table)
-        self._table = cibuildwheel.Table(origin, table, variables) if variables else self._own
+        self._own = cibuildwheel.Table(origin, table, system=family.table)
+        self._table = cibuildwheel.Table(origin, table, variables, family.table) if variables else self._own
 
     @classmethod
-    def of(cls, project: Project) -> "Cibuildwheel | None":
+    def of(cls, project: Project, family: type[Platform]) -> "Cibuildwheel | None":
         variables = cibuildwheel.host_variables()
         if found := find_table(project):
             origin, table, path = found
-            made = cls(origin, kept := without_passing(table) if project.archive else table, path, variables)
+            made = cls(origin, kept := without_passing(table) if project.archive else table, path, variables, family)
             if kept != table:
                 advice = "set it in a file of your own, or in CIBW_ENVIRONMENT_PASS_LINUX"
                 made._table.notes.append(f"{origin}: an sdist's own 'environment-pass' has no effect; {advice}")
             return made
-        return cls("cibuildwheel's defaults", {}, None, variables) if variables else None
+        return cls("cibuildwheel's defaults", {}, None, variables, family) if variables else None
 
     def own_layer(self, build: str | None) -> Layer:
         """Of the table alone."""
@@ -61,25 +64,30 @@ class Cibuildwheel:
 
     def target_layers(self) -> list[Layer]:
         """A run has one target, so `archs` chooses only when it leaves this machine's out."""
-        names = self._table.architectures()
+        names = self._architectures()
         targets = [name for name in names if name in ARCHITECTURES] if set(names).isdisjoint(_NATIVE) else []
         return [self._layer("archs", {"target": target}) for target in targets[:1]]
 
-    def read(self, build: str | None, target: str, above: Sequence[Layer]) -> tuple[list[Layer], list[str]]:
+    def _architectures(self) -> list[str]:
+        """Nothing for a system that has toolchains for only one."""
+        return self._table.architectures() if len(self._family.all()) > 1 else []
+
+    def read(self, build: str | None, platform: Platform, above: Sequence[Layer]) -> tuple[list[Layer], list[str]]:
         """The layers and the notes, for a build such as `cp312-manylinux_x86_64`."""
-        table, notes = self._table, list(self._table.notes)
+        table, notes, target = self._table, list(self._table.notes), platform.arch.name
         winners = {key: layer.origin for layer in above for key in layer.values}
         by_origin: dict[str, dict[str, object]] = {}
         for key, value in (values := table.values(build)).items():
-            by_origin.setdefault(table.origin_of(key), {})[key] = value
+            is_command = KEYS[key].kind is kinds.COMMAND
+            by_origin.setdefault(table.origin_of(key), {})[key] = platform.command(value) if is_command else value
         for origin in table.variables_of("build") if "build" in values else ():
             # It is given to choose this run's builds.
             by_origin[origin]["python"] = "all"
         layers = [parse_layer(origin, given) for origin, given in by_origin.items()]
         layers += [*self.target_layers(), *self._frontend_layers(build, notes)]
-        if images.SETTING not in winners:
+        if platform.has_glibc and images.SETTING not in winners:
             layers += self._image_layers(build, target, notes)
-        if "target" not in winners and (others := set(table.architectures()).difference(_NATIVE, [target])):
+        if "target" not in winners and (others := set(self._architectures()).difference(_NATIVE, [target])):
             advice = "--config cross-compile builds for aarch64"
             notes.append(f"{table.origin_of('archs')}: 'archs': {', '.join(sorted(others))} is left out; {advice}")
         return layers, [*notes, *self._variable_notes(target, winners)]

@@ -45,7 +45,8 @@ def repair(job: Job) -> Repair:
     # A sanitizer's library must be loaded before the interpreter, so a copy in the wheel would be of no use.
     excluded = [*sanitizers.libraries(job), *(name for it in job.languages for name in it.system_libraries(job))]
     command = job.target.repair_command(own, excluded=excluded, settings=job.settings)
-    return Repair(folder=job.project_path, strip=job.settings.strip, label=job.label, command=command)
+    strip, kind = job.settings.strip, job.target.binary_format
+    return Repair(folder=job.project_path, strip=strip, label=job.label, command=command, format=kind)
 
 
 def excluded_libraries(job: Job) -> list[str]:
@@ -99,7 +100,7 @@ def _common_variables(job: Job, system: Platform) -> dict[str, str]:
 
 
 def test_library_folders(job: Job) -> list[str]:
-    return [f"{paths.part(name)}/lib" for name in job.test_packages if name == paths.TEST_TOOLS]
+    return [f"{job.prefix_of(name)}/lib" for name in job.test_packages if name == paths.TEST_TOOLS]
 
 
 def test_variables(job: Job, system: Platform, cores: int) -> dict[str, str]:
@@ -153,7 +154,7 @@ def toolchain_variables(job: Job) -> dict[str, str]:
         "CMAKE_POLICY_VERSION_MINIMUM": "3.5",
         # bindgen loads this library, and would not look among the build's tools.
         **({"LIBCLANG_PATH": f"{paths.part(paths.BUILD_TOOLS)}/lib"} if "libclang" in tools else {}),
-        **job.target.build_variables(job.runtime_library_folders, is_cross=machines.is_cross),
+        **job.target.build_variables(job.runtime_library_folders, job.python, is_cross=machines.is_cross),
         **cross.library_variables(machines, job.runtime_library_folders),
     }
 

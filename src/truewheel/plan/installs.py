@@ -13,6 +13,7 @@ from truewheel.languages import DETECTED, OPTIONAL
 from truewheel.packages import managers, table
 from truewheel.packages.table import Kind, Row
 from truewheel.plan.hooks import OF_TESTS, Hooks
+from truewheel.platforms import machines_for
 from truewheel.settings.model import Settings, attribute
 
 # The name of a part, or A_LANGUAGE; and what is added to it.
@@ -43,6 +44,7 @@ def installs_of(argv: Sequence[str], settings: Settings, *, in_tests: bool) -> s
             rows, version = managers.look_up(operand)
             found |= {it for row in rows for it in _installs(row, version, settings, in_tests)}
             unknown += [] if rows else [operand]
+    _check_target(argv[0], found, settings)
     if unknown:
         near = get_close_matches(unknown[0].lower(), table.names(), n=1, cutoff=0.88)
         waivers = ", ".join(f'"package:{name}"' for name in unknown)
@@ -52,6 +54,15 @@ def installs_of(argv: Sequence[str], settings: Settings, *, in_tests: bool) -> s
             + f"{_advice(in_tests)}; then have {argv[0]} pass over it with waive = [{waivers}]",
         )
     return found
+
+
+def _check_target(manager: str, found: set[Install], settings: Settings) -> None:
+    target = machines_for(settings).target
+    for part, package in sorted(found):
+        if part in target.limits and package_name(package) not in target.built_in:
+            reason, way_round = target.limits[part]
+            message = f"{manager} is asked for {package}, which {settings.system} cannot have: {reason}"
+            raise SettingsError(message, hint=f"{way_round}; or have {manager} pass over it with 'waive'")
 
 
 def _advice(in_tests: bool) -> str:

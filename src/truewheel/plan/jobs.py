@@ -127,20 +127,25 @@ class Job:
         )
 
     def _specs(self, *rows: tuple[str, Sequence[str], Platform]) -> dict[str, Spec]:
+        wanted = ((name, {*own, *(it for part, it in self.installs if part == name)}, on) for name, own, on in rows)
         return {
             name: Spec(tuple(packages), **on.conda_system)
-            for name, own, on in rows
-            if (packages := sorted({*own, *(package for part, package in self.installs if part == name)}))
+            for name, named, on in wanted
+            if (packages := sorted(named.difference(on.built_in)))
         }
 
     @property
     def prefixes(self) -> list[str]:
         """Where hooks and packages put headers and libraries."""
-        return [paths.LOCAL, *(paths.part(name) for name in self.build_packages if name != paths.BUILD_TOOLS)]
+        return [paths.LOCAL, *(self.prefix_of(name) for name in self.build_packages if name != paths.BUILD_TOOLS)]
+
+    def prefix_of(self, part: str) -> str:
+        is_targets = part in (paths.SYSTEM_PACKAGES, paths.TEST_TOOLS)
+        return paths.part(part) + (self.target.prefix_folder if is_targets else "")
 
     @property
     def library_folders(self) -> list[str]:
-        system = [f"{paths.part(paths.SYSTEM_PACKAGES)}/lib"] if paths.SYSTEM_PACKAGES in self.build_packages else []
+        system = [f"{self.prefix_of(name)}/lib" for name in self.build_packages if name == paths.SYSTEM_PACKAGES]
         return [f"{paths.LOCAL}/lib64", f"{paths.LOCAL}/lib", *system]
 
     @property
@@ -228,7 +233,7 @@ def plan_job(project: Project, configs: tuple[str, ...], python: Python, resolve
         if language.is_optional and not set(language.parts(job)) <= set(toolchains.names()):
             raise SettingsError(
                 f"{project.name} is built with {language.title}, and no locked {language.command(job)} compiles for "
-                f"{settings.target}",
+                f"{job.target.name}",
                 hint="build for another target or, if the project can do without it, leave it out of 'languages'",
             )
     return job
@@ -245,10 +250,11 @@ def _choose_pythons(project: Project, settings: Settings, default_all: bool) -> 
             f"{project.name} requires Python {requires}, which excludes {', '.join(map(str, refused))}",
             hint=f"choose with --python from: {', '.join(map(str, allowed))}" if allowed else "",
         )
-    locked = [python for python in PYTHONS if machines_for(settings).target.part(python.part) in toolchains.names()]
+    target = machines_for(settings).target
+    locked = [python for python in PYTHONS if target.part(python.part) in toolchains.names()]
     if refused := sorted(chosen.difference(locked)):
         raise SettingsError(
-            f"there is no locked Python {', '.join(map(str, refused))} for {settings.target}",
+            f"there is no locked Python {', '.join(map(str, refused))} for {target.name}",
             hint=f"choose with --python from: {', '.join(map(str, locked))}",
         )
     notes = []
@@ -259,7 +265,7 @@ def _choose_pythons(project: Project, settings: Settings, default_all: bool) -> 
         selected = [python for python in others if _is_selected(python, settings)]
         chosen |= set(selected).intersection(locked)
         left_out = {
-            f"truewheel has no such interpreter for {settings.target}": [it for it in selected if it not in locked],
+            f"truewheel has no such interpreter for {target.name}": [it for it in selected if it not in locked],
             "'build' and 'skip' say so": [it for it in others if it not in selected and it in locked],
         }
         notes = [f"'all' leaves out Python {', '.join(map(str, it))}: {why}" for why, it in left_out.items() if it]

@@ -17,7 +17,7 @@ from truewheel.errors import SettingsError, suggest
 from truewheel.indexes import Index, from_pip, is_true
 from truewheel.locks.model import Requirements
 from truewheel.plan.indexes import project_indexes
-from truewheel.platforms import BUILD_MACHINE, newest
+from truewheel.platforms import NEWEST, machines_for
 from truewheel.pythons import Python, parse_python
 from truewheel.redaction import keep_private, redact
 from truewheel.settings.kinds import Assignment
@@ -84,6 +84,8 @@ def plan_needs(
     if not isinstance(declared, list) or not all(isinstance(item, str) for item in declared):
         raise SettingsError("pyproject.toml: 'build-system.requires' must be a list of requirements")
     build = _Found([_checked("build-system.requires", item) for item in declared])
+    machines = machines_for(settings)
+    build.requirements += machines.backend.backend_requirements(project.find)
     _read_arguments("build-requires", settings.build_requires, project, root, build)
     _read_variables(passed, settings.environment, project, root, build, for_tests=False)
     test = _Found()
@@ -101,7 +103,7 @@ def plan_needs(
     def wanted(found: _Found) -> Requirements:
         binary = {"only_binary": tuple(sorted(found.only_binary)), "prefer_binary": found.prefer_binary}
         empty = msgspec.structs.replace(
-            Requirements(str(python), settings.target, (), prereleases=found.prereleases), **binary
+            Requirements(str(python), machines.target.name, (), prereleases=found.prereleases), **binary
         )
         constraints = tuple(sorted(set(_applying(found.constraints, empty))))
         return add_requirements(
@@ -110,7 +112,7 @@ def plan_needs(
 
     test_needs = msgspec.structs.replace(wanted(test), provided=test.provided)
     # A cross build's markers see the target, but its programs run on the build machine.
-    build_needs = msgspec.structs.replace(wanted(build), target=BUILD_MACHINE.arch.name)
+    build_needs = msgspec.structs.replace(wanted(build), target=machines.backend.name)
     # An sdist is someone else's, and does not choose the servers that this machine turns to.
     indexes = () if project.archive else project_indexes(project, [*build.indexes, *test.indexes])
     return Needs(build_needs, test_needs, indexes, tuple(map(redact, dict.fromkeys([*build.notes, *test.notes]))))
@@ -193,7 +195,7 @@ def _applying(texts: Iterable[str], wanted: Requirements, extra: str = "") -> It
     environment = {
         **dict.fromkeys(("python_full_version", "implementation_version"), f"{version}.99"),
         "python_version": version,
-        **newest(wanted.target).markers,
+        **NEWEST[wanted.target].markers,
         "extra": extra,
         "implementation_name": "cpython",
         "platform_python_implementation": "CPython",

@@ -10,10 +10,11 @@ from truewheel.errors import SettingsError
 from truewheel.files import bundled
 from truewheel.languages.build_tools import check_build_tools
 from truewheel.plan.cibuildwheel import Cibuildwheel
-from truewheel.platforms import ARCHITECTURES, machines_for
+from truewheel.platforms import ARCHITECTURES, FAMILIES, NEWEST, machines_for
 from truewheel.pythons import Python
 from truewheel.settings.configs import DEFAULTS, Configs
 from truewheel.settings.layers import Layer, Resolved, parse_layer, stack
+from truewheel.settings.model import Settings, attribute
 from truewheel.settings.private import guard_secrets
 from truewheel.source import git
 from truewheel.source.project import Project
@@ -26,8 +27,9 @@ def find_configs(project: Project | None) -> Configs:
     return Configs({folder: project.shown(folder) for folder in folders}, project.git_root or project.folder)
 
 
-def default_settings(target: str) -> Resolved:
-    return stack([*Configs({}).expand(DEFAULTS), Layer("the job", {"target": target})])
+def default_settings(platform: str) -> Resolved:
+    values = {"system": NEWEST[platform].family, "target": NEWEST[platform].arch.name}
+    return stack([*Configs({}).expand(DEFAULTS), Layer("the job", values)])
 
 
 class Stack:
@@ -42,7 +44,6 @@ class Stack:
             _check_heading(project)
         configs = find_configs(project)
         self._defaults = configs.expand(DEFAULTS)
-        self._cibuildwheel = Cibuildwheel.of(project) if project else None
         self._project = project
         self._above: list[Layer] = []
         if project and (table := project.table("tool", "truewheel")) is not None:
@@ -57,6 +58,8 @@ class Stack:
             self._defaults, self._above = (
                 [self._distrusted(it, project) for it in layers] for layers in (self._defaults, self._above)
             )
+        family = FAMILIES[stack([*self._defaults, *self._above]).settings.system]
+        self._cibuildwheel = Cibuildwheel.of(project, family) if project else None
 
     @property
     def own_layers(self) -> list[Layer]:
@@ -81,9 +84,8 @@ class Stack:
         known = [*self._defaults, *self._above]
         if table := self._cibuildwheel:
             platform = machines_for(stack([*self._defaults, *table.target_layers(), *self._above]).settings).target
-            target = platform.arch.name
             build = platform.identifier(python) if python else None
-            theirs, notes = table.read(build, target, self._above)
+            theirs, notes = table.read(build, platform, self._above)
             known.append(table.own_layer(build))
         resolved = stack([*self._defaults, *theirs, *self._above])
         private = self._private_variables(resolved, known)
@@ -129,10 +131,17 @@ def check_combination(resolved: Resolved) -> None:
         return SettingsError(f"{stated}, but {reason}", hint="build with one or the other")
 
     check_build_tools(resolved)
+    if machines.target.name not in NEWEST:
+        raise refuse("system", f"truewheel has no toolchain for {machines.target.name}")
+    for key, (reason, way_round) in machines.target.limits.items():
+        value, default = (getattr(it, attribute(key)) for it in (settings, Settings()))
+        if value != default and not (isinstance(value, tuple) and set(value) <= {*machines.target.built_in}):
+            stated = f"{resolved.origin(key)} sets '{key}', which {settings.system} cannot have: {reason}"
+            raise SettingsError(stated, hint=way_round)
     if settings.cpu not in target.cpus:
         owner = next(other.name for other in ARCHITECTURES.values() if settings.cpu in other.cpus)
         raise refuse("cpu", f"{settings.cpu} is an instruction set of {owner}, which {target.name} processors lack")
-    if settings.sanitizers and machines.is_cross:
+    if settings.sanitizers and machines.is_emulated:
         raise refuse("sanitizers", "sanitizers need the real processor, and that target's tests run under QEMU")
 
 

@@ -1,27 +1,29 @@
-"""The systems that wheels are built for. Only this package, and the modules for ELF, know what one is made of."""
+"""The systems that wheels are built for. Only this package, and the modules for their binaries, know their parts."""
 
 from typing import TYPE_CHECKING
 
 from truewheel.platforms.architectures import ARCHITECTURES, X86_64
 from truewheel.platforms.manylinux import GLIBCS, Manylinux
-from truewheel.platforms.model import Libc, Machines, Platform, Runner
+from truewheel.platforms.model import Libc, Machines, Platform
+from truewheel.platforms.musllinux import Musllinux
+from truewheel.platforms.windows import Windows
 
 if TYPE_CHECKING:
     from truewheel.settings.model import Settings
 
-__all__ = ["ARCHITECTURES", "BUILD_MACHINE", "LIBC_VERSIONS", "Libc", "Machines", "Platform", "machines_for", "newest"]
+__all__ = [
+    "ARCHITECTURES", "BUILD_MACHINE", "FAMILIES", "LIBC_VERSIONS", "NEWEST", "Libc", "Machines", "Platform",
+    "machines_for",
+]  # fmt: skip
 
-# The values of the setting that chooses one, with the default first.
+# By the value of the setting that chooses one, with the default first.
+FAMILIES: dict[str, type[Platform]] = {kind.family: kind for kind in (Manylinux, Musllinux, Windows)}
 LIBC_VERSIONS = tuple(GLIBCS)
 # Compilers and build tools run on this, whatever the code is linked against.
 BUILD_MACHINE: Platform = Manylinux.of(X86_64, "2.28")
+# The platforms that a lock's requirements are resolved for, by the names that they have there.
+NEWEST: dict[str, Platform] = {platform.name: platform for kind in FAMILIES.values() for platform in kind.all()}
 
 
 def machines_for(settings: "Settings") -> Machines:
-    target = Manylinux.of(ARCHITECTURES[settings.target], settings.glibc)
-    return Machines(BUILD_MACHINE, target, Runner.NATIVE if target.arch == BUILD_MACHINE.arch else Runner.QEMU)
-
-
-def newest(name: str) -> Platform:
-    """The platform that a lock's requirements are resolved for, by the name that it has there."""
-    return Manylinux.of(ARCHITECTURES[name], LIBC_VERSIONS[-1])
+    return Machines(BUILD_MACHINE, FAMILIES[settings.system].chosen_by(ARCHITECTURES[settings.target], settings))

@@ -1,12 +1,14 @@
 """Linux with glibc."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Self
 
 from truewheel.guest import paths
-from truewheel.platforms.architectures import Architecture
-from truewheel.platforms.model import Libc, Platform
+from truewheel.guest.protocol import Flags
+from truewheel.platforms.architectures import ARCHITECTURES, Architecture
+from truewheel.platforms.linux import Linux
+from truewheel.platforms.model import Libc
+from truewheel.pythons import Python
 
 if TYPE_CHECKING:
     from truewheel.sandbox.interface import Tree
@@ -26,17 +28,34 @@ _SYSTEM_FILES = {
     "share/zoneinfo": "/usr/share",
     **dict.fromkeys(_SYSTEM_LIBRARIES, "/usr/lib64"),
 }
+# Hooks were written for cibuildwheel's default image. They choose a package manager by these, or edit its settings.
+_DISTRIBUTION = {
+    "os-release": 'ID="almalinux"\nID_LIKE="rhel centos fedora"\nVERSION_ID="8"\nNAME="AlmaLinux"\n'
+    'PRETTY_NAME="truewheel, in place of AlmaLinux 8"\n',
+    "redhat-release": "AlmaLinux release 8 (truewheel)\n",
+    **dict.fromkeys(("yum.conf", "dnf/dnf.conf", "yum.repos.d/CentOS-Base.repo", "apt/sources.list"), ""),
+}
 
 
-class Manylinux(Platform):
-    os = "linux"
+class Manylinux(Linux):
     family = "manylinux"
-    binary_format = "elf"
-    link_flags = ("-Wl,--build-id",)
+    has_glibc = True
 
     @classmethod
     def of(cls, arch: Architecture, version: str) -> Self:
         return cls(arch, Libc("glibc", version))
+
+    @classmethod
+    def chosen_by(cls, arch: Architecture, settings: "Settings") -> Self:
+        return cls.of(arch, settings.glibc)
+
+    @classmethod
+    def all(cls) -> Sequence[Self]:
+        return [cls.of(arch, max(GLIBCS)) for arch in ARCHITECTURES.values()]
+
+    @property
+    def name(self) -> str:
+        return self.arch.name
 
     @property
     def releases(self) -> Sequence[Self]:
@@ -58,18 +77,15 @@ class Manylinux(Platform):
     def triplet(self) -> str:
         return f"{self.arch.name}-conda-linux-gnu"
 
+    def multiarch(self, python: Python) -> str:
+        return self.arch.multiarch
+
+    def part(self, name: str) -> str:
+        return name + self.arch.part_suffix
+
     @property
     def system_part(self) -> str:
         return self.part(f"sysroot-{self.libc.version}")
-
-    @property
-    def sysroot(self) -> str:
-        return f"{paths.part(self.system_part)}/{self.triplet}/sysroot"
-
-    @property
-    def markers(self) -> Mapping[str, str]:
-        system = {"os_name": "posix", "sys_platform": "linux", "platform_system": "Linux"}
-        return system | {"platform_machine": self.arch.name}
 
     @property
     def uv_name(self) -> str:
@@ -84,44 +100,34 @@ class Manylinux(Platform):
         # Older glibcs lack this locale, and Python then chooses UTF-8 itself.
         return {"LANG": "C.UTF-8"} if self == self.newest else {}
 
-    def repair_command(self, own: str, *, excluded: Sequence[str], settings: "Settings") -> str:
-        repair = "auditwheel repair" + "".join(f" --exclude {library}" for library in excluded)
-        wanted = {f"--plat {self.tag}": True, "--only-plat": not settings.older_tags, "--strip": settings.strip}
-        options = " ".join(option for option, is_wanted in wanted.items() if is_wanted)
-        # The wheel is packed once more afterwards, so that compressing it here would be wasted.
-        return own.replace("auditwheel repair", repair) or f"{repair} {options} -z 0 -w {paths.FINAL_WHEEL} {{wheel}}"
+    def link_flags(self, python: Python) -> Flags:
+        # What is static of the C++ runtime must be hidden, or one binary's copy would replace another's. Hiding every
+        # archive (ALL) would also hide a PyInit function that lives in one.
+        runtimes = [f"-L{paths.LINKAGE}", "-Wl,--exclude-libs,libstdc++.a:libsupc++.a"]
+        return {"first": [*runtimes, *super().link_flags(python)["first"]], "last": []}
 
-    def excluded_libraries(self, own: str) -> Sequence[str]:
-        return re.findall(r"""--exclude[= ]+["']?([^\s"']+)""", own)
+    def _tag_options(self, settings: "Settings") -> list[str]:
+        return [] if settings.older_tags else ["--only-plat"]
 
-    def build_variables(self, library_folders: Sequence[str], *, is_cross: bool) -> Mapping[str, str]:
-        return {
-            "CMAKE_LIBRARY_PATH": f"{self.sysroot}/usr/lib64",
-            "AUDITWHEEL_PLAT": self.tag,
-            "AUDITWHEEL_ARCH": self.arch.name,
-            "AUDITWHEEL_LD_LIBRARY_PATH": ":".join(
-                [paths.FOREIGN_LIBRARIES if is_cross else "/lib64", *library_folders]
-            ),
-        }
+    def build_variables(self, library_folders: Sequence[str], python: Python, *, is_cross: bool) -> Mapping[str, str]:
+        return self._variables([paths.FOREIGN_LIBRARIES if is_cross else "/lib64", *library_folders])
+
+    def etc_files(self, library_folders: Sequence[str]) -> Mapping[str, str]:
+        return _DISTRIBUTION
 
     def explain(self, excerpt: str) -> str:
-        if "could not be located" in excerpt:
-            return (
-                "auditwheel must find each library to vendor it: install it into /usr/local, give the module an RPATH "
-                "from $ORIGIN, or name its folder in LD_LIBRARY_PATH in 'environment'"
-            )
         if "too-recent versioned symbols" in excerpt:
             return (
                 "something in the wheel, perhaps one of 'system-packages', needs newer system libraries than "
                 f"{self.libc} comes with. Try an older version of that package, or --config manylinux_2_28"
             )
-        return ""
+        return super().explain(excerpt)
 
     def system_links(self, part: "Tree") -> Mapping[str, str]:
         links = {f"/usr/lib64/{name}": f"{at}/native.so" for at, name in paths.PRELOADS.items()}
         return links | {link: to for glob, at in _SYSTEM_FILES.items() for link, to in part.links(glob, at).items()}
 
-    def foreign_links(self, part: "Tree", *, for_build: bool) -> Mapping[str, str]:
+    def foreign_links(self, part: "Tree", programs: Collection[str], *, for_build: bool) -> Mapping[str, str]:
         links = {f"{paths.FOREIGN_LIBRARIES}/{name}": f"{at}/foreign.so" for at, name in paths.PRELOADS.items()}
         for pattern in ("*/sysroot/lib64/*.so.*", *_SYSTEM_LIBRARIES):
             links |= part.links(pattern, paths.FOREIGN_LIBRARIES)
@@ -131,8 +137,3 @@ class Manylinux(Platform):
         for locale in part.links("*/sysroot/usr/lib64/locale/en_US.utf8", "").values():
             links["/usr/lib/locale/en.utf8"] = locale
         return links if for_build else links | part.links("*/sysroot/usr/lib64/gconv", "/usr/lib64")
-
-
-def virtual_packages(glibc: str) -> dict[str, str]:
-    """How conda's solver is told of such a system."""
-    return {"__unix": "0", "__linux": GLIBCS.get(glibc, "4.18"), "__glibc": glibc}

@@ -59,6 +59,7 @@ def _packages(lock: ProjectLock) -> list[dict[str, Any]]:
     python = [*(pin for it in lock.resolutions for pin in it.files), *(pin for part in parts for pin in part.wheels)]
     found = {(pin.file, pin.purl, pin.sha256) for pin in python}
     found |= {(pin.file, pin.purl, pin.sha256) for part in parts for pin in part.packages}
+    found |= {(pin.file, pin.purl, pin.sha256) for part in parts for pin in part.files}
     found |= {(pin.file, it.purl(pin), pin.sha256) for it in lock.served for pin in it.pins if pin.sha256}
     files = [{"name": name, "uri": purl, "digest": {"sha256": sha256}} for name, purl, sha256 in sorted(found)]
     repositories = dict.fromkeys(record for record in lock.served if record.service == "git")

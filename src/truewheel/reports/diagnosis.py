@@ -226,7 +226,7 @@ def _hint(step: str, output: str, excerpt: str, job: Job, snapshot: Snapshot) ->
         r"\.h(pp)?: No such file|cannot find -l|Could NOT find|ependency .* not found|pkg-config search", excerpt
     ):
         return "builds see no file of the host. If it is a library's, name its conda-forge package in 'system-packages'"
-    if job.machines.is_cross and (
+    if job.machines.is_emulated and (
         flag := re.search(r"unrecognized command-line option '(-m\S+)'|value 'native'", excerpt)
     ):
         name = flag[1] or "-march=native"

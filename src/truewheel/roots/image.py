@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from truewheel.errors import SettingsError
 from truewheel.files import digest
 from truewheel.guest import paths, protocol
 from truewheel.languages.wrapper import wrapper_settings
@@ -23,6 +24,7 @@ _UTILITY_PYTHON = Python(9)
 
 def image_root(jobs: Sequence[Job], installer: Installer) -> Root:
     """The jobs start with the oldest Python."""
+    check_has_image(jobs[0])
     roots = [installer.root(build_layout(job)) for job in jobs]
     job, first = jobs[0], roots[0]
     environments = [
@@ -36,6 +38,14 @@ def image_root(jobs: Sequence[Job], installer: Installer) -> Root:
     return replace(
         first.root, parts=layers, variables=tuple(variables.items()), architecture=job.target.arch.docker_name
     )
+
+
+def check_has_image(job: Job) -> None:
+    if not job.target.has_glibc:
+        raise SettingsError(
+            f"there is no image for cibuildwheel that builds for {job.target.name}",
+            hint="truewheel's own driver builds for it, and a matrix can hand it to plain cibuildwheel",
+        )
 
 
 def _folder(python: Python) -> str:
@@ -61,7 +71,7 @@ def _system_files(job: Job, ready: GuestRoot, installer: Installer) -> Tree:
         for link, target in links.items():
             at(link).symlink_to(target)
         at(paths.COMPILER).write_bytes(marshal.dumps(dict(wrapper), 4))
-        write_etc(folder / "etc", 0, 0, ready.preloads, has_host=False)
+        write_etc(folder / "etc", 0, 0, ready.preloads, ready.etc, has_host=False)
         at("/etc/ld.so.conf").write_text("".join(f"{path}\n" for path in libraries))
         index = ["/sbin/ldconfig", "-X", "-f", f"{paths.JOB}/ld.so.conf", "-C", f"{paths.JOB}/ld.so.cache"]
         installer.guest.call(ready, protocol.Run([index]), [Tree(folder / "etc", paths.JOB, writable=True)])

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from truewheel.fetch.pins import Pins
@@ -12,15 +13,14 @@ from truewheel.guest import paths, protocol
 from truewheel.languages.wrapper import preload_commands
 from truewheel.locks.model import PartLock, PythonPin
 from truewheel.plan.jobs import Job
-from truewheel.platforms import cross
+from truewheel.platforms import BUILD_MACHINE, Platform, cross
 from truewheel.roots.layouts import Layout
+from truewheel.roots.recipes import Parts, part_name
 from truewheel.roots.skeleton import assemble, guest_digest
 from truewheel.sandbox.client import GuestClient, GuestRoot
 from truewheel.sandbox.interface import Root, Tree
 from truewheel.store.buckets import BUCKETS
 from truewheel.store.disk import Store
-
-_FRONTEND = "frontend"
 
 
 @dataclass(frozen=True)
@@ -36,23 +36,31 @@ class Installer:
         return self._toolchains(layout.job, layout.toolchains) | added
 
     def _toolchains(self, job: Job, names: Sequence[str]) -> dict[str, PartLock]:
-        chosen = job.chosen_toolchains
-        return {name: self.pins.toolchain(name, chosen.get(name)) for name in names}
+        """Those that they are built from are pinned too."""
+        lock_of = partial(self._toolchain, job)
+        locks = {name: lock_of(name) for name in names}
+        for lock in (it for it in locks.values() if it.spec.recipe):
+            part_name(lock, lock_of)
+        return locks
+
+    def _toolchain(self, job: Job, name: str) -> PartLock:
+        return self.pins.toolchain(name, job.chosen_toolchains.get(name))
 
     def root(self, layout: Layout, *, shifts_clock: bool = False) -> GuestRoot:
         job = layout.job
-        locks = self.pin(layout)
+        locks, source = self.pin(layout), Parts(self.store, self.pins, self.guest, partial(self._toolchain, job))
         with ThreadPoolExecutor(2) as pool:
-            folders = pool.map(self.pins.conda.fetch, locks.values())
-            parts = {name: Tree(folder, paths.part(name)) for name, folder in zip(locks, folders, strict=True)}
+            parts = dict(zip(locks, pool.map(source.get, locks.values()), strict=True))
         self.guest.sandbox.prepare(root := assemble(self.store, layout, parts))
-        trees = [self.frontend(job, root, paths.FRONTEND, job.python.guest.part, _FRONTEND), self._guest(job, root)]
-        if job.machines.is_cross:
+        frontend = self.frontend(job, root, paths.FRONTEND, job.python.guest.part, job.target.frontend)
+        trees = [frontend, self._guest(job, root)]
+        if job.machines.is_emulated:
             trees.append(self._preload(job, root, paths.EMULATION, cross.emulation_source(job.target)))
-        ready = GuestRoot(root, f"{paths.FRONTEND}/bin/python", tuple(trees))
-        if layout.has_compilers:
+        ready = GuestRoot(root, f"{paths.FRONTEND}/bin/python", tuple(trees), tuple(layout.etc_files.items()))
+        if layout.has_compilers and job.target.has_glibc:
             request = protocol.Linkage(job.target.tag, job.compiler.bare_command(job.target))
             trees.append(self._compiled(job, ready, paths.LINKAGE, request))
+        if layout.has_compilers:
             trees += [self._preload(job, root, at, it) for each in job.languages for at, it in each.preloads.items()]
         if shifts_clock:
             trees.append(self._preload(job, root, paths.CLOCK, [f"{paths.GUEST}/preloads/clock.c"]))
@@ -60,15 +68,31 @@ class Installer:
 
     def frontend(self, job: Job, root: Root, at: str, python: str, toolchain: str) -> Tree:
         """An environment with the programs that call a backend and repair its wheel."""
-        return Tree(self.environment(job, root, python, self.pins.toolchain(toolchain).wheels, (), at), at)
+        wheels, native = self.pins.toolchain(toolchain).wheels, python if at == paths.FRONTEND else job.python.part
+        system = (BUILD_MACHINE if at == paths.FRONTEND else job.target).guest_system
+        return Tree(self._environment(job, root, (python, native), system, wheels, (), at), at)
 
     def environment(
-        self, job: Job, root: Root, python: str, pins: Sequence[PythonPin], built: Sequence[Path], at: str = paths.VENV
+        self, job: Job, root: Root, platform: Platform, pins: Sequence[PythonPin], built: Sequence[Path]
     ) -> Path:
-        """Of the wheels that are pinned, and of those that were `built` from sdists. `python` names its part."""
-        installer = next(pin for pin in self.pins.toolchain(_FRONTEND).wheels if pin.name == "installer")
-        is_frontend = at == paths.FRONTEND
-        native = paths.part(python if is_frontend else job.python.part)
+        """Of the wheels that are pinned, and of those that were `built` from sdists."""
+        pythons = (platform.part(job.python.part), job.python.part)
+        return self._environment(job, root, pythons, platform.guest_system, pins, built, paths.VENV)
+
+    def _environment(
+        self,
+        job: Job,
+        root: Root,
+        pythons: tuple[str, str],
+        system: str,
+        pins: Sequence[PythonPin],
+        built: Sequence[Path],
+        at: str,
+    ) -> Path:
+        """`pythons` name its part, and that of the same version for the build machine."""
+        installer = next(pin for pin in self.pins.toolchain(job.target.frontend).wheels if pin.name == "installer")
+        bootstrap_file, (python, native) = f"{paths.SOURCE}/{installer.file}", map(paths.part, pythons)
+        request = protocol.Install(at, at != paths.FRONTEND, bootstrap_file, python, native, system)
 
         def fill(folder: Path) -> None:
             wheels, bootstrap = self.guest.folder(), self.guest.folder()
@@ -79,12 +103,12 @@ class Installer:
             os.link(self.pins.pypi.fetch(installer), bootstrap / installer.file)
             self.guest.call(
                 _plain(job, root),
-                protocol.Install(at, not is_frontend, f"{paths.SOURCE}/{installer.file}", paths.part(python), native),
+                request,
                 [Tree(wheels, paths.WHEELS), Tree(bootstrap, paths.SOURCE), Tree(folder, at, writable=True)],
             )
 
         sources = [wheel.parent.name for wheel in built]
-        name = digest(BUCKETS["environments"].version, self.pins.toolchain(python), at, installer, pins, sources)
+        name = digest(BUCKETS["environments"].version, self.pins.toolchain(pythons[0]), at, installer, pins, sources)
         return self.store.ensure("environments", name, fill)
 
     def _guest(self, job: Job, root: Root) -> Tree:
@@ -105,7 +129,7 @@ class Installer:
         def fill(folder: Path) -> None:
             self.guest.call(root, request, [Tree(folder, at, writable=True)])
 
-        parts = [*(part for language in job.languages for part in language.parts(job)), _FRONTEND]
+        parts = [*(part for language in job.languages for part in language.parts(job)), job.target.frontend]
         name = digest(request, guest_digest(), *self._toolchains(job, parts).values())
         return Tree(self.store.ensure("emulation", name, fill), at)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from truewheel.guest import paths
 from truewheel.locks.model import Spec
 from truewheel.plan.jobs import Job
-from truewheel.platforms import Platform, cross
+from truewheel.platforms import Platform
 
 
 @dataclass(frozen=True)
@@ -27,12 +27,20 @@ class Layout:
         """What the shell and the guest run on."""
         return self.job.machines.build if self.has_compilers or self.job.machines.is_cross else self.target
 
+    @property
+    def etc_files(self) -> Mapping[str, str]:
+        job = self.job
+        of_tests = [f"{job.prefix_of(name)}/lib" for name in self.packages if name == paths.TEST_TOOLS]
+        return self.target.etc_files(
+            job.library_folders if paths.SYSTEM_PACKAGES in self.packages else [f"{paths.LOCAL}/lib", *of_tests]
+        )
+
 
 def build_layout(job: Job) -> Layout:
     compilers = [part for language in job.languages for part in language.parts(job)]
-    own = (job.target.part(job.compiler.name), job.target.system_part)
+    own = (*job.target.parts(job.compiler.name), job.target.system_part)
     # A cross build's root is a native one and more.
-    foreign = (*own, cross.emulator_part(job.target), job.python_part) if job.machines.is_cross else ()
+    foreign = (*own, *job.target.runner_parts, job.python_part) if job.machines.is_cross else ()
     native = ("base", job.machines.build.system_part, "tools", *(it for it in compilers if it not in foreign))
     names = tuple(dict.fromkeys([*native, job.python.part, job.python.guest.part, *foreign, *_downloaders(job)]))
     programs = ("base", "tools", *job.build_packages.keys() & {paths.BUILD_TOOLS})
@@ -48,7 +56,7 @@ def runtime_layout(job: Job, target: Platform, *, for_tests: bool = False) -> La
     """A root without a compiler, as a user of the wheel might have, unless the tests need one."""
     machines, packages = job.machines, job.test_packages if for_tests else {}
     # The shell, the guest and QEMU itself stay native.
-    native = (machines.build.system_part, job.python.part, cross.emulator_part(target)) if machines.is_cross else ()
+    native = (machines.build.system_part, job.python.part, *target.runner_parts) if machines.is_cross else ()
     sanitizers = (target.part(job.compiler.name),) if job.settings.sanitizers else ()
     guest = () if job.python.guest == job.python else (job.python.guest.part,)
     names = ("base", *native, target.system_part, job.python_part, *guest, *sanitizers, *_downloaders(job))

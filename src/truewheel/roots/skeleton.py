@@ -19,29 +19,43 @@ _ALIASES |= {"cmake3": "cmake", "ninja-build": "ninja"}
 _STAND_INS = {
     **dict.fromkeys(("uv", "uvx", "pipx"), "installer.sh"),
     **dict.fromkeys(("curl", "wget"), "downloader.sh"),
+    "sudo": "sudo.sh",
+}
+_MANAGERS = {
     **dict.fromkeys((it for it in (*MANAGERS, *HELPERS) if it != "apk"), "package_manager.py"),
     "rpm": "rpm.sh",
-    "sudo": "sudo.sh",
 }
 
 
 def assemble(store: Store, layout: Layout, parts: Mapping[str, Tree]) -> Root:
     roles = (layout.system.tag, layout.target.tag, layout.python, layout.has_compilers)
-    name = digest([part.path.name for part in parts.values()], roles, _STAND_INS, guest_digest(), _linking_code())
+    name = digest([part.path.name for part in parts.values()], roles, _MANAGERS, guest_digest(), _linking_code())
     return Root(tuple(parts.values()), store.ensure("skeletons", name, lambda it: _write(it, _links(layout, parts))))
+
+
+def assemble_plain(store: Store, parts: Mapping[str, Tree], programs: Sequence[str]) -> Root:
+    """The build machine's system, with the programs of these parts and nothing of a job's."""
+    name = digest([part.path.name for part in parts.values()], programs, guest_digest(), _linking_code())
+    folder = store.ensure("skeletons", name, lambda it: _write(it, _system(platforms.BUILD_MACHINE, parts, programs)))
+    return Root(tuple(parts.values()), folder)
+
+
+def _system(system: platforms.Platform, parts: Mapping[str, Tree], programs: Sequence[str]) -> dict[str, str]:
+    links = {f"/{name}": target for name, target in TOP_LINKS.items()} | {"/usr/sbin": "bin"}
+    links |= system.system_links(parts[system.system_part])
+    for name in programs:
+        links |= parts[name].links("bin/*", "/usr/bin")
+    return links | {f"/usr/bin/{name}": to for name, to in _ALIASES.items() if f"/usr/bin/{to}" in links}
 
 
 def _links(layout: Layout, parts: Mapping[str, Tree]) -> dict[str, str]:
     job, python = layout.job, parts[layout.python]
-    links = {f"/{name}": target for name, target in TOP_LINKS.items()} | {"/usr/sbin": "bin"}
-    links |= layout.system.system_links(parts[layout.system.system_part])
-    for name in layout.programs:
-        links |= parts[name].links("bin/*", "/usr/bin")
+    links = _system(layout.system, parts, layout.programs)
     links |= python.links("bin/python*", "/usr/bin")
     links |= dict.fromkeys(python.links("bin/python*-config", "/usr/bin"), f"{paths.GUEST}/wrapper/python-config.sh")
-    links = {f"/usr/bin/{name}": f"{paths.GUEST}/wrapper/{file}" for name, file in _STAND_INS.items()} | links
+    managers = {name: "package_manager.py"} if (name := layout.target.package_manager) else _MANAGERS
+    links = {f"/usr/bin/{it}": f"{paths.GUEST}/wrapper/{file}" for it, file in (_STAND_INS | managers).items()} | links
     links[paths.APK] = f"{paths.GUEST}/wrapper/package_manager.py"
-    links |= {f"/usr/bin/{name}": to for name, to in _ALIASES.items() if f"/usr/bin/{to}" in links}
     if layout.has_compilers:
         for language in job.languages:
             links |= language.programs(job, parts)
@@ -49,7 +63,8 @@ def _links(layout: Layout, parts: Mapping[str, Tree]) -> dict[str, str]:
         tools = ("/usr/bin/patchelf", *(f"{paths.TOOLS}/{name}" for name in ("strip", "patchelf", "auditwheel")))
         links |= dict.fromkeys(tools, f"{paths.GUEST}/wrapper/tool.sh")
     if job.machines.is_cross:
-        links |= layout.target.foreign_links(parts[layout.target.system_part], for_build=layout.has_compilers)
+        programs = [link.removeprefix("/usr/bin/") for link in links if link.startswith("/usr/bin/")]
+        links |= layout.target.foreign_links(parts[layout.target.system_part], programs, for_build=layout.has_compilers)
     if added := [parts[name] for name in (paths.SYSTEM_PACKAGES, paths.HEADER_PACKAGES) if name in parts]:
         links.pop("/usr/include", None)
         links = _where_scripts_look(added, parts[job.target.system_part]) | links
@@ -64,7 +79,7 @@ def _where_scripts_look(packages: Sequence[Tree], system: Tree) -> dict[str, str
 
 
 @cache
-def _guest_files() -> dict[str, bytes]:
+def guest_files() -> dict[str, bytes]:
     """Read once, so that an upgrade during a run cannot put other bytes under their digest."""
     top = Path(guest.__file__).parent
     files = (path for path in sorted(top.rglob("*.*")) if path.suffix != ".pyc")
@@ -73,7 +88,7 @@ def _guest_files() -> dict[str, bytes]:
 
 @cache
 def guest_digest() -> str:
-    return digest(_guest_files())
+    return digest(guest_files())
 
 
 @cache
@@ -92,6 +107,6 @@ def _write(folder: Path, links: Mapping[str, str]) -> None:
         inside(name).mkdir()
     for link, target in links.items():
         inside(link).symlink_to(target)
-    for name, content in _guest_files().items():
+    for name, content in guest_files().items():
         (path := inside(f"{paths.GUEST}/{name}")).write_bytes(content)
         path.chmod(0o755)

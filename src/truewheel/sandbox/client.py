@@ -29,6 +29,8 @@ class GuestRoot:
     root: Root
     python: str
     trees: tuple[Tree, ...] = ()
+    # The name and content of each file that the target adds there.
+    etc: tuple[tuple[str, str], ...] = ()
 
     @property
     def preloads(self) -> list[str]:
@@ -72,7 +74,7 @@ class GuestClient:
         # A mounted folder never lies within a writable one, where a build could swap it for a link to the host.
         private = {at: self.folder() for at in (paths.CALL, "/etc", "/tmp") if all(tree.at != at for tree in trees)}
         (private[paths.CALL] / protocol.REQUEST_FILE).write_bytes(msgspec.json.encode(request))
-        write_etc(private["/etc"], *self.sandbox.user, root.preloads)
+        write_etc(private["/etc"], *self.sandbox.user, root.preloads, root.etc)
         trees, limit = [*trees, *(Tree(path, at, writable=True) for at, path in private.items())], 0
         if isinstance(request, protocol.BackendRequest | protocol.Test):
             lasting = tuple(tree for tree in trees if tree.at not in (paths.CALL, "/etc"))

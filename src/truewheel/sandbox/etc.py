@@ -1,6 +1,6 @@
 """The /etc that a sandbox is given afresh for each call."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from truewheel.guest import paths
@@ -15,16 +15,17 @@ source.truewheel.registry = "sparse+{paths.RELAY}/cargo/"
 http = {{ timeout = 3600, multiplexing = false }}
 net = {{ git-fetch-with-cli = true, retry = 0 }}
 """
-# Hooks were written for cibuildwheel's default image. They choose a package manager by these, or edit its settings.
-_DISTRIBUTION = {
-    "os-release": 'ID="almalinux"\nID_LIKE="rhel centos fedora"\nVERSION_ID="8"\nNAME="AlmaLinux"\n'
-    'PRETTY_NAME="truewheel, in place of AlmaLinux 8"\n',
-    "redhat-release": "AlmaLinux release 8 (truewheel)\n",
-    **dict.fromkeys(("yum.conf", "dnf/dnf.conf", "yum.repos.d/CentOS-Base.repo", "apt/sources.list"), ""),
-}
 
 
-def write_etc(folder: Path, user: int, group: int, preloads: Sequence[str], *, has_host: bool = True) -> None:
+def write_etc(
+    folder: Path,
+    user: int,
+    group: int,
+    preloads: Sequence[str],
+    more: Iterable[tuple[str, str]] = (),
+    *,
+    has_host: bool = True,
+) -> None:
     files = {
         "passwd": f"builder:x:{user}:{group}::{paths.HOME}:/bin/sh\n",
         "group": f"builder:x:{group}:\n",
@@ -37,7 +38,7 @@ def write_etc(folder: Path, user: int, group: int, preloads: Sequence[str], *, h
         "services": "".join(f"{name} {port}/{kind}\n" for name, port in _SERVICES.items() for kind in ("tcp", "udp")),
         "protocols": "ip 0 IP\nicmp 1 ICMP\ntcp 6 TCP\nudp 17 UDP\nipv6 41 IPv6\n",
         "cargo/config.toml": _CARGO if has_host else "",
-        **_DISTRIBUTION,
+        **dict(more),
     }
     if preloads:
         # By their bare names, so that each loader finds the build for its own machine.

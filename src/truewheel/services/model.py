@@ -45,7 +45,7 @@ class Scope:
 
 def scope_name(job: Job, phase: Phase) -> str:
     """The same for all jobs that have the same Python and target, so that they share their pins."""
-    return f"{phase} of {job.project} on {job.python} for {job.settings.target}"
+    return f"{phase} of {job.project} on {job.python} for {job.target.name}"
 
 
 def scope_name_with_commands(job: Job, phase: Phase) -> str:

@@ -148,8 +148,13 @@ class PythonIndex(Service):
             self._in_folders.add(name)
             offered = in_folders
         # Of files with one name, the best place's.
-        files = self._listed[name] = {file.link.filename: file for file in reversed(offered) if _may_serve(file)}
+        files = self._listed[name] = {file.link.filename: file for file in reversed(offered) if self._may_serve(file)}
         return _html({text: "".join(_attributes(file)) for text, file in files.items()})
+
+    def _may_serve(self, file: "File") -> bool:
+        """An installer takes long to read thousands of links."""
+        foreign = re.search(r"-((macosx|win|ios|android|pyodide|pyemscripten)[\w.]*)\.whl$", file.link.filename)
+        return not foreign or foreign[1] == self.scope.job.target.tag
 
     def _file(self, name: str, file: str) -> Answer:
         pypi = self.scope.pins.pypi
@@ -171,11 +176,6 @@ def has_outdated_pins(lock: ProjectLock, job: Job, phase: Phase) -> bool:
     installs = any(_INSTALLS.search(it) if isinstance(it, str) else it for it in commands_of(job, phase))
     had = any(it.scope.startswith(scope_name(job, phase)) and key_of(it) in own for it in records)
     return installs and had and all(it.scope != scope_name_with_commands(job, phase) for it in records)
-
-
-def _may_serve(file: "File") -> bool:
-    """An installer takes long to read thousands of links."""
-    return not re.search(r"-(macosx|win|ios|android|pyodide|pyemscripten)\w*[\w.]*\.whl$", file.link.filename)
 
 
 def _attributes(file: "File") -> Iterable[str]:

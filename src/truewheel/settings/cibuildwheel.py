@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 import tomli_w
@@ -34,14 +34,14 @@ _UNSET = "\0"
 # Options without effect here, and why. An empty reason is an option of other platforms, which needs no note.
 _IGNORED = {
     "manylinux-*-image": "no wheels are built for that platform",
-    "musllinux-*-image": "only manylinux wheels are built",
+    "musllinux-*-image": "musllinux wheels are built with the locked musl",
     "container-engine": "--sandbox chooses the sandbox",
     "audit-*": "truewheel audits each wheel itself",
     "enable": "the 'python' setting chooses among the locked CPythons",
     "free-threaded-support": "the 'python' setting chooses among the locked CPythons",
     "dependency-versions": "the toolchain locks pin these programs",
     "build-verbosity": "the log always holds the backend's whole output",
-    "test-runtime": "it has no effect on Linux",
+    "test-runtime": "it has no effect on these systems",
     "xbuild-*": "",
     "pyodide-version": "",
 }
@@ -54,27 +54,33 @@ def host_variables() -> dict[str, str]:
 class Table:
     """A project's `[tool.cibuildwheel]`, with the `CIBW_*` variables that win over it."""
 
-    def __init__(self, origin: str, table: object, variables: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, origin: str, table: object, variables: Mapping[str, str] | None = None, system: str = "linux"
+    ) -> None:
+        """`system` names the table within it that applies."""
         from cibuildwheel import options
 
         self.origin = origin
+        self._system = system
         self.notes: list[str] = []
         self._variables = variables or {}
         try:
             top = msgspec.convert(table, dict[str, Any])
-            linux = msgspec.convert(top.get("linux", {}), dict[str, Any])
+            own = msgspec.convert(top.get(system, {}), dict[str, Any])
             overrides = msgspec.convert(top.get("overrides", []), list[dict[str, Any]])
         except msgspec.ValidationError:
-            raise SettingsError(f"{origin} and its 'linux' must be tables, and 'overrides' a list of tables") from None
+            raise SettingsError(
+                f"{origin} and its '{system}' must be tables, and 'overrides' a list of tables"
+            ) from None
         kept = self._without_ignored(top)
-        kept |= {"linux": self._without_ignored(linux), "overrides": list(map(self._without_ignored, overrides))}
-        self._keys = {key for section in (top, linux, *overrides) for key in section}
+        kept |= {system: self._without_ignored(own), "overrides": list(map(self._without_ignored, overrides))}
+        self._keys = {key for section in (top, own, *overrides) for key in section}
 
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "pyproject.toml")
             path.write_text(tomli_w.dumps({"tool": {"cibuildwheel": kept}}), encoding="utf-8")
             try:
-                self._reader = options.OptionsReader(path, platform="linux", env=self._variables)
+                self._reader = options.OptionsReader(path, platform=cast("Any", system), env=self._variables)
             except options.OptionsReaderError as error:
                 raise SettingsError(f"{origin}: {error}") from None
         self._reader.default_options |= dict.fromkeys(_TRANSLATED, _UNSET)
@@ -93,13 +99,13 @@ class Table:
         for name in self.variables_of("repair-wheel-command"):
             if not self._variables[name]:
                 self.notes.append(f"{name} is empty, and the wheel is repaired all the same: its tag needs that")
-        if self._variables.get("CIBW_PLATFORM", "") not in ("", "auto", "linux"):
-            self.notes.append("CIBW_PLATFORM is ignored: only Linux wheels are built")
+        if self._variables.get("CIBW_PLATFORM", "") not in ("", "auto", self._system):
+            self.notes.append("CIBW_PLATFORM is ignored: the config chooses the system")
 
     def variables_of(self, key: str) -> list[str]:
         """Those that decide an option, the strongest last."""
         plain = f"CIBW_{key.upper().replace('-', '_')}"
-        names = [plain] if key in _WITHOUT_PLATFORM else [plain, f"{plain}_LINUX"]
+        names = [plain] if key in _WITHOUT_PLATFORM else [plain, f"{plain}_{self._system.upper()}"]
         names = [name for name in names if name in self._variables and (self._variables[name] or not _skips_empty(key))]
         is_inherited = key in self._inherited and self._inherited[key].name != "NONE"
         return names if is_inherited else names[-1:]
@@ -110,7 +116,7 @@ class Table:
     def _without_ignored(self, section: Mapping[str, Any]) -> dict[str, Any]:
         kept = {}
         if section.get("repair-wheel-command") in ("", []):
-            self._note("an empty 'repair-wheel-command' is ignored: only a repaired wheel gets a manylinux tag")
+            self._note("an empty 'repair-wheel-command' is ignored: every wheel is repaired")
         for key, value in section.items():
             reason = _why_ignored(key)
             if reason is None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from truewheel.languages import DETECTED, OPTIONAL
 from truewheel.languages.compilers import DEFAULT_COMPILER
-from truewheel.platforms import ARCHITECTURES, BUILD_MACHINE, LIBC_VERSIONS
+from truewheel.platforms import ARCHITECTURES, BUILD_MACHINE, FAMILIES, LIBC_VERSIONS
 from truewheel.settings import kinds
 from truewheel.settings.kinds import Assignment, Kind
 
@@ -50,6 +50,7 @@ class Settings:
         'Names the languages besides C and C++, each with an optional version, as in `"rust=1.94"`. `[]` means none.',
         (DETECTED,),
     )
+    system: str = _setting(kinds.one_of(FAMILIES), "Chooses the system that the wheel runs on.", BUILD_MACHINE.family)
     target: str = _setting(
         kinds.one_of(ARCHITECTURES), "Chooses the architecture that the wheel runs on.", BUILD_MACHINE.arch.name
     )

@@ -130,7 +130,7 @@ def _no_native_code(wheel: Contents, job: Job, compiles: Sequence[Compile], sour
 
 def _wrong_tags(wheel: Contents, job: Job) -> Iterator[JobError]:
     target, platforms = job.target, {tag.platform for tag in parse_wheel_filename(wheel.name)[3]}
-    is_of_family = all(re.fullmatch(rf"{target.family}\w+_{target.arch.name}", platform) for platform in platforms)
+    is_of_family = all(map(target.is_own_tag, platforms))
     if not is_of_family or platforms.isdisjoint(target.accepted_tags):
         yield JobError(
             f"the wheel's tag is {'.'.join(sorted(platforms))}, and the config asks for {target.tag}",

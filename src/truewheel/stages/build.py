@@ -71,14 +71,16 @@ class BuildTree:
             variables=commands.build_variables(job, cores.count),
             passed=values_of(job.passed),
             assignments=job.settings.environment,
-            library_folders=job.runtime_library_folders,
+            library_folders=job.target.for_glibc(job.runtime_library_folders),
+            system=job.target.guest_system,
         )
         self.backend = protocol.Backend(
             package=job.package_path,
             hooks=commands.hooks(job),
             config_settings=commands.config_settings(job),
             compiler=wrapper_settings(job, cache_key=key, cores=cores.locks_in_sandbox()),
-            cross=cross.description(job.machines, paths.part(job.python_part)),
+            cross=cross.description(job.machines, job.python),
+            markers=dict(job.target.markers),
             workers=cores.count if job.settings.parallel_compile else 1,
         )
 

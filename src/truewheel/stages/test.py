@@ -64,11 +64,12 @@ def load(
     job: Job, wheel: Path, root: GuestRoot, guest: GuestClient, requirements: Path | None, *, may_ask: bool
 ) -> protocol.LoadReply:
     """With `may_ask`, the reply may ask for another call, with an environment that holds the `requirements`."""
-    python, waived = f"{paths.part(job.python_part)}/bin/python", waived_globs("load", job.settings.waive)
+    python, waived = paths.part(job.python_part), waived_globs("load", job.settings.waive)
     trees = [_wheel_tree(wheel, guest), Tree(guest.folder(), paths.JOB, writable=True)]
     if requirements:
         trees.append(Tree(requirements, paths.VENV_TEMPLATE))
-    request = protocol.Load(python, str(job.python), sanitizers.test_variables(job), waived, may_ask)
+    variables, kind = sanitizers.test_variables(job), job.target.binary_format
+    request = protocol.Load(python, str(job.python), variables, waived, may_ask, kind)
     return guest.call(root, request, trees)
 
 
@@ -91,7 +92,8 @@ def run_tests(
         variables=variables,
         passed=values_of(job.passed),
         assignments=(*commands.settled_environment(job, built.environment, variables), *job.settings.test_environment),
-        library_folders=commands.test_library_folders(job),
+        library_folders=job.target.for_glibc(commands.test_library_folders(job)),
+        system=job.target.guest_system,
     )
     request = protocol.Test(
         shell,

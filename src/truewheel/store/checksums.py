@@ -18,7 +18,6 @@ import msgspec
 from truewheel.files import sha256_of
 from truewheel.store.records import read_cached, write_cached
 
-
 _MANY_FILES = 200
 
 
@@ -72,7 +71,7 @@ def _write(listing: Path, files: _Files, glance: bytes) -> None:
 def _glance(entry: Path) -> bytes:
     """A digest of each file's name, size and time. It is empty on a machine without GNU find."""
     with suppress(OSError, subprocess.CalledProcessError):
-        argv = ["find", entry, "!", "-type", "d", "-printf", r"%P\0%s %C@\0"]
+        argv = ["find", str(entry), "!", "-type", "d", "-printf", r"%P\0%s %C@\0"]
         return hashlib.sha256(subprocess.run(argv, capture_output=True, check=True).stdout).digest()
     return b""
 

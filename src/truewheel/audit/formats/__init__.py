@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Protocol
 
 from truewheel.audit.findings import Finding
-from truewheel.audit.formats import elf
+from truewheel.audit.formats import elf, pe
 from truewheel.settings.model import Settings
 
 
@@ -31,4 +31,4 @@ class BinaryFormat(Protocol):
 
 
 # By `Platform.binary_format`.
-FORMATS: Mapping[str, BinaryFormat] = {"elf": elf}
+FORMATS: Mapping[str, BinaryFormat] = {"elf": elf, "pe": pe}

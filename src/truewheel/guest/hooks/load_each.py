@@ -10,7 +10,7 @@ import sys
 from importlib.machinery import ExtensionFileLoader, ModuleSpec
 
 _ENTRY_POINT = re.compile(rb"\0((?:PyInit|PyModExport)_\w+)(?=\0)")
-_SECONDS_TO_LOAD, _SECONDS_TO_INITIALISE = 300, 20
+_SECONDS_TO_LOAD, SECONDS_TO_INITIALISE = 300, 20
 # Py_slot_subslots, Py_mod_abi and two flags of PyABIInfo, which the stable ABI fixes.
 _SUBSLOTS, _ABI_SLOT, _GIL, _FREE_THREADED = 92, 109, 2, 4
 
@@ -19,7 +19,7 @@ class _Slot(ctypes.Structure):
     _fields_ = (("id", ctypes.c_uint16), ("rest", ctypes.c_uint16 * 3), ("value", ctypes.c_void_p))
 
 
-def _float_mode(smallest: float = 5e-324, tiny: float = sys.float_info.min, step: float = 2.0**-54) -> bytes:
+def float_mode(smallest: float = 5e-324, tiny: float = sys.float_info.min, step: float = 2.0**-54) -> bytes:
     """Results that differ when subnormal numbers are flushed, or when rounding is not to the nearest."""
     return struct.pack("5d", smallest * 2.0**60, tiny / 2, 1 + step, -1 - step, 1 + 3 * step)
 
@@ -29,7 +29,7 @@ def _name(module: str) -> str:
     return os.path.basename(folder) if file.startswith("__init__.") else file.partition(".")[0]
 
 
-def _load(module: str, first: list[str], is_module: bool) -> str:
+def load(module: str, first: list[str], is_module: bool) -> str:
     for path in first:
         try:
             ctypes.CDLL(path, os.RTLD_GLOBAL)
@@ -72,9 +72,8 @@ def _check_abi3t(module: str) -> str:
     return ""
 
 
-def _initialise(module: str) -> None:
+def initialise(module: str) -> None:
     """As far as it gets without its package and its requirements. How that ends says nothing about the wheel."""
-    signal.alarm(_SECONDS_TO_INITIALISE)
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     loader = ExtensionFileLoader(_name(module), module)
     try:
@@ -89,12 +88,13 @@ def _try(module: str, first: list[str], is_module: bool, is_abi3t: bool) -> tupl
     if not (child := os.fork()):
         try:
             signal.alarm(_SECONDS_TO_LOAD)
-            before, problem = _float_mode(), _load(module, first, is_module)
-            os.write(writer, f"{json.dumps([problem, _float_mode() != before])}\n".encode())
+            before, problem = float_mode(), load(module, first, is_module)
+            os.write(writer, f"{json.dumps([problem, float_mode() != before])}\n".encode())
             if is_module and not problem:
                 if not (problem := _check_abi3t(module) if is_abi3t else ""):
-                    _initialise(module)
-                os.write(writer, f"{json.dumps([problem, _float_mode() != before])}\n".encode())
+                    signal.alarm(SECONDS_TO_INITIALISE)
+                    initialise(module)
+                os.write(writer, f"{json.dumps([problem, float_mode() != before])}\n".encode())
         finally:
             os._exit(0)
     os.close(writer)

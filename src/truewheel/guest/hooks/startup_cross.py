@@ -11,10 +11,15 @@ if TYPE_CHECKING:
     from typing import Any, NoReturn
 
 
-def install(multiarch: str, elf_machine: int, prefix: str, target_venv: str, **_others: str) -> None:
+def install(multiarch: str, libc: str, elf_machine: int, prefix: str, target_venv: str, **_others: str) -> None:
     """The arguments are a `protocol.CrossTarget`."""
-    if sys.implementation._multiarch == multiarch:
+    if sys.base_prefix == prefix:
         return
+    # Python 3.10 has one name for glibc's and musl's data, and the target's is in this folder.
+    if sys.implementation._multiarch == multiarch:
+        _prefer_data_in(os.path.dirname(__file__))
+    if libc != "glibc":
+        _deny_glibc()
     suffix = machinery.EXTENSION_SUFFIXES[0].replace(sys.implementation._multiarch, multiarch)
     # sysconfig finds its data by the first, and the headers by the second.
     sys.implementation._multiarch = multiarch  # type: ignore[attr-defined]
@@ -42,7 +47,8 @@ def install(multiarch: str, elf_machine: int, prefix: str, target_venv: str, **_
     def create_module(loader: machinery.ExtensionFileLoader, spec: ModuleSpec) -> "Any":
         with open(loader.path, "rb") as file:
             header = file.read(20)
-        if int.from_bytes(header[18:], "little" if header[5:6] == b"\x01" else "big") == elf_machine:
+            is_for_libc = libc == "glibc" or f"\0libc.{libc}-".encode() in file.read()
+        if int.from_bytes(header[18:], "little" if header[5:6] == b"\x01" else "big") == elf_machine and is_for_libc:
             start_again_emulated()
         return create_native_module(loader, spec)
 
@@ -50,3 +56,19 @@ def install(multiarch: str, elf_machine: int, prefix: str, target_venv: str, **_
     create_native_module = machinery.ExtensionFileLoader.create_module
     machinery.ExtensionFileLoader.create_module = create_module  # type: ignore[assignment]
     sys.meta_path.append(TargetModules)
+
+
+def _prefer_data_in(folder: str) -> None:
+    class Data:
+        @staticmethod
+        def find_spec(name: str, _path: object = None, _target: object = None) -> "ModuleSpec | None":
+            return machinery.PathFinder.find_spec(name, [folder]) if name.startswith("_sysconfigdata_") else None
+
+    sys.meta_path.insert(0, Data)
+
+
+def _deny_glibc() -> None:
+    """Builds ask `platform`. An installer must still find that this Python needs manylinux wheels."""
+    import platform
+
+    platform.libc_ver = lambda *_arguments, **_options: ("", "")

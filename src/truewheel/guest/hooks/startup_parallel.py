@@ -14,13 +14,15 @@ if TYPE_CHECKING:
 
 # The compiler's base class, by the module where one version or another defines it.
 _CLASSES = {"distutils.ccompiler": "CCompiler", "distutils.compilers.C.base": "Compiler"}
+# That for MSVC has a loop of its own.
+_WITH_OWN_LOOP = {"distutils._msvccompiler": "MSVCCompiler", "distutils.compilers.C.msvc": "Compiler"}
 
 
 def install(workers: int) -> None:
     class Finder:
         @staticmethod
         def find_spec(name: str, path: "Sequence[str] | None" = None, _target: object = None) -> "ModuleSpec | None":
-            class_name = _CLASSES.get(name.removeprefix("setuptools._"))
+            class_name = (_CLASSES | _WITH_OWN_LOOP).get(name.removeprefix("setuptools._"))
             spec: Any = PathFinder.find_spec(name, path) if class_name else None
             if not (spec and class_name):
                 return None
@@ -29,7 +31,7 @@ def install(workers: int) -> None:
             def run_and_patch(module: "Any") -> None:
                 run_module(module)
                 if (compiler := getattr(module, class_name)).__module__ == name:
-                    _patch(compiler, workers)
+                    (_patch if name.removeprefix("setuptools._") in _CLASSES else _patch_loop)(compiler, workers)
 
             spec.loader.exec_module = run_and_patch
             return spec  # type: ignore[no-any-return]
@@ -59,5 +61,24 @@ def _patch(compiler: "Any", workers: int) -> None:
             # On a failure, `map` cancels those that have not begun.
             list(pool.map(lambda call: compile_one(*call), order))
         return objects
+
+    compiler.compile = compile_side_by_side
+
+
+def _patch_loop(compiler: "Any", workers: int) -> None:
+    compile_in_turn = compiler.compile
+
+    def compile_side_by_side(self: "Any", sources: "Sequence[str]", *args: "Any", **kwargs: "Any") -> "Any":
+        from concurrent.futures import ThreadPoolExecutor
+
+        is_plain = all(os.path.isfile(it) and not os.fspath(it).endswith((".mc", ".rc")) for it in sources)
+        if not is_plain or len(set(sources)) < 2:
+            return compile_in_turn(self, sources, *args, **kwargs)
+        if not self.initialized:
+            self.initialize()
+        order = sorted(set(sources), key=lambda source: -os.path.getsize(source))
+        with ThreadPoolExecutor(workers) as pool:
+            made = dict(zip(order, pool.map(lambda it: compile_in_turn(self, [it], *args, **kwargs), order)))
+        return [file for source in sources for file in made[source]]
 
     compiler.compile = compile_side_by_side

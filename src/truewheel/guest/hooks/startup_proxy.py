@@ -72,7 +72,7 @@ def install(authority: str, relay: "tuple[str, int]", direct: "tuple[str, int]")
             def run_and_patch(module: "Any") -> None:
                 run(module)
                 # A project may have a module of that name.
-                if module.__file__ == f"{os.path.dirname(os.__file__)}/{name.replace('.', '/')}.py":
+                if module.__file__ == os.path.join(os.path.dirname(os.__file__), *name.split(".")) + ".py":
                     patches[name](module)
 
             loader.exec_module = run_and_patch

@@ -13,18 +13,18 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
-# The folder for the records, and the source files that must not be imported.
-reports = ""
+# The folder for the records, that of the environment and the toolchains, and the files that must not be imported.
+reports = _parts = ""
 _hidden: frozenset[str] = frozenset()
 
 
 def install(settings: str) -> None:
-    global reports, _hidden
+    global reports, _parts, _hidden
     # A virtual environment's Python reads its .pth files twice.
     if reports:
         return
     with open(settings, "rb") as file:
-        reports, _hidden = marshal.load(file)
+        reports, _parts, _hidden = marshal.load(file)
     find_spec = FileFinder.find_spec
 
     def find_visible_spec(self: FileFinder, name: str, target: "ModuleType | None" = None) -> "ModuleSpec | None":
@@ -45,7 +45,7 @@ def install(settings: str) -> None:
 
 def is_hidden(path: "str | os.PathLike[str]") -> bool:
     folder, name = os.path.split(path)
-    return not folder.startswith("/opt/truewheel/") and os.path.join(os.path.realpath(folder), name) in _hidden
+    return not folder.startswith(_parts) and os.path.join(os.path.realpath(folder), name) in _hidden
 
 
 def _after_loading(spec: "Any") -> None:

@@ -11,7 +11,7 @@ import _truewheel_tests
 # These differ between two commands of one shell.
 _PASSING = ("_", "SHLVL", "PWD", "OLDPWD", "COLUMNS", "LINES")
 # Tests replace these with fakes.
-_open, _write, _close, _unlink = os.open, os.write, os.close, os.unlink
+_open, _write, _close, _unlink, _list = os.open, os.write, os.close, os.unlink, os.listdir
 _now, _getpid, _encode = time.time, os.getpid, json.dumps
 
 
@@ -44,14 +44,11 @@ class Recorder:
 
 
 def is_claimed() -> bool:
-    pid = _getpid()
-    while pid > 1 and not os.access(_claim(pid), os.F_OK):
-        try:
-            with open(f"/proc/{pid}/stat", "rb") as file:
-                pid = os.getppid() if pid == _getpid() else int(file.read().rpartition(b")")[2].split()[1])
-        except OSError:
-            return False
-    return pid > 1
+    if not any(name.endswith(".claim") for name in _list(_truewheel_tests.reports)):
+        return False
+    import _truewheel_parents
+
+    return any(os.access(_claim(pid), os.F_OK) for pid in _truewheel_parents.lineage(_getpid()))
 
 
 def _claim(pid: int) -> str:

@@ -1,8 +1,8 @@
 /* Preloaded into every program of a cross job, native or emulated. It starts the target's programs under QEMU, as
  * binfmt_misc would if we were root, and makes uname() name the target.
  *
- * The host defines EMULATOR, CPU, MACHINE and ELF_MACHINE. Callers may be children of vfork(), so nothing here
- * allocates. */
+ * The host defines EMULATOR, CPU, MACHINE and ELF_MACHINE, and PRELOAD if the target's loader reads no list of
+ * preloads. Callers may be children of vfork(), so nothing here allocates. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <elf.h>
@@ -33,6 +33,10 @@ __attribute__((constructor)) static void find_real_functions(void) {
   real_spawn = dlsym(RTLD_NEXT, "posix_spawn");
   real_spawnp = dlsym(RTLD_NEXT, "posix_spawnp");
   real_execvpe = dlsym(RTLD_NEXT, "execvpe");
+#ifdef PRELOAD
+  const char* preload = getenv("LD_PRELOAD");
+  if (preload && strcmp(preload, PRELOAD) == 0) unsetenv("LD_PRELOAD");
+#endif
 }
 
 int uname(struct utsname* name) {
@@ -69,11 +73,15 @@ static size_t count(char* const list[]) {
 static int emulate(struct start how, const char* program, const char* option, const char* script, char* const argv[],
                    char* const env[]) {
   const size_t arguments = count(argv), variables = count(env);
-  const char *words[arguments + 2 * variables + 10], *kept[variables + 1];
+  const char *words[arguments + 2 * variables + 12], *kept[variables + 1];
   const char **word = words, **variable = kept;
   *word++ = EMULATOR;
   *word++ = "-cpu";
   *word++ = CPU;
+#ifdef PRELOAD
+  *word++ = "-E";
+  *word++ = "LD_PRELOAD=" PRELOAD;
+#endif
   /* The loader's variables are meant for the program, and not for QEMU. */
   for (size_t index = 0; index < variables; ++index) {
     if (strncmp(env[index], "LD_", 3) == 0 && !strchr(env[index], ',')) {

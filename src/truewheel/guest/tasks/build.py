@@ -19,10 +19,10 @@ from .. import paths, protocol
 from ..crates import report_choices
 from ..cross import describe_target
 from ..environment import is_installed, markers, restore_requirements, update_environment
-from ..formats import sdist
-from ..formats.elf import auditing
+from ..formats import repairer_of, sdist
 from ..proxy import through_proxy
 from ..shell import StepFailed, copy_tree, describe_status, epoch, evaluate, index_libraries, run_command, step
+from ..systems import system_of
 from ..wrapper.compiles import read_compiles, set_up_wrapper
 from .repair import repair
 
@@ -69,14 +69,14 @@ def _run(request: protocol.BackendRequest[Any]) -> protocol.BackendReply:
     step("build")
     builder = build.ProjectBuilder(backend["package"], f"{paths.VENV}/bin/python", call_hook)
     if is_first:
-        restore_requirements(_applying(builder.build_system_requires))
+        restore_requirements(_applying(builder.build_system_requires, backend))
         kind: Literal["sdist", "wheel"] = "sdist" if isinstance(request, protocol.BuildSdist) else "wheel"
-        asked = list(_applying(builder.get_requires_for_build(kind, settings)))
+        asked = list(_applying(builder.get_requires_for_build(kind, settings), backend))
         if isinstance(request, protocol.GetRequires) or any(it.extras or not is_installed(it) for it in asked):
             return protocol.BackendReply(list(map(str, asked)))
     match request:
         case protocol.ReadMetadata():
-            return _metadata(builder, settings)
+            return _metadata(builder, backend)
         case protocol.PeekAtMetadata():
             copy_tree(paths.PROJECT, paths.METADATA_COPY)
             package = Path(paths.METADATA_COPY, Path(backend["package"]).relative_to(paths.PROJECT))
@@ -85,7 +85,7 @@ def _run(request: protocol.BackendRequest[Any]) -> protocol.BackendReply:
             sdist.repack(Path(builder.build("sdist", paths.RAW_WHEEL, settings)), epoch(env), **request.nightly)
         case protocol.BuildWheel():
             if request.repair:
-                auditing.get_ready()
+                repairer_of(request.repair["format"]).get_ready()
             wheel = Path(builder.build("wheel", paths.RAW_WHEEL if request.repair else paths.FINAL_WHEEL, settings))
             if request.repair:
                 step("repair")
@@ -100,6 +100,8 @@ def _run_hooks(shell: protocol.Shell, hooks: Mapping[protocol.Step, str], env: M
         step(name)
         run_command(command, shell["folder"], through_proxy(env))
         index_libraries(shell["library_folders"])
+        if os.access(paths.VENV, os.W_OK):
+            system_of(shell["system"]).link_programs(paths.VENV)
     # The tests may need what the hooks made, but nothing that the backend makes.
     # The roots' cp fails on a folder that it may not write to.
     subprocess.run(["find", paths.PROJECT, "-type", "d", "!", "-perm", "-u+w", "-exec", "chmod", "u+w", "{}", "+"])
@@ -136,14 +138,13 @@ def _write_startup(modules: Mapping[str, object]) -> None:
     Path(paths.STARTUP, "sitecustomize.py").write_text("".join(calls))
 
 
-def _applying(texts: Iterable[str]) -> Iterator[Requirement]:
-    """Markers are judged here, where a cross build's machine is its target."""
+def _applying(texts: Iterable[str], backend: protocol.Backend) -> Iterator[Requirement]:
     for text in sorted(texts):
         try:
             requirement = Requirement(text)
         except ValueError:
             raise StepFailed(f"the build backend asks for {text!r}, which is not a requirement") from None
-        if not requirement.marker or requirement.marker.evaluate(markers()):
+        if not requirement.marker or requirement.marker.evaluate(markers() | backend["markers"]):
             requirement.marker = None
             yield requirement
 
@@ -156,7 +157,8 @@ def _peek(builder: build.ProjectBuilder, settings: Mapping[str, Any]) -> protoco
     return protocol.MetadataReply()
 
 
-def _metadata(builder: build.ProjectBuilder, settings: Mapping[str, Any]) -> protocol.MetadataReply:
+def _metadata(builder: build.ProjectBuilder, backend: protocol.Backend) -> protocol.MetadataReply:
+    settings = backend["config_settings"]
     if folder := builder.prepare("wheel", paths.RAW_WHEEL, settings):
         text = Path(folder, "METADATA").read_text(encoding="utf-8")
     else:
@@ -166,5 +168,5 @@ def _metadata(builder: build.ProjectBuilder, settings: Mapping[str, Any]) -> pro
     for_sdist = []
     # A project that can make no sdist can still be locked.
     with suppress(build.BuildBackendException):
-        for_sdist = list(map(str, _applying(builder.get_requires_for_build("sdist", settings))))
+        for_sdist = list(map(str, _applying(builder.get_requires_for_build("sdist", settings), backend)))
     return protocol.MetadataReply(metadata=text, sdist_requires=for_sdist)

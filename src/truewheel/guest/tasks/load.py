@@ -1,101 +1,30 @@
-"""Loading each module and library of a wheel, on the oldest glibc that its tag allows, without its package."""
+"""Loading each module and library of a wheel, on the oldest system that its tag allows, without its package."""
 
-import json
-import re
-import subprocess
-from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
-from pathlib import Path
 
 from .. import paths, protocol
-from ..formats.elf.prebuilt import files_below
-from ..formats.elf.reader import Elf
-from ..shell import StepFailed, describe_status, index_libraries, only_wheel
-from .install import install_wheel, site_packages
+from ..formats import loader_of
+from ..shell import StepFailed, only_wheel
+from ..systems import site_packages
 
 
 def run(request: protocol.Load) -> protocol.LoadReply:
-    reply = protocol.LoadReply()
-    index_libraries()
-    prefix = f"{paths.JOB}/installed"
-    Path(prefix, f"lib/python{request.version}/site-packages").mkdir(parents=True)
-    install_wheel(wheel := only_wheel(paths.WHEELS), prefix)
-    root, machine = site_packages(prefix), Elf(Path(request.python).read_bytes()).machine
-    binaries = dict(_binaries(prefix, machine))
-    libraries = {path: elf for path, elf in binaries.items() if elf.is_library}
-    needed = {name for elf in libraries.values() for name in elf.dynamic("needed")}
-    modules = [path for path, elf in libraries.items() if _is_extension(path, elf)]
-    # A library that another needs is loaded with that one. The rest are for ctypes, cffi or dlopen.
-    alone = [path for path, elf in libraries.items() if needed.isdisjoint([path.name, *elf.dynamic("soname")])]
-    tried = sorted({*modules, *alone})
-    helpers = [*_providers({path: libraries[path] for path in tried}, machine), *libraries]
-    of_programs = _defined({path: elf for path, elf in binaries.items() if path not in libraries})
-
-    # The wheel's own interpreter, which may be an emulated one.
-    answers = Path(paths.JOB, "loaded.json")
-    argv = [request.python, "-IS", str(Path(paths.GUEST, "hooks/load_each.py")), str(answers)]
-    is_abi3t = "abi3t" in wheel.name.split("-")[-2].split(".")
-    question = json.dumps({"tried": tried, "modules": modules, "libraries": helpers, "abi3t": is_abi3t}, default=str)
-    if status := subprocess.run(argv, input=question, text=True, env=request.variables).returncode:
-        raise StepFailed(f"the interpreter {describe_status(status)}")
-
-    for path, (problem, changes_float_mode) in zip(tried, json.loads(answers.read_bytes()), strict=True):
+    reply, prefix = protocol.LoadReply(), f"{paths.JOB}/installed"
+    for tried in loader_of(request.format).load(request, only_wheel(paths.WHEELS), prefix):
+        path, problem, excuse, root = tried.path, tried.problem, tried.excuse, site_packages(prefix)
         name = str(path.relative_to(root if path.is_relative_to(root) else prefix))
-        missing = re.match(r"(\S+): cannot open shared object file", problem)
-        undefined = re.search(r"undefined symbol: (\w+)", problem)
-        excuse = ""
-        # The audit has accepted that the wheel lacks it. A root has only the most common of a system's libraries.
-        if missing and missing[1] not in {library.name for library in libraries}:
-            excuse = f"it expects the system to have {missing[1]}"
-        elif undefined and path not in modules and undefined[1] in of_programs:
-            excuse = f"it takes {undefined[1]} from a program of the wheel"
-        elif problem and any(fnmatchcase(it, glob) for it in (name, path.name) for glob in request.waived):
-            excuse = problem.replace(f"{path}: ", "")
-        elif undefined and request.may_ask_for_requirements:
-            return protocol.LoadReply(needs_requirements=True)
-        elif problem:
-            raise StepFailed(f"{name} does not load: {problem.replace(f'{path}: ', '')}", _hint(problem, path.name))
+        if problem and any(fnmatchcase(it, glob) for it in (name, path.name) for glob in request.waived):
+            excuse = excuse or problem
         if excuse:
             reply.not_loaded[name] = excuse
+        elif tried.may_need_requirements and request.may_ask_for_requirements:
+            return protocol.LoadReply(needs_requirements=True)
+        elif problem:
+            waiver = f'if it loads only within another program, set waive = ["load:{path.name}"]'
+            raise StepFailed(f"{name} does not load: {problem}", "; ".join(filter(None, (tried.hint, waiver))))
         else:
             print(f"loaded {name}", flush=True)
             reply.loaded.append(name)
-        if changes_float_mode:
+        if tried.changes_float_mode:
             reply.change_float_mode.append(name)
     return reply
-
-
-def _binaries(folder: str, machine: int) -> Iterator[tuple[Path, Elf]]:
-    for path in sorted(files_below([folder])):
-        if (elf := Elf.read(path)) and elf.machine == machine:
-            yield path, elf
-
-
-def _defined(binaries: Mapping[Path, Elf]) -> set[str]:
-    return {symbol.name for elf in binaries.values() for symbol in elf.symbols if symbol.is_defined}
-
-
-def _providers(tried: Mapping[Path, Elf], machine: int) -> list[Path]:
-    """The libraries of the wheel's requirements, if those are there, that define what no link has accounted for."""
-    symbols = (symbol for elf in tried.values() for symbol in elf.symbols)
-    wanted = {it.name for it in symbols if not (it.is_defined or it.version or it.is_weak)}
-    found = _binaries(paths.VENV_TEMPLATE, machine)
-    return [path for path, elf in found if elf.is_library and wanted & _defined({path: elf})]
-
-
-def _is_extension(path: Path, elf: Elf) -> bool:
-    if re.fullmatch(r"\w+\.(cpython-[\w-]+|abi3[\w-]*)\.so", path.name):
-        return True
-    return path.suffix == ".so" and any(f"{it}_{path.stem}\0".encode() in elf.data for it in ("PyInit", "PyModExport"))
-
-
-def _hint(problem: str, file: str) -> str:
-    waiver = f'if it loads only within another program, set waive = ["load:{file}"]'
-    if "abi3t promises" in problem:
-        return "define Py_TARGET_ABI3T as the version in the wheel's tag, or take abi3t out of the tag"
-    if "undefined symbol" not in problem:
-        return waiver
-    return (
-        "neither a linked library nor a requirement of the wheel defines this symbol. Link the one that does or, if "
-        f"it is a function of a glibc after 2.17, build with --config manylinux_2_28, without 'older-tags'; {waiver}"
-    )

@@ -10,8 +10,9 @@ from pathlib import Path
 from .. import paths, protocol, proxy
 from ..shadows import find_shadows, remove_metadata
 from ..shell import StepFailed, copy_tree, evaluate, only_wheel, run_command, step
+from ..systems import System, site_packages, system_of
 from ..wrapper.compiles import set_up_wrapper
-from .install import install_wheel, site_packages
+from .install import install_wheel
 
 # The guest's files that run in the tests' own Pythons, by the names that they have there.
 _HOOKS = {
@@ -41,7 +42,7 @@ def run(request: protocol.Test) -> None:
     env = proxy.through_proxy(env) if proxy.hosts else env
 
     wheel = only_wheel(paths.WHEELS)
-    install_wheel(wheel, paths.VENV)
+    install_wheel(wheel, paths.VENV, system := system_of(request.shell["system"]))
     with zipfile.ZipFile(wheel) as archive:
         remove_metadata(Path(paths.PROJECT), archive)
         shadows = set(find_shadows(Path(paths.PROJECT), archive))
@@ -57,7 +58,7 @@ def run(request: protocol.Test) -> None:
 
     # Not as sitecustomize, which a project may have of its own.
     with (site_packages(paths.VENV) / "truewheel.pth").open("a") as file:
-        file.write(write_hooks(paths.STARTUP, paths.TEST_REPORTS, shadows))
+        file.write(write_hooks(paths.STARTUP, paths.TEST_REPORTS, shadows, system))
     if request.command:
         run_command(request.command, paths.TEST_FOLDER, env)
     for name, command in request.afterwards.items():
@@ -65,10 +66,11 @@ def run(request: protocol.Test) -> None:
         run_command(command, request.shell["folder"], env)
 
 
-def write_hooks(folder: str, reports: str, shadows: set[Path]) -> str:
+def write_hooks(folder: str, reports: str, shadows: set[Path], system: System) -> str:
     """Returns the line of Python that turns them on."""
     os.makedirs(reports)
-    for file, name in _HOOKS.items():
+    for file, name in (_HOOKS | {system.PARENTS: "parents"}).items():
         shutil.copy(Path(__file__).parents[1] / f"hooks/{file}.py", f"{folder}/_truewheel_{name}.py")
-    Path(folder, "tests").write_bytes(marshal.dumps((reports, frozenset(map(str, shadows)))))
-    return f"import _truewheel_tests; _truewheel_tests.install({f'{folder}/tests'!r})\n"
+    settings = (system.path(reports), system.path(f"{paths.PARTS}/"), frozenset(map(system.path, shadows)))
+    Path(folder, "tests").write_bytes(marshal.dumps(settings))
+    return f"import _truewheel_tests; _truewheel_tests.install({system.path(f'{folder}/tests')!r})\n"

@@ -25,7 +25,7 @@ _FORTRAN = (".f", ".for", ".ftn", ".fpp", ".f90", ".f95", ".f03", ".f08")
 FORTRAN_SUFFIXES = (*_FORTRAN, *map(str.upper, _FORTRAN))
 SOURCE_SUFFIXES = (".c", ".i", ".s", ".S", ".cu", *CXX_SUFFIXES, *FORTRAN_SUFFIXES)
 _MAKES_NO_CODE = {"-E", "-M", "-MM", "-fsyntax-only"}
-_STOPS_BEFORE_LINKING = {"-c", "-S", "-r", *_MAKES_NO_CODE}
+STOPS_BEFORE_LINKING = {"-c", "-S", "-r", *_MAKES_NO_CODE}
 _TAKES_A_VALUE = {
     *("-o", "-x", "-I", "-L", "-D", "-U", "-B", "-MF", "-MT", "-MQ", "-u", "-z", "-T", "--param", "--sysroot"),
     *("-include", "-imacros", "-isystem", "-iquote", "-idirafter", "-isysroot", "-target"),
@@ -169,7 +169,7 @@ def command(
         driver, flags, link = fortran["driver"], fortran["flags"], fortran["link"]
     # Linker flags would turn a question such as `gcc -v` into a link.
     is_header = "header" in language or all(file.endswith((".h", ".hh", ".hpp", ".hxx")) for file in files)
-    links = not is_header and not _STOPS_BEFORE_LINKING.intersection(args)
+    links = not is_header and not STOPS_BEFORE_LINKING.intersection(args)
     link = link if links else {"first": [], "last": []}
     kept = _kept(args, settings["drop"], settings["keep_symbols"])
     mapping = [f"-Wl,-Map={link_map}"] if links and link_map else []
@@ -240,11 +240,17 @@ def take_core(locks: list[str]) -> int:
 def main() -> int:
     with open(SETTINGS, "rb") as file:
         settings: Wrapper = marshal.load(file)
-    args = expanded(sys.argv[1:])
+    args, program = expanded(sys.argv[1:]), os.path.basename(sys.argv[0])
+    if not ((native := settings["for_build"]) and program.startswith(native["prefix"])):
+        if args == ["-dumpmachine"] and native:
+            print(settings["triplet"])
+            return 0
+        if dialect := settings["dialect"]:
+            args = __import__(f"guest.wrapper.{dialect}", fromlist=["adapt"]).adapt(args, settings)
     caller = os.environ.get(CALLER)
     record = f"{caller}+{os.getpid()}" if caller else f"{settings['records']}/{time.time_ns()}-{os.getpid()}"
     in_hooks = os.path.exists(settings["in_hooks"])
-    argv = command(os.path.basename(sys.argv[0]), args, settings, f"{record}.map", in_hooks=in_hooks)
+    argv = command(program, args, settings, f"{record}.map", in_hooks=in_hooks)
     is_link = f"-Wl,-Map={record}.map" in argv
     if not inputs(args):
         os.execv(argv[0], argv)

@@ -10,6 +10,7 @@ from typing import Any
 
 from .. import paths, protocol
 from ..formats.elf.symbols import build_id
+from ..formats.pe.symbols import headers
 from . import compiler
 from .crates import read_crates
 from .time_trace import read_time_trace
@@ -19,9 +20,13 @@ _PROBE_PATH = re.compile(
 )
 _MAIN = re.compile(r"\b(int|void)\s+main\s*\(")
 _MODULE = re.compile(r"\b(?:PyInit_|PyModExport_|(?:PYBIND11|NB|BOOST_PYTHON)_MODULE\s*\(\s*)(\w+)")
-_EXTENSION_FILE = re.compile(r"(\w+)\.(?:cpython-[\w-]+|abi3[\w-]*)\.so")
+_EXTENSION_FILE = re.compile(r"(\w+)\.(?:(?:cpython-[\w-]+|abi3[\w-]*)\.so|(?:cp[\w-]+\.)?pyd)")
 _ONLY_CHECKS = {"-M", "-MM", "-fsyntax-only"}
 _LONGEST_MESSAGES = 100_000
+BYPASS_HINT = (
+    "compile with the cc and c++ that are on the PATH, leave CC and CXX as they are, and choose a compiler with "
+    "the 'toolchain' setting"
+)
 
 
 def read_compiles() -> list[protocol.Compile]:
@@ -59,7 +64,7 @@ def link_callers(binaries: Iterable[Path]) -> Iterator[tuple[str, str]]:
 
 
 def _linking_calls(binaries: Iterable[Path]) -> Iterator[tuple[str, Path, dict[str, Any]]]:
-    identities = [(binary.name, build_id(binary)) for binary in binaries]
+    identities = [(binary.name, build_id(binary) or headers(binary)) for binary in binaries]
     for record in Path(paths.COMPILES).glob("*.call") if identities else ():
         if "head" not in (call := marshal.loads(record.read_bytes())):
             continue

@@ -9,7 +9,7 @@ import os
 import sys
 from _blake2 import blake2b
 
-_UNCHANGING = (b"/opt/truewheel/gcc", b"/opt/truewheel/clang", b"/opt/truewheel/sysroot-")
+_UNCHANGING = tuple(b"/opt/truewheel/" + name for name in (b"gcc", b"clang", b"sysroot-", b"musl", b"mingw"))
 _ASSEMBLY = rb"asm(?:__)?\b((?:\s|\b(?:__)?(?:volatile|inline|goto)(?:__)?\b|#.*\n)*\()"
 _STRING = rb'(?:\s|#.*\n)*(?:R"([^(\s]*)\(((?s:.*?))\)\1"|"((?:[^"\\]|\\.)*)")'
 # A macro of the assembler's can put any directive together.

@@ -42,6 +42,11 @@ def command(given: list[str], settings: "Wrapper", rust: "Rust", *, states_level
     if settings["keep_symbols"]:
         args = compiler.without(args, ["-Cstrip=*"])
     first, last = [*rust["flags"]["first"]], [*rust["flags"]["last"], "-Clinker=cc"]
+    if values(args, "--crate-type=") == ["bin"]:
+        # Where Rust makes a program static, it needs no library to be vendored.
+        first = [flag for flag in first if flag != "-Ctarget-feature=-crt-static"]
+    if values(args, "--sysroot"):
+        first = [flag for flag in first if not flag.startswith("--sysroot")]
     is_optimized = value(args, "-Copt-level=") not in ("", "0")
     if "-Copt-level=0" in last:
         args = [arg for arg in args if arg != "-O"]

@@ -37,7 +37,7 @@ def check_toolchain(name: str, rust: "Rust") -> None:
 
 def check_target(name: str, rust: "Rust") -> None:
     """Hooks add every target that the project releases for. Only a build for one that is missing need fail."""
-    if not os.path.isdir(f"{rust['folder']}/lib/rustlib/{name}"):
+    if name != rust["target"] and not os.path.isdir(f"{rust['folder']}/lib/rustlib/{name}"):
         print(f"warning: this build is for {rust['target']}, so {name} is not added", file=sys.stderr)
 
 
@@ -77,7 +77,9 @@ def rustup(program: str, given: list[str], rust: "Rust") -> None:
         case ["target", "add" | "install", *names]:
             targets += names
         case ["target", "list"]:
-            names = sorted(name for name in os.listdir(f"{folder}/lib/rustlib") if "-unknown-" in name[:16])
+            names = sorted(
+                {rust["target"], *(it for it in os.listdir(f"{folder}/lib/rustlib") if "-unknown-" in it[:16])}
+            )
             print(*(name if "--installed" in args else f"{name} (installed)" for name in names), sep="\n")
         case ["toolchain", "list"] | ["show", *_] | ["default"]:
             print(active)

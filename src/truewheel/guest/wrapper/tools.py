@@ -43,22 +43,20 @@ def _auditwheel(args: list[str]) -> int:
     """It accepts any need of libstdc++, since the wheel then gets a runtime of its own."""
     from auditwheel.main import main as run
 
-    from ..formats.elf import cxx_runtime, policy
-    from ..tasks import repair
+    from ..formats.elf import cxx_runtime, policy, repairing
 
     sys.argv = ["auditwheel", *args]
-    if "repair" not in args:
+    if "repair" not in args or not (settings := cxx_runtime.read_settings()):
         return run() or 0
     parser = argparse.ArgumentParser(add_help=False)
     parser.add_argument("-w", "--wheel-dir", type=Path, default=os.environ.get("AUDITWHEEL_WHEEL_DIR", "wheelhouse"))
     folder = parser.parse_known_args(args)[0].wheel_dir
     earlier = {wheel: wheel.stat().st_mtime_ns for wheel in folder.glob("*.whl")}
-    settings = cxx_runtime.read_settings()
     with tempfile.TemporaryDirectory() as scratch:
         policy.adjust_auditwheel(settings["platform"], Path(scratch))
         status = run() or 0
     for wheel in folder.glob("*.whl"):
         # truewheel's own repair sees to what lands there, and packs it only once.
         if earlier.get(wheel) != wheel.stat().st_mtime_ns and folder != Path(paths.FINAL_WHEEL):
-            repair.add_cxx_runtime(wheel, settings)
+            repairing.add_cxx_runtime(wheel, settings)
     return status

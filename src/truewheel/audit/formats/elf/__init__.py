@@ -13,7 +13,8 @@ from elftools.elf.elffile import ELFFile
 from packaging.utils import parse_wheel_filename
 
 from truewheel.audit.findings import Finding
-from truewheel.audit.formats.elf import abi3, code, linking
+from truewheel.audit.formats import code, stable_abi
+from truewheel.audit.formats.elf import abi3, linking
 from truewheel.audit.formats.elf.binary import Binary
 from truewheel.audit.formats.elf.policy import PlatformTag, parse_platform, policy_of
 from truewheel.settings.model import Settings
@@ -53,7 +54,7 @@ def check_wheel(
 
     shipped = {PurePosixPath(member).name for member in members}
     optimized = settings.optimization not in "0g"
-    stable = abi3.Promise.of(tags)
+    stable = stable_abi.Promise.of(tags)
     asked = (*settings.cflags, *settings.cxxflags, *settings.fflags)
 
     def check(binary: Binary) -> Iterator[Finding]:
@@ -82,5 +83,5 @@ def check_wheel(
                 is_library = ".so" in PurePosixPath(member).suffixes
                 findings.append(Finding("machine", member, f"it is damaged: {error}", warning=not is_library))
     if members and stable:
-        findings += abi3.check_stable_abi(path, stable, members)
+        findings += stable_abi.check_symbols(path, stable, members)
     return str(oldest or ""), findings

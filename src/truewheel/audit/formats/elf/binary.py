@@ -6,7 +6,6 @@ pyelftools reads its structure. The long tables are unpacked here, which is fift
 import re
 import struct
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from pathlib import PurePosixPath
@@ -14,6 +13,8 @@ from typing import IO, Any
 
 from elftools.elf.constants import P_FLAGS, SH_FLAGS
 from elftools.elf.elffile import ELFFile
+
+from truewheel.audit.formats.code import Function
 
 # e_machine, the word size and whether it is little-endian, by the name that tags use.
 _MACHINES = {
@@ -33,12 +34,6 @@ _HOOKS = ("PyInit", "PyModExport")
 _USUAL_FRAME_HEADER = b"\x01\x1b\x03\x3b"
 
 
-@dataclass(frozen=True)
-class Function:
-    address: int
-    code: bytes
-
-
 class Binary:
     def __init__(self, member: str, file: IO[bytes], names: Mapping[int, str]) -> None:
         """`names` are those of its functions by address, if they were saved before it was stripped."""
@@ -53,6 +48,10 @@ class Binary:
 
     def section(self, name: str) -> bytes:
         return bytes(self._sections[name].data()) if name in self._sections else b""
+
+    @property
+    def comments(self) -> bytes:
+        return self.section(".comment")
 
     def dynamic(self, name: str) -> list[str]:
         """The texts of the dynamic entries `needed`, `soname`, `rpath` or `runpath`."""

@@ -22,7 +22,7 @@ from .symbols import strip
 _Rename = Callable[[str], str]
 
 
-def read_settings() -> protocol.CxxRuntime:
+def read_settings() -> protocol.CxxRuntime | None:
     settings: protocol.Wrapper = marshal.loads(Path(paths.COMPILER).read_bytes())
     return settings["cxx_runtime"]
 

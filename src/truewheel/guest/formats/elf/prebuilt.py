@@ -13,8 +13,10 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from ... import paths
 from .reader import Elf
 
+GIVEN = (paths.SOURCE, paths.VENV, *map(paths.part, (paths.SYSTEM_PACKAGES, paths.HEADER_PACKAGES, paths.BUILD_TOOLS)))
 _ARCHIVE = b"!<arch>\n"
 _MEMBER_HEADER = 60
 _COMPRESSIONS: dict[bytes, Callable[[bytes], bytes]] = {

@@ -2,16 +2,15 @@
 
 import hashlib
 import os
-import re
 import subprocess
 from pathlib import Path
 
 from ... import paths
 from .payloads import keeping_payload
+from .prebuilt import elf_files
 
 
-def is_linked_elf(path: Path) -> bool:
-    """A program or a shared library, as opposed to an object file."""
+def is_linked(path: Path) -> bool:
     with path.open("rb") as file:
         header = file.read(18)
     kind = int.from_bytes(header[16:], "big" if header[5:6] == b"\x02" else "little")
@@ -20,8 +19,8 @@ def is_linked_elf(path: Path) -> bool:
 
 def build_id(binary: Path) -> bytes:
     """Empty when it has none."""
-    notes = subprocess.run(["readelf", "--notes", binary], capture_output=True).stdout
-    return bytes.fromhex(match[1].decode()) if (match := re.search(rb"Build ID: ([0-9a-f]{4,})", notes)) else b""
+    note = b"".join(elf.section(".note.gnu.build-id") for elf in elf_files(binary, unpack=False))
+    return note[16 : 16 + int.from_bytes(note[4:8], "little")]
 
 
 def split_symbols(binary: Path) -> None:
@@ -47,10 +46,3 @@ def strip(binary: Path) -> None:
     if (symbols := Path(paths.DEBUG_SYMBOLS, f"{old.hex()}.debug")).exists():
         symbols.with_stem(new.hex()).write_bytes(symbols.read_bytes().replace(old, new, 1))
         symbols.unlink()
-
-
-def save_names(binary: Path, listing: Path) -> None:
-    """For the audit, which names the functions that it finds fault with."""
-    listing.parent.mkdir(parents=True, exist_ok=True)
-    with listing.open("wb") as file:
-        subprocess.run([paths.REAL_NM, "--defined-only", "--demangle", binary], stdout=file, stderr=subprocess.DEVNULL)

@@ -9,14 +9,13 @@ from collections.abc import Collection, Iterator, Mapping
 from itertools import chain
 from pathlib import Path
 
-from .. import paths, protocol
-from ..formats.elf.prebuilt import elf_files, files_below
-from ..formats.elf.reader import Elf
-from .compiler import C_AND_CXX_SUFFIXES
-from .compiles import compiled_names, linked_objects
-from .crates import read_crates
+from ... import paths, protocol
+from ...wrapper.compiler import C_AND_CXX_SUFFIXES
+from ...wrapper.compiles import BYPASS_HINT, compiled_names, linked_objects
+from ...wrapper.crates import read_crates
+from .prebuilt import GIVEN, elf_files, files_below
+from .reader import Elf
 
-_GIVEN = (paths.SOURCE, paths.VENV, *map(paths.part, (paths.SYSTEM_PACKAGES, paths.HEADER_PACKAGES, paths.BUILD_TOOLS)))
 _START_FILES = (
     "*/lib/gcc/*/*/*.o",
     "*/*/sysroot/usr/lib64/*.o",
@@ -30,10 +29,6 @@ _ALWAYS_THERE = {"crtstuff.c"}
 _OTHER_LANGUAGE = re.compile(r"\.(f\d*|for|go|rs|zig|d|adb|asm)$|-cgu\.", re.IGNORECASE)
 _ASSEMBLY_NAME = re.compile(rb'(?m)^\s*(?:\.file\s+|# \d+ )"(?:[^"\n]*/)?([^"/\n]+)"')
 _C_COMPILER = re.compile(rb"GCC: |clang version")
-_HINT = (
-    "compile with the cc and c++ that are on the PATH, leave CC and CXX as they are, and choose a compiler with "
-    "the 'toolchain' setting"
-)
 
 
 def past_the_wrapper(binaries: Mapping[str, Path], links: Mapping[str, set[Path]]) -> Iterator[protocol.Observation]:
@@ -63,7 +58,7 @@ def past_the_wrapper(binaries: Mapping[str, Path], links: Mapping[str, set[Path]
     for member, names in suspects.items():
         for name in sorted(names & unknown or names & {""}):
             message = f"{name or 'it'} was compiled past the compiler wrapper, so without the config's flags"
-            yield protocol.Observation("compiler", member, name, message, _HINT)
+            yield protocol.Observation("compiler", member, name, message, BYPASS_HINT)
 
 
 def _merged_units(binaries: Mapping[str, Path], links: Mapping[str, set[Path]]) -> dict[str, set[str]]:
@@ -80,12 +75,12 @@ def _merged_units(binaries: Mapping[str, Path], links: Mapping[str, set[Path]]) 
 def _prebuilt_binaries(code: Mapping[str, bytes]) -> set[str]:
     """By their code, which neither strip nor patchelf changes."""
     left = {member: text for member, text in code.items() if text}
-    others = (part for part in Path(paths.PARTS).iterdir() if str(part) not in _GIVEN)
-    for path in files_below(chain(_GIVEN, others)):
+    others = (part for part in Path(paths.PARTS).iterdir() if str(part) not in GIVEN)
+    for path in files_below(chain(GIVEN, others)):
         if not left:
             break
         if path.suffix != ".a":
-            for elf in elf_files(path, unpack=str(path).startswith(_GIVEN)):
+            for elf in elf_files(path, unpack=str(path).startswith(GIVEN)):
                 found = elf.section(".text")
                 left = {member: text for member, text in left.items() if text != found}
     return set(code).difference(left)
@@ -103,7 +98,7 @@ def _not_prebuilt(names: set[str], archives: Collection[Path]) -> set[str]:
         (it for it in archives if it.resolve().is_relative_to(paths.PARTS)), key=lambda it: it.stat().st_size
     )
     start_files = (path for pattern in _START_FILES for path in Path(paths.PARTS).glob(pattern))
-    for path in chain(linked, start_files, files_below(_GIVEN), files_below(_crates())):
+    for path in chain(linked, start_files, files_below(GIVEN), files_below(_crates())):
         if not names:
             break
         if path.suffix in (".s", ".S", ".asm", ".i", ".ii"):

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Protocol, cast
 
 from truewheel.audit.findings import Finding, float_mode
-from truewheel.audit.formats.elf.binary import Binary
 from truewheel.guest import paths
 from truewheel.languages.fortran import CHECKS_PROCESSOR
 
@@ -15,6 +15,29 @@ from truewheel.languages.fortran import CHECKS_PROCESSOR
 _MARK = re.compile(r"truewheel: (\S+) compiled ([^\0]*)")
 _RECORDED_NATIVE = re.compile(rb"(?<= )-m(?:arch|cpu)=native\b")
 _FEWEST_TO_JUDGE = 2
+
+
+@dataclass(frozen=True)
+class Function:
+    address: int
+    code: bytes
+
+
+class Binary(Protocol):
+    """Of any format."""
+
+    member: str
+    machine: str
+
+    @property
+    def run_on_import(self) -> set[int]: ...
+    @property
+    def comments(self) -> bytes:
+        """What holds the assembler's `.ident` lines."""
+
+    def section(self, name: str) -> bytes: ...
+    def functions(self) -> Iterator[Function]: ...
+    def name_of(self, function: Function) -> str: ...
 
 
 class _Reader(Protocol):
@@ -57,7 +80,7 @@ def check_code(binary: Binary, cpu: str, *, optimized: bool) -> Iterator[Finding
 
 
 def _marks(binary: Binary) -> list[tuple[str, str]]:
-    found = _MARK.findall(binary.section(".comment").decode(errors="replace"))
+    found = _MARK.findall(binary.comments.decode(errors="replace"))
     return sorted({(flags, source.removeprefix(f"{paths.PROJECT}/")) for flags, source in found})
 
 

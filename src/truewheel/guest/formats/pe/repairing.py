@@ -1,0 +1,54 @@
+"""The part of a repair that is particular to Windows."""
+
+import filecmp
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from ... import paths, protocol
+from ...shell import run_command
+from ...wrapper.compiles import BYPASS_HINT
+from ..elf.prebuilt import GIVEN, files_below
+from .symbols import headers, split_symbols, strip
+
+__all__ = ["split_symbols", "strip"]
+
+
+def get_ready() -> None:
+    pass
+
+
+def is_linked(path: Path) -> bool:
+    return bool(headers(path))
+
+
+def past_the_wrapper(binaries: Mapping[str, Path], links: Mapping[str, set[Path]]) -> Iterator[protocol.Observation]:
+    """Those that GCC or Clang made during the build, and that the wrapper did not link."""
+    for member, path in binaries.items():
+        if Path(member).name in links or not any(it in path.read_bytes() for it in (b"GCC: ", b"clang version")):
+            continue
+        if not any(filecmp.cmp(path, it, shallow=False) for it in files_below(GIVEN)):
+            message = "it was linked past the compiler wrapper, so without the config's flags"
+            yield protocol.Observation("compiler", member, "", message, BYPASS_HINT)
+
+
+def vendor(command: str, wheel: Path, folder: str, env: Mapping[str, str]) -> None:
+    """Linux's delvewheel comes before any that a hook has installed. It looks for libraries on the path."""
+    search_path = [f"{paths.FRONTEND}/bin", env["PATH"], *library_folders(env)]
+    run_command(command, folder, {**env, "PATH": ":".join(search_path)})
+
+
+def library_folders(env: Mapping[str, str]) -> list[str]:
+    """A package of conda-forge needs Microsoft's C++ runtime, which is at the top of its prefix."""
+    return [*Path(paths.DLL_FOLDERS).read_text().split(":"), paths.part(paths.SYSTEM_PACKAGES)]
+
+
+def tidy(tree: Path, binaries: Sequence[Path], vendored: Collection[Path]) -> list[protocol.Observation]:
+    # It records the command line and the platform, which say nothing of the wheel.
+    for record in tree.glob("*.dist-info/DELVEWHEEL"):
+        record.write_text(record.read_text().partition("\n")[0] + "\n")
+    return []
+
+
+def add_runtime(tree: Path, binaries: Sequence[Path], *, strip_symbols: bool) -> Mapping[Path, Path]:
+    """Each binary holds what it uses of GCC's."""
+    return {}

@@ -1,0 +1,131 @@
+#!/opt/truewheel/frontend/bin/python -IS
+"""Runs one of the root's programs for a program of Windows, which has started its namesake, `bridge.exe`.
+
+The argument is the stem of four files: the request, and the input, output and errors. Each compile comes this way, so
+it imports little.
+"""
+
+import os
+import sys
+
+_DRIVE_C = "/run/truewheel/wine/drive_c"
+_COMPILERS = (
+    "cl",
+    "link",
+    "lib",
+    "rc",
+    "gcc",
+    "g++",
+    "cc",
+    "c++",
+    "cpp",
+    "ar",
+    "ranlib",
+    "windres",
+    "dlltool",
+    "strip",
+)
+# Wine has replaced these with its own.
+_KEPT = ("PATH", "HOME", "PWD", "USER", "WINEPATH")
+
+
+def without_drives(text: str) -> str:
+    """Each path in it that begins with a drive's letter becomes Linux's."""
+    if ":\\" not in text and ":/" not in text:
+        return text
+    import re
+
+    def replace(match: "re.Match[str]") -> str:
+        return (_DRIVE_C if match[1] in "Cc" else "") + re.sub(r"[\\/]+", "/", match[2])
+
+    return re.sub(
+        r"""(?:\\\\\?\\|(?<![a-z])|(?<=-[a-z][a-z])|(?<=[-/]F[a-z])|(?<=[-/]T[cp])|(?<=-isystem))([CZcz]):([\\/][^;,"]*)""",
+        replace,
+        text,
+    )
+
+
+def for_compiler(words: list[str]) -> list[str]:
+    """Relative paths have backslashes too. In a macro, those are the project's own."""
+    is_macro = [word[:2] in ("-D", "/D") or before in ("-D", "/D") for before, word in zip(["", *words], words)]  # noqa: B905
+    return [word if keep else without_drives(word).replace("\\", "/") for word, keep in zip(words, is_macro)]  # noqa: B905
+
+
+def split(line: str) -> list[str]:
+    """As programs of Windows read a response file: a backslash escapes only before a quote."""
+    import re
+
+    def piece(match: "re.Match[str]") -> str:
+        pairs, is_escaped = divmod(len(match[1]), 2)
+        return "\\" * pairs + '"' * is_escaped
+
+    words = re.findall(r"""(?:\\\\|\\"|"(?:\\\\|\\"|[^"])*"|\S)+""", line)
+    return [re.sub(r'(\\*)"', piece, word) for word in words]
+
+
+def _expanded(words: list[str]) -> list[str]:
+    found = []
+    for word in words:
+        if word[:1] == "@" and os.path.isfile(name := for_compiler([word[1:]])[0]):
+            with open(name, "rb") as file:
+                data = file.read()
+            found += _expanded(split(data.decode("utf-16" if data[:2] == b"\xff\xfe" else "utf-8-sig", "replace")))
+        else:
+            found.append(word)
+    return found
+
+
+def _variables(entries: list[str]) -> dict[str, str]:
+    env = dict(os.environ)
+    for name, _, value in (entry.partition("=") for entry in entries):
+        if name and name.upper() not in _KEPT:
+            value = without_drives(value)
+            env[name] = value.replace(";", ":") if value[:1] == "/" and name.endswith(("PATH", "LIBDIR")) else value
+    return env
+
+
+def _for_windows(name: str, words: list[str], env: dict[str, str]) -> int:
+    """Backends for Windows compare the paths that cargo tells with their own, and take a host's name for a fact."""
+    import re
+    import subprocess
+
+    with subprocess.Popen([name, *words], env=env, stdout=subprocess.PIPE) as process:
+        for line in process.stdout or ():
+            if line.startswith(b"{"):
+                line = re.sub(rb'(?<=[:,\[]")/(?:project|job|tmp|opt|usr)\b[^"]*', _with_drive, line)
+            os.write(1, re.sub(rb"^host: .*", f"host: {env.get('CARGO_BUILD_TARGET')}".encode(), line))
+    return process.returncode
+
+
+def _with_drive(match: "object") -> bytes:
+    return b"Z:" + bytes(match[0]).replace(b"/", rb"\\")  # type: ignore[index]
+
+
+def main(stem: str) -> int:
+    with open(f"{stem}.0", "rb") as file:
+        program, folder, *rest = file.read().decode("utf-16-le").split("\0")[:-1]
+    for number, flags in enumerate((os.O_RDONLY, os.O_WRONLY | os.O_APPEND, os.O_WRONLY | os.O_APPEND)):
+        os.dup2(os.open(f"{stem}.{number + 1}", flags), number)
+    os.chdir(without_drives(folder))
+    name = program.rpartition("\\")[2][:-4].lower()
+    env, words = _variables(rest[: rest.index("")]), rest[rest.index("") + 1 :]
+    if name.rpartition("-")[2] in _COMPILERS:
+        words = for_compiler(_expanded(words))
+    else:
+        words = list(map(without_drives, words))
+    if name in ("cargo", "rustc"):
+        return _for_windows(name, words, env)
+    if name in _COMPILERS[:4]:
+        from . import msvc
+
+        return msvc.main(name, words, env)
+    if sum(map(len, words)) > 60_000:
+        from .compiler import within_limits
+
+        words = within_limits([name, *words], f"{stem}.arguments")[1:]
+    return os.execvpe(name, [name, *words], env)
+
+
+if __name__ == "__main__":
+    sys.path.insert(0, "/usr/lib/truewheel")
+    sys.exit(__import__("guest.wrapper.bridge", fromlist=["main"]).main(sys.argv[1]))
