@@ -8,7 +8,7 @@ from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel
 
 from truewheel.fetch.pypi import PyPI
 from truewheel.observer import Observer
-from truewheel.platforms import newest
+from truewheel.platforms import NEWEST
 from truewheel.pythons import parse_python
 from truewheel.store.disk import Store
 
@@ -21,7 +21,7 @@ def published_wheel(sdist: str, python: str, target: str) -> Path | None:
     (name, version), pypi = parse_sdist_filename(sdist), PyPI(Store(Observer()))
     files = [it for it in pypi.offers(canonicalize_name(name)) if it.version == version and it.link.is_wheel]
     native = [it for it in files if all(tag.platform != "any" for tag in parse_wheel_filename(it.link.filename)[3])]
-    ranks = {it: rank for it in native if (rank := newest(target).rank(it.link.filename, parse_python(python)))}
+    ranks = {it: rank for it in native if (rank := NEWEST[target].rank(it.link.filename, parse_python(python)))}
     return pypi.fetch(pypi.pin(max(ranks, key=ranks.__getitem__))) if ranks else None
 
 
@@ -31,11 +31,13 @@ def compiled(wheel: Path) -> tuple[set[str], set[str]]:
     with zipfile.ZipFile(wheel) as archive:
         for name in archive.namelist():
             is_script = re.fullmatch(r"[^/]+\.data/scripts/[^/]+", name)
-            if (name.endswith(".so") or is_script) and (content := archive.read(name)).startswith(b"\x7fELF"):
+            if (name.endswith((".so", ".pyd")) or is_script) and (content := archive.read(name)).startswith(
+                (b"\x7fELF", b"MZ")
+            ):
                 module = re.sub(r"^[^/]+\.data/p\w+lib/", "", name).partition(".")[0].replace("/", ".")
                 module = module.removesuffix(".__init__")
                 if is_script:
-                    programs.add(name.rpartition("/")[2])
+                    programs.add(name.rpartition("/")[2].removesuffix(".exe"))
                 elif f"PyInit_{module.rpartition('.')[2]}\0".encode() in content and not _HASHED.search(module):
                     modules.add(module)
     return modules, programs

@@ -113,9 +113,16 @@ class PythonResult:
     @property
     def ran_tests(self) -> bool:
         """A command that is neither pytest nor unittest is itself the test."""
-        return self.tested_on is not None and set(self.counts) != {"skipped"}
+        return self.tested_on is not None and set(self.counts) != {"skipped"} and not self.loaded_nothing
+
+    @property
+    def loaded_nothing(self) -> bool:
+        """It has modules or libraries, and none of them could be loaded."""
+        return bool(self.not_loaded) and not self.modules
 
     def describe(self) -> str:
+        if self.loaded_nothing:
+            return f"not tested: nothing in it could be loaded on {self.loaded_on}"
         if not self.tested_on and self.not_loaded:
             return f"no tests; {len(self.not_loaded)} of {len(self.not_loaded) + len(self.modules)} modules not loaded"
         if not self.tested_on and self.ok and not self.modules:
@@ -193,6 +200,8 @@ class JobResult:
     @property
     def verdict(self) -> str:
         """Its outcome, for people."""
+        if self.outcome == "passed" and any(it.loaded_nothing for it in self.pythons):
+            return "built, but not loaded"
         if self.outcome == "passed" and any(it.tested_on and not it.ran_tests for it in self.pythons):
             return "built, but no test ran"
         return self.reuse if self.cached else self.outcome

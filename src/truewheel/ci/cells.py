@@ -36,6 +36,10 @@ class Cell:
         return self.builds[0].platform
 
     @property
+    def is_retested(self) -> bool:
+        return self.job is not None and self.job.target.is_imitated
+
+    @property
     def wheels(self) -> list[str]:
         """cibuildwheel's identifier of each, with any label."""
         label = f"+{self.job.label}" if self.job and self.job.label else ""

@@ -11,7 +11,7 @@ from truewheel.ci.matrix import Entry, Matrix, Stack
 from truewheel.errors import SettingsError
 from truewheel.plan import stack as settings_stack
 from truewheel.plan.jobs import job_name, plan_jobs
-from truewheel.platforms import ARCHITECTURES, BUILD_MACHINE, machines_for
+from truewheel.platforms import ARCHITECTURES, BUILD_MACHINE, NEWEST, machines_for
 from truewheel.platforms.builds import PLATFORMS, Build, Interpreter, expand_archs, find_arch, parse_identifier
 from truewheel.pythons import parse_python
 from truewheel.settings.configs import config_name
@@ -123,6 +123,9 @@ class _Expander:
         names = entry.pythons or self.cross.pythons
         for configs, layers in _for_each_arch(stack, entry.archs or self.cross.archs):
             settings = settings_stack.Stack(self.project, configs, above=layers).resolve().settings
+            # The matrix's architectures are for all its systems, and not each system has all of them.
+            if layers and machines_for(settings).target.name not in NEWEST and entry.archs in ((), self.cross.archs):
+                continue
             try:
                 pythons = [parse_python(name) for name in names if name != "all"]
             except SettingsError as error:
@@ -171,7 +174,11 @@ class _Expander:
             untested = tuple(it for it in cell.builds if not self._handovers.runs_tests(it, handover))
             return replace(cell, handover=handover, may_share_wheel=may_share, untested=untested)
         layers = [*(entry.settings for entry in (self.cross, *entries)), *above]
-        layers += [_target(build.arch)] if any(entry.archs for entry in (self.cross, *entries)) else []
+        layers += (
+            [_target(*expand_archs(BUILD_MACHINE.family, [build.arch]))]
+            if any(entry.archs for entry in (self.cross, *entries))
+            else []
+        )
         (job,) = plan_jobs(self.project, cell.stack, [str(cell.python)], tests=tests, above=layers)
         return replace(cell, job=job, may_share_wheel=job.may_share_wheel)
 

@@ -14,6 +14,7 @@ from truewheel.cli.output import say, show_table
 from truewheel.errors import SettingsError
 from truewheel.migrate.model import Concern, Note
 from truewheel.migrate.unknown import shown
+from truewheel.platforms import FAMILIES
 from truewheel.source.project import peek_at
 
 if TYPE_CHECKING:
@@ -32,8 +33,15 @@ _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
     metavar="FILE",
     help="Read this workflow, and not those that seem to make releases. It may be repeated.",
 )
+@click.option(
+    "--hermetic",
+    "systems",
+    type=click.Choice(list(FAMILIES)[1:]),
+    multiple=True,
+    help="Build this system's wheels with truewheel too, instead of handing them to cibuildwheel. It may be repeated.",
+)
 @click.option("--dry-run", is_flag=True, help="Show the changes as a diff, and write nothing.")
-def init(source: Path, named: tuple[Path, ...], dry_run: bool) -> int:
+def init(source: Path, named: tuple[Path, ...], systems: tuple[str, ...], dry_run: bool) -> int:
     """Write settings, matrices and a release policy from what the project has today.
 
     It reads cibuildwheel's table and the GitHub or GitLab pipelines that run cibuildwheel or maturin. It runs none of
@@ -45,7 +53,7 @@ def init(source: Path, named: tuple[Path, ...], dry_run: bool) -> int:
     if source.is_file():
         raise SettingsError(f"{source} is not a folder", hint="give the project's folder in its checkout")
     with peek_at(source) as project:
-        proposal = propose(project, named)
+        proposal = propose(project, named, systems)
     is_new = any(edit.path.match("ci/release.toml") for edit in proposal.edits)
     if proposal.failure and is_new:
         _show_notes(proposal.notes)
@@ -71,7 +79,7 @@ def _show_cells(cells: Sequence[Cell]) -> None:
     from truewheel.migrate.entries import by_pythons, grouped
 
     def kind(cell: Cell) -> tuple[str, str, str]:
-        builder = f"hermetic, glibc {cell.job.settings.glibc}" if cell.job else "cibuildwheel"
+        builder = f"hermetic, {cell.job.target.libc}" if cell.job else "cibuildwheel"
         return builder, cell.platform, " ".join(cell.runs_on)
 
     rows = [
@@ -82,6 +90,9 @@ def _show_cells(cells: Sequence[Cell]) -> None:
     if rows:
         say()
         show_table(("Built by", "Platform", "Architectures", "Pythons", "Runner"), rows)
+    if able := [name for name in list(FAMILIES)[1:] if any(it.handover and it.platform == name for it in cells)]:
+        options = " ".join(f"--hermetic {name}" for name in able)
+        say(f"With {options}, truewheel builds those wheels itself where it has toolchains.")
 
 
 def _show_notes(notes: Sequence[Note]) -> None:

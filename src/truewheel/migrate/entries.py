@@ -8,32 +8,37 @@ from truewheel.migrate import history
 from truewheel.migrate import options as cibw
 from truewheel.migrate.layout import Changes
 from truewheel.migrate.model import Wheel
+from truewheel.platforms import BUILD_MACHINE
 from truewheel.platforms.builds import SYSTEMS, Build, Interpreter
 
 T = TypeVar("T")
 K = TypeVar("K")
 
 
-def matrix(hermetic: Sequence[Wheel], own: Changes, handed: Sequence[Wheel], options: Changes) -> dict[str, Any]:
-    """Its keys, in the order in which they are written."""
+def matrix(wheels: Sequence[Wheel], own: Changes, handed: Sequence[Wheel], options: Changes) -> dict[str, Any]:
+    """Its keys, in the order in which they are written. `wheels` are the hermetic ones."""
+    hermetic = [wheel for wheel in wheels if wheel.build.platform == BUILD_MACHINE.family]
     rows = by_pythons((wheel.build.arch, wheel.build.interpreter) for wheel in hermetic)
     top: dict[str, Any] = {"python": rows[0][1], "archs": rows[0][0]} if rows else {}
-    if runners := [it.runner.labels for it in (*hermetic, *handed) if _suits_truewheel(it)]:
+    if runners := [it.runner.labels for it in (*wheels, *handed) if _suits_truewheel(it)]:
         top["runs-on"] = _one_or_all(Counter(runners).most_common(1)[0][0])
     pins = Counter(history.pin_of(wheel.release) for wheel in handed)
     if pins and "" not in pins:
         top["cibuildwheel-version"] = pins.most_common(1)[0][0]
-    if secrets := sorted({name for wheel in (*hermetic, *handed) for name in wheel.secrets}):
+    if secrets := sorted({name for wheel in (*wheels, *handed) for name in wheel.secrets}):
         top["secrets"] = secrets
 
     entries = []
-    more = [it for it in hermetic if own[it.build] or it.build.arch not in top["archs"]]
-    for settings, wheels in grouped(more, lambda wheel: tuple(own[wheel.build].items())).items():
-        for archs, pythons in by_pythons((wheel.build.arch, wheel.build.interpreter) for wheel in wheels):
-            entries.append({"archs": archs, "python": pythons, "settings": _table(settings)})
+    more = [it for it in wheels if it not in hermetic or own[it.build] or it.build.arch not in top["archs"]]
+    for (system, settings), alike in grouped(
+        more, lambda it: (it.build.platform, tuple(own[it.build].items()))
+    ).items():
+        configs = "" if system == BUILD_MACHINE.family else system
+        for archs, pythons in by_pythons((wheel.build.arch, wheel.build.interpreter) for wheel in alike):
+            entries.append({"configs": configs, "archs": archs, "python": pythons, "settings": _table(settings)})
     groups = grouped(handed, lambda it: (it.runner.labels, history.pin_of(it.release), _told(it.build, options)))
-    for (labels, pin, _), wheels in groups.items():
-        for cells, builds in _platform_entries([wheel.build for wheel in wheels]):
+    for (labels, pin, _), alike in groups.items():
+        for cells, builds in _platform_entries([wheel.build for wheel in alike]):
             told = _table(sorted({pair for build in builds for pair in options[build].items()}))
             entries.append(cells | {"runs-on": _one_or_all(labels), "cibuildwheel-version": pin, "cibuildwheel": told})
     order = ["", "linux", *SYSTEMS]

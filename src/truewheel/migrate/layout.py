@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from truewheel.ci.handover import Handovers
@@ -13,8 +13,7 @@ from truewheel.migrate import history
 from truewheel.migrate import options as cibw
 from truewheel.migrate.model import Concern, Note, Wheel
 from truewheel.plan.jobs import supports
-from truewheel.plan.stack import default_settings
-from truewheel.platforms import ARCHITECTURES, LIBC_VERSIONS, images, machines_for
+from truewheel.platforms import BUILD_MACHINE, LIBC_VERSIONS, NEWEST, Platform, images
 from truewheel.platforms.builds import SYSTEMS, Build
 from truewheel.pythons import PYTHONS, Python
 from truewheel.settings import cibuildwheel, kinds
@@ -23,33 +22,36 @@ from truewheel.source.project import Project
 
 _SETTINGS = [key for key in cibuildwheel.HONOURED if key not in cibw.CHOOSING]
 # An alias, or an image of the manylinux project. Any other may hold what the build needs.
-_PLAIN_IMAGE = re.compile(r"manylinux(1|20\d\d|_2_\d+)|[\w.-]+/pypa/manylinux\w+([:@].*)?")
+_PLAIN_IMAGE = re.compile(r"manylinux(1|20\d\d|_2_\d+)|musllinux_1_2|[\w.-]+/pypa/(many|musl)linux\w+([:@].*)?")
 # A hermetic cell has truewheel's own sandbox, tools and audit in place of these.
 _IGNORED = ("container-engine", "dependency-versions", "audit-command")
 
 Changes = Mapping[Build, Mapping[str, str]]
 
 
-def locked_pythons(arch: str) -> list[Python]:
-    target = machines_for(default_settings(arch).settings).target
+def locked_pythons(target: Platform) -> list[Python]:
     return [python for python in PYTHONS if target.part(python.part) in toolchains.names()]
 
 
-def supported_pythons(project: Project, arch: str) -> list[Python]:
+def supported_pythons(project: Project, target: Platform) -> list[Python]:
     requires = cibuildwheel.requires_python(project.folder, project.pyproject)
-    return [python for python in locked_pythons(arch) if supports(requires, python)]
+    return [python for python in locked_pythons(target) if supports(requires, python)]
 
 
-def split(wheels: Iterable[Wheel], notes: list[Note]) -> tuple[list[Wheel], list[Wheel]]:
-    """The hermetic ones, and those that are handed to cibuildwheel."""
-    locked = {arch: locked_pythons(arch) for arch in ARCHITECTURES}
+def targets() -> dict[str, Platform]:
+    """By the identifier of each build that truewheel has toolchains for."""
+    return {it.identifier(python): it for it in NEWEST.values() for python in locked_pythons(it)}
+
+
+def split(wheels: Iterable[Wheel], systems: Collection[str], notes: list[Note]) -> tuple[list[Wheel], list[Wheel]]:
+    """The hermetic ones, which are for these systems, and those that are handed to cibuildwheel."""
+    locked = targets()
     hermetic, handed = [], []
     for wheel in wheels:
         build = wheel.build
-        is_locked = build.interpreter.is_cpython and build.interpreter.version in locked.get(build.arch, ())
-        if not is_locked or build.platform != "manylinux":
+        if build.identifier not in locked or build.platform not in systems:
             handed.append(wheel)
-        elif why := _obstacle(wheel):
+        elif why := _obstacle(wheel, locked[build.identifier]):
             handed.append(wheel)
             notes.append(Note(wheel.place, f"its wheels for {build.arch} are not hermetic: {why}"))
         else:
@@ -57,11 +59,11 @@ def split(wheels: Iterable[Wheel], notes: list[Note]) -> tuple[list[Wheel], list
     return hermetic, handed
 
 
-def _obstacle(wheel: Wheel) -> str:
-    if not _PLAIN_IMAGE.fullmatch(image := _image(wheel)):
+def _obstacle(wheel: Wheel, target: Platform) -> str:
+    if target.table == BUILD_MACHINE.table and not _PLAIN_IMAGE.fullmatch(image := _image(wheel)):
         return f"the image {image or 'that it names'} may hold what the build needs"
-    if _glibc(wheel) not in LIBC_VERSIONS:
-        return f"the image {image} has a glibc that truewheel lacks"
+    if target.has_glibc and _glibc(wheel) not in LIBC_VERSIONS:
+        return f"the image {_image(wheel)} has a glibc that truewheel lacks"
     has_volume = re.search(r"\s(-v|--volume|--mount)\b", wheel.options.get("container-engine", ""))
     reads_host = any(re.search(r"(?<![\w/.-])/host\b", text) for text in wheel.options.values())
     return "the build reads the runner's own files" if has_volume or reads_host else ""
@@ -120,6 +122,23 @@ def hermetic_settings(
         for build, text in needed.items():
             own[build][key] = text
     return Settings({key: common[key] for key in KEYS if key in common}, own)
+
+
+def other_systems_settings(wheels: Sequence[Wheel], common: Mapping[str, str], table: cibw.Table) -> Changes:
+    """Each gets its system's part of the table, and then the `common` settings, which were chosen for manylinux."""
+    locked, own = targets(), {wheel.build: dict[str, str]() for wheel in wheels}
+    for wheel in wheels:
+        build, target = wheel.build, locked[wheel.build.identifier]
+        run = cibw.run_options(table, target.table, history.NEWEST, {})
+        for key in _SETTINGS:
+            if (text := _wanted(wheel, key)) is None:
+                continue
+            if KEYS[key].kind.combine is not kinds.replace:
+                if added := _addition(key, text, run.get(key, build))[0]:
+                    own[build][key] = added
+            elif _differs(key, text, common.get(key, run.get(key, build)), build):
+                own[build][key] = target.command(text) if text and KEYS[key].kind is kinds.COMMAND else text
+    return own
 
 
 def _ignored(wheel: Wheel) -> Iterator[str]:

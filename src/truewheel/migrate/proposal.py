@@ -50,20 +50,23 @@ class Proposal:
         return {build.identifier for cell in self.cells for build in cell.builds}
 
 
-def propose(project: Project, named: Sequence[Path] = ()) -> Proposal:
+def propose(project: Project, named: Sequence[Path] = (), systems: Sequence[str] = ()) -> Proposal:
+    """`systems` are those besides manylinux whose wheels are to be hermetic."""
     found = survey(project, named)
-    hermetic, handed = layout.split(found.wheels, found.notes)
-    first = _propose(project, found, hermetic, handed)
-    if first.failure and hermetic:
+    hermetic, handed = layout.split(found.wheels, [BUILD_MACHINE.family, *systems], found.notes)
+    first = _propose(project, found, hermetic, handed, systems)
+    if first.failure and hermetic and not systems:
         # No wheel is lost over something that only a hermetic build cannot do.
-        second = _propose(project, found, [], found.wheels)
+        second = _propose(project, found, [], found.wheels, systems)
         if not second.failure:
             second.notes.append(Note(hermetic[0].place, f"its wheels are not hermetic: {first.failure.message}"))
             return second
     return first
 
 
-def _propose(project: Project, found: Survey, hermetic: Sequence[Wheel], handed: Sequence[Wheel]) -> Proposal:
+def _propose(
+    project: Project, found: Survey, hermetic: Sequence[Wheel], handed: Sequence[Wheel], systems: Sequence[str]
+) -> Proposal:
     root, sources = project.git_root or project.folder, [it.pipeline.file for it in found.chosen]
     on_gitlab = not any(".github" in it for it in sources) if sources else (root / gitlab.FILE).is_file()
     old = {wheel.build.identifier for wheel in found.wheels}
@@ -72,19 +75,22 @@ def _propose(project: Project, found: Survey, hermetic: Sequence[Wheel], handed:
     description = {"description": "Every wheel of a release"}
     if found.wheels:
         theirs = Reading(project, root).table
-        settings = layout.hermetic_settings(hermetic, handed, theirs, proposal.notes)
+        usual = [wheel for wheel in hermetic if wheel.build.platform == BUILD_MACHINE.family]
+        others = [wheel for wheel in hermetic if wheel not in usual]
+        settings = layout.hermetic_settings(usual, [*others, *handed], theirs, proposal.notes)
+        own = {**settings.own, **layout.other_systems_settings(others, settings.common, theirs)}
         common = {key: cibw.readable(key, it) for key, it in settings.common.items()}
         # Without it, the users of any older glibc that auditwheel tagged the old wheels for would get none.
-        project = _add_settings(proposal, common | ({"older-tags": True} if hermetic else {}))
-        keys = entries.matrix(hermetic, settings.own, handed, layout.handed_options(handed, project, theirs))
-        if not hermetic:
+        project = _add_settings(proposal, common | ({"older-tags": True} if usual else {}))
+        keys = entries.matrix(hermetic, own, handed, layout.handed_options(handed, project, theirs))
+        if not usual:
             # A matrix always crosses its own Pythons and architectures.
-            pythons = layout.supported_pythons(project, BUILD_MACHINE.arch.name)
+            pythons = layout.supported_pythons(project, BUILD_MACHINE)
             keys = {"python": [str(it) for it in pythons[-1:]], "exclude": ["*-release"], **keys}
         text = as_toml(description | keys)
     else:
         project = _add_settings(proposal, {} if release.exists() else starter.settings(project))
-        keys = starter.matrix(project)
+        keys = starter.matrix(project) | ({"configs": ["release", *systems]} if systems else {})
         text = as_toml(description | keys) + starter.OTHER_PLATFORMS
     _add_file(proposal, release, text)
     try:
@@ -194,7 +200,7 @@ def _presubmit(cells: Sequence[Cell], release: Mapping[str, Any]) -> dict[str, A
     include = [
         entry | {"archs": [BUILD_MACHINE.arch.name], "python": [it for it in names if it in entry.get("python", names)]}
         for entry in release.get("include", ())
-        if "settings" in entry and BUILD_MACHINE.arch.name in entry["archs"]
+        if "settings" in entry and "configs" not in entry and BUILD_MACHINE.arch.name in entry["archs"]
     ]
     shared = {key: release[key] for key in ("runs-on", "secrets") if key in release}
     return keys | shared | {"include": [entry for entry in include if entry["python"]]}

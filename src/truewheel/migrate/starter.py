@@ -6,7 +6,7 @@ from typing import Any
 from truewheel.migrate.documents import items, table
 from truewheel.migrate.layout import supported_pythons
 from truewheel.plan.stack import Stack
-from truewheel.platforms import ARCHITECTURES
+from truewheel.platforms import BUILD_MACHINE
 from truewheel.source.project import Project
 
 OTHER_PLATFORMS = """
@@ -35,7 +35,7 @@ _FILES = (
 
 
 def matrix(project: Project) -> dict[str, Any]:
-    archs = [arch for arch in ARCHITECTURES if supported_pythons(project, arch)]
+    archs = [it.arch.name for it in BUILD_MACHINE.all() if supported_pythons(project, it)]
     return {"python": "all", "archs": archs}
 
 

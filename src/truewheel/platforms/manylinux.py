@@ -1,6 +1,6 @@
 """Linux with glibc."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Self
 
 from truewheel.guest import paths
@@ -127,7 +127,7 @@ class Manylinux(Linux):
         links = {f"/usr/lib64/{name}": f"{at}/native.so" for at, name in paths.PRELOADS.items()}
         return links | {link: to for glob, at in _SYSTEM_FILES.items() for link, to in part.links(glob, at).items()}
 
-    def foreign_links(self, part: "Tree", programs: Collection[str], *, for_build: bool) -> Mapping[str, str]:
+    def foreign_links(self, part: "Tree", *, for_build: bool) -> Mapping[str, str]:
         links = {f"{paths.FOREIGN_LIBRARIES}/{name}": f"{at}/foreign.so" for at, name in paths.PRELOADS.items()}
         for pattern in ("*/sysroot/lib64/*.so.*", *_SYSTEM_LIBRARIES):
             links |= part.links(pattern, paths.FOREIGN_LIBRARIES)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from packaging import tags
@@ -66,6 +67,8 @@ class Platform(ABC):
     built_in: ClassVar[Collection[str]] = ()
     # What whoever gets its wheels should know.
     remark: ClassVar[str] = ""
+    # What runs its tests here is not the system itself, so that a release's pipeline runs them there too.
+    is_imitated: ClassVar[bool] = False
     # Where a prefix of conda-forge's has include/ and lib/.
     prefix_folder: ClassVar[str] = ""
     # What a build for it takes from the project's flags.
@@ -223,8 +226,12 @@ class Platform(ABC):
         raise NotImplementedError
 
     @abstractmethod
-    def foreign_links(self, part: "Tree", programs: Collection[str], *, for_build: bool) -> Mapping[str, str]:
-        """The links that let its programs run in the root of another machine, which has these `programs`."""
+    def foreign_links(self, part: "Tree", *, for_build: bool) -> Mapping[str, str]:
+        """The links that let its programs run in the root of another machine."""
+
+    def bridges(self, part: "Tree", programs: Collection[str], *, for_build: bool) -> Mapping[str, Path]:
+        """The files by which its programs can start these of that root."""
+        return {}
 
     @property
     def newest(self) -> Self:

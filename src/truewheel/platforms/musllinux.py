@@ -3,7 +3,7 @@
 Builds run on glibc, as those for another processor do. A Python for musl is compiled here, and only tests run on it.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, ClassVar, Self
 
 from truewheel.guest import paths
@@ -105,7 +105,7 @@ class Musllinux(Linux):
         folders = (f"{paths.LOCAL}/lib64", f"{paths.LOCAL}/lib", f"{self.sysroot}/usr/lib")
         return _DISTRIBUTION | {f"ld-musl-{self.arch.name}.path": "\n".join(folders)}
 
-    def foreign_links(self, part: "Tree", programs: Collection[str], *, for_build: bool) -> Mapping[str, str]:
+    def foreign_links(self, part: "Tree", *, for_build: bool) -> Mapping[str, str]:
         # By the second, auditwheel knows that it is on musl. The loader is also its own ldd.
         names = (f"/usr/lib/ld-musl-{self.arch.name}.so.1", f"/usr/lib/libc.musl-{self.arch.name}.so.1", "/usr/bin/ldd")
         return dict.fromkeys(names, f"{self.sysroot}/usr/lib/libc.so")

@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Callable, Collection, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Self
 
 from truewheel.guest import paths
@@ -29,7 +30,7 @@ _AS_MSVC = (
 # MSVC's code names these in `#pragma comment`, which GCC ignores. A link takes only what it uses.
 _LIBRARIES = "gomp pthread ws2_32 bcrypt crypt32 ole32 oleaut32 uuid shlwapi userenv psapi iphlpapi ntdll"
 # Windows has its own, or a build must find that of a wheel for Windows, which knows its paths.
-_NOT_BRIDGED = re.compile(r"(python|pip|cmake|ctest|ninja|uv|ccache|yum|dnf|microdnf|apt|rpm|sudo|patchelf|ldd|\[).*")
+_NOT_BRIDGED = re.compile(r"(python|pip|cmake|ctest|ninja|uv|ccache|yum|\w*dnf|apt|rpm|sudo|patchelf|ldd|cmd|\[).*")
 _MSVC = ("cl", "link", "lib", "rc")
 
 
@@ -37,7 +38,7 @@ class Windows(Platform):
     os = family = guest_system = table = "windows"
     binary_format = "pe"
     frontend = "frontend-windows"
-    runs_backend = True
+    runs_backend = is_imitated = True
     prefix_folder = "/Library"
     dialect = "mingw"
     remark = "compiled by MinGW's GCC, not by MSVC, and loaded and tested under Wine, not on Windows"
@@ -159,6 +160,7 @@ class Windows(Platform):
         return {
             # setuptools then takes the cl.exe that is on the path.
             **dict.fromkeys(("DISTUTILS_USE_SDK", "MSSdk"), "1"),
+            "CMAKE_TOOLCHAIN_FILE": f"Z:{paths.GUEST}/descriptions/windows.cmake",
             "CMAKE_GENERATOR": "Ninja",
             "CMAKE_LIBRARY_PATH": f"{self.sysroot}/usr/lib",
             "PYO3_CROSS_LIB_DIR": f"{prefix}/libs",
@@ -170,7 +172,11 @@ class Windows(Platform):
         folders = (it for lib in library_folders for it in (f"{lib.rpartition('/')[0]}/bin", lib))
         return {paths.DLL_FOLDERS.removeprefix("/etc/"): ":".join(dict.fromkeys(folders))}
 
-    def foreign_links(self, part: "Tree", programs: Collection[str], *, for_build: bool) -> Mapping[str, str]:
+    def foreign_links(self, part: "Tree", *, for_build: bool) -> Mapping[str, str]:
+        return {"/usr/bin/cmd": f"{paths.GUEST}/systems/cmd.sh"}
+
+    def bridges(self, part: "Tree", programs: Collection[str], *, for_build: bool) -> Mapping[str, Path]:
+        # Copies, since CMake would call a link by the name of what it leads to.
         names = [name for name in programs if not _NOT_BRIDGED.fullmatch(name) and name not in _MSVC]
-        bridges = (f"{paths.BRIDGES}/{name}.exe" for name in (*names, *(_MSVC if for_build else ())))
-        return dict.fromkeys(bridges, f"{part.at}/bridge.exe") | {"/usr/bin/cmd": f"{paths.GUEST}/systems/cmd.sh"}
+        files = (f"{paths.BRIDGES}/{name}.exe" for name in (*names, *(_MSVC if for_build else ())))
+        return dict.fromkeys(files, part.path / "bridge.exe")

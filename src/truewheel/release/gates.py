@@ -78,7 +78,11 @@ def check_files(files: Sequence[Path], jobs: Sequence[Job], policy: Policy, obse
 
 def _untested(run: Run, policy: Policy) -> Iterator[Finding]:
     for result in run.jobs:
-        if result.wheel and (pythons := [check.python for check in result.pythons if not check.ran_tests]):
+        if result.wheel and (pythons := [check.python for check in result.pythons if check.loaded_nothing]):
+            message = f"nothing in it could be loaded on Python {', '.join(pythons)}, so nobody knows that it works"
+            hint = 'try it on a machine that can load it, and then set waive = ["load"] in the policy'
+            yield Finding("load", result.wheel.path.name, message, hint, result.job.name)
+        elif result.wheel and (pythons := [check.python for check in result.pythons if not check.ran_tests]):
             message = f"no tests ran on Python {', '.join(pythons)}"
             hint = "all were skipped" if any(check.counts for check in result.pythons) else "set 'test-command'"
             hint = "" if result.job.settings.test_command and not result.job.runs_tests else hint

@@ -65,6 +65,8 @@ class Build(_Record, frozen=True):
     own_toolchain: Spec | None = None
     lock: _Path = project_lock.FILE
     hermetic: bool = True
+    # In what its compiler, or the system of its tests, is not the platform's own.
+    remark: str = ""
     # The archive of the files that the build saw beside the sdist's, if there were any.
     checkout: Annotated[str, msgspec.Meta(pattern=r"\A(checkout/\w+\.tar)?\Z")] = ""
 
@@ -129,6 +131,7 @@ def describe_job(job: Job, wheel: str, symbols: list[str], tests: dict[str, str]
         languages=job.language_versions,
         installs=job.installs,
         own_toolchain=job.own_toolchain,
+        remark=job.target.remark,
     )
 
 

@@ -13,7 +13,7 @@ from truewheel.settings.model import attribute
 from truewheel.source.project import is_project, settings_roots
 
 GATES = (
-    *("tag", "sources", "large-files", "tests", "metadata", "license", "secrets", "size", "cells"),
+    *("tag", "sources", "large-files", "load", "tests", "metadata", "license", "secrets", "size", "cells"),
     *("requirements", "wheel-tags", "reproducible"),
 )
 _VERSION = 1

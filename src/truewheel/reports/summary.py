@@ -42,6 +42,7 @@ def _job(result: JobResult) -> dict[str, object]:
         "rebuilt-because": clean(result.rebuilt_because) or None,
         "python": str(job.python),
         "configs": job.configs,
+        "remark": job.target.remark or None,
         "seconds": round(result.seconds, 3),
         "log": clean(str(result.log)),
         "wheel": _wheel(wheel) if wheel else None,
@@ -70,9 +71,11 @@ def _wheel(wheel: Wheel) -> dict[str, object]:
 
 
 def _check(check: PythonResult) -> dict[str, object]:
+    libc = None if check.loaded_nothing else check.tested_on
     return {
         "python": check.python,
         "ok": check.ok,
         "loaded": {check.loaded_on.name: check.loaded_on.version, "modules": check.modules},
-        "tests": {libc.name: libc.version, **check.counts} if (libc := check.tested_on) else None,
+        "not-loaded": check.not_loaded,
+        "tests": {libc.name: libc.version, **check.counts} if libc else None,
     }

@@ -108,7 +108,7 @@ class Parts:
         except JobError as error:
             observer.token.check()
             (log := self.store.folder("logs", digest(lock.name)) / f"{lock.name}.log").write_bytes(output)
-            excerpt = "\n".join(output.decode(errors="replace").splitlines()[-_SHOWN_LINES:])
+            excerpt = "\n".join(line[:300] for line in output.decode(errors="replace").splitlines()[-_SHOWN_LINES:])
             message = f"cannot build the toolchain '{lock.name}': {error.message}"
             raise MachineError(message, excerpt=excerpt, hint=f"its whole output is in {log}") from None
         finally:

@@ -30,13 +30,21 @@ _MANAGERS = {
 def assemble(store: Store, layout: Layout, parts: Mapping[str, Tree]) -> Root:
     roles = (layout.system.tag, layout.target.tag, layout.python, layout.has_compilers)
     name = digest([part.path.name for part in parts.values()], roles, _MANAGERS, guest_digest(), _linking_code())
-    return Root(tuple(parts.values()), store.ensure("skeletons", name, lambda it: _write(it, _links(layout, parts))))
+
+    def fill(folder: Path) -> None:
+        links, system = _links(layout, parts), parts[layout.target.system_part]
+        programs = [link.removeprefix("/usr/bin/") for link in links if link.startswith("/usr/bin/")]
+        _write(folder, links, layout.target.bridges(system, programs, for_build=layout.has_compilers))
+
+    return Root(tuple(parts.values()), store.ensure("skeletons", name, fill))
 
 
 def assemble_plain(store: Store, parts: Mapping[str, Tree], programs: Sequence[str]) -> Root:
     """The build machine's system, with the programs of these parts and nothing of a job's."""
     name = digest([part.path.name for part in parts.values()], programs, guest_digest(), _linking_code())
-    folder = store.ensure("skeletons", name, lambda it: _write(it, _system(platforms.BUILD_MACHINE, parts, programs)))
+    folder = store.ensure(
+        "skeletons", name, lambda it: _write(it, _system(platforms.BUILD_MACHINE, parts, programs), {})
+    )
     return Root(tuple(parts.values()), folder)
 
 
@@ -63,8 +71,7 @@ def _links(layout: Layout, parts: Mapping[str, Tree]) -> dict[str, str]:
         tools = ("/usr/bin/patchelf", *(f"{paths.TOOLS}/{name}" for name in ("strip", "patchelf", "auditwheel")))
         links |= dict.fromkeys(tools, f"{paths.GUEST}/wrapper/tool.sh")
     if job.machines.is_cross:
-        programs = [link.removeprefix("/usr/bin/") for link in links if link.startswith("/usr/bin/")]
-        links |= layout.target.foreign_links(parts[layout.target.system_part], programs, for_build=layout.has_compilers)
+        links |= layout.target.foreign_links(parts[layout.target.system_part], for_build=layout.has_compilers)
     if added := [parts[name] for name in (paths.SYSTEM_PACKAGES, paths.HEADER_PACKAGES) if name in parts]:
         links.pop("/usr/include", None)
         links = _where_scripts_look(added, parts[job.target.system_part]) | links
@@ -98,7 +105,7 @@ def _linking_code() -> str:
     return digest([sha256_of(path) for folder in folders for path in sorted(folder.glob("*.py"))])
 
 
-def _write(folder: Path, links: Mapping[str, str]) -> None:
+def _write(folder: Path, links: Mapping[str, str], copies: Mapping[str, Path]) -> None:
     def inside(path: str) -> Path:
         (there := folder / path.lstrip("/")).parent.mkdir(parents=True, exist_ok=True)
         return there
@@ -107,6 +114,7 @@ def _write(folder: Path, links: Mapping[str, str]) -> None:
         inside(name).mkdir()
     for link, target in links.items():
         inside(link).symlink_to(target)
-    for name, content in guest_files().items():
-        (path := inside(f"{paths.GUEST}/{name}")).write_bytes(content)
+    files = {f"{paths.GUEST}/{name}": content for name, content in guest_files().items()}
+    for name, content in (files | {name: file.read_bytes() for name, file in copies.items()}).items():
+        (path := inside(name)).write_bytes(content)
         path.chmod(0o755)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from truewheel.ci.export import github, gitlab
+from truewheel.ci.export import github, gitlab, retests
 from truewheel.ci.export.model import Pipeline
 from truewheel.ci.export.options import Options
 from truewheel.ci.export.text import as_yaml
@@ -35,7 +35,7 @@ def export(pipeline: Pipeline) -> bytes:
 def notes(pipeline: Pipeline) -> list[str]:
     """What the pipeline cannot do as the settings ask."""
     missed = [note for cell in pipeline.cells if cell.handover for note in cell.handover.notes]
-    missed += _needing_git(pipeline) if pipeline.release else ()
+    missed += [*_needing_git(pipeline), *retests.notes(pipeline.cells)] if pipeline.release else ()
     return [*dict.fromkeys(missed), *(gitlab if pipeline.service == "gitlab" else github).notes(pipeline)]
 
 

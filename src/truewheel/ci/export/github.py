@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
-from truewheel.ci.export import caches, steps, tags
+from truewheel.ci.export import caches, retests, steps, tags
 from truewheel.ci.export.actions import action
 from truewheel.ci.export.batches import batches
 from truewheel.ci.export.handed import RUSTUP
-from truewheel.ci.export.model import DIST, OUT, PARTS, Batch, Pipeline, Release, Row, Step
-from truewheel.ci.export.staging import HANDOVER
+from truewheel.ci.export.model import DIST, HANDOVER, OUT, PARTS, Batch, Pipeline, Release, Row, Step
 from truewheel.ci.export.text import Commented, OneLine
 
 _MOST_ROWS = 256
@@ -101,6 +101,8 @@ def _jobs(pipeline: Pipeline) -> dict[str, _Job]:
 def _release_jobs(pipeline: Pipeline, release: Release) -> dict[str, _Job]:
     """No job that runs the project's build may write anything, and none has a cache."""
     cells = _cells(pipeline, "sdist")
+    if rows := retests.rows(pipeline):
+        cells["retest"] = _retest(pipeline, rows, [name for name in cells if name.startswith("hermetic")])
     gathering = [
         *_start(pipeline),
         action("download-artifact", {"pattern": "part-*", "path": PARTS}),
@@ -130,7 +132,7 @@ def _sdist(pipeline: Pipeline, release: Release) -> _Job:
     tag |= {"id": "tag", "run": f'{tag["run"]} >> "$GITHUB_OUTPUT"'}
     tag["env"] = {"TAG": "${{ github.ref_type == 'tag' && github.ref_name || '' }}"}
     making = [*_start(pipeline), *_runs(pipeline, steps.check(pipeline)), tag, *_runs(pipeline, *steps.sdist(pipeline))]
-    handover = [_upload(HANDOVER, HANDOVER)] if pipeline.has_handed_cells else []
+    handover = [_upload(HANDOVER, HANDOVER)] if pipeline.has_handover else []
     # GitHub cannot filter releases by their tags, and a repository may release other things too.
     prefix = (release.tag_prefix or "").replace("'", "''") if "github-release" in release.triggers else ""
     is_ours = prefix and f"github.event_name != 'release' || startsWith(github.ref_name, '{prefix}')"
@@ -164,6 +166,16 @@ def _verified(pipeline: Pipeline) -> list[_Job]:
 
 def _cells(pipeline: Pipeline, first: str) -> dict[str, _Job]:
     return {name: _batch(pipeline, first, *it) for name, it in batches(pipeline, _MOST_ROWS).items()}
+
+
+def _retest(pipeline: Pipeline, rows: Sequence[Row], builders: list[str]) -> _Job:
+    # The labels of a hermetic cell are those of a machine with Linux.
+    job = _batch(pipeline, "sdist", retests.BATCH, [replace(row, runs_on=()) for row in rows])
+    part = job["env"]["PART"]
+    downloads = [_download(HANDOVER, f"{_TEMP}/{HANDOVER}"), _download(f"part-{part}", f"{_TEMP}/{PARTS}/{part}")]
+    testing = [step | {"shell": "pwsh"} for step in _runs(pipeline, *retests.BATCH.steps, base=_TEMP)]
+    name = job["name"].replace("(not hermetic)", f"on {retests.BATCH.system.title()}")
+    return job | {"name": name, "needs": builders, "steps": [_python(pipeline), *downloads, *testing]}
 
 
 def _batch(pipeline: Pipeline, first: str, batch: Batch, rows: Sequence[Row]) -> _Job:

@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from truewheel import __version__
-from truewheel.ci.export import caches, steps, tags
+from truewheel.ci.export import caches, retests, steps, tags
 from truewheel.ci.export.batches import batches
 from truewheel.ci.export.handed import RUSTUP, change_folder
-from truewheel.ci.export.model import DIST, OUT, PARTS, Batch, Pipeline, Release, Row, Step, System
-from truewheel.ci.export.staging import HANDOVER
+from truewheel.ci.export.model import DIST, HANDOVER, OUT, PARTS, Batch, Pipeline, Release, Row, Step, System
 from truewheel.ci.export.text import OneLine
 from truewheel.ci.run import shown
 from truewheel.errors import SettingsError
@@ -101,11 +101,12 @@ def _release(pipeline: Pipeline, release: Release, variables: dict[str, Any]) ->
         raise SettingsError("the policy's only trigger is GitHub's", hint='add "tag" or "manual" to \'triggers\'')
 
     making = [steps.check(pipeline), steps.check_tag(pipeline), *steps.sdist(pipeline)]
-    sdist = _running(pipeline, "sdist", making, [steps.SDIST, *([HANDOVER] if pipeline.has_handed_cells else [])])
+    sdist = _running(pipeline, "sdist", making, [steps.SDIST, *([HANDOVER] if pipeline.has_handover else [])])
     sdist["variables"] = _DOCKER | {"TAG": "$CI_COMMIT_TAG"}
     jobs = {
         "sdist": sdist,
         **_cells(pipeline),
+        **_retests(pipeline),
         "gather": _running(pipeline, "gather", [steps.gather(pipeline)], [DIST]),
     }
     if release.trial_upload:
@@ -113,7 +114,7 @@ def _release(pipeline: Pipeline, release: Release, variables: dict[str, Any]) ->
     jobs["publish"] = _uploading(pipeline, "publish", steps.PUBLISH, "pypi", release.environment)
     if pipeline.may_rehearse:
         jobs["publish"]["rules"] = [{"if": f'{_is_from("push")} || $PUBLISH == "true"'}]
-    stages = ["sdist", "build", "gather", "trial", "publish"]
+    stages = ["sdist", "build", *(["retest"] if ".retest" in jobs else []), "gather", "trial", "publish"]
     return {"workflow": {"rules": rules}, "stages": stages, "variables": variables, **jobs}
 
 
@@ -154,6 +155,15 @@ def _cells(pipeline: Pipeline) -> dict[str, _Job]:
         jobs[f".{name}"] = _hermetic(pipeline, batch) if batch.is_hermetic else _handed(pipeline, batch)
         jobs |= {row.name if batch.is_hermetic else f"{row.name} (not hermetic)": _row(name, row) for row in rows}
     return jobs
+
+
+def _retests(pipeline: Pipeline) -> dict[str, _Job]:
+    if not (rows := retests.rows(pipeline)):
+        return {}
+    template = _handed(pipeline, retests.BATCH) | {"stage": "retest"}
+    del template["artifacts"]
+    system = retests.BATCH.system.title()
+    return {".retest": template} | {f"{it.name} on {system}": _row("retest", replace(it, runs_on=())) for it in rows}
 
 
 def _row(template: str, row: Row) -> OneLine:

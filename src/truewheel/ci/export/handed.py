@@ -8,9 +8,20 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from truewheel.ci.cells import Cell
-from truewheel.ci.export.model import OUT, PARTS, Batch, Pipeline, Row, Step, System, row_of
+from truewheel.ci.export.model import (
+    FOR_TESTS,
+    HANDOVER,
+    OUT,
+    PARTS,
+    SOURCES,
+    Batch,
+    Pipeline,
+    Row,
+    Step,
+    System,
+    row_of,
+)
 from truewheel.ci.export.options import Options
-from truewheel.ci.export.staging import FOR_TESTS, HANDOVER, SOURCES
 from truewheel.ci.handover import commands
 from truewheel.ci.run import shown
 from truewheel.platforms.builds import SYSTEMS, Build

@@ -16,6 +16,10 @@ from truewheel.source.project import Project
 OUT = "wheelhouse"
 PARTS = "parts"
 DIST = "dist"
+# The folder for the jobs of a release that have no checkout, the archive in it, and the one within that.
+HANDOVER = "handover"
+SOURCES = "sources.tar"
+FOR_TESTS = ".for-tests.tar"
 _HOST_PYTHON = "3.12"
 
 System = Literal["linux", "macos", "windows"]
@@ -81,8 +85,9 @@ class Pipeline:
         return self.release is not None and "manual" in self.release.triggers
 
     @property
-    def has_handed_cells(self) -> bool:
-        return any(cell.handover for cell in self.cells)
+    def has_handover(self) -> bool:
+        """Some jobs of a release run where truewheel does not, and need the sources."""
+        return any(cell.handover or cell.is_retested for cell in self.cells)
 
     @property
     def installs_from_checkout(self) -> bool:
@@ -118,7 +123,7 @@ class Row:
 class Batch:
     """Jobs that differ only in their rows. They are written once, which keeps a large matrix's file small."""
 
-    # "hermetic", or the platform's table in cibuildwheel's options.
+    # "hermetic", "retest", or the platform's table in cibuildwheel's options.
     kind: str
     system: System
     steps: tuple[Step, ...]

@@ -1,4 +1,4 @@
-"""The archive that a release's handed cells build from, in place of a checkout.
+"""The archive that a release's handed cells build from, and its retests test with, in place of a checkout.
 
 It has the sdist's files where the checkout had the package. The rest of the checkout is in an inner archive, which is
 unpacked only after the build, for the tests.
@@ -12,15 +12,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from truewheel.ci.cells import Cell
+from truewheel.ci.export import retests
+from truewheel.ci.export.model import FOR_TESTS, SOURCES
 from truewheel.ci.export.options import Options
 from truewheel.errors import SettingsError
 from truewheel.source import git, sdist
 from truewheel.source.named import with_folders
 from truewheel.source.project import Project
-
-HANDOVER = "handover"
-SOURCES = "sources.tar"
-FOR_TESTS = ".for-tests.tar"
 
 
 @dataclass(frozen=True)
@@ -50,6 +48,7 @@ def stage(project: Project, cells: Sequence[Cell], part: Path, out: Path) -> Sta
     if os.path.lexists(out):
         raise SettingsError(f"{out} exists already", hint="remove it, or choose another --out")
     options, handed = Options(project), [cell for cell in cells if cell.handover]
+    retested = [cell.job for cell in cells if cell.job and cell.is_retested]
     listed = "" if project.archive else git.run(Path(), "ls-files", "-z", "--recurse-submodules")
     with tempfile.TemporaryDirectory() as scratch:
         top = sdist.unpack(found[0], Path(scratch, "sdist"))
@@ -58,7 +57,8 @@ def stage(project: Project, cells: Sequence[Cell], part: Path, out: Path) -> Sta
         rest = set(filter(os.path.lexists, map(Path, filter(None, listed.split("\0"))))) - with_folders(files)
         staging = plan_staging(handed, options, files, rest)
         files |= {path: path for path in staging.early}
-        for number, root in enumerate({options.root(cell) for cell in handed}):
+        roots = {*map(options.root, handed), *(retests.root_of(job, options.package) for job in retested)}
+        for number, root in enumerate(roots):
             late = {it.relative_to(root): it for it in rest - staging.early if it.is_relative_to(root)}
             # Some versions of tar refuse an empty archive.
             _pack(inner := Path(scratch, f"{number}.tar"), late or {Path(): root})
@@ -67,6 +67,8 @@ def stage(project: Project, cells: Sequence[Cell], part: Path, out: Path) -> Sta
         # GitLab puts it in the checkouts of later jobs, which must stay clean.
         (out / ".gitignore").write_text("*\n")
         _pack(out / SOURCES, files)
+    if retested:
+        retests.write(retested, options.package, out)
     return staging
 
 

@@ -4,8 +4,7 @@ import shlex
 from collections.abc import Sequence
 
 from truewheel.ci.cells import Cell
-from truewheel.ci.export.model import DIST, OUT, PARTS, Pipeline, Step
-from truewheel.ci.export.staging import HANDOVER
+from truewheel.ci.export.model import DIST, HANDOVER, OUT, PARTS, Pipeline, Step
 from truewheel.ci.run import shown
 
 REPORTS = f"{OUT}/.reports"
@@ -27,7 +26,7 @@ def check_tag(pipeline: Pipeline) -> Step:
 
 def sdist(pipeline: Pipeline) -> list[Step]:
     stage = f"truewheel ci stage {shlex.join(pipeline.where)} --sdist {SDIST} --out {HANDOVER}"
-    staging = [Step("Pack the sources for cibuildwheel", stage)] if pipeline.has_handed_cells else []
+    staging = [Step("Pack the sources for other runners", stage)] if pipeline.has_handover else []
     return [Step("Make the sdist", _release(pipeline, f"--sdist-only --out {SDIST}"), builds=True), *staging]
 
 

@@ -25,7 +25,9 @@ make_compiler() {
     esac
   done
   cp -R "$gcc/$private"/{include,crt*.o,libgcc.a,libgcc_eh.a,libgcov.a} "$part/$private"
-  "$triplet-objcopy" --strip-debug --redefine-sym __getauxval=getauxval "$part/$private/libgcc.a"
+  for name in libgcc.a libgcc_eh.a; do
+    "$triplet-objcopy" -D --strip-debug --redefine-sym __getauxval=getauxval "$part/$private/$name"
+  done
   specs=$($CC -dumpspecs)
   printf '%s\n\n*self_spec:\n+ -mmusl\n\n' "$specs" > "$part/$private/specs"
   cp -R "$gcc/$conda"/sysroot/usr/include/{asm,asm-generic,linux} "$sysroot/usr/include"

@@ -36,13 +36,23 @@ def without_drives(text: str) -> str:
     import re
 
     def replace(match: "re.Match[str]") -> str:
-        return (_DRIVE_C if match[1] in "Cc" else "") + re.sub(r"[\\/]+", "/", match[2])
+        return (_DRIVE_C if match[1] in "Cc" else "") + _true_case(re.sub(r"[\\/]+", "/", match[2]))
 
     return re.sub(
         r"""(?:\\\\\?\\|(?<![a-z])|(?<=-[a-z][a-z])|(?<=[-/]F[a-z])|(?<=[-/]T[cp])|(?<=-isystem))([CZcz]):([\\/][^;,"]*)""",
         replace,
         text,
     )
+
+
+def _true_case(path: str) -> str:
+    """Windows finds Include as include, and the compiler would not."""
+    folder, _, name = path.rpartition("/")
+    if os.path.lexists(path) or not folder:
+        return path
+    names = os.listdir(folder) if os.path.isdir(folder := _true_case(folder)) else []
+    alike = [it for it in sorted(names) if it.lower() == name.lower()]
+    return f"{folder}/{alike[0] if alike and name not in alike else name}"
 
 
 def for_compiler(words: list[str]) -> list[str]:
@@ -84,21 +94,21 @@ def _variables(entries: list[str]) -> dict[str, str]:
     return env
 
 
-def _for_windows(name: str, words: list[str], env: dict[str, str]) -> int:
-    """Backends for Windows compare the paths that cargo tells with their own, and take a host's name for a fact."""
+def _for_windows(argv: list[str], env: dict[str, str]) -> int:
+    """Backends compare the paths that cargo tells with their own, and start the linker that the compiler names."""
     import re
     import subprocess
 
-    with subprocess.Popen([name, *words], env=env, stdout=subprocess.PIPE) as process:
-        for line in process.stdout or ():
-            if line.startswith(b"{"):
-                line = re.sub(rb'(?<=[:,\[]")/(?:project|job|tmp|opt|usr)\b[^"]*', _with_drive, line)
-            os.write(1, re.sub(rb"^host: .*", f"host: {env.get('CARGO_BUILD_TARGET')}".encode(), line))
-    return process.returncode
-
-
-def _with_drive(match: "object") -> bytes:
-    return b"Z:" + bytes(match[0]).replace(b"/", rb"\\")  # type: ignore[index]
+    done = subprocess.run(argv, env=env, stdout=subprocess.PIPE, stderr=None if argv[0] == "cargo" else subprocess.PIPE)
+    for descriptor, text in ((1, done.stdout), (2, done.stderr or b"")):
+        paths = rb'(?<=[:,\[]")/(?:project|job|tmp|opt|usr)\b[^"]*'
+        text = re.sub(paths, lambda path: b"Z:" + path[0].replace(b"/", rb"\\"), text)
+        text = re.sub(rb"/opt/truewheel/\S+/bin/(ld|as|ar)\b(?!\S)", rb"Z:/usr/lib/truewheel/bridges/\1.exe", text)
+        # maturin would take another host for a cross build, and not ask the Python.
+        text = re.sub(rb"(?m)^host: .*", f"host: {env.get('CARGO_BUILD_TARGET')}".encode(), text)
+        with open(descriptor, "wb", closefd=False) as file:
+            file.write(text)
+    return done.returncode
 
 
 def main(stem: str) -> int:
@@ -113,12 +123,12 @@ def main(stem: str) -> int:
         words = for_compiler(_expanded(words))
     else:
         words = list(map(without_drives, words))
-    if name in ("cargo", "rustc"):
-        return _for_windows(name, words, env)
     if name in _COMPILERS[:4]:
         from . import msvc
 
         return msvc.main(name, words, env)
+    if name in ("cargo", "rustc") or any(word == "-v" or word.startswith("-print-prog-name") for word in words):
+        return _for_windows([name, *words], env)
     if sum(map(len, words)) > 60_000:
         from .compiler import within_limits
 

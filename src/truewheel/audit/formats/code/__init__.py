@@ -28,6 +28,8 @@ class Binary(Protocol):
 
     member: str
     machine: str
+    # The extensions that its system itself needs of a processor.
+    assumed: frozenset[str]
 
     @property
     def run_on_import(self) -> set[int]: ...
@@ -59,7 +61,7 @@ def check_code(binary: Binary, cpu: str, *, optimized: bool) -> Iterator[Finding
     above: dict[str, set[str]] = {}
     total = spilling = 0
     for function in binary.functions():
-        if extensions := reader.extensions(function.code) - reader.LEVELS[cpu]:
+        if extensions := reader.extensions(function.code) - reader.LEVELS[cpu] - binary.assumed:
             above.setdefault(binary.name_of(function), set()).update(extensions)
         if function.address in binary.run_on_import and reader.sets_float_mode(function.code):
             yield float_mode(binary.member, f"{binary.name_of(function)} runs on import and sets")

@@ -35,6 +35,8 @@ _USUAL_FRAME_HEADER = b"\x01\x1b\x03\x3b"
 
 
 class Binary:
+    assumed = frozenset[str]()
+
     def __init__(self, member: str, file: IO[bytes], names: Mapping[int, str]) -> None:
         """`names` are those of its functions by address, if they were saved before it was stripped."""
         self.member = member

@@ -16,6 +16,8 @@ _DIRECTORIES = ("IMPORT", "DELAY_IMPORT", "EXPORT")
 
 
 class Binary:
+    assumed = frozenset({"CMPXCHG16B", "SSE3"})
+
     def __init__(self, member: str, image: Any, names: Mapping[int, str]) -> None:
         """`names` are those of its functions by address, if they were saved before it was stripped."""
         self.member = member
