@@ -54,7 +54,7 @@ def own_toolchains(tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", toolchains.names())
 def test_a_shipped_lock_is_current_and_pins_files_without_addresses(name):
     lock = toolchains.read_lock(name)
-    assert lock.packages or lock.wheels
+    assert lock.packages or lock.wheels or lock.spec.recipe
     text = (bundled("toolchains") / f"{name}.lock").read_text()
     assert tomllib.loads(text)["version"] == model.VERSION
     assert not re.search(r"://|localhost|\.(org|com|net|io)\b|= \"/", text)

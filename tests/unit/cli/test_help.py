@@ -31,7 +31,7 @@ def test_bash_completes(project):
     offered = {
         "rel": "release",
         "build --off": "--offline",
-        "build --config release,m": "release,manylinux release,manylinux_2_28 release,mine",
+        "build --config release,m": "release,manylinux release,manylinux_2_28 release,mine release,musllinux",
         "build --python 3.14": "3.14 3.14t",
         "ci run n": "nightly",
     }

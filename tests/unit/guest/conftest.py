@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from truewheel.cases import read_runs
+from truewheel.guest.systems import linux
 from truewheel.guest.tasks.test import write_hooks
 
 
@@ -15,7 +16,7 @@ def record(write, tmp_path):
 
     def record(command, files, hidden=()):
         project, hooks = write(files), write({"sitecustomize.py": ""}, "hooks")
-        line = write_hooks(str(hooks), str(tmp_path / "reports"), {project / name for name in hidden})
+        line = write_hooks(str(hooks), str(tmp_path / "reports"), {project / name for name in hidden}, linux)
         (hooks / "sitecustomize.py").write_text(line)
         env = {"PATH": f"{Path(sys.executable).parent}:{os.defpath}", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
         subprocess.run(command, shell=True, cwd=project, env=env | {"PYTHONPATH": f"{hooks}:{tmp_path}/wheel"})

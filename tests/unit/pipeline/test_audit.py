@@ -145,11 +145,11 @@ def test_what_only_the_sandbox_can_see_is_judged_and_waived_like_the_rest(sample
         ("notes.txt", "not a valid wheel"),
         ("cut-1.0-py3-none-any.whl", "not a valid wheel"),
         ("missing-1.0-py3-none-any.whl", "does not exist"),
-        ("other-1.0-cp312-cp312-win_amd64.whl", "not a wheel for Linux"),
+        ("other-1.0-cp312-cp312-macosx_11_0_arm64.whl", "not a wheel for Linux or Windows"),
     ],
 )
-def test_what_is_no_linux_wheel_is_refused(sample, tmp_path, name, problem):
+def test_what_is_no_wheel_that_it_can_read_is_refused(sample, tmp_path, name, problem):
     for written in ("notes.txt", "cut-1.0-py3-none-any.whl"):
         (tmp_path / written).write_bytes(b"PK\x03\x04")
-    zipfile.ZipFile(tmp_path / "other-1.0-cp312-cp312-win_amd64.whl", "w").close()
+    zipfile.ZipFile(tmp_path / "other-1.0-cp312-cp312-macosx_11_0_arm64.whl", "w").close()
     assert problem in sample.truewheel("audit", name).refusal(2)

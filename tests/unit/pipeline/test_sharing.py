@@ -65,7 +65,7 @@ def test_abi3_serves_the_pythons_with_a_gil_and_abi3t_the_others(sample, monkeyp
     def build(guest):
         guest.tag = tags.get(guest.python, f"{abi(guest.python).rstrip('t')}-{abi(guest.python)}")
 
-    monkeypatch.setattr("truewheel.audit.formats.elf.abi3.check_stable_abi", lambda *_: ())
+    monkeypatch.setattr("truewheel.audit.formats.stable_abi.check_symbols", lambda *_: ())
     sample.fake.on_build = build
     built = sample.build("--python", "3.14,3.14t,3.15")
     assert (built.status, _served(built), len(built.wheels)) == (0, served, len(served))

@@ -42,7 +42,9 @@ class Tests:
         subprocess.run([sys.executable, "-m", "venv", self._scratch / "venv"], check=True)
         links = {f"--find-links={wheel.parent}" for wheel in part.resolve().rglob("*.whl")}
         chosen = self._scratch / "wheel"
-        self._pip("download", "--no-index", "--no-deps", "--pre", "--only-binary=:all:", *links, f"-d{chosen}", plan["name"])
+        self._pip(
+            "download", "--no-index", "--no-deps", "--pre", "--only-binary=:all:", *links, f"-d{chosen}", plan["name"]
+        )
         (self._places["wheel"],) = chosen.iterdir()
         for name, word in plan["environment"]:
             self._env[name] = self._value(word)
@@ -80,7 +82,7 @@ class Tests:
             lambda match: str(self._places[match[1]]) if is_for_cmd else self._places[match[1]].as_posix(),
             shlex.split(text)[2] if is_for_cmd else text,
         )
-        print(f"$ {text}", flush=True)
+        os.write(1, f"$ {text}\n".encode())
         argv = text if is_for_cmd else [_bash(), "-eo", "pipefail", "-c", text]
         subprocess.run(argv, shell=is_for_cmd, cwd=folder, env=self._env, check=True)
 

@@ -60,7 +60,11 @@ def write(jobs: Sequence[Job], package: Path, out: Path) -> None:
 def _plan(job: Job, package: Path) -> dict[str, Any]:
     settings, needs = job.settings, job.test_needs
     assignments = (*settings.environment, *settings.test_environment)
-    commands = {"before-test": settings.before_test, "test-command": settings.test_command, "after-test": settings.after_test}
+    commands = {
+        "before-test": settings.before_test,
+        "test-command": settings.test_command,
+        "after-test": settings.after_test,
+    }
     return {
         "name": job.project,
         "project": str(root_of(job, package)),

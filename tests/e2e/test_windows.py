@@ -1,0 +1,89 @@
+"""Building for Windows, and testing under Wine."""
+
+import json
+import shutil
+
+import pytest
+
+from support.command import truewheel
+from support.project import module
+
+pytestmark = pytest.mark.slow
+_WINDOWS = ("--config", "windows", "--python", "3.13")
+
+
+def _tested_with(project, code):
+    project.write("check.py", f"import sample\n{code}")
+    return (*_WINDOWS, "--config", project.write("tested.toml", 'test-command = "python {project}/check.py"'))
+
+
+def test_code_for_msvc_is_built_right_and_alike_in_both_sandboxes(project, both_sandboxes):
+    project.replace_with("windows")
+    # Its headers are those that need MS_WIN64.
+    flags = ("--config", "windows", "--python", "3.10")
+    built = project.build(*flags, sandbox="bwrap")
+    assert built.wheel.name == "sample-2.0-cp310-cp310-win_amd64.whl"
+    assert built.job["checks"][0]["tests"] == {"Wine": "10.0", "passed": 4}
+    assert built.job["findings"] == []
+    assert "not by MSVC" in built.output
+    assert [name for name in built.members if name.startswith("sample.libs/engine-")]
+    assert {"native.cpp", "parts/sum.c"} <= {name for it in built.job["compiles"] for name in it["sources"]}
+    sbom = json.loads(built.members["sample-2.0.dist-info/sboms/truewheel.cdx.json"])
+    assert any(it["name"].startswith("libstdcxx") for it in sbom["components"])
+    assert any(b"sum.c" in path.read_bytes() for path in project.out.glob(".reports/symbols/.build-id/*/*.debug"))
+    content = built.wheel.read_bytes()
+    assert project.build(*flags, "--no-test", sandbox="docker").wheel.read_bytes() == content
+
+
+def test_a_flag_that_cannot_be_translated_is_named_and_can_be_dropped(project):
+    project.setup("extra_compile_args=['/guard:cf', '-march=native']")
+    assert "MSVC's flag /guard:cf cannot be translated" in project.build(*_WINDOWS).refusal()
+    project.settings(drop_flags=["/guard:cf"])
+    assert "native.c was compiled with -march=native" in project.build(*_WINDOWS).refusal()
+
+
+def test_cmake_sees_windows_and_runs_what_it_builds(project):
+    project.replace_with("cmake")
+    check = "from sample import _native\nassert (_native.probed, _native.processor) == ('x86_64', 'AMD64')"
+    assert project.build(*_tested_with(project, check)).wheel.match("*-cp313-win_amd64.whl")
+
+
+def test_meson_links_a_library_of_conda_forge_which_is_vendored(project):
+    project.replace_with("meson")
+    script = (project.folder / "meson.build").read_text()
+    probe = """probe = meson.get_compiler('c').run('#include <stdio.h>\\nint main(void) { printf("ran"); }')\n"""
+    project.write("meson.build", f"project('sample', 'c')\n{probe}{script[script.index('python = ') :]}")
+    built = project.build(*_tested_with(project, "assert sample.answer() == 'ran x86_64 0.2', sample.answer()"))
+    assert [name for name in built.members if name.startswith("sample.libs/yaml-")]
+
+
+def test_rust_is_built(project):
+    project.replace_with("rust")
+    assert project.build(*_tested_with(project, "assert sample.answer() == 'one 7 own'")).wheel.match("*-win_amd64.whl")
+
+
+def test_a_release_is_rebuilt_and_a_runner_tests_that_very_wheel(project, tmp_path):
+    project.write("native.c", "#define Py_LIMITED_API 0x030d0000\n" + module())
+    project.setup("py_limited_api=True", more="options={'bdist_wheel': {'py_limited_api': 'cp313'}}")
+    project.write("check.py", "import os, sample, sys\nassert sample.answer() == int(os.getenv('DUE', sys.argv[1]))")
+    project.settings("cibuildwheel", test_command="python {project}/check.py %ANSWER%", environment={"ANSWER": "7"})
+    project.write("ci/release.toml", 'configs = "windows"\npython = "3.13"\n')
+    project.make_releasable()
+    released = project.release("--matrix", "release")
+    assert released.wheel.name == "sample-2.0-cp313-abi3-win_amd64.whl"
+    (build,) = json.loads((project.out / "manifest.json").read_bytes())["builds"]
+    assert ("not by MSVC" in build["remark"], build["tests"]) == (True, {"3.13": "passed on Wine 10.0"})
+    rebuilt = truewheel("verify", project.out, "--rebuild", "--sandbox", project.sandbox)
+    assert rebuilt.status == 0, rebuilt.output
+
+    # Wine stands in for the runner.
+    (runner := tmp_path / "runner").mkdir()
+    staged = truewheel("ci", "stage", "--sdist", project.out, "--out", runner / "handover", cwd=project.folder)
+    assert staged.status == 0, staged.output
+    (runner / "handover/.gitignore").unlink()
+    shutil.copy(released.wheel, runner / "handover")
+    (runner / "pyproject.toml").write_text('[tool.truewheel]\ninclude-ignored = ["handover/*"]\n')
+    retest = "python handover/retest.py cp313-x86_64-windows sources handover"
+    script = f"python -m tarfile --filter tar -e handover/sources.tar sources && {retest} && ! DUE=8 {retest}"
+    done = truewheel("shell", runner, *_WINDOWS, "--sandbox", project.sandbox, "--", script)
+    assert (done.status, done.output.count("fails on this runner")) == (0, 1), done.output

@@ -1,0 +1,1 @@
+__declspec(dllexport) int engine(void) { return 7; }

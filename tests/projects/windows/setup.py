@@ -1,0 +1,14 @@
+import sys
+
+from setuptools import Extension, setup
+
+assert sys.platform == "win32"
+native = Extension(
+    "sample._native",
+    ["native.cpp", "parts\\sum.c"],
+    define_macros=[("FOLDER", '"a\\\\b"')],
+    libraries=["engine", "Ws2_32"],
+    extra_compile_args=["/EHsc", "/W4", "/wd4100", "/bigobj", "/openmp", "/J", "/fp:precise"],
+    extra_link_args=["/OPT:REF", "ucrt.lib"],
+)
+setup(packages=["sample"], ext_modules=[native])
