@@ -51,8 +51,9 @@ def test_cmake_sees_windows_and_runs_what_it_builds(project):
 def test_meson_links_a_library_of_conda_forge_which_is_vendored(project):
     project.replace_with("meson")
     script = (project.folder / "meson.build").read_text()
-    probe = """probe = meson.get_compiler('c').run('#include <stdio.h>\\nint main(void) { printf("ran"); }')\n"""
-    project.write("meson.build", f"project('sample', 'c')\n{probe}{script[script.index('python = ') :]}")
+    probe = """probe = cc.run('#include <stdio.h>\\nint main(void) { printf("ran"); }')\n"""
+    rest = script[script.index("python = ") :].replace("dependency('yaml-0.1')", "cc.find_library('yaml')")
+    project.write("meson.build", f"project('sample', 'c')\ncc = meson.get_compiler('c')\n{probe}{rest}")
     built = project.build(*_tested_with(project, "assert sample.answer() == 'ran x86_64 0.2', sample.answer()"))
     assert [name for name in built.members if name.startswith("sample.libs/yaml-")]
 

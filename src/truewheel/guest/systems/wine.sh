@@ -3,13 +3,15 @@
 wine=/opt/truewheel/wine
 export WINEPREFIX=/run/truewheel/wine WINEDEBUG=${WINEDEBUG:--all}
 # Wine's own C runtime lacks functions that NumPy needs, and Microsoft's lies beside python.exe.
-export WINEDLLOVERRIDES='mscoree,mshtml,winedbg.exe,winemenubuilder.exe=;ucrtbase=n,b'
+WINEDLLOVERRIDES='ucrtbase=n,b;mscoree,mshtml,winedbg.exe,winemenubuilder.exe='
+# A sandbox has no devices. Asking the first of these for a file's volume would make each stat() three times as slow.
+export WINEDLLOVERRIDES+=';mountmgr.sys,winebus.sys,winehid.sys,wineusb.sys,winebth.sys,plugplay.exe='
 
 if [ "$1" = --start ] && [ "${0##*/}" = wine.sh ]; then
   [ ! -e $WINEPREFIX ] || exit 0
   # Its services would keep the output of whichever program started them open.
   cp -R $wine/prefix $WINEPREFIX && chmod -R u+w $WINEPREFIX && $wine/usr/lib/wine/wineserver -p &&
-    $wine/usr/lib/wine/wine64 cmd /c exit < /dev/null &> /dev/null
+    $wine/usr/lib/wine/wine64 $wine/windows/system32/hostname.exe < /dev/null &> /dev/null
   exit
 fi
 
