@@ -36,7 +36,7 @@ def example(session: nox.Session) -> None:
 def wheels(session: nox.Session) -> None:
     """Build and test tapegrad's wheels."""
     _install(session)
-    for stack in ("release", "release,avx", "release,avx2", "release,cross-compile"):
+    for stack in ("release", "release,avx", "release,avx2", "release,cross-compile", "musllinux", "windows"):
         reports = f"wheelhouse/.reports/{stack.replace(',', '+')}"
         session.run("truewheel", "build", _RUNTIME, "--config", stack, "--reports", reports, *session.posargs)
 
@@ -62,7 +62,7 @@ def array_api(session: nox.Session) -> None:
 
 @nox.session
 def release(session: nox.Session) -> None:
-    """Release tapegrad for x86-64, AVX2 and aarch64, by release/policy.toml."""
+    """Release every wheel of tapegrad, by release/policy.toml."""
     _install(session)
     session.run("truewheel", "release", _RUNTIME, "--out", "dist", *session.posargs)
 
@@ -136,6 +136,13 @@ def benchmark_rust(session: nox.Session) -> None:
     """Time builds of rpds-py beside plain maturin."""
     _install(session)
     session.run("python", "benchmarks/against_maturin.py", *session.posargs)
+
+
+@nox.session(name="benchmark-systems")
+def benchmark_systems(session: nox.Session) -> None:
+    """Time builds of kiwisolver for musllinux and Windows beside one for manylinux."""
+    _install(session)
+    session.run("python", "benchmarks/systems.py", *session.posargs)
 
 
 @nox.session(name="benchmark-runtime", venv_backend="micromamba|mamba|conda", python="3.12")

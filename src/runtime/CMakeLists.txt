@@ -39,6 +39,11 @@ if(TAPEGRAD_SANITIZED AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   add_compile_options(-Wno-maybe-uninitialized)
 endif()
 
+# MinGW's takes the vector in a std::variant that holds something else for one that is freed.
+if(MINGW)
+  add_compile_options(-Wno-free-nonheap-object)
+endif()
+
 # Every file compiles alone, but most of that time would go on the same headers and templates, so each group of files
 # is compiled as one. A group takes only the optimisation that pays for its time in a release build.
 function(add_group name)
@@ -68,6 +73,8 @@ add_group(vectors FILES core/simd/*.cpp LEVEL 2 GCC -fpeel-loops)
 add_group(linalg FILES core/linalg/*.cpp core/eigen/*.cpp LEVEL 2 EIGEN)
 # These run once for each trace, call or iteration, never for each element.
 add_group(extensions FILES core/control/*.cpp core/passes/*.cpp core/parallel/*.cpp capi/*.cpp ${rules} LEVEL 1)
+# The macros of Windows's headers must not reach the other files.
+set_source_files_properties(capi/loader.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # No vector is passed from one file to another, so how it would be passed does not matter.
 target_compile_options(vectors PRIVATE -Wno-psabi)
 

@@ -1,7 +1,6 @@
 #include "core/tape.h"
 
-#include <pthread.h>
-
+#include "core/fork.h"
 #include "core/ops/ops.h"
 #include "core/parallel/sharding.h"
 #include "core/trace.h"
@@ -22,7 +21,7 @@ struct OpenTapes {
   static OpenTapes& get() {
     static OpenTapes* instance = [] {
       // A child of fork has none of the threads, one of which may have held the lock.
-      pthread_atfork(nullptr, nullptr, [] { instance = new OpenTapes; });
+      in_forked_children([] { instance = new OpenTapes; });
       return new OpenTapes;
     }();
     return *instance;

@@ -148,8 +148,9 @@ class Windows(Platform):
     def repair_command(self, own: str, *, excluded: Sequence[str], settings: "Settings") -> str:
         # The project's command runs on Linux, where delvewheel is.
         words = shlex.split(own) if own.startswith("cmd /c ") else []
-        own = words[2].replace("Z:", "").replace("\\", "/") if len(words) == 3 else own
-        return own or f"delvewheel repair -w {paths.FINAL_WHEEL} {{wheel}}"
+        own = words[2].replace("Z:", "").replace("\\", "/").replace(";", ":") if len(words) == 3 else own
+        # The settings of a project apply to all its systems.
+        return own if own and "auditwheel" not in own else f"delvewheel repair -w {paths.FINAL_WHEEL} {{wheel}}"
 
     def excluded_libraries(self, own: str) -> Sequence[str]:
         lists = re.findall(r"""--(?:exclude|no-dll)[= ]+["']?([^\s"']+)""", own)

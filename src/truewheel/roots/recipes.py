@@ -66,7 +66,7 @@ class Parts:
     def get(self, lock: PartLock) -> Tree:
         if not lock.spec.recipe:
             return Tree(self.pins.conda.fetch(lock), paths.part(lock.name))
-        folder = self.store.ensure("prefixes", part_name(lock, self.locks), lambda it: self._make(lock, it))
+        folder = self.store.ensure("recipes", part_name(lock, self.locks), lambda it: self._make(lock, it))
         return Tree(folder, paths.part(lock.name))
 
     def _make(self, lock: PartLock, folder: Path) -> None:

@@ -7,6 +7,7 @@ from typing import Literal
 Kind = Literal[
     "prefixes", "conda-packages", "downloads", "built", "environments", "compiler-cache", "results", "failed",
     "resolutions", "conda-index", "skeletons", "emulation", "image-files", "history", "logs", "crates", "repositories",
+    "recipes",
 ]  # fmt: skip
 # The store's own records of its entries and of the runs that use them. Exported pipelines name the folder of
 # checksums, `seals`, among what they cache.
@@ -29,6 +30,7 @@ class Bucket:
 
 BUCKETS: dict[Kind, Bucket] = {
     "prefixes": Bucket("Installed toolchains and packages", version=5),
+    "recipes": Bucket("Toolchains that were compiled here, such as musl and its Pythons"),
     "conda-packages": Bucket("The conda packages that those are linked from", is_whole=True),
     "downloads": Bucket("Wheels and sdists of requirements, and the files that builds download"),
     "repositories": Bucket("The commits that builds clone"),

@@ -400,3 +400,20 @@ def test_a_package_in_a_subfolder_starts_where_its_options_mean(staged, options,
         True,
         start,
     )
+
+
+_HERMETIC_WINDOWS = 'configs = ["release", "musllinux", "windows"]\narchs = ["x86_64", "aarch64"]\nruns-on = "big"'
+
+
+def test_a_release_waits_for_a_real_windows_to_test_the_hermetic_wheel(exported):
+    workflow = exported(_HERMETIC_WINDOWS, release=True)
+    jobs = workflows.by_name(workflow)
+    assert {"cp313-aarch64-musllinux+cross-compile", "cp313-x86_64-windows"} <= jobs.keys()
+    job, context = jobs["cp313-x86_64-windows on Windows"]
+    assert (job["runs-on"], job["needs"], job["permissions"]) == ("windows-latest", ["hermetic"], {})
+    assert workflows.variables(context, job)["PYTHON"] == "3.13"
+    assert "retest" in workflow["jobs"]["gather"]["needs"]
+
+    pipeline = exported(_HERMETIC_WINDOWS, service="gitlab", release=True)
+    assert pipeline["stages"][1:4] == ["build", "retest", "gather"]
+    assert "tags" not in pipeline["cp313-x86_64-windows on Windows"]

@@ -230,3 +230,18 @@ def test_settings_are_added_and_no_line_is_changed(before, after):
 def test_any_text_is_written_as_it_is(text):
     keys = {"a": text, "include": [{"b": {"c.d": text, "e": {"f.g": text, "h": [text]}}}]}
     assert tomllib.loads(as_toml(keys)) == keys
+
+
+def test_musllinux_and_windows_are_hermetic_only_when_asked(cli, write):
+    workflow = WORKFLOW.replace("macos-15", "windows-2025").replace(
+        "pytest}", "pytest, CIBW_BEFORE_ALL_WINDOWS: a.bat}"
+    )
+    folder = write(FILES | {".github/workflows/wheels.yml": workflow})
+    assert "With --hermetic musllinux --hermetic windows," in cli("init", "--dry-run", folder=folder).out
+    done = cli("init", "--hermetic=musllinux", "--hermetic=windows", folder=folder)
+    assert "hermetic, musl 1.2.5 musllinux x86_64 3.12 ubuntu-24.04" in done.rows
+    assert "cibuildwheel windows x86 3.12 windows-2025" in done.rows
+    assert "4 builds (3 hermetic, 1 by cibuildwheel), the same as the old pipeline." in done.out
+    entries = tomllib.loads((folder / "ci/release.toml").read_text())["include"]
+    (windows,) = (entry for entry in entries if entry.get("configs") == "windows")
+    assert windows["settings"] == {"before-all": "cmd /c a.bat"}

@@ -2,9 +2,11 @@
 
 import json
 import re
+import shutil
 
 from support import elf
 from support.command import PYTHON, abi
+from truewheel.guest import protocol
 
 
 def _tripped(sample, *flags):
@@ -69,3 +71,20 @@ def test_no_cell_may_be_missing(sample):
     sample.write("release/policy.toml", 'matrix = "foreign"\nwaive = ["cells:*macos"]')
     sample.commit()
     assert re.search(r"waived +cells", sample.release().output)
+
+
+def test_a_wheel_that_nothing_could_load_is_not_tested_and_needs_a_waiver(sample):
+    sample.fake.on_load = lambda _guest: protocol.LoadReply(not_loaded={"sample/_native.so": "it needs a driver"})
+    sample.settings(test_command="true")
+    built = sample.build()
+    assert ("not tested: nothing in it could be loaded" in built.output, built.job["checks"][0]["tests"]) == (
+        True,
+        None,
+    )
+    shutil.rmtree(sample.out)
+    sample.make_releasable()
+    assert "nothing in it could be loaded" in _tripped(sample)
+    sample.write("release/policy.toml", 'waive = ["load"]')
+    sample.commit()
+    sample.git("tag", "--force", "v2.0")
+    assert sample.release().status == 0

@@ -1,12 +1,11 @@
 #include "core/parallel/workers.h"
 
-#include <pthread.h>
-
 #include <condition_variable>
 #include <deque>
 #include <mutex>
 #include <thread>
 
+#include "core/fork.h"
 #include "core/host.h"
 #include "core/profiler.h"
 
@@ -28,7 +27,7 @@ class Workers {
   static Workers& get() {
     static Workers* instance = [] {
       // A child of fork has none of the threads.
-      pthread_atfork(nullptr, nullptr, [] { instance = new Workers; });
+      in_forked_children([] { instance = new Workers; });
       return new Workers;
     }();
     return *instance;

@@ -234,8 +234,13 @@ TAPEGRAD_FUNCTION(RoughLgamma, V x) {
 TAPEGRAD_FUNCTION(Lgamma, V x) {
   // Plain lgamma writes a global variable.
   const auto scalar = [](double x) {
+#ifdef _WIN32
+    // There is no other, and nothing reads that variable.
+    return std::lgamma(x);
+#else
     int sign;
     return lgamma_r(x, &sign);
+#endif
   };
   if constexpr (kIsSingle<V>) {
     return mended(only((x != 1) & (x != 2), widened<RoughLgamma>(x)), (x > 0) & (x < 1e30f), scalar, x);

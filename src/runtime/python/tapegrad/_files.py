@@ -33,7 +33,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     try:
         with open(descriptor, "wb") as file:
             if old is not None:
-                os.fchmod(descriptor, stat.S_IMODE(old))
+                os.chmod(partial, stat.S_IMODE(old))
             yield file
             file.flush()
             os.fsync(descriptor)

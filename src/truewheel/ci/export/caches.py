@@ -14,7 +14,7 @@ from truewheel.store.disk import FORMAT
 
 # Resolutions are left out, or a pipeline would never see a new release.
 DOWNLOADS = ("conda-packages", "downloads", "crates", "repositories")
-BUILT = ("compiler-cache", "results", "history", "built", "seals")
+BUILT = ("compiler-cache", "results", "history", "built", "recipes", "seals")
 
 
 def folders(store: str, kinds: Sequence[str]) -> list[str]:

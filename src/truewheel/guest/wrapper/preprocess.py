@@ -63,6 +63,8 @@ def digest_of_inputs(text: bytes) -> str:
     for name in dict.fromkeys(_name(marker) for marker, _ in stretches if marker.rpartition(b'"')[2][:2] == b" 1"):
         if name.startswith(b"<"):
             continue
+        # As MinGW's compilers read a name from Windows.
+        name = name if os.path.exists(name) else name.rpartition(b"Z:")[2].replace(b"\\", b"/")
         if not os.path.isfile(name) or os.path.exists(name + b".gch"):
             return ""
         with open(name, "rb") as file:

@@ -25,7 +25,11 @@
 extern "C" {
 #endif
 
+#ifdef _WIN32
+#define TG_EXPORT __declspec(dllexport)
+#else
 #define TG_EXPORT __attribute__((visibility("default")))
+#endif
 
 /* Of this header, and of the runtime that is loaded. */
 #define TG_API_VERSION 2

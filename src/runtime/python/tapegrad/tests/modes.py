@@ -1,5 +1,6 @@
 """The ways to run a function, and other helpers that the tests share."""
 
+import os
 import re
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import textwrap
 from dataclasses import dataclass
 
 import numpy as np
+import pytest
 
 import tapegrad as tg
 
@@ -54,6 +56,9 @@ def assert_close(got, expected, tolerance=1e-6):
 
 def assert_same(got, expected):
     np.testing.assert_array_equal(got.numpy(), expected, strict=True)
+
+
+needs_posix = pytest.mark.skipif(os.name != "posix", reason="it needs the signals, limits or modes of POSIX")
 
 
 def run_python(source):

@@ -5,7 +5,7 @@ import pytest
 
 import tapegrad as tg
 from tapegrad.testing import check_gradients
-from tapegrad.tests.modes import MODES, Mode, assert_close, assert_same, run_python
+from tapegrad.tests.modes import MODES, Mode, assert_close, assert_same, needs_posix, run_python
 from tapegrad.tests.record import scattered
 
 X = np.array([0.5, -0.25, 1.5])
@@ -177,6 +177,7 @@ def test_branches_must_agree(engine):
         grow(X)
 
 
+@needs_posix
 def test_an_endless_loop_can_be_interrupted():
     source = """
         import signal

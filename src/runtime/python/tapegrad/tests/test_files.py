@@ -16,7 +16,7 @@ import pytest
 import tapegrad as tg
 from tapegrad.testing import check_gradients
 from tapegrad.tests.all_records import RECORDS
-from tapegrad.tests.modes import DTYPES, assert_close, assert_same, run_python, taped
+from tapegrad.tests.modes import DTYPES, assert_close, assert_same, needs_posix, run_python, taped
 from tapegrad.tests.record import scattered
 from tapegrad.tests.test_control_flow import PROGRAMS, nested, opaque_exp
 
@@ -73,6 +73,7 @@ def test_file_object_needs_only_read_or_write_and_may_be_slow():
     assert_same(tg.load(pipe)["x"], X)
 
 
+@needs_posix
 def test_failed_save_leaves_the_old_file_and_nothing_else(tmp_path):
     source = f"""
         import resource, signal
@@ -89,6 +90,7 @@ def test_failed_save_leaves_the_old_file_and_nothing_else(tmp_path):
     assert (os.listdir(tmp_path), tg.load(tmp_path / "a")["x"].item()) == (["a"], 1)
 
 
+@needs_posix
 def test_saving_keeps_links_and_permissions(tmp_path):
     (tmp_path / "real").touch(0o600)
     (tmp_path / "link").symlink_to("real")
@@ -105,8 +107,8 @@ def test_saving_keeps_links_and_permissions(tmp_path):
         ({"x": {"y": X}}, "a", TypeError, "cannot save 'x'"),
         ({"x": X.astype("e")}, "a", TypeError, "cannot save 'x': dtype float16"),
         ({"__metadata__": X}, "a", ValueError, "keeps for itself"),
-        ({"x": X}, "absent/a", FileNotFoundError, "absent/a"),
-        ({"x": X}, ".", IsADirectoryError, "directory"),
+        ({"x": X}, "absent/a", FileNotFoundError, r"absent\W+a"),
+        ({"x": X}, ".", (IsADirectoryError, PermissionError), "directory|denied"),
         ({"x": X}, io.StringIO(), TypeError, "binary mode"),
         ({"x": X}, None, TypeError, "a path or an open binary file"),
     ],

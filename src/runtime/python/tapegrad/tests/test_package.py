@@ -54,7 +54,7 @@ def test_build_info_agrees_with_the_wheel():
     info = tg.build_info()
     version, _, labels = importlib.metadata.version("tapegrad").partition("+")
     assert tg.__version__.partition("+")[0] == version
-    assert info["architecture"] == platform.machine()
+    assert info["architecture"] == platform.machine().replace("AMD64", "x86_64")
     assert info["compiler"].startswith("GCC ") or "clang" in info["compiler"].lower()
     assert info["fast_math"] is False
     assert info["instruction_set"] in ("avx512", *info["cpu_features"])

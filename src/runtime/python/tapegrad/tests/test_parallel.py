@@ -9,7 +9,7 @@ import pytest
 import tapegrad as tg
 from tapegrad.testing import check_gradients
 from tapegrad.tests.all_records import RECORDS
-from tapegrad.tests.modes import assert_close, assert_same, run_python, taped
+from tapegrad.tests.modes import assert_close, assert_same, needs_posix, run_python, taped
 
 DEVICE = tg.ParallelDevice(2)
 X = np.arange(15.0).reshape(5, 3) / 10
@@ -175,6 +175,7 @@ def _can_start_threads_after_fork():
     return run_python(source) == "0"
 
 
+@needs_posix
 def test_a_forked_child_starts_devices_of_its_own():
     if not _can_start_threads_after_fork():
         pytest.skip("here, as under QEMU, no forked child of a process with threads can start one")
