@@ -63,8 +63,9 @@ def test_cxx_is_vendored_tested_on_musl_and_rebuilt_alike_in_the_other_sandbox(p
     project.write("check.py", _TESTS)
     project.settings(test_requires=["pytest", "numpy"], test_command="pytest {project}/check.py")
     project.settings(before_all="if command -v apk; then apk add zlib-dev; else exit 1; fi")
+    project.write("ci/release.toml", 'configs = "musllinux"\npython = "3.13"\n')
     project.make_releasable()
-    released = project.release(*_MUSL, "--sandbox", "bwrap")
+    released = project.release("--matrix", "release", "--sandbox", "bwrap")
     assert released.wheel.name == "sample-2.0-cp313-cp313-musllinux_1_2_x86_64.whl"
     assert [answer for answer in json.loads(released.members["sample/survey.py"]) if "musl" not in answer] == []
     vendored = {name.split("/")[1].partition("-")[0] for name in released.members if name.startswith("sample.libs/")}

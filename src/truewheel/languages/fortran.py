@@ -19,8 +19,6 @@ if TYPE_CHECKING:
     from truewheel.settings.model import Settings
     from truewheel.source.project import Project
 
-# Its runtime has a matmul for each instruction set, and chooses among them when it runs.
-CHECKS_PROCESSOR = re.compile(r"(^|/)libgfortran[-.][^/]*$")
 _COMMAND = "gfortran"
 _IN_SCRIPTS = re.compile(r"\b(gfortran|f2py)\b|[\w*]\.(f|for|f77|f90|f95|f03|f08)[\"']", re.IGNORECASE)
 

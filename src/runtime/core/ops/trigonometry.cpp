@@ -12,7 +12,11 @@ Z complex_cos(const Z& z) { return std::cos(z); }
 Z complex_tan(const Z& z) { return std::tan(z); }
 Z complex_asin(const Z& z) { return std::asin(z); }
 Z complex_acos(const Z& z) { return std::acos(z); }
-Z complex_atan(const Z& z) { return std::atan(z); }
+Z complex_atan(const Z& z) {
+  // On the cuts of this and of atanh, musl takes the wrong side.
+  const Z result = std::atan(z);
+  return {std::copysign(result.real(), z.real()), result.imag()};
+}
 Z complex_sinh(const Z& z) { return std::sinh(z); }
 Z complex_cosh(const Z& z) { return std::cosh(z); }
 Z complex_tanh(const Z& z) {
@@ -22,7 +26,10 @@ Z complex_tanh(const Z& z) {
 }
 Z complex_asinh(const Z& z) { return std::asinh(z); }
 Z complex_acosh(const Z& z) { return std::acosh(z); }
-Z complex_atanh(const Z& z) { return std::atanh(z); }
+Z complex_atanh(const Z& z) {
+  const Z result = std::atanh(z);
+  return {result.real(), std::copysign(result.imag(), z.imag())};
+}
 
 Tensor root(const Tensor& x) { return op<"sqrt">({x}); }
 // Factored, so that it keeps its digits near 1 and -1.

@@ -114,7 +114,9 @@ TAPEGRAD_FUNCTION(Asinh, V x) {
 
 TAPEGRAD_FUNCTION(Acosh, V x) {
   const V result = log1p((x - 1) + sqrt((x - 1) * (x + 1)));
-  return mended(result, is_moderate(x), TAPEGRAD_C_LIBRARY(acosh), x);
+  // musl's gives a number for large negative ones.
+  const auto scalar = [](auto one) { return one < 1 ? decltype(one){NAN} : std::acosh(one); };
+  return mended(result, is_moderate(x), scalar, x);
 }
 
 TAPEGRAD_FUNCTION(Atanh, V x) { return flip_sign(log1p(abs(x + x) / (1 - abs(x))) / 2, x); }
@@ -235,8 +237,8 @@ TAPEGRAD_FUNCTION(Lgamma, V x) {
   // Plain lgamma writes a global variable.
   const auto scalar = [](double x) {
 #ifdef _WIN32
-    // There is no other, and nothing reads that variable.
-    return std::lgamma(x);
+    // There is no other, and nothing reads that variable. MinGW's overflows for the smallest numbers.
+    return std::abs(x) < 1e-300 ? -std::log(std::abs(x)) : std::lgamma(x);
 #else
     int sign;
     return lgamma_r(x, &sign);

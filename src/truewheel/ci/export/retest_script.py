@@ -50,7 +50,8 @@ class Tests:
             self._env[name] = self._value(word)
         self._command(plan["before-test"], project)
         (constraints := self._scratch / "constraints.txt").write_text("\n".join(plan["constraints"]))
-        self._pip("install", f"-c{constraints}", f"{self._places['wheel']}[{plan['extras']}]", *plan["requirements"])
+        wheel = f"{self._places['wheel']}[{plan['extras']}]".removesuffix("[]")
+        self._pip("install", f"-c{constraints}", wheel, *plan["requirements"])
         folder.mkdir()
         for source in plan["sources"]:
             (folder / source).parent.mkdir(parents=True, exist_ok=True)

@@ -67,7 +67,9 @@ def pairs(dtype):
 @pytest.mark.parametrize("name", ["atan2", "hypot", "pow", "remainder", "copysign"])
 def test_function_of_two_is_within_four_ulps(name, dtype):
     x, y = pairs(dtype)
-    assert_within(getattr(tg, name)(x, y), getattr(np, name)(x.astype(np.longdouble), y), 4, dtype)
+    f = getattr(np, name)
+    # musl's powl loses the sign of what overflows or underflows.
+    assert_within(getattr(tg, name)(x, y), np.copysign(f(x.astype(np.longdouble), y), f(x, y)), 4, dtype)
 
 
 def test_logaddexp_never_overflows(dtype):

@@ -9,12 +9,13 @@ from typing import Protocol, cast
 
 from truewheel.audit.findings import Finding, float_mode
 from truewheel.guest import paths
-from truewheel.languages.fortran import CHECKS_PROCESSOR
 
 # Left in .comment by guest/wrapper/mark.h, which only code that is linked into the binary can do.
 _MARK = re.compile(r"truewheel: (\S+) compiled ([^\0]*)")
 _RECORDED_NATIVE = re.compile(rb"(?<= )-m(?:arch|cpu)=native\b")
 _FEWEST_TO_JUDGE = 2
+# These runtimes of GCC's have code for several instruction sets, and choose among them when they run.
+_CHECKS_PROCESSOR = re.compile(r"(^|/)lib(gfortran|gcc_s)[-.][^/]*$")
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ def check_code(binary: Binary, cpu: str, *, optimized: bool) -> Iterator[Finding
             total += 1
             spilling += reader.looks_unoptimized(function.code)
 
-    if above and not CHECKS_PROCESSOR.search(binary.member):
+    if above and not _CHECKS_PROCESSOR.search(binary.member):
         used = ", ".join(sorted(set().union(*above.values())))
         details = tuple(f"{name}: {', '.join(sorted(extensions))}" for name, extensions in above.items())
         message = f"{used}, above the {cpu} level, in {len(above)} {'functions' if len(above) > 1 else 'function'}"
