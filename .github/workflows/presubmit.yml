@@ -36,7 +36,7 @@ jobs:
     - name: Install truewheel
       run: python -m pip install .
     - name: Refuse a stale pipeline
-      run: truewheel ci export github presubmit --check cfcee1de944f45bc5a92a779
+      run: truewheel ci export github presubmit --check a8ea53e6e2bb57eb949e5e22
 
   hermetic:
     name: ${{ matrix.cell }}
@@ -88,6 +88,7 @@ jobs:
           ~/.cache/truewheel/v1/results
           ~/.cache/truewheel/v1/history
           ~/.cache/truewheel/v1/built
+          ~/.cache/truewheel/v1/recipes
           ~/.cache/truewheel/v1/seals
         key: truewheel-${{ matrix.cell }}:${{ steps.cache.outputs.downloads }}:${{ github.sha }}
         restore-keys: 'truewheel-${{ matrix.cell }}:'
@@ -146,4 +147,4 @@ jobs:
     - uses: actions/attest@1e69f48acb82d1966a394da916b4c1698aa569d6 # v4.2.2
       with:
         subject-path: ${{ runner.temp }}/wheelhouse/**/*.whl
-# sha256: 0483335b341d383688f2b6b360e9e27c55f55abe74531e66cb217daff787008b
+# sha256: 65ecb3bf91b40948d66f84869d018f8b1cfe69f370046ebaedbe58eec6c43f6f

@@ -37,7 +37,7 @@ jobs:
     - name: Install truewheel
       run: python -m pip install .
     - name: Refuse a stale pipeline
-      run: truewheel ci export github release --release --check fcfd6dbd93a3bcdfd700f44b
+      run: truewheel ci export github release --release --check 292cf820e6d2593d1af8a04e
     - name: Refuse to publish without a version's tag
       run: truewheel ci check-tag release --tag "$TAG" >> "$GITHUB_OUTPUT"
       id: tag
@@ -45,10 +45,18 @@ jobs:
         TAG: ${{ github.ref_type == 'tag' && github.ref_name || '' }}
     - name: Make the sdist
       run: truewheel release --matrix release --sdist-only --out parts/sdist --reports wheelhouse
+    - name: Pack the sources for other runners
+      run: truewheel ci stage release --sdist parts/sdist --out handover
     - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
       with:
         name: part-sdist
         path: parts/sdist
+        include-hidden-files: true
+        if-no-files-found: error
+    - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+      with:
+        name: handover
+        path: handover
         include-hidden-files: true
         if-no-files-found: error
     - if: ${{ failure() }}
@@ -91,6 +99,26 @@ jobs:
         - {cell: cp313-aarch64-release+cross-compile}
         - {cell: cp314-aarch64-release+cross-compile}
         - {cell: cp314t-aarch64-release+cross-compile}
+        - {cell: cp310-x86_64-musllinux}
+        - {cell: cp311-x86_64-musllinux}
+        - {cell: cp312-x86_64-musllinux}
+        - {cell: cp313-x86_64-musllinux}
+        - {cell: cp314-x86_64-musllinux}
+        - {cell: cp314t-x86_64-musllinux}
+        - {cell: cp315-x86_64-musllinux}
+        - {cell: cp310-aarch64-musllinux+cross-compile}
+        - {cell: cp311-aarch64-musllinux+cross-compile}
+        - {cell: cp312-aarch64-musllinux+cross-compile}
+        - {cell: cp313-aarch64-musllinux+cross-compile}
+        - {cell: cp314-aarch64-musllinux+cross-compile}
+        - {cell: cp314t-aarch64-musllinux+cross-compile}
+        - {cell: cp315-aarch64-musllinux+cross-compile}
+        - {cell: cp310-x86_64-windows}
+        - {cell: cp311-x86_64-windows}
+        - {cell: cp312-x86_64-windows}
+        - {cell: cp313-x86_64-windows}
+        - {cell: cp314-x86_64-windows}
+        - {cell: cp314t-x86_64-windows}
     env:
       CELL: ${{ matrix.cell }}
     steps:
@@ -128,10 +156,56 @@ jobs:
         if-no-files-found: ignore
         overwrite: true
 
+  retest:
+    name: ${{ matrix.cell }} on Windows
+    needs:
+    - hermetic
+    runs-on: windows-latest
+    permissions: {}
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+        - {cell: cp310-x86_64-windows, python: '3.10'}
+        - {cell: cp311-x86_64-windows, python: '3.11'}
+        - {cell: cp312-x86_64-windows, python: '3.12'}
+        - {cell: cp313-x86_64-windows, python: '3.13'}
+        - {cell: cp314-x86_64-windows, python: '3.14'}
+        - {cell: cp314t-x86_64-windows, python: '3.14t'}
+    env:
+      CELL: ${{ matrix.cell }}
+      PART: ${{ matrix.cell }}
+      PYTHON: ${{ matrix.python }}
+    steps:
+    - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
+      with:
+        python-version: '3.12'
+    - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+      with:
+        name: handover
+        path: ${{ runner.temp }}/handover
+    - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+      with:
+        name: part-${{ matrix.cell }}
+        path: ${{ runner.temp }}/parts/${{ matrix.cell }}
+    - name: Install uv, which installs the cell's Python
+      run: python -m pip install uv
+      working-directory: ${{ runner.temp }}
+      shell: pwsh
+    - name: Unpack the sdist
+      run: python -m tarfile --filter tar -e handover/sources.tar sources
+      working-directory: ${{ runner.temp }}
+      shell: pwsh
+    - name: Test the wheel
+      run: python -m uv run --no-project --python "$env:PYTHON" handover/retest.py "$env:CELL" sources "parts/$env:PART"
+      working-directory: ${{ runner.temp }}
+      shell: pwsh
+
   gather:
     name: gather
     needs:
     - hermetic
+    - retest
     runs-on: ubuntu-latest
     permissions:
       contents: read
@@ -208,4 +282,4 @@ jobs:
     - name: Publish
       run: truewheel publish dist
       working-directory: ${{ runner.temp }}
-# sha256: 564565bd96aa7651cde62e7a7926f2a41fcdcf25fe7f99078795d4e2e7741535
+# sha256: 73197bb07d46febbeb5e667980ece087b78cd916ddebe8694f1bf3b02a9f05b5

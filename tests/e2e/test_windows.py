@@ -26,6 +26,7 @@ def test_code_for_msvc_is_built_right_and_alike_in_both_sandboxes(project, both_
     assert built.job["checks"][0]["tests"] == {"Wine": "10.0", "passed": 4}
     assert built.job["findings"] == []
     assert "not by MSVC" in built.output
+    assert "VS_VERSION_INFO".encode("utf-16-le") in built.members["sample/_native.cp310-win_amd64.pyd"]
     assert [name for name in built.members if name.startswith("sample.libs/engine-")]
     assert {"native.cpp", "parts/sum.c"} <= {name for it in built.job["compiles"] for name in it["sources"]}
     sbom = json.loads(built.members["sample-2.0.dist-info/sboms/truewheel.cdx.json"])

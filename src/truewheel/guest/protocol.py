@@ -24,6 +24,13 @@ OBSERVATIONS_FILE = "observations.json"
 INVENTORY_FILE = "packages.json"
 # Among a recipe's sources: the version, package URL and SHA-256 of each.
 RECIPE_PINS = "pins.json"
+# The files of `hooks` that run in the tests' own Pythons, by the names that they have there after `_truewheel_`.
+TEST_HOOKS = {
+    "startup_tests": "tests",
+    "tests_recorder": "recorder",
+    "tests_pytest": "pytest",
+    "tests_unittest": "unittest",
+}
 # Within a wheel's .dist-info folder.
 SBOM = "sboms/truewheel.cdx.json"
 THEIR_LICENCES = "licenses/third-party"

@@ -54,6 +54,7 @@ def test_paths_lose_their_drive_and_get_their_true_case(tmp_path):
     words = [f"-I{there}\\Include", f"/Fo{there}\\New.obj", f"/LIBPATH:{there}", "src\\a.c", '-DTEXT="Z:\\\\a"']
     due = [f"-I{tmp_path}/include", f"/Fo{tmp_path}/New.obj", f"/LIBPATH:{tmp_path}", "src/a.c", words[-1]]
     assert bridge.for_compiler(words) == due
+    assert bridge.for_compiler([f"/DEF:{there}\\a.def"]) == [f"/DEF:{tmp_path}/a.def"]
     assert bridge.without_drives("abc://host/xyz:/a") == "abc://host/xyz:/a"
 
 

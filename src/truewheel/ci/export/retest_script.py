@@ -4,6 +4,7 @@ Arguments: the name of a cell in the plan beside this file, the unpacked sources
 """
 
 import json
+import marshal
 import os
 import re
 import shlex
@@ -13,6 +14,7 @@ import subprocess
 import sys
 import tarfile
 import tempfile
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -57,10 +59,23 @@ class Tests:
             (folder / source).parent.mkdir(parents=True, exist_ok=True)
             copy: Any = shutil.copytree if (project / source).is_dir() else shutil.copy
             copy(project / source, folder / source)
+        self._hide_source(project, folder)
         if plan["only-loads"]:
             subprocess.run([self._python, "-c", _LOAD, plan["name"]], cwd=folder, env=self._env, check=True)
         self._command(plan["test-command"], folder)
         self._command(plan["after-test"], project)
+
+    def _hide_source(self, *folders: Path) -> None:
+        shadows, here = __import__("_truewheel_shadows"), Path(__file__).resolve().parent
+        with zipfile.ZipFile(self._places["wheel"]) as wheel:
+            shadows.remove_metadata(folders[0], wheel)
+            hidden = frozenset(str(it) for top in folders for it in shadows.find_shadows(top.resolve(), wheel))
+        (reports := self._scratch / "reports").mkdir()
+        (settings := self._scratch / "settings").write_bytes(
+            marshal.dumps((str(reports), self._env["VIRTUAL_ENV"], hidden))
+        )
+        lines = f"{here}\nimport _truewheel_tests; _truewheel_tests.install({str(settings)!a})\n"
+        (self._scratch / "venv/Lib/site-packages/truewheel.pth").write_text(lines)
 
     def _pip(self, *arguments: str) -> None:
         subprocess.run([self._python, "-m", "pip", *arguments], env=self._env, check=True)

@@ -10,6 +10,7 @@ from typing import Any
 from truewheel.checks import waived_globs
 from truewheel.ci.cells import Cell, units
 from truewheel.ci.export.model import FOR_TESTS, HANDOVER, PARTS, SOURCES, Batch, Pipeline, Row, Step, row_of
+from truewheel.guest import protocol
 from truewheel.plan.jobs import Job
 
 _SCRIPT = "retest.py"
@@ -54,6 +55,10 @@ def root_of(job: Job, package: Path) -> Path:
 
 def write(jobs: Sequence[Job], package: Path, out: Path) -> None:
     shutil.copy(Path(__file__).with_name("retest_script.py"), out / _SCRIPT)
+    # With these, the tests there cannot import the source in place of the wheel either.
+    hooks = {f"hooks/{file}": name for file, name in (protocol.TEST_HOOKS | {"parents_windows": "parents"}).items()}
+    for file, name in (hooks | {"shadows": "shadows"}).items():
+        shutil.copy(Path(protocol.__file__).parent / f"{file}.py", out / f"_truewheel_{name}.py")
     (out / _SCRIPT).with_suffix(".json").write_text(json.dumps({job.name: _plan(job, package) for job in jobs}))
 
 

@@ -43,7 +43,9 @@ def run(request: protocol.BackendRequest[Any]) -> protocol.BackendReply:
     except build.BuildException as error:
         raise StepFailed(str(error)) from None
     finally:
-        Path(paths.COMPILE_LIST).write_text(json.dumps(list(map(asdict, read_compiles()))))
+        # The host may end the sandbox at any moment.
+        (partial := Path(f"{paths.COMPILE_LIST}.partial")).write_text(json.dumps(list(map(asdict, read_compiles()))))
+        partial.rename(paths.COMPILE_LIST)
 
 
 def _run(request: protocol.BackendRequest[Any]) -> protocol.BackendReply:

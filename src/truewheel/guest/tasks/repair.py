@@ -81,8 +81,9 @@ def _save_names(binary: Path, listing: Path) -> None:
 
 if __name__ == "__main__":
     # As cibuildwheel's repair command: a file with the request, the wheel, and the folder for the result.
+    request_file, raw, out = map(Path, sys.argv[1:])
     try:
-        repair(Path(sys.argv[2]), json.loads(Path(sys.argv[1]).read_bytes()), os.environ)
+        repair(raw, json.loads(request_file.read_bytes()), dict(os.environ))
     except StepFailed as failure:
         sys.exit(failure.message)
-    shutil.move(only_wheel(paths.FINAL_WHEEL), sys.argv[3])
+    shutil.move(only_wheel(paths.FINAL_WHEEL), out)

@@ -14,14 +14,6 @@ from ..systems import System, site_packages, system_of
 from ..wrapper.compiles import set_up_wrapper
 from .install import install_wheel
 
-# The guest's files that run in the tests' own Pythons, by the names that they have there.
-_HOOKS = {
-    "startup_tests": "tests",
-    "tests_recorder": "recorder",
-    "tests_pytest": "pytest",
-    "tests_unittest": "unittest",
-}
-
 
 def run(request: protocol.Test) -> None:
     copy_tree(paths.VENV_TEMPLATE, paths.VENV)
@@ -69,7 +61,7 @@ def run(request: protocol.Test) -> None:
 def write_hooks(folder: str, reports: str, shadows: set[Path], system: System) -> str:
     """Returns the line of Python that turns them on."""
     os.makedirs(reports)
-    for file, name in (_HOOKS | {system.PARENTS: "parents"}).items():
+    for file, name in (protocol.TEST_HOOKS | {system.PARENTS: "parents"}).items():
         shutil.copy(Path(__file__).parents[1] / f"hooks/{file}.py", f"{folder}/_truewheel_{name}.py")
     settings = (system.path(reports), system.path(f"{paths.PARTS}/"), frozenset(map(system.path, shadows)))
     Path(folder, "tests").write_bytes(marshal.dumps(settings))

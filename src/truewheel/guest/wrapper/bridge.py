@@ -9,22 +9,10 @@ import os
 import sys
 
 _DRIVE_C = "/run/truewheel/wine/drive_c"
-_COMPILERS = (
-    "cl",
-    "link",
-    "lib",
-    "rc",
-    "gcc",
-    "g++",
-    "cc",
-    "c++",
-    "cpp",
-    "ar",
-    "ranlib",
-    "windres",
-    "dlltool",
-    "strip",
-)
+_MSVC = ("cl", "link", "lib", "rc")
+_COMPILERS = (*_MSVC, "gcc", "g++", "cc", "c++", "cpp", "ar", "ranlib", "windres", "dlltool", "strip")
+# A drive's letter follows no small letter, unless that ends a flag.
+_BEFORE_A_DRIVE = r"\\\\\?\\|(?<![a-z])|(?<=-[a-z][a-z])|(?<=[-/]F[a-z])|(?<=[-/]T[cp])|(?<=[-/]fo)|(?<=-isystem)"
 # Wine has replaced these with its own.
 _KEPT = ("PATH", "HOME", "PWD", "USER", "WINEPATH")
 
@@ -38,11 +26,7 @@ def without_drives(text: str) -> str:
     def replace(match: "re.Match[str]") -> str:
         return (_DRIVE_C if match[1] in "Cc" else "") + _true_case(re.sub(r"[\\/]+", "/", match[2]))
 
-    return re.sub(
-        r"""(?:\\\\\?\\|(?<![a-z])|(?<=-[a-z][a-z])|(?<=[-/]F[a-z])|(?<=[-/]T[cp])|(?<=-isystem))([CZcz]):([\\/][^;,"]*)""",
-        replace,
-        text,
-    )
+    return re.sub(rf"""(?:{_BEFORE_A_DRIVE})([CZcz]):([\\/][^;,"]*)""", replace, text)
 
 
 def _true_case(path: str) -> str:
@@ -57,8 +41,13 @@ def _true_case(path: str) -> str:
 
 def for_compiler(words: list[str]) -> list[str]:
     """Relative paths have backslashes too. In a macro, those are the project's own."""
-    is_macro = [word[:2] in ("-D", "/D") or before in ("-D", "/D") for before, word in zip(["", *words], words)]  # noqa: B905
-    return [word if keep else without_drives(word).replace("\\", "/") for word, keep in zip(words, is_macro)]  # noqa: B905
+
+    def is_macro(before: str, word: str) -> bool:
+        is_linkers = word[1:].upper().startswith(("DEF:", "DEFAULTLIB:"))
+        return before in ("-D", "/D") or (word[:2] in ("-D", "/D") and not is_linkers)
+
+    pairs = zip(["", *words], words, strict=False)
+    return [word if is_macro(before, word) else without_drives(word).replace("\\", "/") for before, word in pairs]
 
 
 def split(line: str) -> list[str]:
@@ -123,7 +112,7 @@ def main(stem: str) -> int:
         words = for_compiler(_expanded(words))
     else:
         words = list(map(without_drives, words))
-    if name in _COMPILERS[:4]:
+    if name in _MSVC:
         from . import msvc
 
         return msvc.main(name, words, env)

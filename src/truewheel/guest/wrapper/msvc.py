@@ -115,7 +115,10 @@ def translate(words: list[str], *, for_link: bool, dashes: bool = True) -> list[
 def _cl(words: list[str]) -> list[list[str]]:
     at = next((index for index, word in enumerate(words) if word.lower() in ("/link", "-link")), len(words))
     args = translate(words[:at], for_link=False)
-    output, sources = compiler.option(args, "-o"), [it for it in compiler.inputs(args) if it.endswith(_SOURCES)]
+    output, sources = (
+        compiler.option(args, "-o"),
+        [it for it in compiler.inputs(args) if it.endswith(compiler.C_AND_CXX_SUFFIXES)],
+    )
     if not sources and "-x" not in args:
         return _link(words[at + 1 :], args) if compiler.inputs(args) else [["gcc", "--version"]]
     if "-c" not in args:
@@ -125,9 +128,6 @@ def _cl(words: list[str]) -> list[list[str]]:
         return [["gcc", *args]]
     common = [arg for arg in args if arg not in (*sources, "-o", output)]
     return [["gcc", *common, it, "-o", f"{output}{os.path.splitext(os.path.basename(it))[0]}.obj"] for it in sources]
-
-
-_SOURCES = (".c", ".cc", ".cpp", ".cxx")
 
 
 def _link(words: list[str], compiling: list[str] | None = None) -> list[list[str]]:
