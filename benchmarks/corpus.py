@@ -56,7 +56,7 @@ def _use(modules: Collection[str], programs: Collection[str], smoke: str) -> str
 
 def check(project: dict[str, Any], args: argparse.Namespace, folder: Path) -> list[object]:
     sdist, flags = _prepare(project, args, folder)
-    theirs = published_wheel(project["sdist"], args.python, args.target)
+    theirs = published_wheel(project["sdist"], args.python, args.target, folder)
     modules, programs = compiled(theirs) if theirs else (set(), set())
     if theirs:
         timed([*TRUEWHEEL, "audit", str(theirs)])

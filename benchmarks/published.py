@@ -1,6 +1,7 @@
 """Comparing a wheel with the one that its project has published."""
 
 import re
+import shutil
 import zipfile
 from pathlib import Path
 
@@ -16,13 +17,16 @@ from truewheel.store.disk import Store
 _HASHED = re.compile(r"(^|\.)[0-9a-f]{20}__mypyc$")
 
 
-def published_wheel(sdist: str, python: str, target: str) -> Path | None:
+def published_wheel(sdist: str, python: str, target: str, folder: Path) -> Path | None:
     """The one that pip would choose on the newest system, if it has compiled code."""
     (name, version), pypi = parse_sdist_filename(sdist), PyPI(Store(Observer()))
     files = [it for it in pypi.offers(canonicalize_name(name)) if it.version == version and it.link.is_wheel]
     native = [it for it in files if all(tag.platform != "any" for tag in parse_wheel_filename(it.link.filename)[3])]
     ranks = {it: rank for it in native if (rank := NEWEST[target].rank(it.link.filename, parse_python(python)))}
-    return pypi.fetch(pypi.pin(max(ranks, key=ranks.__getitem__))) if ranks else None
+    if not ranks:
+        return None
+    pin = pypi.pin(max(ranks, key=ranks.__getitem__))
+    return Path(shutil.copyfile(pypi.fetch(pin), folder / pin.file))
 
 
 def compiled(wheel: Path) -> tuple[set[str], set[str]]:
