@@ -57,6 +57,8 @@ def test_meson_links_a_library_of_conda_forge_which_is_vendored(project):
     project.write("meson.build", f"project('sample', 'c')\ncc = meson.get_compiler('c')\n{probe}{rest}")
     built = project.build(*_tested_with(project, "assert sample.answer() == 'ran x86_64 0.2', sample.answer()"))
     assert [name for name in built.members if name.startswith("sample.libs/yaml-")]
+    (import_library,) = (content for name, content in built.members.items() if name.endswith(".dll.a"))
+    assert import_library[24:48].split() == [b"0"] * 3, "it holds the time and the owner of the build"
 
 
 def test_rust_is_built(project):

@@ -58,6 +58,13 @@ def test_paths_lose_their_drive_and_get_their_true_case(tmp_path):
     assert bridge.without_drives("abc://host/xyz:/a") == "abc://host/xyz:/a"
 
 
+def test_other_programs_get_relative_paths_with_slashes_and_their_text_unchanged(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "src/rust").mkdir(parents=True)
+    words = ["src\\rust", "--manifest-path=src\\rust", "s/\\./x/", "\\tmp"]
+    assert list(map(bridge.for_program, words)) == ["src/rust", "--manifest-path=src/rust", *words[2:]]
+
+
 def test_a_response_file_is_split_as_on_windows():
     assert bridge.split('a\\b "c d\\\\" -DT=\\"x\\"\r\n"e"f') == ["a\\b", "c d\\", '-DT="x"', "ef"]
 

@@ -50,6 +50,13 @@ def for_compiler(words: list[str]) -> list[str]:
     return [word if is_macro(before, word) else without_drives(word).replace("\\", "/") for before, word in pairs]
 
 
+def for_program(word: str) -> str:
+    """Any program may be given text, so a relative path is known by the file or folder that it names."""
+    flag, equals, value = without_drives(word).rpartition("=")
+    path = value.replace("\\", "/")
+    return flag + equals + (path if path[:1] != "/" and os.path.exists(path) else value)
+
+
 def split(line: str) -> list[str]:
     """As programs of Windows read a response file: a backslash escapes only before a quote."""
     import re
@@ -111,7 +118,7 @@ def main(stem: str) -> int:
     if name.rpartition("-")[2] in _COMPILERS:
         words = for_compiler(_expanded(words))
     else:
-        words = list(map(without_drives, words))
+        words = list(map(for_program, words))
     if name in _MSVC:
         from . import msvc
 

@@ -14,11 +14,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from ... import paths
+from .. import archive
 from .reader import Elf
 
 GIVEN = (paths.SOURCE, paths.VENV, *map(paths.part, (paths.SYSTEM_PACKAGES, paths.HEADER_PACKAGES, paths.BUILD_TOOLS)))
-_ARCHIVE = b"!<arch>\n"
-_MEMBER_HEADER = 60
 _COMPRESSIONS: dict[bytes, Callable[[bytes], bytes]] = {
     b"\x1f\x8b": gzip.decompress,
     b"BZh": bz2.decompress,
@@ -45,11 +44,9 @@ def elf_files(path: Path, *, unpack: bool) -> Iterator[Elf]:
 def _within(data: bytes | mmap.mmap, depth: int) -> Iterator[Elf]:
     if elf := Elf.parse(data):
         yield elf
-    elif data[:8] == _ARCHIVE:
-        at = len(_ARCHIVE)
-        while (size := data[at + 48 : at + 58].strip()).isdigit():
-            yield from _within(data[at + _MEMBER_HEADER : at + _MEMBER_HEADER + int(size)], depth)
-            at += _MEMBER_HEADER + int(size) + int(size) % 2
+    elif members := list(archive.members(data)):
+        for member in members:
+            yield from _within(data[member], depth)
     elif depth:
         with suppress(zipfile.BadZipFile, *_UNREADABLE):
             for member in _members(data):

@@ -7,7 +7,9 @@ from pathlib import Path
 from ... import paths, protocol
 from ...shell import run_command
 from ...wrapper.compiles import BYPASS_HINT
+from ..archive import without_times_and_owners
 from ..elf.prebuilt import GIVEN, files_below
+from ..wheel import files_of
 from .symbols import headers, split_symbols, strip
 
 __all__ = ["split_symbols", "strip"]
@@ -46,6 +48,9 @@ def tidy(tree: Path, binaries: Sequence[Path], vendored: Collection[Path]) -> li
     # It records the command line and the platform, which say nothing of the wheel.
     for record in tree.glob("*.dist-info/DELVEWHEEL"):
         record.write_text(record.read_text().partition("\n")[0] + "\n")
+    for library in files_of(tree):
+        if library.suffix in (".a", ".lib"):
+            library.write_bytes(without_times_and_owners(library.read_bytes()))
     return []
 
 
