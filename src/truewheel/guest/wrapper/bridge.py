@@ -115,10 +115,8 @@ def main(stem: str) -> int:
     os.chdir(without_drives(folder))
     name = program.rpartition("\\")[2][:-4].lower()
     env, words = _variables(rest[: rest.index("")]), rest[rest.index("") + 1 :]
-    if name.rpartition("-")[2] in _COMPILERS:
-        words = for_compiler(_expanded(words))
-    else:
-        words = list(map(for_program, words))
+    is_compiler = name.rpartition("-")[2] in _COMPILERS
+    words = for_compiler(_expanded(words)) if is_compiler else list(map(for_program, words))
     if name in _MSVC:
         from . import msvc
 

@@ -44,9 +44,9 @@ def elf_files(path: Path, *, unpack: bool) -> Iterator[Elf]:
 def _within(data: bytes | mmap.mmap, depth: int) -> Iterator[Elf]:
     if elf := Elf.parse(data):
         yield elf
-    elif members := list(archive.members(data)):
-        for member in members:
-            yield from _within(data[member], depth)
+    elif places := list(archive.members(data)):
+        for place in places:
+            yield from _within(data[place], depth)
     elif depth:
         with suppress(zipfile.BadZipFile, *_UNREADABLE):
             for member in _members(data):
