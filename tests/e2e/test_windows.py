@@ -1,6 +1,7 @@
 """Building for Windows, and testing under Wine."""
 
 import json
+import os
 import shutil
 
 import pytest
@@ -46,7 +47,8 @@ def test_a_flag_that_cannot_be_translated_is_named_and_can_be_dropped(project):
 def test_cmake_sees_windows_and_runs_what_it_builds(project):
     project.replace_with("cmake")
     check = "from sample import _native\nassert (_native.probed, _native.processor) == ('x86_64', 'AMD64')"
-    assert project.build(*_tested_with(project, check)).wheel.match("*-cp313-win_amd64.whl")
+    check += f"\nimport os\nassert os.cpu_count() == {os.cpu_count()}"
+    assert project.build(*_tested_with(project, check), sandbox="bwrap").wheel.match("*-cp313-win_amd64.whl")
 
 
 def test_meson_links_a_library_of_conda_forge_which_is_vendored(project):

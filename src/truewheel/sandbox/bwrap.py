@@ -8,6 +8,8 @@ from truewheel.processes import run_process
 from truewheel.sandbox.interface import HOSTNAME, TOP_LINKS, Call, Root, Tree
 
 _ISOLATION = ("--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--die-with-parent", "--new-session")
+# Docker has it too. Wine counts the processors there alone, and without it `os.cpu_count()` is None.
+_PROCESSORS = "/sys/devices/system/cpu"
 
 
 class Bubblewrap:
@@ -33,6 +35,7 @@ class Bubblewrap:
 
     def run(self, call: Call) -> int:
         command = [str(self._program), *_ISOLATION, "--hostname", HOSTNAME, "--proc", "/proc", "--dev", "/dev"]
+        command += ["--ro-bind-try", _PROCESSORS, _PROCESSORS]
         command += ["--uid", str(self.user[0]), "--gid", str(self.user[1])]
         for link, target in TOP_LINKS.items():
             command += ["--symlink", target, f"/{link}"]
