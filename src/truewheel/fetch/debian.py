@@ -18,7 +18,7 @@ from truewheel.errors import LockError, MachineError
 from truewheel.fetch import apt, cpython
 from truewheel.fetch.config import read_config, without_user
 from truewheel.fetch.fetcher import Fetcher, FetchError
-from truewheel.fetch.pypi import check_download
+from truewheel.fetch.pinned import fetch_pinned
 from truewheel.files import sha256_of
 from truewheel.locks.model import FilePin
 from truewheel.platforms import BUILD_MACHINE
@@ -72,18 +72,11 @@ class Debian(Fetcher[Wanted, FilePin, FilePin]):
             return False
 
     def fetch(self, pin: FilePin) -> Path:
-        def fill(folder: Path) -> None:
-            if self._offline:
-                raise MachineError(f"{pin.file} is not in the store", hint="run once without --offline")
-            self._download(list(self._places(pin)), folder / "file", pin.file, _hint(pin))
-            if (sha256 := sha256_of(folder / "file")) != pin.sha256:
-                raise LockError(
-                    f"{pin.file} does not have the SHA-256 that is pinned for it",
-                    excerpt=f"pinned:     {pin.sha256}\ndownloaded: {sha256}",
-                    hint="the lock was altered, or the server sent other bytes; nothing of them was used",
-                )
+        def download(file: Path) -> str:
+            self._download(list(self._places(pin)), file, pin.file, _hint(pin))
+            return sha256_of(file)
 
-        return self._store.ensure("downloads", pin.sha256, fill, partial(check_download, pin.file)) / "file"
+        return fetch_pinned(self._store, pin.file, pin.sha256, download, offline=self._offline)
 
     def probe(self) -> str:
         if not self._archives:

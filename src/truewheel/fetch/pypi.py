@@ -8,10 +8,9 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from truewheel.errors import LockError, MachineError
 from truewheel.fetch.config import Config, newest_upload, read_config, without_user
 from truewheel.fetch.fetcher import Fetcher
-from truewheel.files import sha256_of
+from truewheel.fetch.pinned import check_download, fetch_pinned
 from truewheel.indexes import PUBLIC, Index
 from truewheel.locks import toolchains
 from truewheel.locks.model import VERSION, PythonPin, Requirements, Resolution
@@ -72,17 +71,10 @@ class PyPI(Fetcher[Need, Resolution, PythonPin]):
         return PythonPin(file.name, file.link.filename, file.sha256 or self._hashes[file])
 
     def fetch(self, pin: PythonPin) -> Path:
-        def fill(folder: Path) -> None:
-            if self._offline:
-                raise MachineError(f"{pin.file} is not in the store", hint="run once without --offline")
-            if (sha256 := self.finder.download(self.finder.locate(pin), folder / "file")) != pin.sha256:
-                raise LockError(
-                    f"{pin.file} does not have the SHA-256 that is pinned for it",
-                    excerpt=f"pinned:     {pin.sha256}\ndownloaded: {sha256}",
-                    hint="the lock was altered, or the index sent other bytes; nothing of them was installed",
-                )
+        def download(file: Path) -> str:
+            return self.finder.download(self.finder.locate(pin), file)
 
-        return self._store.ensure("downloads", pin.sha256, fill, partial(check_download, pin.file)) / "file"
+        return fetch_pinned(self._store, pin.file, pin.sha256, download, offline=self._offline)
 
     def probe(self) -> str:
         # The index and the server of its files are often different hosts.
@@ -121,10 +113,6 @@ class PyPI(Fetcher[Need, Resolution, PythonPin]):
     @cached_property
     def _indexes(self) -> list[Index]:
         return order_indexes(self.config, self._projects)
-
-
-def check_download(name: str, entry: Path) -> str:
-    return "" if (entry / "file").is_file() and sha256_of(entry / "file") == entry.name else f"it is not {name}"
 
 
 def order_indexes(config: Config, projects: tuple[Index, ...]) -> list[Index]:
