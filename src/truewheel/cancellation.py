@@ -10,6 +10,7 @@ from typing import TypeVar
 from truewheel.errors import Interrupted, JobError
 
 _T = TypeVar("_T")
+_SECONDS_OF_GRACE = 3
 
 
 class CancelToken:
@@ -83,19 +84,30 @@ class TimeLimit:
         self._token = token
 
     @contextmanager
-    def running(self) -> Iterator[CancelToken]:
-        """A token that is also cancelled when the time is up."""
-        token, start = CancelToken(self._token), time.monotonic()
-        timer = threading.Timer(self._seconds - self._used, token.cancel)
+    def running(self, warn: Callable[[], object] | None = None) -> Iterator[CancelToken]:
+        """A token that is also cancelled when the time is up. If it can be warned, the work has a moment to end."""
+        token, start, expired, over = CancelToken(self._token), time.monotonic(), threading.Event(), threading.Event()
+
+        def expire() -> None:
+            expired.set()
+            if warn:
+                warn()
+                over.wait(_SECONDS_OF_GRACE)
+            token.cancel()
+
+        timer = threading.Timer(self._seconds - self._used, expire)
         if self._seconds:
             timer.start()
         try:
             token.check()
             yield token
+            if expired.is_set():
+                raise Interrupted
         except Interrupted:
             self._token.check()
             message = f"it was stopped after its timeout of {self._seconds} s"
             raise JobError(message, hint="if it was not stuck, raise 'timeout' or --timeout") from None
         finally:
             timer.cancel()
+            over.set()
             self._used += time.monotonic() - start

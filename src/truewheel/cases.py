@@ -1,5 +1,6 @@
 """From what the test runners wrote down to the outcome of each test."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -79,5 +80,19 @@ def _attempts(run: Sequence[TestEvent]) -> Iterator[Attempt]:
             verdicts.insert(0, replace(events[0], kind="failed", message=_STOPPED))
         if verdicts:
             first, start, end = verdicts[0], events[0].time, events[-1].time
-            case = TestCase(first.group, first.case, first.kind, end - start, first.message, first.details)
+            said = (first.message, first.details, first.name, _selection(first) if first.kind == "failed" else ())
+            case = TestCase(first.group, first.case, first.kind, end - start, *said)
             yield Attempt(first.name, (key, first.conditions), case, first.worker, start, end)
+
+
+def _selection(event: TestEvent) -> tuple[str, ...]:
+    """A key of pytest's is two files and the rest of the test's name. unittest's is a file and a name."""
+    if event.key.endswith(f" {event.name}") and "::" not in event.name:
+        return ("-k", f"*{event.name.removeprefix('__main__')}") if " " not in event.name else ()
+    files, colons, rest = event.key.partition("::")
+    middle = len(files) // 2
+    is_twice = files[:middle] == files[middle + 1 :]
+    own, _, other = (files[:middle], "", "") if is_twice else re.sub(r"(?<=\S) (?=/|Z:)", "\0", files).partition("\0")
+    # Outside pytest's root folder, a name lacks its file.
+    file = (own if own.endswith(".py") or not other else other).replace("\\", "/").removeprefix("Z:")
+    return (f"{file}{colons}{rest}",) if file.startswith("/") else ()

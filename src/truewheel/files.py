@@ -161,9 +161,13 @@ def digest(*values: object) -> str:
     return hashlib.sha256(msgspec.json.encode(values, order="deterministic")).hexdigest()[:24]
 
 
-def sha256_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def sha256_of(path: Path | str) -> str:
+    # hashlib.file_digest takes a large buffer for each file, and most are small.
+    with open(path, "rb", buffering=0) as file:
+        hashed = hashlib.sha256()
+        while chunk := file.read(1 << 16):
+            hashed.update(chunk)
+        return hashed.hexdigest()
 
 
 def check_version(origin: object, document: Mapping[str, Any], newest: int) -> None:

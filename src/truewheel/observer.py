@@ -24,6 +24,9 @@ class Observer:
     def ended(self, job: str, outcome: str) -> None:
         """A job needs no more work."""
 
+    def output(self, chunk: bytes) -> None:
+        """What the tests print, under `truewheel test`."""
+
     def work(self, label: str, done: int, total: int) -> None:
         """Steps of a part that is being built. It is over when `done` reaches `total`."""
 

@@ -1,10 +1,12 @@
-"""Running a program of the host that a cancellation can stop."""
+"""Running a program of the host that a cancellation can stop, and reading a stream meanwhile."""
 
 import os
+import select
 import signal
 import subprocess
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from truewheel.cancellation import CancelToken
@@ -46,3 +48,26 @@ def run_process(
                 return process.wait()
         finally:
             stop()
+
+
+@contextmanager
+def reading(descriptor: int, receive: Callable[[bytes], object]) -> Iterator[None]:
+    """Within the block, `receive` gets all that arrives, and at its end an empty piece. What comes later is left."""
+    woken, wake = os.pipe()
+
+    def read() -> None:
+        chunk = b"?"
+        while chunk and woken not in select.select([descriptor, woken], [], [])[0]:
+            try:
+                chunk = os.read(descriptor, 1 << 16)
+            except OSError:
+                chunk = b""
+            receive(chunk)
+
+    (thread := threading.Thread(target=read, daemon=True)).start()
+    try:
+        yield
+    finally:
+        os.close(wake)
+        thread.join()
+        os.close(woken)

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from email.parser import HeaderParser
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -67,6 +66,8 @@ class Contents:
 
     @property
     def requires_python(self) -> str:
+        from email.parser import HeaderParser
+
         return HeaderParser().parsestr(self.metadata).get("Requires-Python", "")
 
 
@@ -89,6 +90,34 @@ class TestCase:
     seconds: float
     message: str
     details: str
+    # As its runner shows it.
+    title: str = ""
+    # Of one that failed: the runner's arguments that choose it, with the sandbox's paths.
+    selection: tuple[str, ...] = ()
+
+
+class Usage(NamedTuple):
+    """Of one sandbox, at some times: the processor seconds that it had used, and the bytes that it held."""
+
+    samples: tuple[tuple[float, float, int], ...] = ()
+
+
+class Artifacts(NamedTuple):
+    """The files that a job's hooks or tests left."""
+
+    job: str
+    # A zip file.
+    archive: bytes
+    # For files and folders of the sandbox, the path of each within the project's tree.
+    origins: dict[str, str]
+
+
+class Lines(NamedTuple):
+    """One file of the project, and how often the tests ran each of its lines that can run."""
+
+    path: str
+    text: str
+    counts: dict[int, int]
 
 
 @dataclass(frozen=True)
@@ -109,6 +138,8 @@ class PythonResult:
     cases: tuple[TestCase, ...] = ()
     # The xdist worker, name, start and end of each test.
     timings: tuple[tuple[str, str, float, float], ...] = ()
+    # The native stack of a crash or a timeout that ended the tests.
+    stack: str = ""
 
     @property
     def ran_tests(self) -> bool:
@@ -136,7 +167,8 @@ class PythonResult:
         return f"{counts} on {self.tested_on}"
 
 
-Event = Span | Rebuilt | Note | Compile | Contents | Finding | Shared | PythonResult | Failure | Cancelled
+_Left = Contents | Artifacts | Lines
+Event = Span | Usage | Rebuilt | Note | Compile | _Left | Finding | Shared | PythonResult | Failure | Cancelled
 _E = TypeVar("_E")
 
 
@@ -160,7 +192,7 @@ class JobResult:
 
     @property
     def compiles(self) -> list[Compile]:
-        return self.all(Compile)
+        return [call for call in self.all(Compile) if not call.generator]
 
     @property
     def findings(self) -> list[Finding]:
@@ -224,20 +256,13 @@ class JobResult:
         def shift(event: Event) -> Event:
             if isinstance(event, PythonResult):
                 return replace(event, timings=tuple((lane, it, a + by, b + by) for lane, it, a, b in event.timings))
+            if isinstance(event, Usage):
+                return Usage(tuple((moment + by, cpu, memory) for moment, cpu, memory in event.samples))
             if isinstance(event, Compile):
                 return replace(event, start=event.start + by, end=event.end + by)
             return Span(event.name, event.start + by, event.end + by) if isinstance(event, Span) else event
 
         return replace(self, events=tuple(map(shift, self.events)))
-
-
-@dataclass(frozen=True)
-class Sample:
-    """The whole machine, from this time to the next sample's."""
-
-    time: float
-    busy_cores: float
-    memory: int
 
 
 @dataclass
@@ -253,11 +278,13 @@ class Run:
     not_run: list[str] = field(default_factory=list)
     # What stopped the run before any job.
     failure: Failure | None = None
-    # For each job that failed: commands that run it again, and that open its sandbox.
-    advice: dict[str, list[str]] = field(default_factory=dict)
+    # For each job that failed: commands that run it again and that open its sandbox, by what each is for.
+    advice: dict[str, dict[str, str]] = field(default_factory=dict)
     # truewheel's own.
     steps: list[Span] = field(default_factory=list)
-    samples: list[Sample] = field(default_factory=list)
+    usage: Usage = field(default_factory=Usage)
+    # The folder that the paths of artifacts and of coverage are to fit. An sdist has none.
+    tree: Path | None = None
 
     def finish(self, step: str) -> None:
         self.steps.append(Span(step, self.start + self.seconds, time.time()))

@@ -1,6 +1,9 @@
 """What happens in one job, as typed events. Its log and the terminal only show them."""
 
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import pairwise
 from typing import TypeVar
 
@@ -10,6 +13,7 @@ from truewheel.redaction import hide_values
 from truewheel.results import Event, Note, Span
 from truewheel.sandbox.log import Log
 
+SECONDS_OF_SILENCE = 60.0
 _E = TypeVar("_E")
 
 
@@ -39,6 +43,29 @@ class Timeline:
         self.record(Note(hide_values(text)))
         self.log.say(f"note: {text}")
         self._observer.note(f"{self._job}: {text}")
+
+    @contextmanager
+    def noting_silence(self) -> Iterator[None]:
+        """Within the block, a step that prints nothing for long says so, and again at twice the time."""
+        over = threading.Event()
+
+        def watch() -> None:
+            since, patience = self.log.written, SECONDS_OF_SILENCE
+            while not over.wait(SECONDS_OF_SILENCE / 20):
+                if since != self.log.written:
+                    since, patience = self.log.written, SECONDS_OF_SILENCE
+                elif time.monotonic() - since >= patience:
+                    silent = f"step '{self.step}' has printed nothing for {patience:g} s"
+                    self._observer.note(f"{self._job}: {silent}. Its last line: {self.log.last_line()[-200:]}")
+                    patience *= 2
+
+        self.log.written = time.monotonic()
+        (thread := threading.Thread(target=watch, daemon=True)).start()
+        try:
+            yield
+        finally:
+            over.set()
+            thread.join()
 
     def recorded(self, kind: type[_E]) -> list[_E]:
         return [event for event in self._events if isinstance(event, kind)]

@@ -70,7 +70,7 @@ def test_a_build_sees_nothing_of_the_store_but_its_own_compiler_cache(project, s
     assert project.build(sandbox=sandbox, cache=True).wheel
     project.pyproject["project"]["name"] = f"sample-{os.urandom(4).hex()}"
     search = "find / -path /proc -prune -o -path /sys -prune -o \\( -name result -o -name 'other_*.whl' \\) -print"
-    project.settings(before_build=f"({search}; find /var/cache/ccache -type f) > sample/found.py 2> /dev/null; true")
+    project.settings(before_build=f"({search}; find /var/cache/compiler -type f) > sample/found.py 2> /dev/null; true")
     assert project.build(sandbox=sandbox, cache=True).members["sample/found.py"] == b""
 
 

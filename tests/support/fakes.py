@@ -110,7 +110,10 @@ class Guest:
         self.say(f"$ {command}")
         if "sleep" in command.split():
             with self.call.token.stopping((stopped := threading.Event()).set):
-                assert stopped.wait(60), "nothing stopped it"
+                deadline = time.monotonic() + 60
+                while not (stopped.is_set() or select.select([self.call.stdin], [], [], 0.01)[0]):
+                    assert time.monotonic() < deadline, "nothing stopped it"
+            self.fail("its time is up")
         if "false" in command.split():
             self.fail("the command exited with status 1")
 
@@ -139,6 +142,7 @@ class Guest:
 class FakeSandbox:
     name = description = "fake"
     user = (1000, 1000)
+    shares_folders = False
 
     def __init__(self):
         self.guests = []

@@ -97,7 +97,7 @@ def judge(
 
 def _check_out_submodules(clone: Path, origin: Path) -> None:
     """From the user's own, and never from the network."""
-    for path in git.list_files(clone).submodules:
+    for path in map(Path, git.list_files(clone).submodules):
         theirs = origin / path.relative_to(clone)
         if not (theirs / ".git").exists():
             if not theirs.is_dir():

@@ -1,6 +1,5 @@
 """Running a matrix on this machine, or on a cluster."""
 
-import os
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -14,6 +13,7 @@ from truewheel.ci.matrix import Matrix
 from truewheel.errors import SettingsError
 from truewheel.files import replacing
 from truewheel.observer import Observer
+from truewheel.pipeline.advice import next_commands
 from truewheel.pipeline.context import RunPlan
 from truewheel.pipeline.options import Options
 from truewheel.pipeline.run import build_wheels
@@ -74,13 +74,6 @@ def last_results(reports: Path, matrix: Matrix) -> LastResults | None:
     return earlier if earlier.matrix == clean(matrix.path.stem) else None
 
 
-def shown(path: Path) -> str:
-    """From the current folder, where it lies below that."""
-    whole = Path(os.path.abspath(path))
-    text = str(whole.relative_to(Path.cwd()) if whole.is_relative_to(Path.cwd()) else whole)
-    return f"./{text}" if text.startswith("-") else text
-
-
 def plan_of(cells: Sequence[Cell]) -> RunPlan:
     return RunPlan(
         [cell.job for cell in cells if cell.job],
@@ -103,16 +96,10 @@ def run_matrix(
         waiting.update(cell.name for cell in cells if cell.job)
         stacks = {cell.name: cell.stack for cell in cells}
 
-        def advice(result: JobResult) -> list[str]:
-            job = result.job
-            only = [word for name in (job.name, *result.serves) for word in ("--only", name)]
+        def advice(result: JobResult) -> dict[str, str]:
+            only = [word for name in (result.job.name, *result.serves) for word in ("--only", name)]
             rerun = shlex.join(["truewheel", "ci", "run", matrix.reference, *flags, *only])
-            configs = [word for config in stacks[job.name] for word in ("--config", config)]
-            place = [flag for flag in flags if flag.startswith(("--sandbox=", "--gpus=", "--offline", "--locked"))]
-            shell = shlex.join(
-                ["truewheel", "shell", shown(matrix.source), *configs, "--python", str(job.python), *place]
-            )
-            return [rerun] if options.scheduler else [rerun, shell]
+            return {"rerun": rerun} | next_commands(result, options, project, stacks[result.job.name])
 
         return replace(plan_of(cells), advice=advice)
 

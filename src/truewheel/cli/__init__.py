@@ -15,7 +15,7 @@ from truewheel.errors import Interrupted, MachineError, TruewheelError, explaine
 from truewheel.pipeline.effects import Effects
 from truewheel.redaction import redact
 
-_COMMANDS = "audit build cache ci completion configs doctor init lock profile publish release shell toolchain"
+_COMMANDS = "audit build cache ci completion configs doctor init lock profile publish release shell test toolchain"
 
 
 @click.group(

@@ -11,7 +11,7 @@ import click
 from truewheel.ci.cells import Cell, matching, with_providers
 from truewheel.ci.expansion import plan_cells
 from truewheel.ci.matrix import Matrix, matrices_of, open_matrix, read_matrix
-from truewheel.ci.run import Choice, last_results, run_matrix, shown
+from truewheel.ci.run import Choice, last_results, run_matrix
 from truewheel.cli import completion, flags
 from truewheel.cli.build import show_plan
 from truewheel.cli.lazy import LazyCommands
@@ -19,6 +19,7 @@ from truewheel.cli.output import say, show_grid, show_run, show_table
 from truewheel.cli.status import watching
 from truewheel.errors import SettingsError
 from truewheel.pipeline.options import Options
+from truewheel.plan.arguments import shown
 from truewheel.source.project import peek_at
 
 

@@ -121,6 +121,9 @@ reports = click.option(
 )
 force = click.option("--force", is_flag=True, help="Replace a file that truewheel did not write, or that was edited.")
 no_test = click.option("--no-test", is_flag=True, help="Skip the project's tests. Its modules are still loaded.")
+no_cache = click.option(
+    "--no-cache", is_flag=True, help="Build everything again. Toolchains and environments are kept."
+)
 timeout = click.option("--timeout", metavar="TIME", default="", help="For each job, in seconds or the like of 20m.")
 gpus = click.option("--gpus", metavar="all|N|device=IDS", default="", help="Give GPUs to the tests, in Docker.")
 driver = click.option(
@@ -133,7 +136,7 @@ _BUILDING = (
     sandbox,
     jobs,
     no_test,
-    click.option("--no-cache", is_flag=True, help="Build everything again. Toolchains and environments are kept."),
+    no_cache,
     offline,
     locked,
     refresh,

@@ -11,6 +11,7 @@ from rich.text import Text
 
 from truewheel.audit.findings import Finding
 from truewheel.errors import TruewheelError
+from truewheel.reports import coverage
 from truewheel.results import Failure, JobResult, PythonResult, Run
 from truewheel.text import clean, first_of
 
@@ -95,7 +96,7 @@ def show_failure(failure: Failure, heading: str = "") -> None:
         say(("  hint: ", "bold cyan"), failure.hint, stderr=True)
 
 
-def show_failures(results: Iterable[JobResult], advice: Mapping[str, list[str]]) -> None:
+def show_failures(results: Iterable[JobResult], advice: Mapping[str, Mapping[str, str]]) -> None:
     """Jobs that failed alike, as a compile error makes them, are told once."""
     alike: dict[Failure, list[JobResult]] = {}
     for result in results:
@@ -110,7 +111,7 @@ def show_failures(results: Iterable[JobResult], advice: Mapping[str, list[str]])
             say(
                 ("  log: ", "bold"), str(result.log), " (it is allowed to fail)" if result.may_fail else "", stderr=True
             )
-            for heading, command in zip(("rerun", "inspect"), advice.get(result.job.name, ()), strict=False):
+            for heading, command in advice.get(result.job.name, {}).items():
                 say((f"  {heading}: ", "bold"), command, stderr=True)
 
 
@@ -134,10 +135,18 @@ def show_wheels(run: Run) -> None:
             show_findings(findings)
 
 
+def show_coverage(run: Run) -> None:
+    if totals := coverage.totals(coverage.merged(run)):
+        say("")
+        show_table(["Language", "Lines", "Reached", "Share"], ([name, *it.cells()] for name, it in totals.items()))
+        say(str(run.reports / coverage.PAGE))
+
+
 def show_run(run: Run) -> None:
     if run.failure:
         show_failure(run.failure)
     show_wheels(run)
+    show_coverage(run)
     show_failures(run.jobs, run.advice)
     if not run.failure:
         outcomes = [result.outcome for result in run.jobs] + ["not run" for _ in run.not_run]

@@ -9,6 +9,7 @@ from rich.filesize import decimal
 
 from truewheel.cli import flags
 from truewheel.cli.output import say, show_table
+from truewheel.profile.advice import advise
 from truewheel.profile.model import Trace, read_trace
 from truewheel.profile.summary import Summary, changes, summarise, tally
 
@@ -79,7 +80,7 @@ def _show_build(trace: Trace, top: int) -> None:
 
     summary = summarise(trace)
     say((_headline(summary), "bold"))
-    ranking("Phase", summary.phases, None)
+    ranking(_summed("Phase", summary), summary.phases, None)
     path = summary.critical_path.items()
     rows = ([name, job, _time(seconds), f"{seconds / summary.seconds:4.0%}"] for (name, job), seconds in path)
     _section(["Critical path", "Job", "Time", "Share"], rows, top)
@@ -91,7 +92,17 @@ def _show_build(trace: Trace, top: int) -> None:
     )
     ranking("Slowest header", summary.headers)
     ranking("Slowest template", summary.templates)
-    ranking("Slowest test", summary.tests)
+    rows = ([name, _time(seconds), str(summary.test_runs[name])] for name, seconds in summary.tests.items())
+    _section(["Slowest test", "Longest run", "Runs"], rows, top)
+    if advice := advise(trace):
+        say("")
+        say(("What would save the most time", "bold"))
+        for number, it in enumerate(advice, 1):
+            say(f"{number}. {it}")
+
+
+def _summed(heading: str, *summaries: Summary) -> str:
+    return f"{heading}, summed over the jobs" if any(it.jobs > 1 for it in summaries) else heading
 
 
 def _verdict(before: float, now: float, time: Callable[[float], str] = _time) -> str:
@@ -107,8 +118,8 @@ def _compare_builds(new_trace: Trace, old_trace: Trace, top: int) -> None:
     say("Now:    ", _headline(now))
     say((_verdict(before.seconds, now.seconds), "bold"))
     for heading, totals, earlier in (
-        ("Phase", now.phases, before.phases),
-        ("File", now.seconds_by_file, before.seconds_by_file),
+        (_summed("Phase", now, before), now.phases, before.phases),
+        (_summed("File", now, before), now.seconds_by_file, before.seconds_by_file),
         ("Header", now.headers, before.headers),
         ("Test", now.tests, before.tests),
     ):

@@ -1,33 +1,16 @@
 """`truewheel shell`."""
 
-import os
 import sys
-import termios
-import tty
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import click
 
 from truewheel.cli import flags
 from truewheel.cli.status import watching
+from truewheel.cli.terminal import keyboard, terminal_size, with_words
 
 
-class _WithCommand(click.Command):
-    """What follows `--` is the command, also when SOURCE is left out."""
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        end = args.index("--") if "--" in args else len(args)
-        rest = super().parse_args(ctx, args[:end])
-        ctx.params["words"] = tuple(args[end + 1 :])
-        return rest
-
-    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
-        return [*super().collect_usage_pieces(ctx), "[-- COMMAND...]"]
-
-
-@click.command(cls=_WithCommand, epilog="Example: truewheel shell --config avx2 --python 3.12 -- ls build")
+@click.command(cls=with_words("COMMAND"), epilog="Example: truewheel shell --config avx2 --python 3.12 -- ls build")
 @flags.source
 @flags.config
 @flags.python
@@ -46,12 +29,11 @@ def shell(words: tuple[str, ...], command: str | None, fresh: bool, **given: Any
     from truewheel.commands.shell import open_shell
 
     words = (command,) if command else words
-    is_terminal = sys.stdin.isatty() and sys.stdout.isatty()
-    size = tuple(reversed(os.get_terminal_size())) if is_terminal else ()
+    size = terminal_size()
     with (
         watching("lines") as observer,
         open_shell(flags.options(**given), observer, fresh=fresh) as opened,
-        _raw(is_terminal),
+        keyboard(size, passes_signals=True),
     ):
         return opened.run(words, size, sys.stdin.fileno(), _write)
 
@@ -60,17 +42,3 @@ def _write(chunk: bytes) -> None:
     """Past `sys.stdout`, so that the command stops when its reader has left."""
     with open(sys.stdout.fileno(), "wb", closefd=False) as output:
         output.write(chunk)
-
-
-@contextmanager
-def _raw(is_terminal: bool) -> Iterator[None]:
-    """Every key, Ctrl-C included, goes to the sandbox's terminal."""
-    if not is_terminal:
-        yield
-        return
-    before = termios.tcgetattr(sys.stdin)
-    tty.setraw(sys.stdin, termios.TCSADRAIN)
-    try:
-        yield
-    finally:
-        termios.tcsetattr(sys.stdin, termios.TCSADRAIN, before)

@@ -2,18 +2,16 @@
 
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Literal
 
-from rich import progress
-from rich.console import Group
 from rich.filesize import decimal
-from rich.live import Live
 
-from truewheel.cli.output import STYLES, console, grid, say
+from truewheel.cli.output import STYLES, console, say
 from truewheel.errors import Interrupted
 from truewheel.observer import Observer
 
@@ -21,7 +19,7 @@ _SMALLEST_SHOWN = 1_000_000
 _SECONDS_OF_PATIENCE = 5
 
 
-class _Lines(Observer):
+class Lines(Observer):
     """For a log: one line for each event."""
 
     def __init__(self) -> None:
@@ -60,74 +58,31 @@ class _Lines(Observer):
                 say(line, stderr=True)
 
 
-class _Bars(_Lines):
-    """For a terminal: a live line for each job, and a bar for each transfer."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        name = progress.TextColumn("{task.description}", markup=False)
-        step = progress.TextColumn("{task.fields[step]}", style="cyan", markup=False)
-        self._jobs = progress.Progress(progress.SpinnerColumn(), name, step, progress.TimeElapsedColumn())
-        self._bytes = progress.Progress(name, progress.BarColumn(), progress.DownloadColumn())
-        self._steps = progress.Progress(name, progress.BarColumn(), progress.TaskProgressColumn())
-        self._bars = Group(self._bytes, self._steps)
-        self._tasks: dict[str, progress.TaskID] = {}
-        self.live = Live(Group(self._jobs, self._bars), console=console(stderr=True), transient=True)
+class _Tests(Lines):
+    """For `truewheel test`: their output, and little else."""
 
     def step(self, job: str, step: str) -> None:
-        with self._lock:
-            if job not in self._tasks:
-                self._tasks[job] = self._jobs.add_task(job, start=False, total=None, step=step)
-            if step != "waiting":
-                self._jobs.start_task(self._tasks[job])
-            self._jobs.update(self._tasks[job], step=step)
+        if step == "build":
+            say((f"{job}: building", "dim"), stderr=True)
 
     def ended(self, job: str, outcome: str) -> None:
-        with self._lock:
-            if job in self._tasks:
-                self._jobs.remove_task(self._tasks.pop(job))
-        super().ended(job, outcome)
+        pass
 
-    def transfer(self, label: str, done: int, total: int) -> None:
-        self._move(self._bytes, label, done, total)
-
-    def work(self, label: str, done: int, total: int) -> None:
-        self._move(self._steps, label, done, total)
-
-    def _move(self, bars: progress.Progress, label: str, done: int, total: int) -> None:
-        with self._lock:
-            if done < total:
-                if label not in self._tasks:
-                    self._tasks[label] = bars.add_task(label, total=total)
-                bars.update(self._tasks[label], completed=done)
-            elif label in self._tasks:
-                bars.remove_task(self._tasks.pop(label))
-
-
-class _Grid(_Bars):
-    """For a matrix on a terminal: each cell's step or outcome in its place."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._states: dict[str, str] = {}
-
-    def started(self, job: str, reason: str) -> None:
-        self.step(job, "starting")
-
-    def step(self, job: str, step: str) -> None:
-        with self._lock:
-            self._states[job] = step
-            self.live.update(Group(grid(self._states), self._bars))
-
-    def ended(self, job: str, outcome: str) -> None:
-        self.step(job, outcome if len(outcome) < 20 else "done")
+    def output(self, chunk: bytes) -> None:
+        sys.stdout.buffer.write(chunk)
+        sys.stdout.flush()
 
 
 @contextmanager
-def watching(style: Literal["bars", "grid", "lines", "nothing"] = "bars") -> Iterator[Observer]:
-    if style in ("bars", "grid") and not console(stderr=True).is_interactive:
-        style = "lines"
-    observer = {"bars": _Bars, "grid": _Grid, "lines": _Lines, "nothing": Observer}[style]()
+def watching(style: Literal["bars", "grid", "lines", "tests", "nothing"] = "bars") -> Iterator[Observer]:
+    live: AbstractContextManager[object] = nullcontext()
+    if style in ("bars", "grid") and console(stderr=True).is_interactive:
+        from truewheel.cli.bars import Bars, Grid
+
+        observer: Observer = (bars := Bars() if style == "bars" else Grid())
+        live = bars.live
+    else:
+        observer = {"tests": _Tests, "nothing": Observer}.get(style, Lines)()
     first_signal: list[float] = []
 
     def stop(_number: int, _frame: object) -> None:
@@ -143,8 +98,5 @@ def watching(style: Literal["bars", "grid", "lines", "nothing"] = "bars") -> Ite
     signal.signal(signal.SIGTERM, stop)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         signal.signal(signal.SIGHUP, stop)
-    if isinstance(observer, _Bars):
-        with observer.live:
-            yield observer
-    else:
+    with live:
         yield observer

@@ -43,7 +43,7 @@ def make_image(
             )
         pins = Pins(store, find_lock(project), locked=False, offline=options.offline, refresh=False)
         sandbox = open_sandbox(options.sandbox if file else "docker", store, offline=options.offline)
-        guest = GuestClient(sandbox, scratch, lambda _output: None, lambda _step: None, TimeLimit(0, observer.token))
+        guest = GuestClient(sandbox, scratch, time_limit=TimeLimit(0, observer.token))
         root = adjust(image_root(jobs, Installer(store, pins.for_one_job(jobs[0]), guest)))
         tag = tag or f"truewheel:{jobs[0].target.tag}-{jobs[0].label}".removesuffix("-")
         if file:

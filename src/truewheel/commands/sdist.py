@@ -38,7 +38,7 @@ def make_sdist(job: Job, run: RunContext, nightly: Mapping[str, str]) -> tuple[J
         tree = open_tree(context)
         run_backend(context, tree, protocol.BuildSdist(tree.shell, tree.backend, dict(nightly)))
         run.delivery.out.mkdir(parents=True, exist_ok=True)
-        return Path(shutil.copy(tree.sdist(), run.delivery.out))
+        return Path(shutil.copy(tree.left.sdist(), run.delivery.out))
 
     made = None
     with attempt(job, run) as context:

@@ -5,17 +5,16 @@ import json
 import os
 import signal
 import sys
-import threading
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
-from . import paths, protocol
+from . import monitor, paths, protocol
 from .garbage import collect_seldom
-from .memory import watch_memory
 from .shell import StepFailed
 
 
-def main(kind: str, memory_limit: int) -> int:
+def main(kind: str, memory_limit: int, is_early: bool) -> None:
     # Each engine adds variables of its own, and none may reach a build.
     os.environ.clear()
     os.environ["PATH"] = "/usr/bin"
@@ -30,34 +29,43 @@ def main(kind: str, memory_limit: int) -> int:
     # It may hold secrets, which a host that is killed would leave on its disk.
     file.unlink()
 
+    def end(response: protocol.Response[object]) -> None:
+        reply = asdict(response) | {"usage": monitor.usage()}
+        Path(paths.CALL, protocol.REPLY_FILE).write_text(json.dumps(reply))
+        sys.stdout.flush()
+        # The sandbox ends with this process.
+        os._exit(0)
+
     def exceeded(name: str) -> None:
         error = (
             f"it ran out of memory: it was stopped at its limit of {memory_limit >> 20:,} MiB, most of that in {name}"
         )
-        _write(protocol.Response(error=error, hint="raise 'memory-limit', or try fewer --jobs"))
-        # The sandbox ends with this process.
-        os._exit(0)
+        end(protocol.Response(error=error, hint="raise 'memory-limit', or try fewer --jobs"))
 
-    task = f"{__package__}.tasks.{request.task}"
-    if request.runs_project:
-        from . import proxy, relay
+    def timed_out() -> None:
+        monitor.show_stacks()
+        end(protocol.Response(error="its time is up"))
 
-        # While the host makes a certificate for the proxy.
-        threading.Thread(target=importlib.import_module, args=(task,)).start()
-        relay.start()
-        proxy.start()
-    watch_memory(memory_limit, exceeded)
+    def load(module: str) -> Any:
+        return importlib.import_module(f"{__package__}.{module}")
+
     try:
-        _write(protocol.Response(importlib.import_module(task).run(request)))
+        if request.runs_project or is_early:
+            load("relay").start(timed_out)
+        if request.head_start:
+            load(request.head_start).get_ready(request, is_early=is_early)
+        task = load(f"tasks.{request.task}")
+        if is_early:
+            with load("relay").ask(protocol.READY, ""):
+                pass
+        if request.runs_project:
+            load("proxy").start()
+        monitor.start(memory_limit, exceeded)
+        end(protocol.Response(task.run(request)))
     except StepFailed as failure:
-        _write(protocol.Response(error=failure.message, hint=failure.hint))
-    return 0
-
-
-def _write(response: protocol.Response[object]) -> None:
-    Path(paths.CALL, protocol.REPLY_FILE).write_text(json.dumps(asdict(response)))
+        end(protocol.Response(error=failure.message, hint=failure.hint))
 
 
 if __name__ == "__main__":
     collect_seldom()
-    sys.exit(main(sys.argv[1], int(sys.argv[2])))
+    main(sys.argv[1], int(sys.argv[2]), sys.argv[3] == "1")

@@ -35,6 +35,9 @@ EMULATION = f"{PARTS}/emulation"
 CLOCK = f"{PARTS}/clock"
 UNDATED = f"{PARTS}/undated"
 READS = f"{PARTS}/reads"
+CRASHES = f"{PARTS}/crashes"
+# What the build left, for a debugger or a later request: its copy of the project, and its `JOB`.
+BUILT_PROJECT, BUILT_JOB = f"{PARTS}/built-project", f"{PARTS}/built-job"
 # Every link searches it first: see `linkage`.
 LINKAGE = f"{PARTS}/linkage"
 STATELESS_CXX = f"{LINKAGE}/stateless/libstdc++.a"
@@ -80,6 +83,14 @@ FINAL_WHEEL = f"{JOB}/wheel"
 SDIST = f"{JOB}/sdist"
 TEST_FOLDER = f"{JOB}/test"
 TEST_REPORTS = f"{JOB}/test-reports"
+# Each process that is asked where it is adds its answer.
+STACKS = f"{JOB}/stacks"
+ARTIFACTS = f"{JOB}/artifacts.zip"
+# The project's own path of each of the installed wheel's files that it holds.
+ORIGINS = f"{JOB}/origins.json"
+# For coverage: the compiler's notes in a build, and the counters in the tests, each below the path of its object.
+COUNTERS = f"{JOB}/counters"
+PYTHON_LINES = f"{JOB}/python-lines.json"
 
 # The server that hands requests to the host. Its port lies above those that the kernel gives out.
 RELAY_ADDRESS = ("127.0.0.1", 61777)
@@ -95,7 +106,7 @@ CALL = "/run/truewheel"
 # The certificate that the proxy's own are signed with.
 AUTHORITY = f"{CALL}/authority.pem"
 # Writable, and shared by the jobs of one project.
-COMPILER_CACHE = "/var/cache/ccache"
+COMPILER_CACHE = "/var/cache/compiler"
 
 
 def part(name: str) -> str:

@@ -11,6 +11,10 @@ EVENT_MARK = b"\0truewheel:"
 # The same for `SERVICE/SUBJECT`. A pipe keeps a line of this length whole.
 ASK_MARK = EVENT_MARK + b"?"
 LONGEST_ASK = 4096
+# The ask with which a sandbox that was started early waits for its turn.
+READY = "ready"
+# It begins the line before the stacks that a timeout shows.
+STUCK = "When the time was up,"
 # What follows a repository's address in git's first request.
 GIT_GREETING = "/info/refs?service=git-upload-pack"
 # 2020-01-01: the default SOURCE_DATE_EPOCH, and the age of every committed file.
@@ -30,6 +34,7 @@ TEST_HOOKS = {
     "tests_recorder": "recorder",
     "tests_pytest": "pytest",
     "tests_unittest": "unittest",
+    "tests_steering": "steering",
 }
 # Within a wheel's .dist-info folder.
 SBOM = "sboms/truewheel.cdx.json"
@@ -58,6 +63,8 @@ class Package:
 class AnswerHead(TypedDict):
     """A line of the guest's input. A body of `size` bytes follows it."""
 
+    # The others come unasked: what a person types, of which an empty one is the last, and the end of the job's time.
+    kind: Literal["answer", "input", "timeout"]
     status: int
     size: int
     headers: dict[str, str]
@@ -94,10 +101,14 @@ class ForBuild(TypedDict):
 
 
 class CompilerCache(TypedDict):
-    program: str
-    # What takes its place for the other languages, given the name of one.
-    for_others: list[str]
-    variables: dict[str, str]
+    folder: str
+    # It stands for the content of the `fixed` folders, which hold the compilers and the system's headers.
+    key: str
+    fixed: list[str]
+    # The library that tells what a compiler reads.
+    tracer: str
+    # Not where a command may hold a secret.
+    keeps_commands: bool
 
 
 class CxxRuntime(TypedDict):
@@ -127,8 +138,6 @@ class Rust(TypedDict):
     level: str
     # The command that links build scripts and macros.
     host_linker: list[str]
-    # The library that tells the cache what rustc reads.
-    tracer: str
     # The `languages` setting names its version, which then wins over the project's.
     is_named: bool
 
@@ -145,12 +154,14 @@ class Wrapper(TypedDict):
     others: dict[str, OtherCompiler]
     drop: list[str]
     keep_symbols: bool
+    # The folder for the notes of a build for coverage, or none.
+    counters: str
     line_tables: bool
     time_trace: bool
     mark: str
     records: str
     in_hooks: str
-    ccache: CompilerCache | None
+    cache: CompilerCache | None
     # Files to lock, one of which each call must hold.
     cores: list[str]
     cxx_runtime: CxxRuntime | None
@@ -198,6 +209,8 @@ class Request(Generic[Reply]):
     task: ClassVar[str]
     # It runs the project's own commands, which may ask the host for files.
     runs_project: ClassVar[bool] = False
+    # The module whose `get_ready` does what it can before the request's trees are filled, if any.
+    head_start: ClassVar[str] = ""
 
 
 @dataclass(frozen=True)
@@ -205,6 +218,8 @@ class Response(Generic[Reply]):
     reply: Reply | None = None
     error: str = ""
     hint: str = ""
+    # At each of some times: the processor seconds that the sandbox had used, and the bytes that it held.
+    usage: list[tuple[float, float, int]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -256,6 +271,8 @@ class Backend(TypedDict):
     """How to call a project's build backend."""
 
     package: str
+    # Its module, unless that is a file of the project's.
+    module: str
     hooks: dict[Step, str]
     config_settings: dict[str, Any]
     compiler: Wrapper
@@ -264,6 +281,7 @@ class Backend(TypedDict):
     markers: dict[str, str]
     # For the sources of one extension of setuptools.
     workers: int
+    artifacts: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -290,6 +308,7 @@ class BackendRequest(Request[Reply]):
 
     task = "build"
     runs_project = True
+    head_start = "backend"
     shell: Shell
     backend: Backend
 
@@ -337,6 +356,7 @@ class Load(Request[LoadReply]):
     """Load each module and library of the wheel in `paths.WHEELS`. Its requirements may be in `paths.VENV_TEMPLATE`."""
 
     task = "load"
+    head_start = "tasks.load"
     # Its prefix.
     python: str
     # Such as 3.14t.
@@ -348,12 +368,28 @@ class Load(Request[LoadReply]):
     format: str
 
 
+class Steering(TypedDict):
+    """What `truewheel test` asks of the project's test runner."""
+
+    # Those that name the project's files are as the sandbox has them.
+    arguments: Sequence[str]
+    # The command names neither pytest nor unittest, so any Python that it starts may be the runner.
+    is_unnamed: bool
+    # The rows and columns of the person's terminal, if there is one.
+    terminal: Sequence[int]
+    takes_input: bool
+    # The command that starts gdb, if it is wanted.
+    debugger: Sequence[str]
+    is_emulated: bool
+
+
 @dataclass(frozen=True)
 class Test(Request[None]):
     """Install the wheel in `paths.WHEELS` and run the project's tests."""
 
     task = "test"
     runs_project = True
+    head_start = "tasks.test"
     shell: Shell
     before_test: str
     sources: Sequence[str]
@@ -362,6 +398,28 @@ class Test(Request[None]):
     afterwards: dict[Step, str]
     # For a root that has compilers.
     compiler: Wrapper | None
+    artifacts: Sequence[str]
+    coverage: bool
+    steering: Steering | None
+
+
+@dataclass(frozen=True)
+class Symbolize(Request[list[list[str]]]):
+    """Name addresses in the wheel in `paths.WHEELS`. Each gets a function and a place, and more where inlined."""
+
+    task = "symbolize"
+    # The path that each binary had in the tests, and an offset from where it was loaded.
+    frames: Sequence[tuple[str, int]]
+    format: str
+
+
+@dataclass(frozen=True)
+class CountLines(Request[dict[str, dict[int, int]]]):
+    """Tell how often the tests ran each line of each compiled file, from the counters in `paths.COUNTERS`."""
+
+    task = "count_lines"
+    # The command that reads the compiler's counters.
+    gcov: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -399,7 +457,7 @@ class TestEvent:
 
 @dataclass(frozen=True)
 class Compile:
-    """One call of the compiler or the linker. A backend request leaves a list of them in `paths.COMPILE_LIST`."""
+    """One call of a compiler, linker or generator. A backend request leaves a list of them in `paths.COMPILE_LIST`."""
 
     sources: list[str]
     output: str
@@ -407,12 +465,16 @@ class Compile:
     end: float
     cpu_seconds: float
     peak_memory: int
-    failed: bool
-    cached: bool
+    failed: bool = False
+    cached: bool = False
     # It tests what the compiler can do, so that failing is an answer.
-    probe: bool
+    probe: bool = False
     # Of a failed call only: what it printed, and the extension modules that it would have made.
-    messages: str
-    modules: list[str]
+    messages: str = ""
+    modules: list[str] = field(default_factory=list)
     # With -ftime-trace: the kind, name, start and end of its slowest headers and templates.
     inside: list[tuple[str, str, float, float]] = field(default_factory=list)
+    # Why the cache did not have it, if that was asked.
+    miss: str = ""
+    # The program that it ran, if that makes sources and not code, as Cython does.
+    generator: str = ""

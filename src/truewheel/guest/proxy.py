@@ -37,12 +37,15 @@ def start() -> None:
             taken_ports.add(int(match[3]))
 
 
-def through_proxy(env: Mapping[str, str]) -> dict[str, str]:
-    """Any proxy that the project names is out of reach. Its bundles may be for a server of its own, and still count."""
-    if not os.path.exists(paths.AUTHORITY):
+def through_proxy(env: Mapping[str, str], *, is_sure: bool = False) -> dict[str, str]:
+    """Any proxy that the project names is out of reach. Its bundles may be for a server of its own, and still count.
+
+    With `is_sure`, it is what the variables will most likely be once the proxy has started.
+    """
+    if not (is_sure or os.path.exists(paths.AUTHORITY)):
         return dict(env)
     bundle = paths.AUTHORITY
-    if own := sorted({env[name] for name in _BUNDLES if os.path.isfile(env.get(name, ""))}):
+    if not is_sure and (own := sorted({env[name] for name in _BUNDLES if os.path.isfile(env.get(name, ""))})):
         content = b"\n".join(Path(it).read_bytes() for it in (bundle, *own))
         Path(bundle := f"{bundle}.all").write_bytes(content)
     kept = {name: value for name, value in env.items() if name.lower() not in ("no_proxy", "all_proxy")}

@@ -11,21 +11,23 @@ import signal
 import socket
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import IO
 
 from . import paths, protocol
 
+# What a person types. An empty piece is the last.
+typed: "queue.Queue[bytes]" = queue.Queue()
 _answers: "queue.Queue[tuple[protocol.AnswerHead, IO[bytes]]]" = queue.Queue()
 _one_at_a_time = threading.Lock()
 
 
-def start() -> None:
+def start(on_timeout: Callable[[], object]) -> None:
     # No program of the project's may read the answers.
     source = os.fdopen(os.dup(0), "rb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    threading.Thread(target=_receive, args=(source,), daemon=True).start()
+    threading.Thread(target=_receive, args=(source, on_timeout), daemon=True).start()
     listen(socket.create_server(paths.RELAY_ADDRESS))
 
 
@@ -46,10 +48,16 @@ def ask(service: str, subject: str) -> Iterator[tuple[protocol.AnswerHead, IO[by
         yield head, body
 
 
-def _receive(source: IO[bytes]) -> None:
+def _receive(source: IO[bytes], on_timeout: Callable[[], object]) -> None:
     try:
         while line := source.readline():
             head: protocol.AnswerHead = json.loads(line)
+            if head["kind"] == "input":
+                typed.put(source.read(head["size"]))
+                continue
+            if head["kind"] == "timeout":
+                threading.Thread(target=on_timeout, daemon=True).start()
+                continue
             body, left = tempfile.TemporaryFile(dir=paths.CALL), head["size"]  # noqa: SIM115  # `ask` closes it
             while left and (chunk := source.read(min(left, 1 << 20))):
                 left -= body.write(chunk)

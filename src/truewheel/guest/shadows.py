@@ -8,7 +8,7 @@ import os
 import re
 import shutil
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
 _IMPORTABLE = (".py", ".pyc", ".so", ".pyd")
@@ -77,3 +77,14 @@ def _modules(package: Path) -> Iterator[Path]:
         name = str(path.relative_to(package.parent))
         if name.endswith(_IMPORTABLE) and not path.is_dir() and not _TEST_CODE.search(name):
             yield path.parent.resolve() / path.name
+
+
+def find_origins(shadows: Iterable[Path], installed: Path) -> dict[str, str]:
+    """For each module of the wheel that is a file of the project's, both paths. `installed` is site-packages."""
+    origins = {}
+    for source in sorted((it for it in shadows if it.suffix == ".py" and it.is_file()), reverse=True):
+        for copy in (installed.joinpath(*source.parts[start:]) for start in range(2, len(source.parts))):
+            if copy.is_file() and copy.read_bytes() == source.read_bytes():
+                origins[str(copy)] = str(source)
+                break
+    return origins

@@ -57,6 +57,10 @@ def evaluate(shell: protocol.Shell) -> dict[str, str]:
         os.makedirs(expected, exist_ok=True)
     if os.path.isdir(paths.CUDA_HOME) and not os.path.lexists(paths.USUAL_CUDA_HOME):
         os.symlink(paths.CUDA_HOME, paths.USUAL_CUDA_HOME)
+    return variables(shell, shell["folder"])
+
+
+def variables(shell: protocol.Shell, folder: str) -> dict[str, str]:
     env = {"BASH_FUNC_command_not_found_handle%%": _NOT_FOUND} | shell["variables"] | shell["passed"]
     if any(re.search(r"\$\(|`", word) for _, word in shell["assignments"]):
         env = system_of(shell["system"]).prepare(env)
@@ -64,7 +68,7 @@ def evaluate(shell: protocol.Shell) -> dict[str, str]:
         # Any user of the host can read a program's arguments, and the word may hold a secret.
         script = {"_SCRIPT": f'unset _SCRIPT; {name}={word} && printf %s "${name}"'}
         argv = ["/bin/sh", "-c", 'eval "$_SCRIPT"']
-        done = subprocess.run(argv, cwd=shell["folder"], env=env | script, stdout=subprocess.PIPE)
+        done = subprocess.run(argv, cwd=folder, env=env | script, stdout=subprocess.PIPE)
         if done.returncode:
             raise StepFailed(f"cannot evaluate the variable {name}={word}")
         env[name] = os.fsdecode(done.stdout)

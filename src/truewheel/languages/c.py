@@ -45,6 +45,10 @@ class _CFamily(Language):
     def versions(self, job: "Job") -> dict[str, str]:
         return {job.target.part(job.compiler.name): job.compiler.version}
 
+    @property
+    def preloads(self) -> dict[str, list[str]]:
+        return {paths.READS: ["-fno-builtin", f"{paths.GUEST}/preloads/reads.c"]}
+
     def programs(self, job: "Job", parts: Mapping[str, "Tree"]) -> dict[str, str]:
         links = _toolchain_links(
             parts[job.target.part(job.compiler.name)], job.target.triplet, job.compiler.commands.values()
@@ -90,6 +94,7 @@ def config_flags(job: "Job", compiler: Compiler) -> Flags:
         # A package gives the same bytes from within a checkout as from its own folder.
         first.append(f"-ffile-prefix-map={job.package_path}={paths.PROJECT}")
     wanted = {level: for_debugger, "-g": settings.debug_info, "-UNDEBUG": settings.assertions}
+    wanted |= dict.fromkeys(("--coverage", "-fprofile-update=atomic"), settings.coverage)
     return {"first": first, "last": [flag for flag, is_wanted in wanted.items() if is_wanted]}
 
 

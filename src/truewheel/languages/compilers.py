@@ -17,6 +17,8 @@ class Compiler:
     link_flags: tuple[str, ...]
     # What builds call it, by language.
     commands: dict[str, str]
+    # The command that prints its counters for coverage.
+    gcov: tuple[str, ...]
     # The library of each sanitizer, in the part's `lib`, and what makes modules share it. `{machine}` is the target.
     sanitizers: dict[str, str]
     sanitizer_link_flags: tuple[str, ...] = ()
@@ -66,6 +68,7 @@ _GCC = Compiler(
     flags=(),
     link_flags=(),
     commands={"c": "gcc", "cxx": "g++"},
+    gcov=("gcov", "--json-format", "--stdout"),
     sanitizers={"address": "libasan.so.8", "undefined": "libubsan.so.1"},
     before={10: {"libasan.so.8": "libasan.so.5"}, 11: _LEVELS, 12: {"libasan.so.8": "libasan.so.6"}},
 )
@@ -77,6 +80,7 @@ _CLANG = Compiler(
     flags=("--target={triplet}", "-Qunused-arguments"),
     link_flags=("-fuse-ld=lld",),
     commands={"c": "clang", "cxx": "clang++"},
+    gcov=("llvm-cov", "gcov", "--intermediate-format"),
     sanitizers={
         "address": "libclang_rt.asan-{machine}.so",
         "undefined": "libclang_rt.ubsan_standalone-{machine}.so",

@@ -37,10 +37,6 @@ class _Rust(Language):
         source = ["rust-src"] if len(self.parts(job)) > 1 else []
         return dict.fromkeys([job.target.part(self.name), *source], job.language_versions[self.name])
 
-    @property
-    def preloads(self) -> dict[str, list[str]]:
-        return {paths.READS: ["-fno-builtin", f"{paths.GUEST}/preloads/reads.c"]}
-
     def programs(self, job: "Job", parts: Mapping[str, "Tree"]) -> dict[str, str]:
         part = parts[job.target.part(self.name)]
         links = part.links("bin/rust*", "/usr/bin") | part.links("bin/cargo*", "/usr/bin")
@@ -100,7 +96,6 @@ class _Rust(Language):
             "flags": self.flags(job),
             "level": settings.optimization if settings.optimization in "12s" else "",
             "host_linker": host_linker,
-            "tracer": f"{paths.READS}/native.so",
             "is_named": any(item.startswith(f"{self.name}=") for item in settings.languages),
         }
 

@@ -21,9 +21,8 @@ VARIABLES = {"CCACHE_DISABLE": "1"}
 
 
 def wrapper_settings(
-    job: "Job", *, cache_key: str = "", cores: Sequence[str] = (), in_image: bool = False
+    job: "Job", *, cache: protocol.CompilerCache | None = None, cores: Sequence[str] = (), in_image: bool = False
 ) -> protocol.Wrapper:
-    """`cache_key` stands for the compiler and its headers. Without one, nothing is cached."""
     settings, compiler, target = job.settings, job.compiler, job.target
     folders = [*job.library_folders, *(folder for it in job.languages for folder in it.library_folders(job))]
     libraries = [flag for folder in folders for flag in (f"-L{folder}", f"-Wl,-rpath-link,{folder}")]
@@ -57,11 +56,12 @@ def wrapper_settings(
         "keep_symbols": not (in_image and settings.strip),
         # For the symbols that are split off. Unlike a full -g, they cost no measurable time.
         "line_tables": settings.strip,
+        "counters": paths.COUNTERS if settings.coverage else "",
         "time_trace": settings.time_trace,
         "mark": f"{paths.GUEST}/wrapper/mark.h",
         "records": paths.COMPILES,
         "in_hooks": paths.IN_HOOKS,
-        "ccache": _ccache_settings(cache_key) if cache_key else None,
+        "cache": cache,
         "cores": list(cores),
         "cxx_runtime": cxx_runtime if target.has_glibc else None,
         "triplet": target.triplet,
@@ -79,21 +79,9 @@ def preload_commands(job: "Job", folder: str, source: Sequence[str]) -> list[lis
     return [[*compiler, *flags, "-o", f"{folder}/{name}.so"] for name, compiler in compilers.items()]
 
 
-def _ccache_settings(key: str) -> protocol.CompilerCache:
-    variables = {
-        "CCACHE_DIR": paths.COMPILER_CACHE,
-        # Or it would obey a ccache.conf among the sources.
-        "CCACHE_CONFIGPATH": "/dev/null",
-        "CCACHE_TEMPDIR": "/tmp/ccache",
-        # The compiler's date differs between sandboxes, and says nothing of its assembler.
-        "CCACHE_COMPILERCHECK": f"string:{key}",
-        # Direct mode would miss a new header that hides an old one. Hashing the preprocessor's output does not.
-        "CCACHE_NODIRECT": "1",
-        "CCACHE_PREFIX_CPP": f"{paths.GUEST}/wrapper/preprocess.py",
-        "CCACHE_NOINODECACHE": "1",
-        # Headers are new in every job, and complete before the compiler starts.
-        "CCACHE_SLOPPINESS": "include_file_ctime,include_file_mtime",
-    }
-    start = f"import sys; sys.path[:0] = [{paths.GUEST_PARENT!r}]; from guest.wrapper import cache"
-    for_others = [f"{paths.FRONTEND}/bin/python", "-ISc", f"{start}; sys.exit(cache.main(*sys.argv[1:]))"]
-    return {"program": f"{paths.part('tools')}/bin/ccache", "for_others": for_others, "variables": variables}
+def crash_recorder_command(job: "Job") -> list[str]:
+    """Its unwinder is its own, so that it neither needs nor loads a library that the wheel should have brought."""
+    places = [f'-DREPORTS="{paths.TEST_REPORTS}"', f'-DSTACKS="{paths.STACKS}"']
+    flags = ["-O2", "-Wall", "-Wextra", "-Werror", "-shared", "-static-libgcc", *places]
+    flags += [f"{paths.GUEST}/preloads/crashes.c", *(["-fPIC", "-ldl"] if job.target.binary_format == "elf" else [])]
+    return [*job.compiler.bare_command(job.target), *flags, "-o", f"{paths.CRASHES}/crashes.so"]

@@ -1,7 +1,7 @@
 """One job's work in the sandbox, and what becomes of an error in it."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 
 from truewheel import __version__
@@ -14,12 +14,14 @@ from truewheel.pipeline.context import RunContext
 from truewheel.pipeline.failed import FailedSandboxes
 from truewheel.plan.jobs import Job
 from truewheel.reports.diagnosis import diagnose, full_disk
-from truewheel.results import Cancelled, Failure, JobResult, Rebuilt, Shared, Wheel
+from truewheel.results import Cancelled, Failure, JobResult, PythonResult, Rebuilt, Shared, Usage, Wheel
 from truewheel.roots.installer import Installer
 from truewheel.sandbox.answers import Answerer
 from truewheel.sandbox.client import GuestClient
-from truewheel.sandbox.log import Log
+from truewheel.sandbox.log import Echo, Log
 from truewheel.timeline import Timeline
+
+_OF_TESTS = ("before-test", "test", "after-test", "nox")
 
 
 @dataclass(frozen=True)
@@ -52,10 +54,9 @@ def attempt(job: Job, run: RunContext, reason: str = "") -> Iterator[JobContext]
     # A new file, since another run may be writing to the one of this name.
     with replacing(run.log(job)) as partial:
         file = partial.open("w+b", buffering=0)
-    with file, run.store.scratch() as scratch:
-        timeline, limit = Timeline(job.name, log := Log(file), run.observer), TimeLimit(job.settings.timeout, run.token)
-        memory, gpus = job.settings.memory_limit, run.options.gpus
-        guest = GuestClient(run.sandbox(), scratch, log.receive, timeline.begin, limit, memory, gpus)
+    with file, run.guests.open(job.name, run.sandbox()) as guest:
+        timeline = Timeline(job.name, Log(file), run.observer)
+        _connect(guest, job, run, timeline)
         context = JobContext(job, run, timeline, guest, run.pins.for_one_job(job))
         try:
             with run.cores.holding_one(run.token):
@@ -65,9 +66,31 @@ def attempt(job: Job, run: RunContext, reason: str = "") -> Iterator[JobContext]
             timeline.record(ending := _ending(context, caught))
             is_projects_fault = isinstance(ending, Failure) and ending.exit_status == JobError.exit_status
             if is_projects_fault and guest.state and run.options.keeps_failures:
-                for name in FailedSandboxes(run.store, run.options.source).keep(job, guest.state, scratch):
+                for name in FailedSandboxes(run.store, run.options.source).keep(job, guest.state, guest.scratch):
                     timeline.note(f"its sandbox holds the value of {name}, so it is not kept for `truewheel shell`")
         timeline.end()
+
+
+def _connect(guest: GuestClient, job: Job, run: RunContext, timeline: Timeline) -> None:
+    trial, echo = run.options.trial, Echo(run.observer.output, has_secrets=job.has_secrets)
+
+    def receive(chunk: bytes) -> None:
+        timeline.log.receive(chunk)
+        if trial and timeline.step in _OF_TESTS:
+            echo.receive(chunk)
+
+    @contextmanager
+    def watching() -> Iterator[None]:
+        with nullcontext() if trial and trial.is_interactive else timeline.noting_silence():
+            try:
+                yield
+            finally:
+                echo.flush()
+
+    guest.output, guest.on_step, guest.watching = receive, timeline.begin, watching
+    guest.on_usage = lambda samples: timeline.record(Usage(tuple(samples)))
+    guest.time_limit = TimeLimit(job.settings.timeout, run.token)
+    guest.memory_limit, guest.gpus = job.settings.memory_limit, run.options.gpus
 
 
 def _introduce(context: JobContext, reason: str) -> None:
@@ -86,7 +109,7 @@ def _introduce(context: JobContext, reason: str) -> None:
 def _ending(context: JobContext, caught: Exception) -> Failure | Cancelled:
     run, step, log = context.run, context.timeline.step, context.timeline.log
     if isinstance(caught, Interrupted) and not run.observer.token.cancelled:
-        log.say("\ncancelled, because another job failed")
+        log.say(f"\ncancelled, because {'a file changed' if run.options.trial else 'another job failed'}")
         return Cancelled()
     error = Interrupted() if run.observer.token.cancelled else explained(caught)
     # An audit judges what the build did.
@@ -94,4 +117,8 @@ def _ending(context: JobContext, caught: Exception) -> Failure | Cancelled:
     error = full_disk(error, step, output, run.store.top) or error
     with suppress(OSError):
         log.say(f"\nfailed in step '{step}': {error.message}")
-    return diagnose(error, step, output, context.timeline.recorded(Compile), context.job, run.snapshot(context.job))
+    compiles = [call for call in context.timeline.recorded(Compile) if not call.generator]
+    tests = next(reversed(context.timeline.recorded(PythonResult)), None)
+    return diagnose(
+        error, step, output, compiles, context.job, run.snapshots[context.job.settings.include_ignored], tests
+    )

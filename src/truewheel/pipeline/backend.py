@@ -51,7 +51,7 @@ def run_backend(context: JobContext, tree: BuildTree, request: protocol.BackendR
             reply = tree.call(request, environment(context, tree.root, tree.needs), context.answerer)
     except JobError:
         # They tell why it failed.
-        context.timeline.record(*tree.compiles())
+        context.timeline.record(*tree.left.compiles())
         raise
     return reply
 
@@ -101,7 +101,7 @@ def resolves_crates_late(job: Job, source: Snapshot) -> bool:
 
 def _wheel_of(context: JobContext, target: str, pin: PythonPin) -> Path:
     def fill(folder: Path) -> None:
-        shutil.copy(_build_requirement(context, target, pin, only_metadata=False).wheel(), folder)
+        shutil.copy(_build_requirement(context, target, pin, only_metadata=False).left.wheel(), folder)
 
     if pin.file in context.chain:
         raise JobError(f"{pin.file} is needed to build itself: {' -> '.join((*context.chain, pin.file))}")

@@ -7,18 +7,22 @@ from pathlib import Path
 
 from truewheel.cancellation import CancelToken
 from truewheel.fetch.pins import Pins
+from truewheel.files import digest
 from truewheel.locks.model import ProjectLock
 from truewheel.observer import Observer
 from truewheel.pipeline.delivery import Delivery
+from truewheel.pipeline.guests import Guests
 from truewheel.pipeline.options import Options
 from truewheel.pipeline.sharing import Sharing
 from truewheel.plan.jobs import Job
 from truewheel.results import JobResult
 from truewheel.sandbox.cores import Cores
 from truewheel.sandbox.interface import Sandbox
+from truewheel.source.contents import Memory
 from truewheel.source.project import Project
-from truewheel.source.snapshot import Snapshot, take_snapshot
+from truewheel.source.snapshot import Snapshot, Survey, take_snapshot
 from truewheel.store.disk import Store
+from truewheel.store.records import read_cached, write_cached
 
 # By the value of `include-ignored`, which stacks may differ in.
 Snapshots = Mapping[tuple[str, ...], Snapshot]
@@ -30,8 +34,8 @@ class RunPlan:
     # The names of the jobs whose failure does not fail the run.
     may_fail: Collection[str] = ()
     not_run: Sequence[str] = ()
-    # The commands to show for a job that failed.
-    advice: Callable[[JobResult], list[str]] = lambda _result: []
+    # The commands to show for a job that failed, by what each is for.
+    advice: Callable[[JobResult], dict[str, str]] = lambda _result: {}
 
 
 @dataclass(frozen=True)
@@ -50,13 +54,16 @@ class RunContext:
     cores: Cores
     # Cancelling it stops the jobs, but not the command.
     token: CancelToken
+    guests: Guests
+    # For `truewheel test`, whose arguments may name its files.
+    project: Project | None = None
 
     @property
     def observer(self) -> Observer:
         return self.store.observer
 
     def snapshot(self, job: Job) -> Snapshot:
-        return self.snapshots[job.settings.include_ignored]
+        return self.snapshots[job.settings.include_ignored].filled()
 
     def log(self, job: Job) -> Path:
         return self.logs / f"{job.name}.log"
@@ -100,6 +107,7 @@ def new_context(
         Sharing(plan.jobs),
         Cores(scratch / "cores", options.cores),
         CancelToken(store.observer.token),
+        Guests(store),
     )
 
 
@@ -114,3 +122,21 @@ def take_snapshots(
     take = partial(take_snapshot, project, never=[store.top, *never], outputs=outputs, observer=store.observer)
     includes = dict.fromkeys(job.settings.include_ignored for job in jobs)
     return {include: take(scratch / f"source{number}", include=include) for number, include in enumerate(includes)}
+
+
+def survey_source(
+    project: Project, jobs: Sequence[Job], store: Store, scratch: Path, outputs: Sequence[Path]
+) -> Snapshots:
+    """As `take_snapshots`, but nothing is copied until a job has to run."""
+    snapshots = {}
+    for number, include in enumerate(dict.fromkeys(job.settings.include_ignored for job in jobs)):
+        place = None if project.archive else store.mark("history", digest(ascii(project.tree), include))
+        earlier = read_cached(place, Memory) if place else None
+        survey = Survey(
+            project, never=[store.top], outputs=outputs, include=include, observer=store.observer, memory=earlier
+        )
+        survey.describe()
+        if place and survey.contents.memory != earlier:
+            write_cached(place, survey.contents.memory)
+        snapshots[include] = Snapshot(scratch / f"source{number}", survey.git_objects, survey.left_out, survey=survey)
+    return snapshots

@@ -10,7 +10,7 @@ import shutil
 import signal
 import sys
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 import tomli_w
@@ -27,6 +27,7 @@ from truewheel.plan.requirements import add_requirements
 from truewheel.platforms import images
 from truewheel.processes import run_process
 from truewheel.roots.image import check_has_image, image_root
+from truewheel.sandbox.docker import Docker
 from truewheel.sandbox.image import image_name
 from truewheel.sandbox.outputs import report_path
 from truewheel.stages.build import BuildTree, BuiltWheel
@@ -52,7 +53,7 @@ def build_with_cibuildwheel(context: JobContext, tree: BuildTree) -> BuiltWheel:
     ).items():
         os.link(wheel, inputs / name)
     (inputs / _REPAIR).write_bytes(msgspec.json.encode(commands.repair(job)))
-    guest.sandbox.prepare(root := image_root([job], context.installer))
+    cast("Docker", guest.sandbox).load(root := image_root([job], context.installer))
     mounts = {paths.WHEELS: inputs, paths.SOURCE: snapshot.folder, **snapshot.git_objects}
     if job.uses_rust and context.answerer:
         mounts[paths.CARGO_SETTINGS] = guest.folder()

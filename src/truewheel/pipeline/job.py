@@ -7,11 +7,12 @@ from truewheel.pipeline.backend import open_tree, pin_sdists_needs, run_backend
 from truewheel.pipeline.context import RunContext
 from truewheel.pipeline.replay import replaying
 from truewheel.pipeline.staleness import pins_tests_for_sure
-from truewheel.pipeline.testing import pin_test_requirements, test
+from truewheel.pipeline.testing import getting_ready, pin_test_requirements, test
 from truewheel.plan import commands
 from truewheel.plan.jobs import Job
 from truewheel.results import Contents, JobResult, Wheel
 from truewheel.stages import audit as auditing
+from truewheel.stages.artifacts import read_artifacts
 from truewheel.stages.build import BuildTree, BuiltWheel
 
 
@@ -39,7 +40,8 @@ def build(context: JobContext) -> BuiltWheel:
         return build_with_cibuildwheel(context, open_tree(context))
     tree = open_tree(context)
     _refuse_stale_lock(context, tree)
-    return build_in(context, tree)
+    with getting_ready(context):
+        return build_in(context, tree)
 
 
 def _refuse_stale_lock(context: JobContext, tree: BuildTree) -> None:
@@ -54,16 +56,16 @@ def _refuse_stale_lock(context: JobContext, tree: BuildTree) -> None:
 
 def build_in(context: JobContext, tree: BuildTree) -> BuiltWheel:
     job, timeline = context.job, context.timeline
-    auditing.get_ready()
     try:
         reply = run_backend(context, tree, protocol.BuildWheel(tree.shell, tree.backend, commands.repair(job)))
     except JobError:
+        timeline.record(*read_artifacts(job, tree.left.job))
         # The repair does not say why it refuses a wheel.
-        if timeline.step == "repair" and (wheel := tree.unrepaired_wheel()):
+        if timeline.step == "repair" and (wheel := tree.left.unrepaired_wheel()):
             auditing.judge(auditing.audit(tree.built(wheel, {}), job, repaired=False), timeline)
         raise
-    built = tree.built(tree.wheel(), reply.values)
-    timeline.record(*built.compiles)
+    built = tree.built(tree.left.wheel(), reply.values)
+    timeline.record(*tree.left.compiles(), *read_artifacts(job, tree.left.job))
     return built
 
 

@@ -7,7 +7,6 @@ for, and counts only while each of those questions still has the same answer.
 
 import os
 import shutil
-import stat
 import tempfile
 import time
 from contextlib import suppress
@@ -25,8 +24,7 @@ from truewheel.pipeline.context import RunContext
 from truewheel.pipeline.delivery import gather_symbols
 from truewheel.pipeline.sharing import is_for_one_python
 from truewheel.plan.jobs import Job
-from truewheel.results import Contents, JobResult, Note, PythonResult, Shared, Span
-from truewheel.source.snapshot import Snapshot
+from truewheel.results import Artifacts, Contents, Event, JobResult, Lines, Note, PythonResult, Shared, Span
 from truewheel.store.fingerprints import fingerprint
 from truewheel.store.records import read_cached, write_cached
 
@@ -53,6 +51,8 @@ class Stored(msgspec.Struct):
     pythons: list[PythonResult]
     findings: list[Finding]
     notes: list[Note]
+    artifacts: list[Artifacts]
+    lines: list[Lines]
     # Of all the above.
     checksum: str = ""
 
@@ -60,13 +60,14 @@ class Stored(msgspec.Struct):
 @cache
 def own_code() -> str:
     """The version would do, except in a checkout."""
-    top = Path(truewheel.__file__).parent
-    files = sorted(path for path in top.rglob("*") if path.suffix not in ("", ".pyc", ".toml", ".lock"))
-    files += top.glob("packages/*.toml")
-    return digest(truewheel.__version__, [sha256_of(path) for path in files])
+    files = []
+    for folder, folders, names in os.walk(os.path.dirname(truewheel.__file__)):
+        folders[:] = [it for it in folders if it not in ("__pycache__", "toolchains", "build_configs")]
+        files += [f"{folder}/{name}" for name in names if "." in name]
+    return digest(truewheel.__version__, [sha256_of(path) for path in sorted(files)])
 
 
-def _describe_job(job: Job) -> dict[str, str]:
+def describe_job(job: Job) -> dict[str, str]:
     values = asdict(job)
     settings = {
         name.replace("_", "-"): value for name, value in values.pop("settings").items() if name not in _CHOOSING
@@ -78,33 +79,16 @@ def _describe_job(job: Job) -> dict[str, str]:
         f"the variable {it.name}": digest(it.value) if it.secrecy == "common" else fingerprint(it.value)
         for it in job.passed
     }
-    plan = fingerprint(digest(rest)) if any(it.secrecy != "common" for it in job.passed) else digest(rest)
+    plan = fingerprint(digest(rest)) if job.has_secrets else digest(rest)
     return described | passed | {"whether tests run": digest(job.runs_tests), "the plan of the job": plan}
-
-
-def _describe_source(snapshot: Snapshot) -> dict[str, str]:
-    checkout = _describe_files(snapshot.checkout.folder) if snapshot.checkout else {}
-    return _describe_files(snapshot.folder) | {f"(checkout)/{name}": it for name, it in checkout.items()}
-
-
-def _describe_files(folder: Path) -> dict[str, str]:
-    """Of the snapshot, which is all that a job can see. That includes the HEAD, tags and index of its git."""
-    found = {}
-    for parent, folders, files in os.walk(folder):
-        for path in (Path(parent, name) for name in (*folders, *files)):
-            mode = path.lstat().st_mode
-            content = ascii(path.readlink()) if stat.S_ISLNK(mode) else sha256_of(path) if stat.S_ISREG(mode) else ""
-            name = ascii(str(path.relative_to(folder)))[1:-1]
-            found[name] = f"{stat.filemode(mode)[:4]}{content}"
-    return found
 
 
 class StoredResults:
     def __init__(self, run: RunContext) -> None:
         self._run = run
         self._store = run.store
-        self._is_on = run.options.cache and run.options.driver == "truewheel"
-        self._files = {key: _describe_source(it) for key, it in run.snapshots.items() if self._is_on}
+        self._is_on = run.options.cache and run.options.driver == "truewheel" and not run.options.trial
+        self._files = {key: it.describe() for key, it in run.snapshots.items() if self._is_on}
         self._digests = {key: digest(files) for key, files in self._files.items()}
 
     def restore(self, job: Job) -> JobResult | str:
@@ -112,6 +96,8 @@ class StoredResults:
         run, sharing, start = self._run, self._run.sharing, time.time()
         if run.options.is_second_build:
             return "a release builds everything twice"
+        if run.options.trial:
+            return ""
         if not self._is_on:
             return "of --driver" if run.options.cache else "of --no-cache"
         if isinstance(found := self._find(job), str):
@@ -127,15 +113,16 @@ class StoredResults:
             partial.write_bytes(b"Nothing changed, so this is the stored log.\n" + (folder / "log").read_bytes())
         write_cached(self._history(job), self._inputs(job))
         events = (Span("restore", start, time.time()), stored.contents, Shared(tuple(it.name for it in served[1:])))
-        return JobResult(
-            job, run.log(job), (*events, *stored.pythons, *stored.findings, *stored.notes), wheel, stored.pins
-        )
+        said: tuple[Event, ...] = (*stored.pythons, *stored.findings, *stored.notes, *stored.artifacts, *stored.lines)
+        return JobResult(job, run.log(job), (*events, *said), wheel, stored.pins)
 
     def keep(self, result: JobResult) -> None:
         """If it has just passed."""
         if not self._is_on or not result.wheel or result.cached or result.excused:
             return
         job, (contents,) = result.job, result.all(Contents)
+        if (survey := self._run.snapshot(job).survey) and survey.is_overtaken:
+            return
         originals = {contents.name: result.wheel.path, "log": result.log, **gather_symbols(result.wheel)}
         entry, served = self._entry(job), _name_jobs(self._run.sharing.served_by(job, contents))
         with self._store.scratch() as scratch:
@@ -145,7 +132,8 @@ class StoredResults:
                 # Another run has written to the same output folder since.
                 return
             pythons = [replace(it, timings=()) for it in result.pythons]
-            stored = Stored(contents, files, result.pins, served, pythons, result.findings, result.all(Note))
+            said = (result.findings, result.all(Note), result.all(Artifacts), result.all(Lines))
+            stored = Stored(contents, files, result.pins, served, pythons, *said)
             stored.checksum = _checksum(stored)
             write_cached(partial / _RECORD, stored)
             with self._store.lock(f"results-{entry.name}"):
@@ -155,7 +143,7 @@ class StoredResults:
         write_cached(self._history(job), self._inputs(job))
 
     def _inputs(self, job: Job) -> Inputs:
-        settings = _describe_job(job) | {"--gpus": self._run.options.gpus}
+        settings = describe_job(job) | {"--gpus": self._run.options.gpus}
         return Inputs(own_code(), settings, self._files[job.settings.include_ignored])
 
     def _entry(self, job: Job) -> Path:
@@ -203,7 +191,7 @@ def _checksum(stored: Stored) -> str:
 
 
 def _name_jobs(jobs: list[Job]) -> str:
-    return digest(list(map(_describe_job, jobs)))
+    return digest(list(map(describe_job, jobs)))
 
 
 def _differing(old: dict[str, str], new: dict[str, str]) -> list[str]:

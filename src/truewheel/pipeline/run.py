@@ -1,15 +1,19 @@
 """All the jobs of one source, and their reports."""
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from truewheel.errors import MachineError, explained
+from truewheel.fetch.prefixes import prefix_name
 from truewheel.host import require_host
+from truewheel.locks import toolchains
 from truewheel.observer import Observer
-from truewheel.pipeline.context import RunContext, RunPlan, new_context, take_snapshots
+from truewheel.pipeline.advice import next_commands
+from truewheel.pipeline.context import RunContext, RunPlan, new_context, survey_source
 from truewheel.pipeline.delivery import Delivery
-from truewheel.pipeline.executors import Pending, local
+from truewheel.pipeline.executors import Pending
 from truewheel.pipeline.failed import FailedSandboxes
 from truewheel.pipeline.options import Options
 from truewheel.pipeline.receipts import Receipts
@@ -18,8 +22,9 @@ from truewheel.pipeline.staleness import checked_lock
 from truewheel.plan.jobs import Job
 from truewheel.profile import machine, model
 from truewheel.profile.record import record
-from truewheel.reports import html, junit, summary
+from truewheel.reports import artifacts, coverage, html, junit, summary
 from truewheel.results import Failure, JobResult, Run
+from truewheel.roots.layouts import build_layout
 from truewheel.source.outputs import REPORTS
 from truewheel.source.project import Project, open_project
 from truewheel.store.disk import Store
@@ -33,10 +38,11 @@ def build_wheels(
     store = Store(observer)
     with recording(options, reports) as run, store.scratch() as scratch:
         project = open_project(options.source, scratch / "sdist")
-        planned = plan(project) if plan else RunPlan(options.plan_jobs(project))
+        run.tree = None if project.archive else project.tree
+        planned = plan(project) if plan else plan_stack(options, project)
         lock = checked_lock(project, planned.jobs, locked=options.locked)
         run.finish("plan")
-        snapshots = take_snapshots(project, planned.jobs, store, scratch, [out / REPORTS, reports])
+        snapshots = survey_source(project, planned.jobs, store, scratch, [out / REPORTS, reports])
         delivery = Delivery(out, reports, Receipts(out, reports))
         run_jobs(
             run,
@@ -45,15 +51,19 @@ def build_wheels(
     return run
 
 
+def plan_stack(options: Options, project: Project) -> RunPlan:
+    return RunPlan(options.plan_jobs(project), advice=lambda it: next_commands(it, options, project, options.configs))
+
+
 @contextmanager
-def recording(options: Options, reports: Path) -> Iterator[Run]:
+def recording(options: Options, reports: Path, start: float = 0) -> Iterator[Run]:
     """What goes wrong in the block becomes the run's failure. Its reports are written in any case."""
     require_host()
-    run = Run(str(options.source), reports, machine.process_start(), options.cores)
-    run.finish("imports")
+    run = Run(str(options.source), reports, start or machine.process_start(), options.cores)
+    run.finish("read source" if start else "imports")
     reports.mkdir(parents=True, exist_ok=True)
     try:
-        with machine.sampling(run.samples):
+        with machine.sampling(run):
             yield run
     except Exception as caught:
         run.failure = Failure.of(explained(caught), "start")
@@ -70,19 +80,21 @@ def write_reports(run: Run, folder: Path) -> None:
     junit.write(run, folder / "junit.xml")
     model.write_trace(trace, folder / model.FILE)
     html.write(run, trace, folder / "report.html")
+    artifacts.write(run, folder / "artifacts")
+    coverage.write(run, folder)
 
 
 def run_jobs(run: Run, context: RunContext) -> None:
     plan, options, observer = context.plan, context.options, context.observer
     run.not_run, stored = list(plan.not_run), StoredResults(context)
-    run.finish("copy source")
+    run.finish("read source")
 
     def ended(job: Job, result: JobResult | None) -> None:
         if result is None:
             context.log(job).unlink(missing_ok=True)
             return observer.ended(job.name, "shares the wheel of an earlier Python")
         run.jobs.append(result)
-        if result.failure:
+        if result.failure and result.outcome != "interrupted":
             run.advice[job.name] = plan.advice(result)
         elif result.wheel:
             FailedSandboxes(context.store, options.source).forget(job)
@@ -108,7 +120,10 @@ def run_jobs(run: Run, context: RunContext) -> None:
         run.sandbox = "dask"
         cluster.execute(pending, context, ended)
     elif pending:
+        _look_ahead(pending[0].job, context)
         run.sandbox = context.sandbox().name
+        from truewheel.pipeline.executors import local
+
         run.finish("open sandbox")
         local.execute(pending, context, ended)
     order = {job.name: number for number, job in enumerate(plan.jobs)}
@@ -117,3 +132,10 @@ def run_jobs(run: Run, context: RunContext) -> None:
     for note in receipts.supersede(run.jobs, plan.jobs) if receipts else ():
         observer.note(note)
     run.finish("jobs")
+
+
+def _look_ahead(job: Job, context: RunContext) -> None:
+    """Has the job's parts checked while the pipeline is imported, since that is mostly the work of another program."""
+    locked = {part.name: part for part in (context.pins.lock.toolchains if context.pins.lock else ())}
+    names = [prefix_name(locked.get(it) or toolchains.read_lock(it)) for it in build_layout(job).toolchains]
+    threading.Thread(target=context.store.look_over, args=("prefixes", names), daemon=True).start()

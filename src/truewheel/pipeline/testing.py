@@ -1,12 +1,14 @@
 """Loading and testing a wheel on each Python that it serves."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 
 from truewheel.audit.findings import Finding
-from truewheel.errors import JobError, SettingsError
+from truewheel.errors import JobError, SettingsError, TruewheelError
 from truewheel.locks.model import Requirements
+from truewheel.pipeline import inspection
 from truewheel.pipeline.attempt import JobContext
 from truewheel.pipeline.backend import environment, resolve
 from truewheel.pipeline.replay import replaying
@@ -19,12 +21,14 @@ from truewheel.stages import audit
 from truewheel.stages import test as stage
 from truewheel.stages.build import BuiltWheel
 
+_SECONDS_OF_HEAD_START = 0.5
+
 
 def test(context: JobContext, built: BuiltWheel, contents: Contents, served: Sequence[Job]) -> None:
     context.timeline.record(Shared(tuple(job.name for job in served[1:])))
     for job in served:
         try:
-            _test_on(replace(context, job=job.installing(built.environment.job.installs)), built, contents.metadata)
+            test_on(replace(context, job=job.installing(built.environment.job.installs)), built, contents.metadata)
         except JobError as error:
             if job is served[0] or job.name not in context.run.plan.may_fail:
                 raise
@@ -76,34 +80,75 @@ def _runtime(context: JobContext, promised: Platform, needs: Requirements, *, fo
 
 
 def _run_tests(context: JobContext, built: BuiltWheel, metadata: str) -> tuple[Platform, stage.TestRun]:
-    job, timeline = context.job, context.timeline
+    job, timeline, trial = context.job, context.timeline, context.run.options.trial
     runtime = _runtime(context, stage.promised_system(job, built.path), _needs(job, metadata), for_tests=True)
+    runtime = replace(runtime, tools=inspection.tools(context, built))
     timeline.begin("test")
     timeline.log.say(f"on Python {job.python} and {runtime.system.libc}")
-    cores = context.run.cores.share()
-    return runtime.system, stage.run_tests(job, built, runtime, context.guest, cores, context.answerer)
+    cores, steering = context.run.cores.share(), trial and inspection.steering(context, trial)
+    with trial.lending() if trial else nullcontext():
+        stdin = trial.stdin if trial else None
+        return runtime.system, stage.run_tests(
+            job, built, runtime, context.guest, cores, context.answerer, steering, stdin
+        )
 
 
-def _test_on(context: JobContext, built: BuiltWheel, metadata: str) -> None:
+def test_on(context: JobContext, built: BuiltWheel, metadata: str) -> None:
+    """`truewheel test` leaves the loading to the tests."""
     job, timeline, promised = context.job, context.timeline, stage.promised_system(context.job, built.path)
-    result = PythonResult(job.name, str(job.python), promised.libc)
+    result, last_run = PythonResult(job.name, str(job.python), promised.libc), None
 
     def run_tests(context: JobContext) -> None:
-        nonlocal result
-        system, run = _run_tests(context, built, metadata)
-        timings = tuple((it.worker, it.name, it.start, it.end) for it in run.attempts)
-        cases = tuple(it.case for it in run.attempts)
-        result = replace(result, tested_on=system.libc, counts=run.counts, cases=cases, timings=timings)
-        if run.error:
-            raise run.error
+        nonlocal result, last_run
+        system, last_run = _run_tests(context, built, metadata)
+        timings = tuple((it.worker, it.name, it.start, it.end) for it in last_run.attempts)
+        cases = tuple(it.case for it in last_run.attempts)
+        result = replace(result, tested_on=system.libc, counts=last_run.counts, cases=cases, timings=timings)
+        if last_run.error:
+            raise last_run.error
 
     try:
-        result = _load(context, built, promised, metadata, result)
+        if not context.run.options.trial:
+            result = _load(context, built, promised, metadata, result)
         if job.runs_tests:
             replaying(context, "test", run_tests)
         result = replace(result, ok=True)
     finally:
-        timeline.record(result)
+        try:
+            if last_run and not context.run.token.cancelled:
+                result = inspection.examine(context, built, last_run, result)
+        finally:
+            timeline.record(result)
+
+
+@contextmanager
+def getting_ready(context: JobContext) -> Iterator[None]:
+    """The host is idle while the block builds. So it makes ready the audit, and the sandbox for loading."""
+    job, is_wanted = context.job, threading.Event()
+
+    def get_ready() -> None:
+        # The build's own start is more urgent.
+        is_wanted.wait(_SECONDS_OF_HEAD_START)
+        audit.get_ready()
+        is_known = list(stage.possible_systems(job))[:1] == [job.target]
+        if is_known and context.guest.sandbox.shares_folders and not context.run.options.trial:
+            # Whatever goes wrong here will again when the root is needed.
+            with suppress(TruewheelError, OSError):
+                root = context.installer.root(runtime_layout(job, job.target))
+                may_ask = _has_requirements(job, job.stated_metadata)
+                context.guest.start(root, *stage.load_call(job, context.guest, None, may_ask=may_ask))
+
+    (thread := threading.Thread(target=get_ready, daemon=True)).start()
+    try:
+        yield
+    finally:
+        is_wanted.set()
+        thread.join()
+
+
+def _has_requirements(job: Job, metadata: str) -> bool:
+    """They are read only when needed, since a wheel may have some that could not be pinned."""
+    return "\nRequires-Dist:" in metadata or bool(job.test_needs.requirements)
 
 
 def _load(
@@ -113,9 +158,7 @@ def _load(
     timeline.begin("load")
     timeline.log.say(f"on Python {job.python} and {system.libc}")
     root = context.installer.root(runtime_layout(job, system))
-    # They are read only when needed, since a wheel may have some that could not be pinned.
-    has_requirements = "\nRequires-Dist:" in metadata or bool(job.test_needs.requirements)
-    reply = stage.load(job, built.path, root, context.guest, None, may_ask=has_requirements)
+    reply = stage.load(job, built.path, root, context.guest, None, may_ask=_has_requirements(job, metadata))
     if reply.needs_requirements:
         system = (runtime := _runtime(context, system, _needs(job, metadata), for_tests=False)).system
         timeline.begin("load")

@@ -110,6 +110,7 @@ def test_variables(job: Job, system: Platform, cores: int) -> dict[str, str]:
         **{name: value for language in languages for name, value in language.variables(job).items()},
         **sanitizers.test_variables(job),
         **cross.library_variables(job.machines, test_library_folders(job)),
+        **({"GCOV_PREFIX": paths.COUNTERS} if job.settings.coverage else {}),
         "PYTEST_XDIST_AUTO_NUM_WORKERS": str(cores),
     }
 

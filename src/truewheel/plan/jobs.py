@@ -63,6 +63,8 @@ class Job:
     # Its commands may run curl or wget.
     runs_downloaders: bool = False
     is_of_sdist: bool = False
+    # The backend is among the project's own files.
+    has_own_backend: bool = False
     # The optional languages that it uses, by name. A version is empty for the locked one.
     language_versions: dict[str, str] = field(default_factory=dict)
     # The spec that `toolchain` names, if that is one of the project's own.
@@ -157,6 +159,11 @@ class Job:
         return list(dict.fromkeys([*self.library_folders, f"{holder}/lib", *runtimes]))
 
     @property
+    def has_secrets(self) -> bool:
+        """It is passed values that nothing may keep."""
+        return any(it.secrecy != "common" for it in self.passed)
+
+    @property
     def label(self) -> str:
         return ".".join(self.settings.label)
 
@@ -226,6 +233,7 @@ def plan_job(project: Project, configs: tuple[str, ...], python: Python, resolve
         own_toolchain=own_toolchain,
         indexes=needs.indexes,
         is_of_sdist=project.archive is not None,
+        has_own_backend=bool(project.table("build-system", "backend-path")),
         language_versions=choose_languages(project, settings),
         stated_metadata=stated_metadata(project),
     ).installing(read_ahead(hooks, keys))

@@ -95,6 +95,7 @@ def plan_needs(
             passed, (*settings.environment, *settings.test_environment), project, root, test, for_tests=True
         )
         test.requirements += ["nox"] if settings.nox_sessions else []
+        test.requirements += ["coverage>=7"] if settings.coverage else []
         for extra in settings.test_extras:
             if not re.fullmatch(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", extra, re.ASCII):
                 raise SettingsError(f"test-extras: '{extra}' is not the name of an extra")

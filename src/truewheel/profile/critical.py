@@ -19,7 +19,7 @@ class Link:
 
 
 def call_name(call: Compile) -> str:
-    return " ".join(call.sources) or call.output.rpartition("/")[2] or "a.out"
+    return " ".join([call.generator, *call.sources]).strip() or call.output.rpartition("/")[2] or "a.out"
 
 
 def critical_path(run: Run) -> list[Link]:
@@ -44,7 +44,7 @@ def _own_work(run: Run, start: float, end: float) -> list[Link]:
 
 def _within(result: JobResult) -> Iterator[Link]:
     """The latest first. A step's time between compilers is the backend's, and keeps the step's name."""
-    calls = sorted((call for call in result.compiles if not call.probe), key=lambda call: call.end)
+    calls = sorted((call for call in result.all(Compile) if not call.probe), key=lambda call: call.end)
     ends = [call.end for call in calls]
     for step, start, now in reversed(result.steps):
         place = len(calls)

@@ -1,4 +1,4 @@
-"""Watching the machine during a run. Containers are not truewheel's children, so all of the machine is counted."""
+"""Watching truewheel's own process during a run. Each sandbox counts for itself."""
 
 import os
 import threading
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from truewheel.results import Sample
+from truewheel.results import Run, Usage
 
 _SECONDS_BETWEEN = 0.2
 _TICKS = os.sysconf("SC_CLK_TCK")
@@ -15,36 +15,30 @@ _TICKS = os.sysconf("SC_CLK_TCK")
 
 def process_start() -> float:
     """When this process began, so that the trace covers the interpreter's start and the imports."""
-    # psutil counts from a boot time in whole seconds, which is longer than many runs.
     ticks = int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[19])
     return time.time() - (time.clock_gettime(time.CLOCK_BOOTTIME) - ticks / _TICKS)
 
 
 @contextmanager
-def sampling(samples: list[Sample]) -> Iterator[None]:
-    stop = threading.Event()
+def sampling(run: Run) -> Iterator[None]:
+    stop, samples = threading.Event(), []
+
+    def sample() -> None:
+        memory = int(Path("/proc/self/statm").read_bytes().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+        samples.append((time.time(), time.process_time(), memory))
 
     def watch() -> None:
-        import psutil
+        while not stop.wait(_SECONDS_BETWEEN):
+            sample()
 
-        def busy_seconds() -> float:
-            times = psutil.cpu_times()
-            return times.user + times.nice + times.system + times.irq + times.softirq
-
-        then, busy_then, stopped = time.time(), busy_seconds(), False
-        while not stopped:
-            stopped = stop.wait(_SECONDS_BETWEEN)
-            now, busy = time.time(), busy_seconds()
-            # The kernel counts in hundredths of a second, which would swamp a shorter interval.
-            cores = (busy - busy_then) / max(now - then, _SECONDS_BETWEEN)
-            memory = psutil.virtual_memory()
-            samples.append(Sample(then, cores, memory.total - memory.available))
-            then, busy_then = now, busy
-
-    thread = threading.Thread(target=watch)
-    thread.start()
+    sample()
+    # All until now was one thread's.
+    samples.insert(0, (run.start, max(samples[0][1] - (samples[0][0] - run.start), 0), samples[0][2]))
+    (thread := threading.Thread(target=watch)).start()
     try:
         yield
     finally:
         stop.set()
         thread.join()
+        sample()
+        run.usage = Usage(tuple(samples))

@@ -10,7 +10,7 @@ from truewheel.profile.model import MICROSECONDS, Event, Trace
 
 @dataclass(frozen=True)
 class File:
-    """One call of the compiler or the linker."""
+    """One call of a compiler, the linker or a generator."""
 
     name: str
     job: str
@@ -25,14 +25,17 @@ class File:
 class Summary:
     seconds: float
     cores: int
-    # The mean over the run, for the whole machine.
+    jobs: int
+    # The mean over the run, of truewheel and its sandboxes.
     busy_cores: float
     # Seconds by name, the longest first. Jobs that ran at once each count.
     phases: dict[str, float]
     critical_path: dict[tuple[str, str], float]
     headers: dict[str, float]
     templates: dict[str, float]
+    # A test has the time of its longest run, and these are how many runs each had.
     tests: dict[str, float]
+    test_runs: Counter[str]
     # The slowest first.
     files: list[File]
 
@@ -77,30 +80,34 @@ def summarise(trace: Trace) -> Summary:
             event.args.get("peak_bytes", 0),
             event.args.get("cache", ""),
         )
-        for event in trace.spans("compile", "link")
+        for event in trace.spans("compile", "link", "generator")
     ]
     path: Counter[tuple[str, str]] = Counter()
     for event in trace.spans("critical"):
         path[event.name, event.args.get("job", "")] += round(event.dur or 0)
-    end = trace.seconds * MICROSECONDS
-    load = [
-        (event.ts, event.args.get("cores", 0.0))
-        for event in trace.trace_events
-        if (event.ph, event.name) == ("C", "CPU")
-    ]
-    busy = sum((later - moment) * cores for (moment, cores), (later, _) in pairwise([*load, (end, 0.0)]))
     return Summary(
         seconds=trace.seconds,
         cores=trace.cores,
-        busy_cores=busy / (end - load[0][0]) if load and end > load[0][0] else 0.0,
+        jobs=len({event.pid for event in trace.spans("phase")}),
+        busy_cores=busy_cores(trace, 0, trace.seconds * MICROSECONDS),
         # The run's own step `jobs` is the sum of the others.
         phases=totals(event for event in trace.spans("run", "phase") if (event.cat, event.name) != ("run", "jobs")),
         critical_path={key: length / MICROSECONDS for key, length in path.most_common()},
         headers=totals(trace.spans("header")),
         templates=totals(trace.spans("template")),
-        tests=totals(trace.spans("test")),
+        tests=_totals({it.name: it.seconds for it in sorted(trace.spans("test"), key=lambda it: it.seconds)}.items()),
+        test_runs=Counter(event.name for event in trace.spans("test")),
         files=sorted(files, key=lambda file: -file.seconds),
     )
+
+
+def busy_cores(trace: Trace, start: float, end: float) -> float:
+    """The mean between two of its times."""
+    load = [(it.ts, it.args.get("cores", 0.0)) for it in trace.trace_events if (it.ph, it.name) == ("C", "CPU")]
+    start = max(start, load[0][0]) if load else end
+    stretches = pairwise([*load, (end, 0.0)])
+    busy = sum(max(min(later, end) - max(moment, start), 0) * cores for (moment, cores), (later, _) in stretches)
+    return float(busy / (end - start)) if end > start else 0.0
 
 
 def tally(trace: Trace) -> dict[str, Tally]:

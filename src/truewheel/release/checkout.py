@@ -60,20 +60,22 @@ def clean_commit(project: Project, reports: Path | None, store: Path, downloads:
     )
     here, everywhere = map(str.split, tags)
     date = f"{datetime.fromtimestamp(int(seconds), UTC):%Y%m%d}"
-    committed = {folder for path in listing.tracked for folder in path.parents}
+    committed = {folder for path in listing.tracked for folder in Path(path).parents}
     untracked = {each for it in entries for each in (root / it[3:], *(root / it[3:]).parents)}
     return Commit(commit, date, here, everywhere, untracked - committed)
 
 
 def _refuse_unseen(listing: git.Listing, folder: Path) -> None:
     """`git status` calls a checkout clean although it lacks these, or has other content in them."""
-    if unwatched := sorted(str(path.relative_to(folder)) for path in listing.unwatched if folder in path.parents):
+    if unwatched := sorted(
+        str(path.relative_to(folder)) for path in map(Path, listing.unwatched) if folder in path.parents
+    ):
         raise SettingsError(
             "git has been told not to compare some files, so they may differ from the commit",
             excerpt="\n".join(unwatched[:_MOST_NAMED]),
             hint="release from a fresh clone, or undo the sparse checkout, --assume-unchanged or --skip-worktree",
         )
-    for path in sorted(path for path in listing.submodules if folder in path.parents):
+    for path in sorted(path for path in map(Path, listing.submodules) if folder in path.parents):
         if git.find_root(path) != path:
             raise SettingsError(
                 f"the submodule {path} is not checked out", hint="run: git submodule update --init --recursive"
@@ -85,9 +87,9 @@ def _is_output(path: Path, root: Path, outputs: Collection[Path], aside: Collect
     folders = (folder for folder in path.parents if root in folder.parents)
     return (
         path.suffix == ".whl"
-        or is_output(path, outputs)
+        or is_output(str(path), outputs)
         or any(
-            is_output(it, outputs) or it in aside or stale.is_output_folder(it) or stale.is_staging_folder(it)
+            is_output(str(it), outputs) or it in aside or stale.is_output_folder(it) or stale.is_staging_folder(it)
             for it in folders
         )
     )

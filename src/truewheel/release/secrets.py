@@ -1,7 +1,9 @@
 """Keeping secrets out of a release, and asking for them when it is rebuilt."""
 
+import io
 import os
 import re
+import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +13,7 @@ from truewheel.errors import SettingsError
 from truewheel.plan.jobs import Job
 from truewheel.redaction import HIDDEN
 from truewheel.release import archives
-from truewheel.results import Event, PythonResult, Run
+from truewheel.results import Artifacts, Event, Note, PythonResult, Run
 from truewheel.settings.model import as_table
 from truewheel.settings.passed import Passed
 from truewheel.settings.private import Withheld, private_values, secret_addresses, text_hash
@@ -75,6 +77,11 @@ def without_values(run: Run, hide: Callable[[str], str]) -> Run:
     """The same for what the tests reported."""
 
     def hidden(event: Event) -> Event:
+        if isinstance(event, Artifacts):
+            with zipfile.ZipFile(io.BytesIO(event.archive)) as archive:
+                texts = (archive.read(name).decode(errors="replace") for name in archive.namelist())
+                is_clean = all(hide(text) == text for text in texts)
+            return event if is_clean else Note("its artifacts hold a withheld value, so they were left out")
         if not isinstance(event, PythonResult):
             return event
         cases = (

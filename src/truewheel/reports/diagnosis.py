@@ -8,20 +8,21 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from truewheel.errors import MAKE_ROOM, JobError, MachineError, TruewheelError
-from truewheel.guest.protocol import Compile
+from truewheel.guest.protocol import STUCK, Compile
 from truewheel.languages.advice import compiler_advice
 from truewheel.languages.compilers import ECHO
 from truewheel.plan.hooks import IN_A_CHECKOUT
 from truewheel.plan.jobs import Job
 from truewheel.reports.missing import package_advice
-from truewheel.results import Failure
+from truewheel.results import Failure, PythonResult
 from truewheel.settings.model import attribute
 from truewheel.source.snapshot import NOT_CHECKED_OUT, Snapshot
-from truewheel.text import clean
+from truewheel.text import clean, first_of
 
 _MOST_LINES = 20
 _LONGEST_LINE = 400
 _LEAST_FREE = 1 << 20
+_DEBUG_HINT = "to stop there in gdb, add --debugger to `truewheel test`"
 _SDIST_KEYS = {
     "flit_core": "'include' in [tool.flit.sdist]",
     "hatchling": "'include' in [tool.hatch.build.targets.sdist]",
@@ -73,7 +74,33 @@ def full_disk(error: TruewheelError, step: str, output: str, store: Path) -> Mac
 
 
 def diagnose(
-    error: TruewheelError, step: str, output: str, compiles: Sequence[Compile], job: Job, snapshot: Snapshot
+    error: TruewheelError,
+    step: str,
+    output: str,
+    compiles: Sequence[Compile],
+    job: Job,
+    snapshot: Snapshot,
+    tests: PythonResult | None = None,
+) -> Failure:
+    """`tests` is the latest run of them."""
+    failure = _diagnose(error, step, output, compiles, job, snapshot, tests)
+    stuck = clean(output).partition(STUCK)[1:] if "timeout" in error.message else ()
+    # The native stack is in the log after them.
+    python = first_of("".join(stuck).partition("\nNative stack")[0].strip().splitlines(), 2 * _MOST_LINES)
+    if stacks := "\n".join([*python, tests.stack if tests and not tests.ok else ""]).strip():
+        failed = _failed_tests(tests)
+        return replace(failure, excerpt="\n".join([stacks, *failed]), hint=error.hint if stuck else _DEBUG_HINT)
+    return failure
+
+
+def _diagnose(
+    error: TruewheelError,
+    step: str,
+    output: str,
+    compiles: Sequence[Compile],
+    job: Job,
+    snapshot: Snapshot,
+    tests: PythonResult | None,
 ) -> Failure:
     failure = Failure.of(error, step)
     if not isinstance(error, JobError):
@@ -88,7 +115,7 @@ def diagnose(
     elif step == "load":
         lines = _sanitizer_lines(output)
     else:
-        lines = _sanitizer_lines(output) or _test_lines(output) or _cause_lines(output) or _last_lines(output)
+        lines = _sanitizer_lines(output) or _test_lines(output, tests) or _cause_lines(output) or _last_lines(output)
     excerpt = "\n".join(line[:_LONGEST_LINE] for line in lines[:_MOST_LINES])
     if not error.hint and _NO_MEMORY.search(f"{error.message}\n{excerpt}"):
         return replace(failure, excerpt=excerpt, hint="it seems to have run out of memory; try fewer --jobs")
@@ -167,16 +194,20 @@ def _sanitizer_lines(output: str) -> list[str]:
     return report[0].splitlines() if report else []
 
 
-def _test_lines(output: str) -> list[str]:
+def _failed_tests(tests: PythonResult | None) -> list[str]:
+    """As they were recorded, since pytest cuts its own lines to the width of a terminal."""
+    cases = [it for it in tests.cases if it.outcome == "failed"] if tests and not tests.ok else []
+    lines = (clean(f"FAILED {it.title} - {it.message}").partition("\n")[0].removesuffix(" - ") for it in cases)
+    return first_of([line[:_LONGEST_LINE] for line in lines], 10)
+
+
+def _test_lines(output: str, tests: PythonResult | None) -> list[str]:
     """The names of the tests that failed, and why the first did."""
-    failed = re.findall(r"^(?:FAILED|ERROR) \S*(?:::|\.py).*|^(?:FAIL|ERROR): \w+ \(.*", output, re.MULTILINE)
-    if not failed:
-        failed = re.findall(r"^_{3,} (\S.*?) _{3,}$", output, re.MULTILINE)
-    if not failed:
+    named = re.findall(r"^(?:FAILED|ERROR) \S*(?:::|\.py).*|^(?:FAIL|ERROR): \w+ \(.*", output, re.MULTILINE)
+    if not (failed := _failed_tests(tests) or first_of(named, 10)):
         return []
     reason = re.search(r"(^>.*\n(?:.*\n){0,3}?)?(^E .*\n)+|^\w[\w.]*(Error|Exception)\b.*", output, re.MULTILINE)
-    more = [f"... and {len(failed) - 10} more"] if len(failed) > 10 else []
-    return [*(reason[0].splitlines()[:8] if reason else []), *failed[:10], *more]
+    return [*(reason[0].splitlines()[:8] if reason else []), *failed]
 
 
 def _hint(step: str, output: str, excerpt: str, job: Job, snapshot: Snapshot) -> str:

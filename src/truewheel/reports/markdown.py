@@ -45,7 +45,7 @@ def write(run: Run, title: str, path: Path) -> None:
             piece
             for it in run.jobs
             if it.failure
-            for piece in _failure(it.job.name, it.failure, run.advice.get(it.job.name, []))
+            for piece in _failure(it.job.name, it.failure, [*run.advice.get(it.job.name, {}).values()])
         ),
     ]
     with replacing(path) as partial:

@@ -6,6 +6,7 @@ from pathlib import Path
 from truewheel import __version__
 from truewheel.audit.findings import as_data
 from truewheel.files import write_json
+from truewheel.guest.protocol import Compile
 from truewheel.results import Failure, JobResult, Note, PythonResult, Run, Wheel
 from truewheel.settings.private import recorded
 from truewheel.text import clean, clean_all
@@ -60,6 +61,11 @@ def _job(result: JobResult) -> dict[str, object]:
             }
             for call in result.compiles
             if call.sources and not call.probe
+        ],
+        "generators": [
+            {"program": clean(call.generator), "sources": clean_all(call.sources), "cached": call.cached}
+            for call in result.all(Compile)
+            if call.generator
         ],
         "notes": [clean(note) for note in (*job.notes, *(it.text for it in result.all(Note)))],
         "settings": recorded(job.settings, job.private_variables)[0],

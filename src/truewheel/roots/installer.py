@@ -10,17 +10,19 @@ from pathlib import Path
 from truewheel.fetch.pins import Pins
 from truewheel.files import digest
 from truewheel.guest import paths, protocol
-from truewheel.languages.wrapper import preload_commands
+from truewheel.languages.wrapper import crash_recorder_command, preload_commands
 from truewheel.locks.model import PartLock, PythonPin
 from truewheel.plan.jobs import Job
 from truewheel.platforms import BUILD_MACHINE, Platform, cross
-from truewheel.roots.layouts import Layout
+from truewheel.roots.layouts import Layout, build_layout
 from truewheel.roots.recipes import Parts, part_name
 from truewheel.roots.skeleton import assemble, guest_digest
 from truewheel.sandbox.client import GuestClient, GuestRoot
 from truewheel.sandbox.interface import Root, Tree
 from truewheel.store.buckets import BUCKETS
 from truewheel.store.disk import Store
+
+_AT_ONCE = 4
 
 
 @dataclass(frozen=True)
@@ -49,22 +51,27 @@ class Installer:
     def root(self, layout: Layout, *, shifts_clock: bool = False) -> GuestRoot:
         job = layout.job
         locks, source = self.pin(layout), Parts(self.store, self.pins, self.guest, partial(self._toolchain, job))
-        with ThreadPoolExecutor(2) as pool:
-            parts = dict(zip(locks, pool.map(source.get, locks.values()), strict=True))
-        self.guest.sandbox.prepare(root := assemble(self.store, layout, parts))
-        frontend = self.frontend(job, root, paths.FRONTEND, job.python.guest.part, job.target.frontend)
-        trees = [frontend, self._guest(job, root)]
-        if job.machines.is_emulated:
-            trees.append(self._preload(job, root, paths.EMULATION, cross.emulation_source(job.target)))
-        ready = GuestRoot(root, f"{paths.FRONTEND}/bin/python", tuple(trees), tuple(layout.etc_files.items()))
+        with ThreadPoolExecutor(_AT_ONCE) as pool:
+            # The largest first, so that none is left to be unpacked alone.
+            order = sorted(locks, key=lambda name: -sum(pin.size for pin in locks[name].packages))
+            found = dict(zip(order, pool.map(source.get, map(locks.get, order)), strict=True))
+            parts = {name: found[name] for name in locks}
+            self.guest.sandbox.prepare(root := assemble(self.store, layout, parts))
+            made = [
+                pool.submit(self.frontend, job, root, paths.FRONTEND, job.python.guest.part, job.target.frontend),
+                pool.submit(self._guest, job, root),
+            ]
+            sources = {paths.EMULATION: cross.emulation_source(job.target)} if job.machines.is_emulated else {}
+            sources |= {paths.CLOCK: [f"{paths.GUEST}/preloads/clock.c"]} if shifts_clock else {}
+            for language in job.languages if layout.has_compilers else ():
+                sources |= language.preloads
+            made += [pool.submit(self._preload, job, root, at, source) for at, source in sources.items()]
+            trees = tuple(it.result() for it in made)
+        ready = GuestRoot(root, f"{paths.FRONTEND}/bin/python", trees, tuple(layout.etc_files.items()))
         if layout.has_compilers and job.target.has_glibc:
             request = protocol.Linkage(job.target.tag, job.compiler.bare_command(job.target))
-            trees.append(self._compiled(job, ready, paths.LINKAGE, request))
-        if layout.has_compilers:
-            trees += [self._preload(job, root, at, it) for each in job.languages for at, it in each.preloads.items()]
-        if shifts_clock:
-            trees.append(self._preload(job, root, paths.CLOCK, [f"{paths.GUEST}/preloads/clock.c"]))
-        return replace(ready, trees=tuple(trees))
+            return replace(ready, trees=(*trees, self._compiled(job, ready, paths.LINKAGE, request)))
+        return ready
 
     def frontend(self, job: Job, root: Root, at: str, python: str, toolchain: str) -> Tree:
         """An environment with the programs that call a backend and repair its wheel."""
@@ -119,6 +126,11 @@ class Installer:
         name = digest(request, guest_digest())
         folder = self.store.ensure("emulation", name, lambda it: self.guest.call(plain, request, [Tree(it, at, True)]))
         return Tree(folder, paths.GUEST)
+
+    def crash_recorder(self, job: Job) -> Tree:
+        """The library that has a Python of the tests write down its native stack."""
+        request = protocol.Run([crash_recorder_command(job)])
+        return self._compiled(job, _plain(job, self.root(build_layout(job)).root), paths.CRASHES, request)
 
     def _preload(self, job: Job, root: Root, at: str, source: Sequence[str]) -> Tree:
         return self._compiled(job, _plain(job, root), at, protocol.Run(preload_commands(job, at, source)))

@@ -68,6 +68,9 @@ def _links(layout: Layout, parts: Mapping[str, Tree]) -> dict[str, str]:
         for language in job.languages:
             links |= language.programs(job, parts)
         links[paths.REAL_PATCHELF] = links["/usr/bin/patchelf"]
+        if "/usr/bin/ninja" in links:
+            links[f"{paths.GUEST_PARENT}/ninja"] = links["/usr/bin/ninja"]
+            links |= dict.fromkeys(("/usr/bin/ninja", "/usr/bin/ninja-build"), paths.WRAPPER)
         tools = ("/usr/bin/patchelf", *(f"{paths.TOOLS}/{name}" for name in ("strip", "patchelf", "auditwheel")))
         links |= dict.fromkeys(tools, f"{paths.GUEST}/wrapper/tool.sh")
     if job.machines.is_cross:

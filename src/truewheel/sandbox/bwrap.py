@@ -16,6 +16,7 @@ class Bubblewrap:
     name = "bwrap"
     # Outside, these are the caller's. As root, tar would try to give files their owners, and fail.
     user = (1000, 1000)
+    shares_folders = True
 
     def __init__(self, program: Path) -> None:
         self._program = program

@@ -19,7 +19,7 @@ class Cores:
         self.folder = folder
         self.count = count
         self._holders: set[object] = set()
-        folder.mkdir(parents=True)
+        folder.mkdir(parents=True, exist_ok=True)
         for number in range(count):
             (folder / str(number)).touch()
 

@@ -25,6 +25,7 @@ class Engine:
     api: docker.APIClient
     version: str
     driver: str
+    kernel: str
     is_podman: bool
     is_rootless: bool
     has_containerd_store: bool
@@ -64,6 +65,7 @@ def _connect(variables: dict[str, str], advice: str) -> Engine:
         api,
         version=str(info.get("ServerVersion")),
         driver=str(info.get("Driver")),
+        kernel=str(info.get("KernelVersion")),
         is_podman="BuildahVersion" in info,
         is_rootless="name=rootless" in (info.get("SecurityOptions") or []),
         has_containerd_store=["driver-type", "io.containerd.snapshotter.v1"] in (info.get("DriverStatus") or []),

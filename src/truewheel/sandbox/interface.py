@@ -51,6 +51,12 @@ class Call:
     gpus: str = ""
     # A descriptor to read its input from.
     stdin: int | None = None
+    # Its trees are filled while it runs. A sandbox that finds that it cannot show that raises `NotShared`.
+    is_early: bool = False
+
+
+class NotShared(Exception):
+    pass
 
 
 class Sandbox(Protocol):
@@ -60,6 +66,10 @@ class Sandbox(Protocol):
     @property
     def user(self) -> tuple[int, int]:
         """The user and group ids that commands have."""
+
+    @property
+    def shares_folders(self) -> bool:
+        """A running call sees at once what the host writes to its trees."""
 
     def prepare(self, root: Root) -> None:
         """Do now whatever the first `run` in this root would have to wait for."""

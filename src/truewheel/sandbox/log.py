@@ -1,6 +1,8 @@
 """A job's log, which holds no secret even when one arrives in pieces."""
 
 import os
+import re
+import time
 from collections.abc import Callable
 from typing import BinaryIO
 
@@ -21,6 +23,8 @@ class Log:
         # Where each step's latest output begins, and where each heading does.
         self._starts: dict[str, int] = {}
         self._headings: list[int] = []
+        # When it was last written to, by `time.monotonic`.
+        self.written = time.monotonic()
 
     def say(self, line: str) -> None:
         self._write(os.fsencode(f"{line}\n"))
@@ -48,13 +52,17 @@ class Log:
         start = self._file.tell()
         return lambda: self._between(start, max(start, self._file.tell()))
 
+    def last_line(self) -> str:
+        end = self._file.tell()
+        return self._between(max(end - _LONGEST_OPEN_LINE, 0), end).rstrip().rpartition("\n")[2].rpartition("\r")[2]
+
     def _between(self, start: int, end: int) -> str:
         output = os.pread(self._file.fileno(), min(end - start, _MOST_READ), start)
         rest = min(end - start - len(output), _MOST_READ)
         return (output + os.pread(self._file.fileno(), rest, end - rest)).decode(errors="replace")
 
     def _write(self, chunk: bytes) -> None:
-        text, start = self._open_line + chunk, self._settled
+        text, start, self.written = self._open_line + chunk, self._settled, time.monotonic()
         cut = text.rfind(b"\n") + 1
         if len(text) - cut > _LONGEST_OPEN_LINE:
             cut = text.rfind(b" ", len(text) - _LONGEST_OPEN_LINE) + 1 or len(text) - _LONGEST_OPEN_LINE // 2
@@ -65,6 +73,27 @@ class Log:
         if self._file.tell() < end:
             self._file.truncate()
         self._settled += len(settled)
+
+
+class Echo:
+    """For a terminal, where nothing can be taken back. So a line that may yet end in a secret waits for its end."""
+
+    def __init__(self, show: Callable[[bytes], object], *, has_secrets: bool) -> None:
+        self._show, self._held = show, b""
+        # A prompt ends in a space.
+        self._unsure = re.compile(rb"(?m)^.*\S\Z" if has_secrets else rb"\b\w+://\S*\Z")
+
+    def receive(self, chunk: bytes) -> None:
+        text = self._held + chunk
+        unsure = self._unsure.search(text, max(text.rfind(b"\n") + 1, len(text) - _LONGEST_OPEN_LINE, 0))
+        text, self._held = (text[: unsure.start()], unsure[0]) if unsure else (text, b"")
+        if text:
+            self._show(_redacted(text))
+
+    def flush(self) -> None:
+        text, self._held = self._held, b""
+        if text:
+            self._show(_redacted(text))
 
 
 def _redacted(text: bytes) -> bytes:

@@ -39,21 +39,26 @@ def place_of(tree: Tree, store: Path) -> tuple[Path, int, bool]:
     return store if path.is_relative_to(store) else path, path.stat().st_dev, tree.writable
 
 
+def trial(trees: Sequence[Tree]) -> str:
+    """A command that fails where an engine has mounted other folders than these, or forbids writing to them."""
+    checks = [f"test -w {tree.at}" for tree in trees if tree.writable]
+    for tree in trees:
+        paths = (shlex.quote(f"{tree.at}/{name}") for name in sorted(filter(str.isascii, os.listdir(tree.path)))[:8])
+        checks += [f"test -e {path} -o -L {path}" for path in paths]
+    return " && ".join(["true", *checks])
+
+
 def can_mount(trees: Sequence[Tree], run: RunScript) -> bool:
     """Only a trial tells. An engine may refuse a folder, show another of that name, or not let our user write to it."""
-    trial = [Tree(tree.path, f"/trial/{number}", tree.writable) for number, tree in enumerate(trees)]
-    commands, witnesses = ["true"], []
+    tried = [Tree(tree.path, f"/trial/{number}", tree.writable) for number, tree in enumerate(trees)]
+    commands, witnesses = [trial([tree for tree in tried if not tree.writable])], []
     with ExitStack() as stack:
-        for tree in trial:
-            if tree.writable:
-                witnesses.append(witness := stack.enter_context(tempfile.NamedTemporaryFile(dir=tree.path)))
-                path = f"{tree.at}/{os.path.basename(witness.name)}"
-                commands.append(f"test -f {path} && echo > {path}")
-            else:
-                paths = (shlex.quote(f"{tree.at}/{name}") for name in sorted(os.listdir(tree.path))[:8])
-                commands += [f"test -e {path} -o -L {path}" for path in paths]
+        for tree in (tree for tree in tried if tree.writable):
+            witnesses.append(witness := stack.enter_context(tempfile.NamedTemporaryFile(dir=tree.path)))
+            path = f"{tree.at}/{os.path.basename(witness.name)}"
+            commands.append(f"test -f {path} && echo > {path}")
         try:
-            return run(" && ".join(commands), binds(trial)) == 0 and all(witness.read() for witness in witnesses)
+            return run(" && ".join(commands), binds(tried)) == 0 and all(witness.read() for witness in witnesses)
         except APIError:
             # Each engine words it differently. Any other fault will show again when the files are copied.
             return False

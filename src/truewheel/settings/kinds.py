@@ -156,6 +156,11 @@ def _paths(value: _Words) -> tuple[str, ...]:
     return paths
 
 
+def _globs(value: _Words) -> tuple[str, ...]:
+    """The project's folder is one of those that they start from."""
+    return _paths([word.removeprefix("{project}/") for word in _words(value)])
+
+
 def _label(value: str) -> tuple[str, ...]:
     if not re.fullmatch(r"[a-z0-9]+", value):
         raise SettingsError(f"'{value}' cannot be part of a version", hint="use lower-case letters and digits")
@@ -243,6 +248,7 @@ NAMES = Kind("a list of names", _Words, _spaced_names)
 VARIABLES = Kind("a list of names", _Words, _variables, collect)
 CONFIGS = Kind("a config or a list of configs", _Words, split_names)
 PATHS = Kind("a list of paths", _Words, _paths)
+GLOBS = Kind("a list of globs", _Words, _globs, collect)
 PYTHONS = Kind("a version or a list of versions", _Words, _pythons)
 LABEL = Kind("text", str, _label, collect)
 FLAGS = Kind("a list of flags", _Words, _flags, append)

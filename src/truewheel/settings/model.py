@@ -86,6 +86,9 @@ class Settings:
     sanitizers: tuple[str, ...] = _setting(
         kinds.SANITIZERS, "Compiles with these sanitizers, and loads their libraries for the tests."
     )
+    coverage: bool = _setting(
+        kinds.BOOLEAN, "Counts the lines of C, C++, Fortran and Python that the tests reach, and reports them.", False
+    )
     time_trace: bool = _setting(
         kinds.BOOLEAN, "Adds Clang's `-ftime-trace` to the profile. The compiler cache is then not used.", False
     )
@@ -159,6 +162,9 @@ class Settings:
     )
     nox_sessions: tuple[str, ...] = _setting(
         kinds.SESSIONS, "These nox sessions run last, in the tests' environment. What they install is pinned."
+    )
+    artifacts: tuple[str, ...] = _setting(
+        kinds.GLOBS, "Copies the files that match these globs, which tests and hooks leave, to the reports."
     )
     timeout: int = _setting(
         kinds.DURATION, "Limits the time that a job may spend in the sandbox. `0` means no limit.", 0

@@ -69,24 +69,25 @@ class Listing:
     """What git knows of the files below one folder."""
 
     index: str
-    tracked: frozenset[Path]
-    submodules: frozenset[Path]
+    # Whole paths, as text, since a checkout may have very many.
+    tracked: frozenset[str]
+    submodules: frozenset[str]
     # Tracked files that git was told not to compare, such as those outside a sparse checkout.
-    unwatched: frozenset[Path]
-    ignored: frozenset[Path]
+    unwatched: frozenset[str]
+    ignored: frozenset[str]
 
 
 def list_files(folder: Path) -> Listing:
-    index = run(folder, "ls-files", "-z", "--stage")
-    entries = [(line.partition(" ")[0], folder / line.partition("\t")[2]) for line in index.split("\0") if line]
+    lines = run(folder, "ls-files", "-z", "--stage", "-v").split("\0")[:-1]
     ignored = run(folder, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-    tagged = run(folder, "ls-files", "-z", "-v").split("\0")
+    top = os.path.join(folder, "")
+    paths = [top + line.partition("\t")[2] for line in lines]
     return Listing(
-        index=index,
-        tracked=frozenset(path for _, path in entries),
-        submodules=frozenset(path for mode, path in entries if mode == _GITLINK),
-        unwatched=frozenset(folder / line[2:] for line in tagged if line.startswith(("S", "s", "h"))),
-        ignored=frozenset(folder / name for name in ignored.split("\0") if name),
+        index="".join(f"{line[2:]}\0" for line in lines),
+        tracked=frozenset(paths),
+        submodules=frozenset(path for path, line in zip(paths, lines, strict=True) if line.startswith(_GITLINK, 2)),
+        unwatched=frozenset(path for path, line in zip(paths, lines, strict=True) if line[0] in "Ssh"),
+        ignored=frozenset(os.path.normpath(top + name) for name in ignored.split("\0") if name),
     )
 
 
@@ -98,7 +99,7 @@ def object_folders(root: Path) -> list[Path]:
     return [path.resolve() for path in (own, *borrowed)]
 
 
-def _untouched_behind_filters(root: Path) -> set[Path]:
+def _untouched_behind_filters(root: Path) -> set[str]:
     """Files that a filter such as Git LFS has converted, and whose size and times are those that git recorded."""
     only_filtered = ("-z", "--", ".", ":(exclude,attr:!filter)")
     if not (filtered := run(root, "ls-files", *only_filtered)):
@@ -108,40 +109,57 @@ def _untouched_behind_filters(root: Path) -> set[Path]:
         # Git would run the filter on any file that is as new as the index.
         os.utime(index, (later := time.time() + _DAY, later))
         touched = run(root, "diff-files", "--name-only", "--ignore-submodules", *only_filtered, index=index)
-    return {root / name for name in set(filtered.split("\0")) - set(touched.split("\0")) if name}
+    return set(filtered.split("\0")) - {*touched.split("\0"), ""}
 
 
-def edited_files(root: Path) -> set[Path]:
+def edited_files(root: Path) -> set[str]:
     """Those that differ from the commit, or are new. Any that a filter converts are left out, so that none runs."""
     flags = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=all")
     entries = run(root, "--no-optional-locks", "status", *flags, "--", ":(attr:!filter)").split("\0")
-    return {root / entry[3:] for entry in entries if entry}
+    return {os.path.normpath(f"{root}/{entry[3:]}") for entry in entries if entry}
 
 
-def copy_repository(root: Path, copy: Path, index: str, objects: Iterable[str], dropped: Iterable[Path]) -> None:
-    """Give `copy` the HEAD, branches, tags and index of `root`, with its objects borrowed from paths in the sandbox."""
-    object_format = run(root, "rev-parse", "--show-object-format")
-    run(copy, "-c", "init.defaultRefFormat=files", "init", "-q", "--template=", f"--object-format={object_format}")
-    run(copy, "update-index", "-z", "--index-info", text_in=index)
-    # Tracked files that the copy lacks on purpose, or has no filter to compare, must not make its version a dirty one.
-    names = "".join(f"{path.relative_to(root)}\0" for path in _untouched_behind_filters(root).union(dropped))
-    run(copy, "update-index", "--skip-worktree", "-z", "--stdin", text_in=names)
+@dataclass(frozen=True)
+class Repository:
+    """All that the copy of a checkout is given of its repository."""
 
+    object_format: str
+    index: str
+    # Tracked files that the copy lacks on purpose, or has no filter to compare. They must not make its version dirty.
+    unwatched: list[str]
+    config: list[str]
+    # Of its .git folder.
+    files: dict[str, str]
+
+
+def read_repository(root: Path, index: str, objects: Iterable[str], dropped: Iterable[str]) -> Repository:
+    """Its HEAD, branches, tags and index. The objects are borrowed from these paths in the sandbox."""
+    object_format, shallow = run(root, "rev-parse", "--show-object-format", "--git-path", "shallow").split("\n", 1)
     branch = run(root, "symbolic-ref", "-q", "HEAD", check=False)
     refs = run(root, "for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags", "refs/remotes")
-    shallow = root / run(root, "rev-parse", "--git-path", "shallow")
     files = {
         "HEAD": f"ref: {branch}\n" if branch else run(root, "rev-parse", "HEAD") + "\n",
         "packed-refs": refs and refs + "\n",
         "objects/info/alternates": "".join(f"{path}\n" for path in objects),
-        "shallow": shallow.read_text() if shallow.exists() else "",
+        "shallow": (root / shallow).read_text() if (root / shallow).exists() else "",
     }
-    for line in run(root, "config", "--get-regexp", _COPIED_CONFIG, check=False).splitlines():
-        key, _, value = line.partition(" ")
+    unwatched = _untouched_behind_filters(root).union(os.path.relpath(path, root) for path in dropped)
+    config = run(root, "config", "--get-regexp", _COPIED_CONFIG, check=False).splitlines()
+    return Repository(object_format, index, sorted(unwatched), config, files)
+
+
+def write_repository(repository: Repository, copy: Path) -> None:
+    creation = ("init", "-q", "--template=", f"--object-format={repository.object_format}")
+    run(copy, "-c", "init.defaultRefFormat=files", *creation)
+    run(copy, "update-index", "-z", "--index-info", text_in=repository.index)
+    if repository.unwatched:
+        names = "".join(f"{name}\0" for name in repository.unwatched)
+        run(copy, "update-index", "--skip-worktree", "-z", "--stdin", text_in=names)
+    for key, _, value in (line.partition(" ") for line in repository.config):
         run(copy, "config", key, value or "true")
-    # Left to git, the length of a short hash depends on how many objects this clone happens to hold.
-    run(copy, "config", "core.abbrev", "7")
-    run(copy, "config", "submodule.active", ".")
-    for name, content in files.items():
+    with (copy / ".git/config").open("a") as config:
+        # Left to git, the length of a short hash depends on how many objects this clone happens to hold.
+        config.write("[core]\n\tabbrev = 7\n[submodule]\n\tactive = .\n")
+    for name, content in repository.files.items():
         if content:
             (copy / ".git" / name).write_bytes(os.fsencode(content))

@@ -1,17 +1,21 @@
 """Telling what truewheel has written into a project from its sources, file by file, since one folder may hold both."""
 
+import os
 import re
 from collections.abc import Collection
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from truewheel.files import PARTIAL_GLOB
 
 REPORTS = ".reports"
+# The folder among those for the reports of `truewheel test`.
+OF_TESTS = "test"
 SUPERSEDED = "superseded"
+_PARTIAL = re.compile(rf"/\{PARTIAL_GLOB}$")
 _ALWAYS_REPORTED = ("run.json", "profile.json.gz", "report.html")
 _REPORT = re.compile(
     r"/(run\.json|profile\.json\.gz|report\.html|junit\.xml|summary\.md|unfinished\.json|logs/(cp3[^/]+|sdist)\.log"
+    r"|coverage\.(html|lcov)|artifacts/cp3[^/]+"
     rf"|symbols/(\.build-id|[^/]+\.whl\.txt)|{SUPERSEDED}/([^/]+/)?[^/]+\.whl|(first|second|checkout)-build)$"
 )
 
@@ -23,16 +27,17 @@ def receipt_path(wheel: Path) -> Path:
     return out / REPORTS / "delivered" / f"{wheel.name}.receipt"
 
 
-def is_output(path: Path, reports: Collection[Path]) -> bool:
+def is_output(text: str, reports: Collection[Path], *, is_file: bool = False) -> bool:
     """`reports` is this run's own folders, which may not hold all their files yet."""
-    if path.name == REPORTS:
-        return path in reports or any((path / mark).exists() for mark in ("run.json", "logs", "delivered"))
-    if fnmatchcase(path.name, PARTIAL_GLOB) or (path.suffix == ".whl" and receipt_path(path).exists()):
+    if text.endswith(f"/{REPORTS}"):
+        marks = ("run.json", "logs", "delivered", f"{OF_TESTS}/logs")
+        return Path(text) in reports or any(Path(text, mark).exists() for mark in marks)
+    if _PARTIAL.search(text) or (text.endswith(".whl") and receipt_path(Path(text)).exists()):
         return True
-    if report := _REPORT.search(str(path)):
-        folder = Path(str(path)[: report.start()])
+    if report := _REPORT.search(text):
+        folder = Path(text[: report.start()])
         return folder in reports or all((folder / name).exists() for name in _ALWAYS_REPORTED)
-    return path.is_dir() and _is_release(path)
+    return not is_file and os.path.isdir(text) and _is_release(Path(text))
 
 
 def _is_release(folder: Path) -> bool:

@@ -1,6 +1,7 @@
 """Telling the output of an earlier build from sources, by what it is and never by a name such as `build` alone."""
 
 import re
+from collections.abc import Collection
 from pathlib import Path
 
 _STAGING = re.compile(r"(lib|temp|bdist)\.(win32|linux-|macosx-|win-|freebsd-)[-\w.]*")
@@ -34,14 +35,15 @@ def is_output_folder(path: Path) -> bool:
     return any((path / mark).exists() for mark in _MARKS) and not any((path / m).exists() for m in _SOURCE_MARKS)
 
 
-def is_output_file(path: Path) -> bool:
-    if path.suffix == ".so" and not _OUTPUT_FILE.fullmatch(path.name):
-        return f"PyInit_{path.stem}\0".encode() in path.read_bytes()
-    return bool(_OUTPUT_FILE.fullmatch(path.name))
+def is_output_file(path: str) -> bool:
+    is_named_so = bool(_OUTPUT_FILE.fullmatch(name := path.rpartition("/")[2]))
+    return is_named_so or (name.endswith(".so") and f"PyInit_{name[:-3]}\0".encode() in Path(path).read_bytes())
 
 
-def compiled_here(files: list[Path]) -> set[Path]:
+def compiled_here(paths: Collection[str]) -> set[str]:
     """Object files whose source is in the project, and libraries of them. Any other binary may be a vendor's."""
+    objects = [Path(path) for path in paths if path.endswith(_OBJECTS)]
+    files = [Path(path) for path in paths if path.endswith(_COMPILED_FROM)] if objects else []
     stems = {path.name.partition(".")[0] for path in files if path.suffix in _COMPILED_FROM}
 
     def has_source(name: str) -> bool:
@@ -61,7 +63,7 @@ def compiled_here(files: list[Path]) -> set[Path]:
             return any(has_source(name.decode()) for name in re.findall(rb"([\w.-]+\.o)/[ \n]", path.read_bytes()))
         return path.suffix == ".so" and has_own_source(path.name.removeprefix("lib"))
 
-    return {path for path in files if path.suffix in _OBJECTS and _is_regular(path) and is_compiled(path)}
+    return {str(path) for path in objects if path.suffix in _OBJECTS and _is_regular(path) and is_compiled(path)}
 
 
 def _is_regular(path: Path) -> bool:

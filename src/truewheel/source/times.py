@@ -15,9 +15,9 @@ _KINDS = (
 _STEP = 60
 
 
-def modification_time(path: Path, *, is_edited: bool) -> int:
+def modification_time(path: str, *, is_edited: bool) -> int:
     """A file that differs from the commit is newer than the rest, so that make and its like remake what it feeds."""
     if not is_edited:
         return EPOCH
-    rank = next((rank for rank, suffixes in enumerate(_KINDS) if path.suffix in suffixes), len(_KINDS))
+    rank = next((rank for rank, suffixes in enumerate(_KINDS) if Path(path).suffix in suffixes), len(_KINDS))
     return EPOCH + _STEP * (rank + 1)

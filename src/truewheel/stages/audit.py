@@ -2,7 +2,6 @@
 
 import importlib
 import re
-import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
@@ -26,8 +25,9 @@ _MOST_SHOWN = 15
 
 
 def get_ready() -> None:
-    """Its libraries are slow to import, and the host is idle while the sandbox compiles."""
-    threading.Thread(target=lambda: list(map(importlib.import_module, ("truewheel.audit.wheel", "iced_x86")))).start()
+    """Its libraries are slow to import."""
+    for module in ("truewheel.audit.wheel", "iced_x86"):
+        importlib.import_module(module)
 
 
 def read_wheel(wheel: Path, job: Job) -> Contents:

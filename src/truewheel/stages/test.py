@@ -1,9 +1,10 @@
 """Loading and testing a wheel in fresh roots."""
 
+import math
 import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from truewheel.cases import Attempt, counted_attempts, read_runs
@@ -14,14 +15,17 @@ from truewheel.languages import sanitizers
 from truewheel.languages.wrapper import wrapper_settings
 from truewheel.locks.model import PythonPin
 from truewheel.plan import commands
+from truewheel.plan.arguments import with_arguments
 from truewheel.plan.jobs import Job
 from truewheel.platforms import Platform
+from truewheel.results import TestCase
 from truewheel.sandbox.answers import Answerer
 from truewheel.sandbox.client import GuestClient, GuestRoot
 from truewheel.sandbox.interface import Tree
 from truewheel.sandbox.outputs import output_path
 from truewheel.settings.passed import values_of
 from truewheel.stages.build import BuiltWheel
+from truewheel.stages.crashes import Crash, Symbolizer, describe, read_crashes
 
 _MOST_NAMED = 10
 
@@ -33,6 +37,8 @@ class Runtime:
     system: Platform
     root: GuestRoot
     environment: Path
+    # For the tests alone: the library that records a crash, and a debugger with its sources.
+    tools: tuple[Tree, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -40,6 +46,9 @@ class TestRun:
     attempts: Sequence[Attempt]
     counts: dict[str, int]
     error: JobError | None
+    crashes: Sequence[Crash]
+    # What it had as `paths.JOB`.
+    folder: Path
 
 
 def promised_system(job: Job, wheel: Path) -> Platform:
@@ -60,31 +69,47 @@ def system_for(job: Job, promised: Platform, pins: Iterable[PythonPin]) -> Platf
     return promised if fits and not has_more else promised.newest
 
 
-def load(
-    job: Job, wheel: Path, root: GuestRoot, guest: GuestClient, requirements: Path | None, *, may_ask: bool
-) -> protocol.LoadReply:
+def load_call(
+    job: Job, guest: GuestClient, requirements: Path | None, *, may_ask: bool
+) -> tuple[protocol.Load, list[Tree]]:
     """With `may_ask`, the reply may ask for another call, with an environment that holds the `requirements`."""
     python, waived = paths.part(job.python_part), waived_globs("load", job.settings.waive)
-    trees = [_wheel_tree(wheel, guest), Tree(guest.folder(), paths.JOB, writable=True)]
+    folders = guest.folders(protocol.Load.task, paths.WHEELS, paths.JOB)
+    trees = [Tree(path, at, writable=at == paths.JOB) for at, path in folders.items()]
     if requirements:
         trees.append(Tree(requirements, paths.VENV_TEMPLATE))
     variables, kind = sanitizers.test_variables(job), job.target.binary_format
-    request = protocol.Load(python, str(job.python), variables, waived, may_ask, kind)
+    return protocol.Load(python, str(job.python), variables, waived, may_ask, kind), trees
+
+
+def load(
+    job: Job, wheel: Path, root: GuestRoot, guest: GuestClient, requirements: Path | None, *, may_ask: bool
+) -> protocol.LoadReply:
+    request, trees = load_call(job, guest, requirements, may_ask=may_ask)
+    os.link(wheel, trees[0].path / wheel.name)
     return guest.call(root, request, trees)
 
 
 def run_tests(
-    job: Job, built: BuiltWheel, runtime: Runtime, guest: GuestClient, cores: int, answerer: Answerer | None
+    job: Job,
+    built: BuiltWheel,
+    runtime: Runtime,
+    guest: GuestClient,
+    cores: int,
+    answerer: Answerer | None,
+    steering: protocol.Steering | None = None,
+    stdin: int | None = None,
 ) -> TestRun:
     source = built.source_for_tests
-    folders = {at: guest.folder() for at in (paths.PROJECT, paths.JOB, paths.LOCAL, paths.VENV)}
+    folders = guest.folders(protocol.Test.task, paths.WHEELS, paths.PROJECT, paths.JOB, paths.LOCAL, paths.VENV)
+    os.link(built.path, folders[paths.WHEELS] / built.path.name)
     trees = [
-        _wheel_tree(built.path, guest),
         Tree(runtime.environment, paths.VENV_TEMPLATE),
         Tree(source.folder, paths.SOURCE),
         *([Tree(source.checkout.folder, paths.CHECKOUT)] if source.checkout else []),
         *(Tree(path, at) for at, path in (source.checkout or source).git_objects.items()),
-        *(Tree(path, at, writable=True) for at, path in folders.items()),
+        *(Tree(path, at, writable=at != paths.WHEELS) for at, path in folders.items()),
+        *runtime.tools,
     ]
     variables = commands.test_variables(job, runtime.system, cores)
     shell = protocol.Shell(
@@ -95,25 +120,54 @@ def run_tests(
         library_folders=job.target.for_glibc(commands.test_library_folders(job)),
         system=job.target.guest_system,
     )
+    command = commands.test_command(job, built.path.name)
+    # What follows the tests may judge them as a whole.
+    is_partial = bool(command and steering and (steering["arguments"] or steering["debugger"]))
     request = protocol.Test(
         shell,
         before_test=commands.fill(job, job.settings.before_test),
         sources=job.settings.test_sources,
-        command=commands.test_command(job, built.path.name),
-        afterwards=commands.after_tests(job, built.path.name),
+        command=with_arguments(command, steering["arguments"]) if steering and steering["is_unnamed"] else command,
+        afterwards={} if is_partial else commands.after_tests(job, built.path.name),
         compiler=wrapper_settings(job) if job.settings.test_with_compilers else None,
+        artifacts=job.settings.artifacts,
+        coverage=job.settings.coverage,
+        steering=steering,
     )
     error = None
     try:
-        guest.call(runtime.root, request, trees, answerer=answerer)
+        guest.call(runtime.root, request, trees, stdin, answerer)
     except JobError as caught:
         error = caught
-    runs = read_runs(output_path(folders[paths.JOB], PurePosixPath(paths.TEST_REPORTS).name))
+    runs = read_runs(reports := output_path(folders[paths.JOB], PurePosixPath(paths.TEST_REPORTS).name))
     attempts = counted_attempts(runs)
     if error and (stopped := [it.name for it in attempts if it.crashed][:_MOST_NAMED]):
         error.message += f", during {', '.join(stopped)}"
     counts = dict(Counter(it.case.outcome for it in attempts)) or ({"passed": 0} if runs else {})
-    return TestRun(attempts, counts, error or _hidden_failure(attempts, has_runner=bool(runs)))
+    error = error or _hidden_failure(attempts, has_runner=bool(runs))
+    return TestRun(attempts, counts, error, read_crashes(reports) if error else [], folders[paths.JOB])
+
+
+def explain_crashes(run: TestRun, symbolize: Symbolizer) -> tuple[list[TestCase], str]:
+    """Its cases, of which each that failed has the stack of any crash during it, and the stack that tells the most.
+
+    Tests also crash programs on purpose, and pass.
+    """
+    failed = [it for it in run.attempts if it.case.outcome == "failed"]
+    ends = {it: math.inf if it.crashed else it.end for it in failed}
+    blamed = {it: crash for it in failed for crash in run.crashes if it.start <= crash.time <= ends[it]}
+    last_test = max((it.end for it in run.attempts), default=0)
+    crashes = list(dict.fromkeys([*blamed.values(), *(it for it in run.crashes[-1:] if it.time >= last_test)]))
+    described = dict(zip(crashes, describe(crashes[:_MOST_NAMED], symbolize), strict=False))
+
+    def explained(attempt: Attempt) -> TestCase:
+        if not (found := described.get(blamed[attempt]) if attempt in blamed else None):
+            return attempt.case
+        is_its_own = attempt.crashed or "crashed while running" in f"{attempt.case.message}{attempt.case.details}"
+        message = f"{attempt.case.message or 'its process ended'}: {found[0]}" if is_its_own else attempt.case.message
+        return replace(attempt.case, message=message, details=f"{attempt.case.details}\n\n{found[1]}".strip())
+
+    return list(map(explained, run.attempts)), next((stack for _, stack in described.values()), "")
 
 
 def _hidden_failure(attempts: Sequence[Attempt], *, has_runner: bool) -> JobError | None:
@@ -123,8 +177,3 @@ def _hidden_failure(attempts: Sequence[Attempt], *, has_runner: bool) -> JobErro
         tests = "1 test" if len(failed) == 1 else f"{len(failed)} tests"
         return JobError(f"{tests} failed, although the command exited with status 0", excerpt="\n".join(lines))
     return JobError("the test command found no tests") if has_runner and not attempts else None
-
-
-def _wheel_tree(wheel: Path, guest: GuestClient) -> Tree:
-    os.link(wheel, (folder := guest.folder()) / wheel.name)
-    return Tree(folder, paths.WHEELS)

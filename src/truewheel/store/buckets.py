@@ -7,7 +7,7 @@ from typing import Literal
 Kind = Literal[
     "prefixes", "conda-packages", "downloads", "built", "environments", "compiler-cache", "results", "failed",
     "resolutions", "conda-index", "skeletons", "emulation", "image-files", "history", "logs", "crates", "repositories",
-    "recipes",
+    "recipes", "last-builds",
 ]  # fmt: skip
 # The store's own records of its entries and of the runs that use them. Exported pipelines name the folder of
 # checksums, `seals`, among what they cache.
@@ -40,11 +40,12 @@ BUCKETS: dict[Kind, Bucket] = {
     "compiler-cache": Bucket("Object files, for each project"),
     "results": Bucket("Wheels that passed, with their logs"),
     "failed": Bucket("Sandboxes of failed jobs, for `truewheel shell`"),
+    "last-builds": Bucket("The last wheel of each job that `truewheel test` built"),
     "resolutions": Bucket("The versions chosen for projects without a lock"),
     "conda-index": Bucket("conda-forge's index", is_whole=True, is_passing=True),
     "skeletons": Bucket("The links that make a root"),
     "emulation": Bucket("The compiled parts of truewheel's code for sandboxes"),
     "image-files": Bucket("Layers of images for cibuildwheel"),
-    "history": Bucket("What each job was last built from"),
+    "history": Bucket("What each job was last built from, and the digests of projects' files"),
     "logs": Bucket("Logs of locks, failed releases and rebuilds"),
 }

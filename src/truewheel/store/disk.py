@@ -8,7 +8,7 @@ import fcntl
 import os
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -82,6 +82,18 @@ class Store:
                         partial.rename(self._made(kind) / name)
         self._whole.add(entry)
         return entry
+
+    def look_over(self, kind: Kind, names: Iterable[str]) -> None:
+        """Does ahead of `ensure` what takes its time when all is well. The entries must be those that get checksums."""
+        for name in names:
+            with suppress(OSError, MachineError):
+                entry, listing = self.path(kind, name), self.path("seals", f"{kind}-{name}")
+                if (
+                    entry not in self._whole
+                    and entry.exists()
+                    and not checksums.find_damage(listing, self.mark(kind, name))
+                ):
+                    self._whole.add(entry)
 
     def remove(self, entry: Path) -> None:
         self._whole.discard(entry)

@@ -14,9 +14,9 @@ from truewheel.guest.tasks.test import write_hooks
 def record(write, tmp_path):
     """Runs a shell command among the files, with the tests' hooks on. Returns what each runner wrote down."""
 
-    def record(command, files, hidden=()):
+    def record(command, files, hidden=(), **wishes):
         project, hooks = write(files), write({"sitecustomize.py": ""}, "hooks")
-        line = write_hooks(str(hooks), str(tmp_path / "reports"), {project / name for name in hidden}, linux)
+        line = write_hooks(str(hooks), str(tmp_path / "reports"), {project / name for name in hidden}, linux, wishes)
         (hooks / "sitecustomize.py").write_text(line)
         env = {"PATH": f"{Path(sys.executable).parent}:{os.defpath}", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
         subprocess.run(command, shell=True, cwd=project, env=env | {"PYTHONPATH": f"{hooks}:{tmp_path}/wheel"})

@@ -13,9 +13,9 @@ from truewheel.ci.export.model import Pipeline
 from truewheel.ci.export.options import Options
 from truewheel.ci.export.text import as_yaml
 from truewheel.ci.origin import holds_secret
-from truewheel.ci.run import shown
 from truewheel.errors import SettingsError
 from truewheel.files import digest
+from truewheel.plan.arguments import shown
 from truewheel.settings.model import attribute
 
 _SERVICES: dict[str, Callable[[Pipeline], dict[str, Any]]] = {"github": github.workflow, "gitlab": gitlab.pipeline}

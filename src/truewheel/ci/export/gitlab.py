@@ -11,8 +11,8 @@ from truewheel.ci.export.batches import batches
 from truewheel.ci.export.handed import RUSTUP, change_folder
 from truewheel.ci.export.model import DIST, HANDOVER, OUT, PARTS, Batch, Pipeline, Release, Row, Step, System
 from truewheel.ci.export.text import OneLine
-from truewheel.ci.run import shown
 from truewheel.errors import SettingsError
+from truewheel.plan.arguments import shown
 from truewheel.plan.lock import FILE
 
 # GitLab caches only what is below the checkout.

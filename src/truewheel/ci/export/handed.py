@@ -23,7 +23,7 @@ from truewheel.ci.export.model import (
 )
 from truewheel.ci.export.options import Options
 from truewheel.ci.handover import commands
-from truewheel.ci.run import shown
+from truewheel.plan.arguments import shown
 from truewheel.platforms.builds import SYSTEMS, Build
 
 _UNPACKED = Path("sources")

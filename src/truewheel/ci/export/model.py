@@ -9,7 +9,7 @@ from typing import Literal
 
 from truewheel.ci.cells import Cell
 from truewheel.ci.matrix import Matrix
-from truewheel.ci.run import shown
+from truewheel.plan.arguments import shown
 from truewheel.source.project import Project
 
 # For the wheels and reports of an ordinary pipeline, and the reports of a release.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from truewheel.ci.cells import Cell
 from truewheel.ci.export.model import DIST, HANDOVER, OUT, PARTS, Pipeline, Step
-from truewheel.ci.run import shown
+from truewheel.plan.arguments import shown
 
 REPORTS = f"{OUT}/.reports"
 SDIST = f"{PARTS}/sdist"

@@ -23,6 +23,9 @@ class Repairer(Protocol):
 
     def split_symbols(self, binary: Path) -> None: ...
 
+    def identify(self, binary: Path) -> tuple[str, int]:
+        """The name of its split symbols, and the address that those give its first byte."""
+
     def vendor(self, command: str, wheel: Path, folder: str, env: Mapping[str, str]) -> None:
         """Run the repair command, which leaves a wheel in `paths.FINAL_WHEEL`."""
 

@@ -4,12 +4,12 @@ Extensions stay in turn, since two of them may write the same object file.
 """
 
 import os
-import sys
-from importlib.machinery import ModuleSpec, PathFinder
+
+from _truewheel_patching import after_import
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
     from typing import Any
 
 # The compiler's base class, by the module where one version or another defines it.
@@ -19,24 +19,17 @@ _WITH_OWN_LOOP = {"distutils._msvccompiler": "MSVCCompiler", "distutils.compiler
 
 
 def install(workers: int) -> None:
-    class Finder:
-        @staticmethod
-        def find_spec(name: str, path: "Sequence[str] | None" = None, _target: object = None) -> "ModuleSpec | None":
-            class_name = (_CLASSES | _WITH_OWN_LOOP).get(name.removeprefix("setuptools._"))
-            spec: Any = PathFinder.find_spec(name, path) if class_name else None
-            if not (spec and class_name):
-                return None
-            run_module = spec.loader.exec_module
+    def watch(name: str, class_name: str, patch: "Callable[[Any, int], None]") -> None:
+        def patch_own(module: "Any") -> None:
+            if (compiler := getattr(module, class_name)).__module__ == module.__name__:
+                patch(compiler, workers)
 
-            def run_and_patch(module: "Any") -> None:
-                run_module(module)
-                if (compiler := getattr(module, class_name)).__module__ == name:
-                    (_patch if name.removeprefix("setuptools._") in _CLASSES else _patch_loop)(compiler, workers)
+        for prefix in ("", "setuptools._"):
+            after_import(prefix + name, patch_own)
 
-            spec.loader.exec_module = run_and_patch
-            return spec  # type: ignore[no-any-return]
-
-    sys.meta_path.insert(0, Finder)
+    for classes, patch in ((_CLASSES, _patch), (_WITH_OWN_LOOP, _patch_loop)):
+        for name, class_name in classes.items():
+            watch(name, class_name, patch)
 
 
 def _patch(compiler: "Any", workers: int) -> None:

@@ -4,11 +4,12 @@ A script may name a bundle of its own, such as certifi's. That stays as it is, s
 """
 
 import os
-import sys
-from importlib.machinery import ModuleSpec, PathFinder
+
+from _truewheel_patching import after_import
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
 
@@ -16,6 +17,9 @@ def install(authority: str, relay: "tuple[str, int]", direct: "tuple[str, int]")
     def is_listed(url: str) -> bool:
         import socket
 
+        # A shell has no host to ask.
+        if not os.path.exists(authority):
+            return False
         with socket.create_connection(relay) as connection, connection.makefile("rb") as answer:
             connection.sendall(f"GET /download/listed/{url} HTTP/1.0\r\n\r\n".encode())
             return b" 200 " in answer.readline()
@@ -25,7 +29,8 @@ def install(authority: str, relay: "tuple[str, int]", direct: "tuple[str, int]")
 
         def load_verify_locations(context: object, *args: object, **options: object) -> None:
             load(context, *args, **options)
-            load(context, authority)
+            if os.path.exists(authority):
+                load(context, authority)
 
         ssl.SSLContext.load_verify_locations = load_verify_locations
 
@@ -57,25 +62,10 @@ def install(authority: str, relay: "tuple[str, int]", direct: "tuple[str, int]")
 
         urllib.AbstractHTTPHandler.do_open = open_or_retry
 
-    patches = {"ssl": trust, "socket": reroute, "urllib.request": retry}
+    def watch(name: str, patch: "Callable[[Any], object]") -> None:
+        # A project may have a module of that name.
+        own = os.path.join(os.path.dirname(os.__file__), *name.split(".")) + ".py"
+        after_import(name, lambda module: module.__file__ == own and patch(module))
 
-    class Finder:
-        """It waits for their import, which is too slow to cause at every start."""
-
-        @staticmethod
-        def find_spec(name: str, path: "Any" = None, target: object = None) -> "ModuleSpec | None":
-            if name not in patches or not os.path.exists(authority) or not (spec := PathFinder.find_spec(name, path)):
-                return None
-            loader: Any = spec.loader
-            run = loader.exec_module
-
-            def run_and_patch(module: "Any") -> None:
-                run(module)
-                # A project may have a module of that name.
-                if module.__file__ == os.path.join(os.path.dirname(os.__file__), *name.split(".")) + ".py":
-                    patches[name](module)
-
-            loader.exec_module = run_and_patch
-            return spec
-
-    sys.meta_path.insert(0, Finder)
+    for name, patch in {"ssl": trust, "socket": reroute, "urllib.request": retry}.items():
+        watch(name, patch)

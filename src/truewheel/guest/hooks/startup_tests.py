@@ -16,15 +16,28 @@ if TYPE_CHECKING:
 # The folder for the records, that of the environment and the toolchains, and the files that must not be imported.
 reports = _parts = ""
 _hidden: frozenset[str] = frozenset()
+# What else the guest asks for, and the file that says it all.
+wishes: "dict[str, Any]" = {}
+_settings = ""
+
+
+def read_settings() -> None:
+    global reports, _parts, _hidden, wishes
+    with open(_settings, "rb") as file:
+        reports, _parts, _hidden, wishes = marshal.load(file)
 
 
 def install(settings: str) -> None:
-    global reports, _parts, _hidden
+    global _settings
     # A virtual environment's Python reads its .pth files twice.
     if reports:
         return
-    with open(settings, "rb") as file:
-        reports, _parts, _hidden = marshal.load(file)
+    _settings = settings
+    read_settings()
+    if wishes.get("crashes"):
+        _watch_for_crashes(wishes["crashes"])
+    if wishes.get("steering") or wishes.get("counted"):
+        __import__("_truewheel_steering").at_start()
     find_spec = FileFinder.find_spec
 
     def find_visible_spec(self: FileFinder, name: str, target: "ModuleType | None" = None) -> "ModuleSpec | None":
@@ -41,6 +54,20 @@ def install(settings: str) -> None:
         return portion
 
     FileFinder.find_spec = find_visible_spec  # type: ignore[method-assign, assignment]
+
+
+def _watch_for_crashes(library: str) -> None:
+    """See preloads/crashes.c. It is no module, but a failed import loads it, and needs no ctypes."""
+    import _imp
+    import _signal
+    import faulthandler
+
+    if hasattr(_signal, "SIGURG"):
+        faulthandler.register(_signal.SIGURG, 2)
+    try:  # noqa: SIM105  # contextlib is slow to import
+        _imp.create_dynamic(ModuleSpec("crashes", None, origin=library))
+    except ImportError:
+        pass
 
 
 def is_hidden(path: "str | os.PathLike[str]") -> bool:

@@ -9,13 +9,18 @@ from __future__ import annotations
 import importlib.util
 import os
 import sys
+import traceback
 from pathlib import Path
 from typing import Any
 
 import _pytest.pathlib
+import _truewheel_steering as steering
+import _truewheel_tests
 import pytest
 from _truewheel_recorder import Recorder, is_claimed
 from _truewheel_tests import is_hidden
+
+steering.wait_for_turn()
 
 _LONGEST_DETAILS = 100_000
 _is_file = Path.is_file
@@ -96,10 +101,29 @@ class _Reporter:
         self._recorder.release()
 
 
+def _is_steered() -> bool:
+    """The outermost run, and xdist's workers, which read the command's own arguments again."""
+    names = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(None))
+    of_xdist = next((it for it in names if it in ("__channelexec__", "_pytest.runner")), "") == "__channelexec__"
+    return of_xdist or not is_claimed()
+
+
+def _narrow(config: Any) -> None:
+    """The tests that the person names take the place of the command's."""
+    if named := [it for it in config.args if it in steering.arguments()]:
+        config.args = list(dict.fromkeys(named))
+    if hasattr(config.option, "numprocesses") and (steering.is_interactive() or config.option.usepdb):
+        config.option.numprocesses, config.option.dist = 0, "no"
+
+
 @pytest.hookimpl(hookwrapper=True)
-def pytest_cmdline_parse() -> Any:
+def pytest_cmdline_parse(args: list[str]) -> Any:
     """A run that ends here has run no test. After a wrong option, a second command may still run them."""
+    if is_steered := bool(_truewheel_tests.wishes.get("steering")) and _is_steered():
+        args += steering.steer(args)
     outcome = yield
+    if is_steered and not outcome.excinfo:
+        _narrow(outcome.get_result())
     if outcome.excinfo and not is_claimed():
         error = outcome.excinfo[1]
         name = str(getattr(error, "path", "pytest"))

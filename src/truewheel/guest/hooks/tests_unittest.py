@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from weakref import WeakKeyDictionary
 
+import _truewheel_tests
 from _truewheel_tests import is_hidden
 
 TYPE_CHECKING = False
@@ -44,6 +45,16 @@ def install(unittest: "Any") -> None:
         return find(self, path, *args, **options)
 
     unittest.TestLoader._find_test_path = find_visible
+    parse = unittest.TestProgram.parseArgs
+
+    def parse_steered(self: object, argv: "list[str]") -> None:
+        from _truewheel_recorder import is_claimed
+        from _truewheel_steering import steer
+
+        parse(self, argv if is_claimed() else [*argv, *steer(argv)])
+
+    if _truewheel_tests.wishes.get("steering"):
+        unittest.TestProgram.parseArgs = parse_steered
 
 
 def _recording(method: "Callable[..., object]", kind: str) -> "Callable[..., object]":

@@ -3,7 +3,6 @@
 import codecs
 import json
 import os
-import shutil
 import subprocess
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -16,6 +15,8 @@ import build
 from packaging.requirements import Requirement
 
 from .. import paths, protocol
+from ..artifacts import gather
+from ..backend import run_in_python
 from ..crates import report_choices
 from ..cross import describe_target
 from ..environment import is_installed, markers, restore_requirements, update_environment
@@ -24,9 +25,8 @@ from ..proxy import through_proxy
 from ..shell import StepFailed, copy_tree, describe_status, epoch, evaluate, index_libraries, run_command, step
 from ..systems import system_of
 from ..wrapper.compiles import read_compiles, set_up_wrapper
+from ..wrapper.entries import trim
 from .repair import repair
-
-_PROXY = {"authority": paths.AUTHORITY, "relay": paths.RELAY_ADDRESS, "direct": paths.DIRECT_ADDRESS}
 
 
 def run(request: protocol.BackendRequest[Any]) -> protocol.BackendReply:
@@ -46,6 +46,9 @@ def run(request: protocol.BackendRequest[Any]) -> protocol.BackendReply:
         # The host may end the sandbox at any moment.
         (partial := Path(f"{paths.COMPILE_LIST}.partial")).write_text(json.dumps(list(map(asdict, read_compiles()))))
         partial.rename(paths.COMPILE_LIST)
+        gather(request.backend["artifacts"], [request.shell["folder"]])
+        if cache := request.backend["compiler"]["cache"]:
+            trim(cache["folder"])
 
 
 def _run(request: protocol.BackendRequest[Any]) -> protocol.BackendReply:
@@ -64,8 +67,7 @@ def _run(request: protocol.BackendRequest[Any]) -> protocol.BackendReply:
         env = evaluate(request.shell)
 
     def call_hook(cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None) -> None:
-        argv = [cmd[0], f"{paths.GUEST}/hooks/backend.py", *cmd[1:]]
-        subprocess.run(argv, cwd=cwd, env=through_proxy({**env, **(extra_environ or {})}), check=True)
+        run_in_python(request, env, cmd[1:], cwd or backend["package"], extra_environ or {})
 
     Path(paths.IN_HOOKS).unlink(missing_ok=True)
     step("build")
@@ -114,9 +116,6 @@ def _prepare(backend: protocol.Backend) -> None:
     copy_tree(paths.SOURCE, paths.PROJECT)
     set_up_wrapper(backend["compiler"])
     Path(paths.OWN_CORE).touch()
-    parallel = {"workers": backend["workers"]} if backend["workers"] > 1 else None
-    startup = {"cross": backend["cross"], "parallel": parallel, "proxy": _PROXY}
-    _write_startup({name: it for name, it in startup.items() if it})
     in_git = Path(paths.PROJECT, ".git").is_dir()
     if in_git:
         # Until git has compared contents, its plumbing commands call every copied file modified.
@@ -129,15 +128,6 @@ def _prepare(backend: protocol.Backend) -> None:
             subprocess.run(["git", "update-index", "--assume-unchanged", pyproject], cwd=backend["package"])
         pyproject.write_bytes(content.removeprefix(codecs.BOM_UTF8))
         os.utime(pyproject, (protocol.EPOCH, protocol.EPOCH))
-
-
-def _write_startup(modules: Mapping[str, object]) -> None:
-    """The build's Python calls `install` of each of these hooks as it starts, with these arguments."""
-    os.makedirs(paths.STARTUP)
-    for name in modules:
-        shutil.copy(f"{paths.GUEST}/hooks/startup_{name}.py", f"{paths.STARTUP}/_truewheel_{name}.py")
-    calls = (f"__import__('_truewheel_{name}').install(**{arguments!r})\n" for name, arguments in modules.items())
-    Path(paths.STARTUP, "sitecustomize.py").write_text("".join(calls))
 
 
 def _applying(texts: Iterable[str], backend: protocol.Backend) -> Iterator[Requirement]:

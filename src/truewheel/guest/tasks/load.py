@@ -8,6 +8,12 @@ from ..shell import StepFailed, only_wheel
 from ..systems import site_packages
 
 
+def get_ready(request: protocol.Load, *, is_early: bool) -> None:
+    for module in ("installer", "installer.destinations", "installer.sources"):
+        __import__(module)
+    loader_of(request.format)
+
+
 def run(request: protocol.Load) -> protocol.LoadReply:
     reply, prefix = protocol.LoadReply(), f"{paths.JOB}/installed"
     for tried in loader_of(request.format).load(request, only_wheel(paths.WHEELS), prefix):

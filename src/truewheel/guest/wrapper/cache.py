@@ -1,76 +1,195 @@
-"""The compiler cache for the languages whose inputs ccache cannot see. The wrapper calls it as it calls ccache.
+"""The compiler cache for C, C++, Fortran, CUDA, assembly and links.
 
-The key holds the command and the bytes of every file that the compiler may open. An entry holds what it wrote.
+`preloads/reads.c` follows the compiler and every program that it starts, so nothing here knows how a language finds
+its files. A hit runs no program at all.
 """
 
-import marshal
 import os
-import subprocess
-import sys
-import zlib
-from _blake2 import blake2b
-from contextlib import suppress
-from pathlib import Path
 
-from .compiler import named_files
-from .fortran import FortranUnit
-from .nvcc import CudaUnit
+from . import compiler
+from .entries import NO_EFFECT, Shelf, States, digest, read
 
-_UNITS: dict[str, type[FortranUnit | CudaUnit]] = {"fortran": FortranUnit, "cuda": CudaUnit}
-# There are 256 folders.
-_ENTRIES_IN_FOLDER = 100
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
 
+    from ..protocol import CompilerCache
+    from .entries import Entry, Input
 
-def main(language: str, *arguments: str) -> int:
-    argv = list(arguments)
-    unit = _UNITS[language](argv)
-    if (reads := unit.reads()) is None:
-        return subprocess.run(argv).returncode
-    text, paths = reads
-    key = _key(argv, text, [*paths, *named_files(argv)])
-    entry = Path(os.environ["CCACHE_DIR"], language, key[:2], key)
-    if _restore(entry):
-        Path(os.environ["CCACHE_STATSLOG"]).write_text("direct_cache_hit\n")
-        return 0
+    # What a call wrote to its output, and to its errors.
+    Said = tuple[bytes, bytes]
 
-    done = subprocess.run(argv, stderr=subprocess.PIPE)
-    sys.stderr.buffer.write(done.stderr)
-    if not done.returncode and (written := unit.writes()) is not None:
-        # A full disk must not fail the compile.
-        with suppress(OSError):
-            _keep(entry, {path: Path(path).read_bytes() for path in written}, done.stderr)
-    return done.returncode
+# A plugin is loaded unseen, and `native` asks the processor.
+_UNSEEN = ("-fplugin", "-fpass-plugin", "-plugin", "-load", "-fmodule-mapper")
+_OUTSIDE = ("/proc/", "/sys/", "/dev/")
+_STREAMS = ("/dev/std", "/dev/fd/", "/proc/self/fd/")
+# These reach an object only through the preprocessor's output.
+_FOR_PREPROCESSOR = ("-D", "-U", "-I", "-isystem", "-iquote", "-idirafter")
+_FOR_OUTPUTS = ("-o", "-MF", "-MT", "-MQ")
+# Unless one of these is given.
+_RECORD_MORE = ("-g3", "-ggdb3", "-frecord", "-grecord", "-fdebug-macro", "-fprofile", "--coverage", "-P", "-Wp,", "-X")
 
 
-def _key(argv: list[str], text: bytes, paths: list[str]) -> str:
-    files = [(path, blake2b(Path(path).read_bytes()).digest()) for path in paths if os.path.isfile(path)]
-    facts = (os.environ["CCACHE_COMPILERCHECK"], os.getcwd(), argv, blake2b(text).digest(), files)
-    return blake2b(ascii(facts).encode(), digest_size=20).hexdigest()
-
-
-def _restore(entry: Path) -> bool:
-    try:
-        files, messages = marshal.loads(zlib.decompress(entry.read_bytes()))
-        for name, content in files.items():
-            # As the compiler does: a module that has not changed keeps its date, and none is ever seen half written.
-            if not (name.endswith("mod") and os.path.isfile(name) and Path(name).read_bytes() == content):
-                _write(Path(name), content)
-        os.utime(entry)
-    except (OSError, zlib.error):
+def is_cacheable(argv: list[str]) -> bool:
+    words = [word for arg in argv for word in arg.split(",")]
+    if "-" in argv or any(word.startswith(_UNSEEN) or word.partition("=")[2].startswith("native") for word in words):
         return False
-    sys.stderr.buffer.write(messages)
-    return True
+    # CMake's probes have new names each time.
+    return "native" not in argv and "/CMakeScratch/" not in f"{os.getcwd()}/"
 
 
-def _keep(entry: Path, files: dict[str, bytes], messages: bytes) -> None:
-    entry.parent.mkdir(parents=True, exist_ok=True)
-    _write(entry, zlib.compress(marshal.dumps((files, messages)), 1))
-    for old in sorted(entry.parent.iterdir(), key=os.path.getmtime)[:-_ENTRIES_IN_FOLDER]:
-        old.unlink()
+def _without(argv: list[str], options: tuple[str, ...]) -> list[str]:
+    pairs = zip(["", *argv], argv, strict=False)
+    return [arg for previous, arg in pairs if previous not in options and not arg.startswith(options)]
 
 
-def _write(path: Path, content: bytes) -> None:
-    # Each sandbox counts its processes from 1, so that their ids would not keep two jobs apart.
-    partial = path.with_name(f".{os.urandom(8).hex()}")
-    partial.write_bytes(content)
-    partial.replace(path)
+class Cache:
+    """For one call. `record` is what the names of its records begin with."""
+
+    def __init__(self, argv: list[str], env: dict[str, str], settings: "CompilerCache", record: str) -> None:
+        self._argv, self._env, self._settings, self._record = argv, env, settings, record
+        self._states = self._new_states()
+        self._inputs = compiler.inputs(argv[1:])
+        self._sources = [it for it in self._inputs if it.endswith(compiler.SOURCE_SUFFIXES)]
+        unit = list(map(os.path.abspath, self._sources or [compiler.option(argv, "-o")]))
+        self._shelf = Shelf(settings["folder"], unit)
+        self._command = self._describe([arg.replace(record, "") for arg in argv])
+        # A configure script compiles hundreds of texts with one command.
+        self._content = digest([self._states.of(("r", it)) for it in self._sources])
+        self._log, self._began = f"{record}.reads", 0
+
+    def _new_states(self) -> States:
+        return States(self._env, os.path.dirname(self._record))
+
+    def _describe(self, argv: list[str]) -> str:
+        return digest(self._settings["key"], os.getcwd(), argv)
+
+    def restore(self) -> "Said | None":
+        said: Said | None = self._shelf.restore(self._command + self._content, self._states, self._record)
+        return said
+
+    def why_missed(self) -> str:
+        return self._shelf.why_missed(self._command, self._states)
+
+    def follow(self) -> dict[str, str]:
+        """The variables for a run that is to be kept."""
+        with open(self._log, "wb") as file:
+            self._began = os.fstat(file.fileno()).st_ctime_ns
+        preloads = ":".join(filter(None, (self._settings["tracer"], self._env.get("LD_PRELOAD"))))
+        return self._env | {"LD_PRELOAD": preloads, "TRUEWHEEL_ALL_READS": self._log}
+
+    def keep(self, said: "Said") -> str:
+        """Returns why it cannot, if so."""
+        try:
+            inputs, outputs = self._seen()
+        except _Unseen as unseen:
+            return str(unseen)
+        self._keep(inputs, outputs, said)
+        return ""
+
+    def _keep(self, inputs: "list[Input]", outputs: list[str], said: "Said") -> None:
+        own = {compiler.option(self._argv, name) for name in ("-o", "-MF")}
+        lends = self._settings["keeps_commands"] and self._may_borrow() and own.issuperset(outputs)
+        notes = (self._describe(self._essence()), self._argv) if lends else None
+        name = self._command + self._content
+        self._shelf.keep(name, inputs, self._new_states(), outputs, said, self._record, notes)
+
+    def _essence(self) -> list[str]:
+        return _without(self._argv, (*_FOR_PREPROCESSOR, *_FOR_OUTPUTS))
+
+    def _may_borrow(self) -> bool:
+        argv, files = self._argv, self._inputs
+        is_plain = len(files) == 1 and files[0].endswith(compiler.C_AND_CXX_SUFFIXES) and "nvcc" not in argv[0]
+        names_outputs = compiler.option(argv, "-o") and (compiler.option(argv, "-MF") or not {"-MD", "-MMD"} & {*argv})
+        if not (is_plain and names_outputs and "-c" in argv and compiler.option(argv, "-x") in ("", "c", "c++")):
+            return False
+        return not any(arg.startswith(_RECORD_MORE) for arg in argv)
+
+    def borrow(self) -> "Said | None":
+        """The object of a call with other macros or folders of headers, if the preprocessor makes the same of both.
+
+        That is how Pythons share the files that do not include Python.h.
+        """
+        if not self._may_borrow():
+            return None
+        essence = self._describe(self._essence())
+        lenders = (it for it in self._shelf.entries() if it.notes and it.notes[0] == essence)
+        entry = next((it for it in lenders if not it.difference(self._states)), None)
+        return self._borrow_from(entry) if entry else None
+
+    def _borrow_from(self, entry: "Entry") -> "Said | None":
+        def preprocess(argv: list[str], env: dict[str, str]) -> bytes | None:
+            status, _, (text, _) = compiler.run([*argv, "-E"], env, self._record, keeps_output=True)
+            return None if status else text
+
+        output, theirs = compiler.option(self._argv, "-o"), entry.notes[1]
+        # This run also writes the list of dependencies, which names the object.
+        is_unnamed = compiler.option(self._argv, "-MF") and not any(arg[:3] in ("-MT", "-MQ") for arg in self._argv)
+        text = preprocess([*_without(self._argv, ("-o",)), *(["-MQ", output] if is_unnamed else [])], self.follow())
+        try:
+            inputs, outputs = self._seen()
+        except _Unseen:
+            return None
+        # Anything else that the compile read, as the assembler may, could now be found in another place.
+        their_files = {it for it, state in entry.inputs if it[0] == "r" and state not in (None, "folder")}
+        if text is None or not their_files.issubset(inputs):
+            return None
+        if text != preprocess(
+            [arg for arg in _without(theirs, _FOR_OUTPUTS) if arg not in ("-MD", "-MMD", "-MP")], self._env
+        ):
+            return None
+        said: Said | None = entry.restore(places={compiler.option(theirs, "-o"): output})
+        if said:
+            self._keep(list(dict.fromkeys([*inputs, *(it for it, _ in entry.inputs)])), [*outputs, output], said)
+        return said
+
+    def _seen(self) -> "tuple[list[Input], list[str]]":
+        """What the followed run looked at, in order, and the files that it has left."""
+        log = dict.fromkeys((it[0], it[1:]) for it in os.fsdecode(read(self._log)).split("\0") if len(it) > 1)
+        started = {name for kind, name in log if kind == "s"}
+        written = {os.path.abspath(name): name for kind, name in log if kind == "w"}
+        if written.keys() & set(map(os.path.abspath, self._inputs)):
+            raise _Unseen("it overwrites its input")
+        inputs: list[Input] = []
+        for kind, name in (("x", self._argv[0]), *log):
+            if kind == "x":
+                inputs += self._program(name, started)
+            elif name.startswith(_STREAMS):
+                raise _Unseen(f"it uses {name}")
+            elif kind in "rd" or (kind == "v" and name not in NO_EFFECT):
+                inputs.append((kind, name))
+        fixed = (*self._settings["fixed"], *_OUTSIDE, self._record)
+        paths = {it: "" if it[0] == "v" else os.path.abspath(it[1]) for it in inputs}
+        inputs = [it for it, path in paths.items() if path not in written and not f"{path}/".startswith(fixed)]
+        for name in (name for kind, name in inputs if kind == "r" and os.path.isfile(name)):
+            self._check_file(name)
+        # Compilers ask for it only to date their output, and use the clock without it.
+        if ("v", "SOURCE_DATE_EPOCH") in paths and not self._env.get("SOURCE_DATE_EPOCH"):
+            raise _Unseen("it may depend on the time")
+        left = [name for path, name in written.items() if os.path.lexists(path) and not path.startswith(_OUTSIDE)]
+        if not all(map(os.path.isfile, left)):
+            raise _Unseen("it makes a folder")
+        return inputs, left
+
+    def _check_file(self, name: str) -> None:
+        if os.stat(name).st_ctime_ns > self._began:
+            raise _Unseen(f"{name} changed meanwhile")
+        if self._sources and not name.startswith("/opt/truewheel/") and b"__TIMESTAMP__" in read(name):
+            raise _Unseen("it depends on the date of a file")
+
+    def _program(self, name: str, started: set[str]) -> "Iterator[Input]":
+        """The places where it was looked for. It must be one of the root's own, and have been followed."""
+        places = [name] if "/" in name else [f"{it}/{name}" for it in self._env.get("PATH", "/usr/bin").split(":")]
+        for place in places:
+            yield "r", place
+            if os.path.exists(place):
+                real = os.path.realpath(place)
+                if not (real.startswith(("/opt/truewheel/", "/usr/lib/truewheel/")) and os.path.isfile(real)):
+                    raise _Unseen(f"it runs {name}" if os.path.isfile(real) else "it cannot be followed")
+                if real not in started and read(real)[:2] != b"#!":
+                    raise _Unseen(f"{name} cannot be followed")
+                return
+
+
+class _Unseen(Exception):
+    """The call did something that a restored result would not account for."""

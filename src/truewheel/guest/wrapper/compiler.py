@@ -1,6 +1,6 @@
 """The compiler wrapper, which every build finds as gcc, cc, g++, c++ and gfortran.
 
-It adds the config's flags, waits for a core, calls ccache, and records the call. Flags cannot go through CFLAGS:
+It adds the config's flags, asks the cache, waits for a core, and records the call. Flags cannot go through CFLAGS:
 that replaces setuptools' own, and some backends ignore it. A configure script calls this hundreds of times, so it
 imports only built-in modules, and it reads a file because some build systems clear the environment.
 """
@@ -13,6 +13,10 @@ import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+    from resource import struct_rusage
+    from typing import Any
+
     from ..protocol import OtherCompiler, Wrapper
 
 SETTINGS = "/job/compiler"
@@ -37,19 +41,6 @@ _TAKES_A_VALUE = {
 _STRIPPING = {"-s", "--strip-all", "-S", "--strip-debug"}
 # Locals go with the other symbols, and until then they tell the audit which files a binary was made from.
 _STRIPPING |= {"-x", "--discard-all"}
-# With these, the compiler reads files that neither its arguments nor the preprocessor's output name.
-_READS_UNSEEN = (
-    *("-B", "-specs", "--specs", "--config", "-fmodule", "-fprebuilt-", "-fplugin", "-fpass-plugin"),
-    *("-fprofile-use", "-fprofile-instr-use", "-fauto-profile", "-fbranch-probabilities"),
-    *("-fdirectives-only", "-frewrite-includes", "-fpreprocessed"),
-)
-# With these, gfortran writes files that the cache would not keep, or reads its source in ways that it does not know.
-_FORTRAN_UNSEEN = (
-    *("-M", "-Wp,", "-Wa,", "-X", "-x", "-E", "-S", "-save-temps", "--coverage", "-ftest-coverage", "-fprofile"),
-    *("-fdump", "-fopt-info", "-fstack-usage", "-fcallgraph", "-fsave-", "-fc-prototypes", "-fsyntax-only"),
-    *("-gsplit-dwarf", "-fdec", "-fpre-include", "-B", "-specs", "--specs", "-fplugin", "-fauto-profile"),
-    *("-fbranch-probabilities", "--include", "-iquote", "-idirafter", "-iprefix", "-I="),
-)
 _NAMES_AN_OUTPUT = ("-o", "-MF", "-MT", "-MQ", "-MJ", "-Wp,-M")
 # Well within the kernel's limits, for the compiler's own subprocesses too.
 LONGEST_COMMAND = 60_000
@@ -193,20 +184,6 @@ def command(
     return argv
 
 
-def is_cacheable(argv: list[str]) -> bool:
-    """Whether `preprocess` gets to see all the text that is compiled."""
-    language, files = option(argv, "-x"), inputs(argv[1:])
-    is_plain = language in ("c", "c++") if language else all(file.endswith(C_AND_CXX_SUFFIXES) for file in files)
-    return is_plain and "-c" in argv and "-P" not in argv and not any(arg.startswith(_READS_UNSEEN) for arg in argv)
-
-
-def is_cacheable_fortran(argv: list[str]) -> bool:
-    files = inputs(argv[1:])
-    is_plain = len(files) == 1 and files[0].endswith(FORTRAN_SUFFIXES) and os.path.isfile(files[0])
-    own = [arg for arg in argv if not arg.startswith("-Wa,/tmp/truewheel-")]
-    return is_plain and "-c" in argv and not any(arg.startswith(_FORTRAN_UNSEEN) for arg in own)
-
-
 def named_files(argv: list[str]) -> list[str]:
     """The source, and whatever else a flag hands to the compiler, as `-fsanitize-ignorelist=FILE` does."""
     words = [
@@ -255,42 +232,92 @@ def main() -> int:
     if not inputs(args):
         os.execv(argv[0], argv)
 
-    # A call that reads a pipe may be waiting for another that needs the core.
-    if settings["cores"] and "-" not in args and not caller:
-        take_core(settings["cores"])
-    env, launcher = dict(os.environ), []
-    if other := next((name for name, it in settings["others"].items() if it["driver"] == argv[0]), ""):
-        if settings["ccache"] and is_cacheable_fortran(argv) and sum(map(len, argv)) < LONGEST_COMMAND // 2:
-            env |= settings["ccache"]["variables"] | {"CCACHE_STATSLOG": f"{record}.ccache"}
-            launcher = [*settings["ccache"]["for_others"], other]
-    elif settings["time_trace"] and "-c" in args:
+    if settings["time_trace"] and "-c" in args and all(it["driver"] != argv[0] for it in settings["others"].values()):
         argv.append(f"-ftime-trace={record}.json")
-    elif settings["ccache"] and is_cacheable(argv) and ":" not in "".join(files := named_files(argv)):
-        env = {name: value for name, value in env.items() if not name.startswith("CCACHE_")}
-        env |= settings["ccache"]["variables"] | {"CCACHE_STATSLOG": f"{record}.ccache"}
-        # The preprocessor's output has lost the columns, which sanitizers and source_location record.
-        env["CCACHE_EXTRAFILES"] = ":".join(files)
-        # ccache sees that such a flag is there, but not its value.
-        env["CCACHE_COMPILERCHECK"] += "".join(arg for arg in argv if arg.startswith("-f") and "-prefix-map=" in arg)
-        launcher = [settings["ccache"]["program"]]
-    return run_recorded([*launcher, *within_limits(argv, f"{record}.arguments")], env, args, record, is_link=is_link)
+        settings["cache"] = None
+    return run_recorded(argv, dict(os.environ), args, record, settings, is_link=is_link)
 
 
-def run_recorded(argv: list[str], env: dict[str, str], args: list[str], record: str, *, is_link: bool) -> int:
-    """`args` are the project's own."""
-    start = time.time()
+def run(
+    argv: list[str], env: dict[str, str], record: str, *, keeps_output: bool
+) -> "tuple[int, struct_rusage, tuple[bytes, bytes]]":
+    """Returns its status, what it used, and what it wrote to its output, if that is kept, and to its errors."""
+    argv = within_limits(argv, f"{record}.arguments")
     reader, writer = os.pipe()
-    # The descriptors of make's job server pass through; Python's ignored SIGPIPE (13) must not.
-    pid = os.posix_spawn(argv[0], argv, env, file_actions=[(os.POSIX_SPAWN_DUP2, writer, 2)], setsigdef=[13])
-    os.close(writer)
-    with open(reader, "rb") as file:
-        messages = file.read()
-    _, wait_status, usage = os.wait4(pid, 0)
-    status = os.waitstatus_to_exitcode(wait_status)
+    with open(f"{record}.output" if keeps_output else os.devnull, "w+b") as output, open(reader, "rb") as errors:
+        streams = {2: writer} | ({1: output.fileno()} if keeps_output else {})
+        actions = [(os.POSIX_SPAWN_DUP2, source, number) for number, source in streams.items()]
+        # The descriptors of make's job server pass through; Python's ignored SIGPIPE (13) must not.
+        pid = os.posix_spawn(argv[0], argv, env, file_actions=actions, setsigdef=[13])
+        os.close(writer)
+        messages = errors.read()
+        _, status, usage = os.wait4(pid, 0)
+        output.seek(0)
+        said = output.read(), messages
+    if keeps_output:
+        os.unlink(f"{record}.output")
+    return os.waitstatus_to_exitcode(status), usage, said
+
+
+def _result(
+    argv: list[str], env: dict[str, str], record: str, settings: "Wrapper", tidy: "Callable[[], object]"
+) -> "tuple[dict[str, Any], tuple[bytes, bytes]]":
+    """The fields of the call's record, and what it said."""
+    from .cache import Cache, is_cacheable
+
+    start, cache, miss = time.time(), None, ""
+    # Its caller holds a core for it, and is cached with it.
+    is_inner = CALLER in os.environ
+    if settings["cache"] and not is_inner:
+        cache = Cache(argv, env, settings["cache"], record) if is_cacheable(argv) else None
+        miss = "its flags rule the cache out"
+    # A call that reads a pipe may be waiting for another that needs the core.
+    if not (said := cache and cache.restore()) and settings["cores"] and "-" not in argv and not is_inner:
+        take_core(settings["cores"])
+        start = time.time()
+    if said := said or (cache and cache.borrow()):
+        return {"start": start, "status": 0, "cpu": time.process_time(), "memory": 0, "cached": True, "miss": ""}, said
+    miss = cache.why_missed() if cache else miss
+    status, usage, said = run(argv, cache.follow() if cache else env, record, keeps_output=bool(cache))
+    tidy()
+    if cache and not status:
+        miss = cache.keep(said) or miss
+    used = {"cpu": usage.ru_utime + usage.ru_stime, "memory": usage.ru_maxrss * 1024}
+    return {"start": start, "status": status, "cached": False, "miss": miss, **used}, said
+
+
+def _save_notes(args: list[str], counters: str) -> None:
+    """Backends delete their folders of objects, in which the compiler leaves what tells lines from counters."""
+    stems = [os.path.splitext(os.path.basename(it))[0] for it in inputs(args) if it.endswith(SOURCE_SUFFIXES)]
+    output = option(args, "-o")
+    for stem in {os.path.splitext(output)[0], *stems, *(f"{output}-{it}" for it in stems)}:
+        if os.path.isfile(notes := f"{stem}.gcno"):
+            os.makedirs(os.path.dirname(copy := counters + os.path.abspath(notes)), exist_ok=True)
+            with open(notes, "rb") as file, open(copy, "wb") as kept, open(f"{copy}.folder", "wb") as folder:
+                kept.write(file.read())
+                folder.write(os.getcwdb())
+
+
+def run_recorded(
+    argv: list[str],
+    env: dict[str, str],
+    args: list[str],
+    record: str,
+    settings: "Wrapper",
+    *,
+    is_link: bool = False,
+    tidy: "Callable[[], object]" = tuple,
+) -> int:
+    """`args` are the project's own. `tidy` removes what the compiler leaves, and nobody needs."""
+    call, (output_text, messages) = _result(argv, env, record, settings, tidy)
+    if output_text:
+        sys.stdout.buffer.write(output_text)
     sys.stderr.buffer.write(messages)
 
-    call = {"args": args, "folder": os.getcwd(), "start": start, "end": time.time(), "status": status}
-    call |= {"cpu": usage.ru_utime + usage.ru_stime, "memory": usage.ru_maxrss * 1024}
+    status: int = call["status"]
+    call |= {"args": args, "folder": os.getcwd(), "end": time.time()}
+    if not status and settings["counters"]:
+        _save_notes(args, settings["counters"])
     if not status and is_link and os.path.isfile(output := option(args, "-o") or "a.out"):
         if (own_map := _own_map(args)) and os.path.isfile(f"{record}.map"):
             own_map = f"{own_map}/{os.path.basename(output)}.map" if os.path.isdir(own_map) else own_map

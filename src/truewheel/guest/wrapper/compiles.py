@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from .. import paths, protocol
+from .. import monitor, paths, protocol
 from ..formats.elf.symbols import build_id
 from ..formats.pe.symbols import headers
 from . import compiler
@@ -32,7 +32,16 @@ BYPASS_HINT = (
 def read_compiles() -> list[protocol.Compile]:
     """A call that another compiler made is part of that one's."""
     calls = [_read(record) for record in sorted(Path(paths.COMPILES).glob("*.call")) if "+" not in record.name]
-    return sorted([*calls, *(crate.as_compile() for crate in read_crates())], key=lambda call: call.start)
+    calls += [crate.as_compile() for crate in read_crates()]
+    translations = [marshal.loads(record.read_bytes()) for record in Path(paths.COMPILES).glob("*.cython")]
+    calls += [*map(_translation, translations), *monitor.generators({it["pid"] for it in translations})]
+    return sorted(calls, key=lambda call: call.start)
+
+
+def _translation(call: dict[str, Any]) -> protocol.Compile:
+    source = _printable(call["source"].replace("\\", "/").removeprefix("Z:").removeprefix(f"{paths.PROJECT}/"))
+    fields = ([source], "", call["start"], call["end"], call["cpu"], 0, call["failed"], call["cached"])
+    return protocol.Compile(*fields, miss=_printable(call["miss"]), generator="cython")
 
 
 def compiled_names() -> set[str]:
@@ -94,7 +103,6 @@ def _read(record: Path) -> protocol.Compile:
     present = [source for source in sources if os.path.isfile(source)] if failed else []
     text = "".join(Path(source).read_text(errors="replace") for source in present)
     modules = _MODULE.findall(text) + _EXTENSION_FILE.findall(output) if failed else []
-    statistics = record.with_suffix(".ccache")
     return protocol.Compile(
         sources=[_printable(source.removeprefix(f"{paths.PROJECT}/")) for source in sources],
         output=_printable(output),
@@ -103,7 +111,8 @@ def _read(record: Path) -> protocol.Compile:
         cpu_seconds=call["cpu"],
         peak_memory=call["memory"],
         failed=failed,
-        cached=statistics.exists() and b"_cache_hit" in statistics.read_bytes(),
+        cached=call["cached"],
+        miss=_printable(call["miss"]),
         probe=(
             any(_PROBE_PATH.search(file) for file in files)
             or "-" in call["args"]

@@ -30,6 +30,7 @@ class Crate:
     cached: bool
     # Cargo's variables, such as CARGO_PKG_NAME under "pkg_name".
     package: dict[str, str]
+    miss: str = ""
 
     @property
     def name(self) -> str:
@@ -67,6 +68,7 @@ class Crate:
             peak_memory=self.memory,
             failed=failed,
             cached=self.cached,
+            miss=os.fsencode(self.miss).decode(errors="replace"),
             probe=False,
             messages="".join(_errors(self.messages.decode(errors="replace")))[:_LONGEST_MESSAGES],
             modules=[name] if failed and "cdylib" in self.kinds else [],

@@ -152,10 +152,11 @@ def main() -> int:
 
 
 def _compile(program: str, args: list[str], env: dict[str, str], settings: "Wrapper", record: str) -> "dict[str, Any]":
-    cache = Cache(args, env, settings, record) if settings["ccache"] and is_cacheable(args, env) else None
+    cache = Cache(args, env, settings, record) if settings["cache"] and is_cacheable(args, env) else None
     if cache and (messages := cache.restore()) is not None:
         sys.stderr.buffer.write(messages)
         return {"status": 0, "messages": b"", "cpu": time.process_time(), "memory": 0, "cached": True}
+    miss = cache.why_missed() if cache else "its flags rule the cache out" if settings["cache"] else ""
     if cache:
         args, env = [*args, *cache.arguments], env | cache.variables
     if sum(map(len, args)) > compiler.LONGEST_COMMAND:
@@ -165,7 +166,8 @@ def _compile(program: str, args: list[str], env: dict[str, str], settings: "Wrap
     status, messages, cpu, memory = run([program, *args], env | {compiler.CALLER: record}, settings["cores"])
     if cache and not status:
         cache.keep(messages)
-    return {"status": status, "messages": messages if status else b"", "cpu": cpu, "memory": memory, "cached": False}
+    used = {"cpu": cpu, "memory": memory}
+    return {"status": status, "messages": messages if status else b"", "cached": False, "miss": miss, **used}
 
 
 def _states_level() -> bool:

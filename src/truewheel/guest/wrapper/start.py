@@ -5,6 +5,7 @@ import os
 import sys
 
 _MODULES = {"rustc": "rustc", "cargo": "rustup", "rustup": "rustup", "rustup-init": "rustup"}
+_MODULES |= {"ninja": "ninja", "ninja-build": "ninja"}
 
 if __name__ == "__main__":
     sys.path.insert(0, "/usr/lib/truewheel")

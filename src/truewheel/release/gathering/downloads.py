@@ -45,7 +45,7 @@ def find_downloads(folders: Sequence[Path]) -> Downloads:
             for name in sorted(os.listdir(path)):
                 # Reports hold wheels that were replaced, or that are kept for comparing.
                 is_aside = name.startswith(".") or name in (SUPERSEDED, "__MACOSX")
-                if not (is_aside or (name.endswith("-build") and is_output(path / name, ()))):
+                if not (is_aside or (name.endswith("-build") and is_output(str(path / name), ()))):
                     visit(path / name)
 
     for folder in folders:

@@ -5,7 +5,7 @@ const canvas = document.querySelector("canvas");
 const pen = canvas.getContext("2d");
 const COLOURS = {
   run: "#6b7482", critical: "#b4561b", phase: "#6a54b8", compile: "#2f6fc4", hit: "#1f7a45",
-  link: "#117b84", probe: "#7d8694", test: "#8a6d0b", failed: "#bf3131",
+  link: "#117b84", generator: "#a8552b", probe: "#7d8694", test: "#8a6d0b", failed: "#bf3131",
 };
 const LABELS = 120, ROW = 22, AXIS = 20, LOAD = 36, SHORTEST = 0.001;
 

@@ -27,6 +27,10 @@ def strip(binary: Path, *, is_prebuilt: bool) -> None:
         symbols.strip(binary)
 
 
+def identify(binary: Path) -> tuple[str, int]:
+    return symbols.build_id(binary).hex(), 0
+
+
 def vendor(command: str, wheel: Path, folder: str, env: Mapping[str, str]) -> None:
     try:
         run_repair_command(command, folder, env)

@@ -10,9 +10,9 @@ from ...wrapper.compiles import BYPASS_HINT
 from ..archive import without_times_and_owners
 from ..elf.prebuilt import GIVEN, files_below
 from ..wheel import files_of
-from .symbols import headers, split_symbols, strip
+from .symbols import headers, identify, split_symbols, strip
 
-__all__ = ["split_symbols", "strip"]
+__all__ = ["identify", "split_symbols", "strip"]
 
 
 def get_ready() -> None:

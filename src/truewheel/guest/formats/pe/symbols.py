@@ -12,7 +12,7 @@ from ... import paths
 
 _HEAD = 1024
 # From the signature of the PE header.
-_TIME, _CHECKSUM = 8, 88
+_TIME, _BASE, _CHECKSUM = 8, 48, 88
 # GNU ld's record of a build id: no name of a file follows its age.
 _RECORD = re.compile(rb"RSDS(.{16})\x01\0\0\0\0", re.DOTALL)
 
@@ -27,6 +27,11 @@ def headers(binary: Path) -> bytes:
 
 def _file_for(identity: bytes) -> Path:
     return Path(paths.DEBUG_SYMBOLS, f"{uuid.UUID(bytes_le=identity).hex}.debug")
+
+
+def identify(binary: Path) -> tuple[str, int]:
+    record = _RECORD.search(binary.read_bytes())
+    return _file_for(record[1]).stem if record else "", struct.unpack_from("<Q", headers(binary), _BASE)[0]
 
 
 def split_symbols(binary: Path) -> None:

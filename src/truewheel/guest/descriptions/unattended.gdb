@@ -1,0 +1,4 @@
+if $_isvoid($_exitcode)
+  backtrace 30
+  kill
+end
