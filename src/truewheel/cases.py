@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from truewheel.guest.protocol import TestEvent
+from truewheel.guest.messages import TestEvent
 from truewheel.redaction import hide_values
 from truewheel.results import TestCase
 from truewheel.sandbox.outputs import report_path

@@ -12,6 +12,7 @@ import unicodedata
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from decimal import Decimal
+from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -26,6 +27,7 @@ _PARTIAL = ".partial"
 PARTIAL_GLOB = f".{'[0-9a-f]' * 12}{_PARTIAL}"
 
 
+@cache
 def bundled(name: str) -> Path:
     """A folder that ships inside the package, and stands at the top of a checkout."""
     package = Path(__file__).resolve().parent

@@ -35,7 +35,7 @@ from truewheel.errors import MachineError
 from truewheel.fetch.conda_forge import CondaForge
 from truewheel.fetch.prefixes import prefix_name
 from truewheel.fetch.pypi import PyPI
-from truewheel.guest import paths, protocol
+from truewheel.guest import messages, paths, protocol
 from truewheel.guest.shell import StepFailed
 from truewheel.locks.model import VERSION, CondaPin, PartLock, PythonPin, Resolution
 from truewheel.pipeline.effects import Effects
@@ -73,7 +73,7 @@ class Guest:
         self.call, self.folders = call, {tree.at: tree.path for tree in call.trees}
         self.kind = re.search(r"-m guest (\w+)", call.argv[-1])[1]
         fields = json.loads((self.folders[paths.CALL] / protocol.REQUEST_FILE).read_bytes())
-        self.request = getattr(protocol, self.kind)(**fields)
+        self.request = getattr(messages, self.kind)(**fields)
         self.parts = [tree.at.rpartition("/")[2] for tree in call.root.parts]
         self.python = next(name.split("-")[1] for name in self.parts if name.startswith("python-"))
         self.compiles = []
@@ -131,10 +131,10 @@ class Guest:
         """A run of a test runner. A test whose outcome is empty never finishes."""
         events = []
         for name, outcome in outcomes.items():
-            event = partial(protocol.TestEvent, name=f"test_it.py::{name}", conditions=0, time=time.time(), key=name)
+            event = partial(messages.TestEvent, name=f"test_it.py::{name}", conditions=0, time=time.time(), key=name)
             kinds = ("started", outcome, "finished") if outcome else ("started",)
             events += [event(kind, group="test_it", case=name, message="assert 7 == 8") for kind in kinds]
-        events += [protocol.TestEvent("ended", "", 0, time.time())] * ends
+        events += [messages.TestEvent("ended", "", 0, time.time())] * ends
         lines = b"".join(msgspec.json.encode(event) + b"\n" for event in events)
         self.path(f"{paths.TEST_REPORTS}/{time.time_ns()}.jsonl").write_bytes(lines)
 
@@ -159,9 +159,9 @@ class FakeSandbox:
     def run(self, call):
         self.guests.append(guest := Guest(call))
         try:
-            response = protocol.Response(getattr(self, f"_{guest.request.task}")(guest))
+            response = messages.Response(getattr(self, f"_{guest.request.task}")(guest))
         except StepFailed as failure:
-            response = protocol.Response(error=failure.message, hint=failure.hint)
+            response = messages.Response(error=failure.message, hint=failure.hint)
         finally:
             if guest.compiles:
                 guest.path(paths.COMPILE_LIST).write_bytes(msgspec.json.encode(guest.compiles))
@@ -177,7 +177,7 @@ class FakeSandbox:
         guest.path(f"{guest.request.venv}/wheels").write_text(" ".join(sorted(os.listdir(guest.folders[paths.WHEELS]))))
 
     def _load(self, guest):
-        return self.on_load(guest) or protocol.LoadReply(["sample/_native.so"])
+        return self.on_load(guest) or messages.LoadReply(["sample/_native.so"])
 
     def _test(self, guest):
         request = guest.request
@@ -202,9 +202,9 @@ class FakeSandbox:
         guest.step("build")
         asks = self.asks_for_sdist if guest.kind == "BuildSdist" else self.asks
         if is_sample and is_first and not set(asks) <= set(guest.installed):
-            return protocol.BackendReply(asks)
+            return messages.BackendReply(asks)
         if guest.kind in ("ReadMetadata", "PeekAtMetadata"):
-            return protocol.MetadataReply([], backend.metadata(), self.asks_for_sdist * is_sample)
+            return messages.MetadataReply([], backend.metadata(), self.asks_for_sdist * is_sample)
         if guest.kind == "BuildSdist":
             self.on_sdist(guest)
             return backend.build_sdist()
@@ -246,7 +246,7 @@ class _Backend:
     def build_sdist(self):
         path = self._guest.path(f"{paths.SDIST}/{self.name}-{self._version()}.tar.gz")
         _write_sdist(path, self._files | {"PKG-INFO": self.metadata().encode()})
-        return protocol.BackendReply()
+        return messages.BackendReply()
 
     def build_wheel(self, tag, files, label="", folder=paths.FINAL_WHEEL):
         stem = f"{self.name}-{self._version(label)}"
@@ -255,7 +255,7 @@ class _Backend:
         files = files | {f"{stem}.dist-info/{name}": content for name, content in info.items()}
         files[f"{self.name}/used.json"] = json.dumps(self._guest.installed).encode()
         _write_wheel(self._guest.path(f"{folder}/{stem}-{tag}.whl"), files)
-        return protocol.WheelReply()
+        return messages.WheelReply()
 
     def _version(self, label=""):
         return "+".join(filter(None, [self._table["version"], label]))

@@ -10,7 +10,7 @@ from pathlib import Path
 from truewheel.commands.sdist import make_sdist, sdist_job
 from truewheel.errors import LockError, StaleLock
 from truewheel.fetch.pins import STALE, PinSet
-from truewheel.guest import protocol
+from truewheel.guest import messages
 from truewheel.locks.earlier import Earlier, key_of, pinned_versions, upgradable
 from truewheel.locks.model import (
     PROJECT_VERSION,
@@ -156,9 +156,9 @@ def pin_job(job: Job, run: RunContext, *, is_whole: bool = False) -> JobResult:
     # CMake and Meson download while they build.
     builds = tests or bool(job.settings.download_hosts) or resolves_crates_late(job, run.snapshot(job))
 
-    def read(context: JobContext) -> tuple[Job, protocol.MetadataReply, BuiltWheel | None]:
+    def read(context: JobContext) -> tuple[Job, messages.MetadataReply, BuiltWheel | None]:
         tree = open_tree(context)
-        reply = run_backend(context, tree, protocol.ReadMetadata(tree.shell, tree.backend))
+        reply = run_backend(context, tree, messages.ReadMetadata(tree.shell, tree.backend))
         return tree.job, reply, build_in(context, tree) if builds else None
 
     with attempt(job, run) as context:

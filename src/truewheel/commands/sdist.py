@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from truewheel.errors import JobError
-from truewheel.guest import paths, protocol
+from truewheel.guest import messages, paths
 from truewheel.guest.protocol import EPOCH
 from truewheel.observer import Observer
 from truewheel.pipeline.attempt import JobContext, attempt
@@ -36,7 +36,7 @@ def make_sdist(job: Job, run: RunContext, nightly: Mapping[str, str]) -> tuple[J
 
     def build(context: JobContext) -> Path:
         tree = open_tree(context)
-        run_backend(context, tree, protocol.BuildSdist(tree.shell, tree.backend, dict(nightly)))
+        run_backend(context, tree, messages.BuildSdist(tree.shell, tree.backend, dict(nightly)))
         run.delivery.out.mkdir(parents=True, exist_ok=True)
         return Path(shutil.copy(tree.left.sdist(), run.delivery.out))
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
 from truewheel.errors import JobError, SettingsError, TruewheelError
-from truewheel.guest import protocol
+from truewheel.guest import messages
 from truewheel.observer import Observer
 from truewheel.pipeline.attempt import JobContext, attempt
 from truewheel.pipeline.backend import open_tree, run_backend
@@ -16,7 +16,8 @@ from truewheel.pipeline.replay import replaying
 from truewheel.plan.hooks import mentions_manager
 from truewheel.plan.jobs import Job
 from truewheel.plan.lock import find_lock
-from truewheel.sandbox.client import GuestClient, SandboxState
+from truewheel.sandbox.client import GuestClient
+from truewheel.sandbox.interface import SandboxState
 from truewheel.source.project import Project, open_project
 from truewheel.store.disk import Store
 
@@ -28,7 +29,7 @@ class Shell:
 
     def run(self, command: Sequence[str], terminal: Sequence[int], stdin: int, output: Callable[[bytes], None]) -> int:
         """`terminal` is its rows and columns, or empty for none. Returns the command's exit status."""
-        request = protocol.Interact(self.state.shell, command, terminal)
+        request = messages.Interact(self.state.shell, command, terminal)
         return replace(self.guest, output=output).call(self.state.root, request, self.state.trees, stdin)
 
 
@@ -46,7 +47,7 @@ def open_shell(options: Options, observer: Observer, *, fresh: bool) -> Iterator
         with attempt(job, run) as context:
             if not kept:
                 tree = open_tree(replace(context, job=_with_packages(context, project)))
-                run_backend(context, tree, protocol.Prepare(tree.shell, tree.backend))
+                run_backend(context, tree, messages.Prepare(tree.shell, tree.backend))
             observer.ended(job.name, "as it was when it failed" if kept else "ready, with nothing built yet")
             state = kept or context.guest.state
             assert state
@@ -64,7 +65,7 @@ def _with_packages(context: JobContext, project: Project) -> Job:
     def run_hooks(context: JobContext) -> None:
         nonlocal job
         job, tree = job.installing(context.job.installs), open_tree(context)
-        run_backend(context, tree, protocol.GetRequires(tree.shell, tree.backend))
+        run_backend(context, tree, messages.GetRequires(tree.shell, tree.backend))
 
     if mentions_manager(project, f"{job.settings.before_all}\n{job.settings.before_build}"):
         with suppress(JobError):

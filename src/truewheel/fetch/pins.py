@@ -13,7 +13,6 @@ import msgspec
 
 from truewheel.errors import MachineError, StaleLock
 from truewheel.fetch.conda_forge import CondaForge
-from truewheel.fetch.debian import Debian
 from truewheel.fetch.pypi import PyPI
 from truewheel.files import digest
 from truewheel.indexes import Index
@@ -82,7 +81,6 @@ class Pins:
         self._notes_gaps = notes_gaps
         self._open_pypi = partial(pypi, store, offline=offline)
         self.conda = conda(store, offline=offline)
-        self.debian = Debian(store, offline=offline)
         self.pypi = self._open_pypi()
         self._by_indexes: dict[tuple[Index, ...], PyPI] = {(): self.pypi}
         self._project = ""

@@ -9,7 +9,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from . import monitor, paths, protocol
+from . import messages, monitor, paths, protocol
 from .garbage import collect_seldom
 from .shell import StepFailed
 
@@ -25,11 +25,11 @@ def main(kind: str, memory_limit: int, is_early: bool) -> None:
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, signal.SIG_DFL)
     file = Path(paths.CALL, protocol.REQUEST_FILE)
-    request = getattr(protocol, kind)(**json.loads(file.read_bytes()))
+    request = getattr(messages, kind)(**json.loads(file.read_bytes()))
     # It may hold secrets, which a host that is killed would leave on its disk.
     file.unlink()
 
-    def end(response: protocol.Response[object]) -> None:
+    def end(response: messages.Response[object]) -> None:
         reply = asdict(response) | {"usage": monitor.usage()}
         Path(paths.CALL, protocol.REPLY_FILE).write_text(json.dumps(reply))
         sys.stdout.flush()
@@ -40,11 +40,11 @@ def main(kind: str, memory_limit: int, is_early: bool) -> None:
         error = (
             f"it ran out of memory: it was stopped at its limit of {memory_limit >> 20:,} MiB, most of that in {name}"
         )
-        end(protocol.Response(error=error, hint="raise 'memory-limit', or try fewer --jobs"))
+        end(messages.Response(error=error, hint="raise 'memory-limit', or try fewer --jobs"))
 
     def timed_out() -> None:
         monitor.show_stacks()
-        end(protocol.Response(error="its time is up"))
+        end(messages.Response(error="its time is up"))
 
     def load(module: str) -> Any:
         return importlib.import_module(f"{__package__}.{module}")
@@ -61,9 +61,9 @@ def main(kind: str, memory_limit: int, is_early: bool) -> None:
         if request.runs_project:
             load("proxy").start()
         monitor.start(memory_limit, exceeded)
-        end(protocol.Response(task.run(request)))
+        end(messages.Response(task.run(request)))
     except StepFailed as failure:
-        end(protocol.Response(error=failure.message, hint=failure.hint))
+        end(messages.Response(error=failure.message, hint=failure.hint))
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from . import paths, protocol
+from . import messages, paths, protocol
 from .proxy import through_proxy
 from .shell import variables
 
@@ -52,7 +52,7 @@ class _Server:
 _servers: list[_Server] = []
 
 
-def get_ready(request: protocol.BackendRequest[Any], *, is_early: bool) -> None:
+def get_ready(request: messages.BackendRequest[Any], *, is_early: bool) -> None:
     backend, shell = request.backend, request.shell
     if not os.path.exists(paths.STARTUP):
         _write_startup(backend)
@@ -63,7 +63,7 @@ def get_ready(request: protocol.BackendRequest[Any], *, is_early: bool) -> None:
 
 
 def run_in_python(
-    request: protocol.BackendRequest[Any],
+    request: messages.BackendRequest[Any],
     env: Mapping[str, str],
     argv: Sequence[str],
     folder: str,

@@ -6,5 +6,5 @@ import gc
 
 def collect_seldom() -> None:
     """Imports make many objects and no garbage, and the search at the exit serves no one."""
-    gc.set_threshold(50_000)
+    gc.set_threshold(200_000)
     atexit.register(gc.freeze)

@@ -1,5 +1,6 @@
 """The specs and locks that ship with truewheel."""
 
+import os
 from functools import cache
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from truewheel.locks.model import PartLock, Spec, read_record, write_record
 
 
 def names() -> list[str]:
-    return sorted(path.stem for path in bundled("toolchains").glob("*.toml"))
+    return sorted(name.removesuffix(".toml") for name in os.listdir(bundled("toolchains")) if name.endswith(".toml"))
 
 
 def read_spec(name: str) -> Spec:

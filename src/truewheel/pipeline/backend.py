@@ -11,7 +11,7 @@ from typing import TypeVar
 from truewheel.errors import JobError, TruewheelError
 from truewheel.fetch.pypi import Need
 from truewheel.files import digest
-from truewheel.guest import protocol
+from truewheel.guest import messages
 from truewheel.languages.compilers import DEFAULT_COMPILER
 from truewheel.locks.model import PythonPin, Requirements, Resolution
 from truewheel.pipeline.attempt import JobContext
@@ -21,13 +21,13 @@ from truewheel.plan.requirements import add_requirements
 from truewheel.plan.stack import default_settings
 from truewheel.platforms import NEWEST
 from truewheel.roots.layouts import build_layout
-from truewheel.sandbox.client import GuestRoot
+from truewheel.sandbox.interface import GuestRoot
 from truewheel.services.cargo_files import CargoFiles
 from truewheel.source.project import open_project
 from truewheel.source.snapshot import Snapshot, take_snapshot
 from truewheel.stages.build import BuildTree
 
-_Reply = TypeVar("_Reply", bound=protocol.BackendReply)
+_Reply = TypeVar("_Reply", bound=messages.BackendReply)
 
 
 def open_tree(context: JobContext, snapshot: Snapshot | None = None) -> BuildTree:
@@ -40,12 +40,12 @@ def open_tree(context: JobContext, snapshot: Snapshot | None = None) -> BuildTre
     return BuildTree(job, snapshot or run.snapshot(job), root, context.guest, run.cores, cache)
 
 
-def run_backend(context: JobContext, tree: BuildTree, request: protocol.BackendRequest[_Reply]) -> _Reply:
+def run_backend(context: JobContext, tree: BuildTree, request: messages.BackendRequest[_Reply]) -> _Reply:
     try:
         venv = environment(context, tree.root, tree.needs)
         context.timeline.begin("prepare")
         reply = tree.call(request, venv, context.answerer)
-        if reply.requires and not isinstance(request, protocol.GetRequires):
+        if reply.requires and not isinstance(request, messages.GetRequires):
             context.timeline.begin("provision")
             tree.needs = add_requirements(tree.needs, reply.requires)
             reply = tree.call(request, environment(context, tree.root, tree.needs), context.answerer)
@@ -116,9 +116,9 @@ def _build_requirement(context: JobContext, target: str, pin: PythonPin, *, only
     def build(source: Snapshot, inner: JobContext) -> BuildTree:
         tree = open_tree(inner, source)
         if only_metadata and not resolves_crates_late(inner.job, source):
-            run_backend(inner, tree, protocol.ReadMetadata(tree.shell, tree.backend))
+            run_backend(inner, tree, messages.ReadMetadata(tree.shell, tree.backend))
         else:
-            run_backend(inner, tree, protocol.BuildWheel(tree.shell, tree.backend, repair=None))
+            run_backend(inner, tree, messages.BuildWheel(tree.shell, tree.backend, repair=None))
         return tree
 
     scratch, log = context.guest.folder(), context.timeline.log

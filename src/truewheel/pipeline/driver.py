@@ -17,7 +17,7 @@ import tomli_w
 from msgspec.structs import replace
 
 from truewheel.errors import JobError, MachineError
-from truewheel.guest import paths, protocol
+from truewheel.guest import messages, paths
 from truewheel.pipeline.attempt import JobContext
 from truewheel.pipeline.backend import provide, run_backend
 from truewheel.pipeline.driver_crates import write_registry
@@ -43,7 +43,7 @@ def build_with_cibuildwheel(context: JobContext, tree: BuildTree) -> BuiltWheel:
     check_has_image(job)
     if not shutil.which("docker"):
         raise MachineError("cibuildwheel needs the docker program, which is not installed")
-    asked = run_backend(context, tree, protocol.GetRequires(tree.shell, tree.backend)).requires
+    asked = run_backend(context, tree, messages.GetRequires(tree.shell, tree.backend)).requires
     context.timeline.begin("provision")
     inputs, out, symbols, observations = (guest.folder() for _ in range(4))
     # The image builds with the Python that the wheel is for, emulated if need be.

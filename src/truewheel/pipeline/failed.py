@@ -9,7 +9,7 @@ from pathlib import Path
 from truewheel.files import digest
 from truewheel.guest import paths
 from truewheel.plan.jobs import Job
-from truewheel.sandbox.client import SandboxState
+from truewheel.sandbox.interface import SandboxState
 from truewheel.settings.passed import Passed, values_of
 from truewheel.store.buckets import ENTRY
 from truewheel.store.disk import Store

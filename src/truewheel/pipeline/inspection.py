@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from truewheel.cancellation import TimeLimit
 from truewheel.errors import JobError
-from truewheel.guest import paths, protocol
+from truewheel.guest import messages, paths, protocol
 from truewheel.locks import toolchains
 from truewheel.pipeline.attempt import JobContext
 from truewheel.pipeline.options import Trial
@@ -67,8 +67,8 @@ def examine(context: JobContext, built: BuiltWheel, run: TestRun, result: Python
 
 
 def _call(
-    context: JobContext, built: BuiltWheel, request: protocol.Request[protocol.Reply], *trees: Tree
-) -> protocol.Reply:
+    context: JobContext, built: BuiltWheel, request: messages.Request[messages.Reply], *trees: Tree
+) -> messages.Reply:
     """In the build's root, which has the binary tools. The job's time may be up."""
     guest = replace(context.guest, time_limit=TimeLimit(0, context.run.token))
     left = [Tree(built.left.job, paths.BUILT_JOB)] if built.left else []
@@ -80,14 +80,14 @@ def _symbolize(context: JobContext, built: BuiltWheel, frames: Sequence[tuple[st
     trees = Tree(wheels, paths.WHEELS), Tree(context.guest.folder(), paths.JOB, writable=True)
     # The crash is the failure to report.
     with suppress(JobError):
-        return _call(context, built, protocol.Symbolize(frames, context.job.target.binary_format), *trees)
+        return _call(context, built, messages.Symbolize(frames, context.job.target.binary_format), *trees)
     return []
 
 
 def _lines(context: JobContext, built: BuiltWheel, run: TestRun) -> Iterator[Lines]:
     """Of the files that the project has, and not those that its build makes."""
     job, top = context.job, context.run.snapshot(context.job).folder
-    counts = _call(context, built, protocol.CountLines(job.compiler.gcov), Tree(run.folder, paths.JOB, writable=True))
+    counts = _call(context, built, messages.CountLines(job.compiler.gcov), Tree(run.folder, paths.JOB, writable=True))
     counts |= read_output(run.folder, PurePosixPath(paths.PYTHON_LINES).name, dict[str, dict[int, int]]) or {}
     package = os.path.relpath(job.package_path, paths.PROJECT)
     for path, lines in sorted(counts.items()):

@@ -1,7 +1,7 @@
 """One job, from source to delivered wheel."""
 
 from truewheel.errors import JobError
-from truewheel.guest import protocol
+from truewheel.guest import messages
 from truewheel.pipeline.attempt import JobContext, attempt
 from truewheel.pipeline.backend import open_tree, pin_sdists_needs, run_backend
 from truewheel.pipeline.context import RunContext
@@ -48,7 +48,7 @@ def _refuse_stale_lock(context: JobContext, tree: BuildTree) -> None:
     """Before compiling, for what the plan could not tell."""
     job, lock = context.job, context.pins.lock
     if lock and context.run.options.locked and job.runs_tests and not pins_tests_for_sure(lock, job):
-        reply = run_backend(context, tree, protocol.PeekAtMetadata(tree.shell, tree.backend))
+        reply = run_backend(context, tree, messages.PeekAtMetadata(tree.shell, tree.backend))
         if reply.metadata:
             context.timeline.begin("provision")
             pin_test_requirements(context, reply.metadata)
@@ -57,7 +57,7 @@ def _refuse_stale_lock(context: JobContext, tree: BuildTree) -> None:
 def build_in(context: JobContext, tree: BuildTree) -> BuiltWheel:
     job, timeline = context.job, context.timeline
     try:
-        reply = run_backend(context, tree, protocol.BuildWheel(tree.shell, tree.backend, commands.repair(job)))
+        reply = run_backend(context, tree, messages.BuildWheel(tree.shell, tree.backend, commands.repair(job)))
     except JobError:
         timeline.record(*read_artifacts(job, tree.left.job))
         # The repair does not say why it refuses a wheel.

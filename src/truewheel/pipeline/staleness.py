@@ -16,9 +16,7 @@ from truewheel.plan.jobs import Job
 from truewheel.plan.lock import find_lock
 from truewheel.plan.requirements import add_wheel_requirements
 from truewheel.roots.layouts import Layout, build_layout, runtime_layout
-from truewheel.services.python_index import has_outdated_pins
 from truewheel.source.project import Project
-from truewheel.stages.test import system_for
 
 _DECLARED = "needs:"
 
@@ -58,6 +56,9 @@ def pins_tests_for_sure(lock: ProjectLock, job: Job) -> bool:
 
 
 def _gaps(lock: ProjectLock, job: Job) -> Iterator[str]:
+    from truewheel.services.python_index import has_outdated_pins
+    from truewheel.stages.test import system_for
+
     yield from _of_root(lock, build_layout(job))
     if job.build_needs.requirements and not any(it.meets(job.build_needs) for it in lock.resolutions):
         yield describe_requirements(job.build_needs)

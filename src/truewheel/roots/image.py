@@ -7,16 +7,15 @@ from pathlib import Path
 
 from truewheel.errors import SettingsError
 from truewheel.files import digest
-from truewheel.guest import paths, protocol
+from truewheel.guest import messages, paths
 from truewheel.languages.wrapper import wrapper_settings
 from truewheel.plan import commands
 from truewheel.plan.jobs import Job
 from truewheel.pythons import Python
 from truewheel.roots.installer import Installer
 from truewheel.roots.layouts import build_layout
-from truewheel.sandbox.client import GuestRoot
 from truewheel.sandbox.etc import write_etc
-from truewheel.sandbox.interface import Root, Tree
+from truewheel.sandbox.interface import GuestRoot, Root, Tree
 
 # cibuildwheel runs its own helpers with whatever Python is in this one's folder.
 _UTILITY_PYTHON = Python(9)
@@ -74,7 +73,7 @@ def _system_files(job: Job, ready: GuestRoot, installer: Installer) -> Tree:
         write_etc(folder / "etc", 0, 0, ready.preloads, ready.etc, has_host=False)
         at("/etc/ld.so.conf").write_text("".join(f"{path}\n" for path in libraries))
         index = ["/sbin/ldconfig", "-X", "-f", f"{paths.JOB}/ld.so.conf", "-C", f"{paths.JOB}/ld.so.cache"]
-        installer.guest.call(ready, protocol.Run([index]), [Tree(folder / "etc", paths.JOB, writable=True)])
+        installer.guest.call(ready, messages.Run([index]), [Tree(folder / "etc", paths.JOB, writable=True)])
 
     name = digest(ready.root.skeleton.name, links, wrapper, libraries)
     return Tree(installer.store.ensure("image-files", name, fill), "/")

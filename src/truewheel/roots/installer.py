@@ -9,7 +9,7 @@ from pathlib import Path
 
 from truewheel.fetch.pins import Pins
 from truewheel.files import digest
-from truewheel.guest import paths, protocol
+from truewheel.guest import messages, paths
 from truewheel.languages.wrapper import crash_recorder_command, preload_commands
 from truewheel.locks.model import PartLock, PythonPin
 from truewheel.plan.jobs import Job
@@ -17,8 +17,8 @@ from truewheel.platforms import BUILD_MACHINE, Platform, cross
 from truewheel.roots.layouts import Layout, build_layout
 from truewheel.roots.recipes import Parts, part_name
 from truewheel.roots.skeleton import assemble, guest_digest
-from truewheel.sandbox.client import GuestClient, GuestRoot
-from truewheel.sandbox.interface import Root, Tree
+from truewheel.sandbox.client import GuestClient
+from truewheel.sandbox.interface import GuestRoot, Root, Tree
 from truewheel.store.buckets import BUCKETS
 from truewheel.store.disk import Store
 
@@ -69,7 +69,7 @@ class Installer:
             trees = tuple(it.result() for it in made)
         ready = GuestRoot(root, f"{paths.FRONTEND}/bin/python", trees, tuple(layout.etc_files.items()))
         if layout.has_compilers and job.target.has_glibc:
-            request = protocol.Linkage(job.target.tag, job.compiler.bare_command(job.target))
+            request = messages.Linkage(job.target.tag, job.compiler.bare_command(job.target))
             return replace(ready, trees=(*trees, self._compiled(job, ready, paths.LINKAGE, request)))
         return ready
 
@@ -99,7 +99,7 @@ class Installer:
         """`pythons` name its part, and that of the same version for the build machine."""
         installer = next(pin for pin in self.pins.toolchain(job.target.frontend).wheels if pin.name == "installer")
         bootstrap_file, (python, native) = f"{paths.SOURCE}/{installer.file}", map(paths.part, pythons)
-        request = protocol.Install(at, at != paths.FRONTEND, bootstrap_file, python, native, system)
+        request = messages.Install(at, at != paths.FRONTEND, bootstrap_file, python, native, system)
 
         def fill(folder: Path) -> None:
             wheels, bootstrap = self.guest.folder(), self.guest.folder()
@@ -122,20 +122,20 @@ class Installer:
         """Its code with bytecode. A root is read-only, so each compiler call would otherwise compile the wrapper."""
         plain, at = _plain(job, root), paths.part("guest")
         options = ["-qq", "--invalidation-mode=unchecked-hash", f"-d{paths.GUEST}"]
-        request = protocol.Run([["cp", "-RT", paths.GUEST, at], [plain.python, "-Im", "compileall", *options, at]])
+        request = messages.Run([["cp", "-RT", paths.GUEST, at], [plain.python, "-Im", "compileall", *options, at]])
         name = digest(request, guest_digest())
         folder = self.store.ensure("emulation", name, lambda it: self.guest.call(plain, request, [Tree(it, at, True)]))
         return Tree(folder, paths.GUEST)
 
     def crash_recorder(self, job: Job) -> Tree:
         """The library that has a Python of the tests write down its native stack."""
-        request = protocol.Run([crash_recorder_command(job)])
+        request = messages.Run([crash_recorder_command(job)])
         return self._compiled(job, _plain(job, self.root(build_layout(job)).root), paths.CRASHES, request)
 
     def _preload(self, job: Job, root: Root, at: str, source: Sequence[str]) -> Tree:
-        return self._compiled(job, _plain(job, root), at, protocol.Run(preload_commands(job, at, source)))
+        return self._compiled(job, _plain(job, root), at, messages.Run(preload_commands(job, at, source)))
 
-    def _compiled(self, job: Job, root: GuestRoot, at: str, request: protocol.Request[None]) -> Tree:
+    def _compiled(self, job: Job, root: GuestRoot, at: str, request: messages.Request[None]) -> Tree:
         """A job's first root is the one with compilers, so later ones find this in the store."""
 
         def fill(folder: Path) -> None:

@@ -12,16 +12,17 @@ import msgspec
 from truewheel.cancellation import TimeLimit
 from truewheel.errors import JobError, MachineError
 from truewheel.fetch.crates import Crates
+from truewheel.fetch.debian import Debian
 from truewheel.fetch.pins import Pins
 from truewheel.fetch.prefixes import adjust_prefix, prefix_name
 from truewheel.files import digest
-from truewheel.guest import paths, protocol
+from truewheel.guest import messages, paths, protocol
 from truewheel.host import usable_cores
 from truewheel.locks.model import PartLock, ServedPin
 from truewheel.platforms import BUILD_MACHINE
 from truewheel.roots.skeleton import assemble_plain, guest_files
-from truewheel.sandbox.client import GuestClient, GuestRoot
-from truewheel.sandbox.interface import Tree
+from truewheel.sandbox.client import GuestClient
+from truewheel.sandbox.interface import GuestRoot, Tree
 from truewheel.store.disk import Store
 
 # The root in which every recipe runs, whatever the job, so that all jobs get the same part.
@@ -71,9 +72,9 @@ class Parts:
 
     def _make(self, lock: PartLock, folder: Path) -> None:
         # Downloads come first, so that a missing one does not cost a compile.
-        sources = self.guest.folder()
+        sources, debian = self.guest.folder(), Debian(self.store, offline=self.pins.offline)
         for pin in lock.files:
-            os.link(self.pins.debian.fetch(pin), sources / pin.name)
+            os.link(debian.fetch(pin), sources / pin.name)
         (sources / protocol.RECIPE_PINS).write_bytes(
             msgspec.json.encode({it.name: [it.version, it.purl, it.sha256] for it in lock.files})
         )
@@ -104,7 +105,7 @@ class Parts:
         guest = replace(self.guest, output=receive, time_limit=TimeLimit(0, observer.token))
         try:
             receive(b"")
-            guest.call(root, protocol.Run([argv]), [*trees, Tree(guest.folder(), paths.JOB, writable=True)])
+            guest.call(root, messages.Run([argv]), [*trees, Tree(guest.folder(), paths.JOB, writable=True)])
         except JobError as error:
             observer.token.check()
             (log := self.store.folder("logs", digest(lock.name)) / f"{lock.name}.log").write_bytes(output)

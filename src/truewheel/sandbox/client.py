@@ -15,37 +15,13 @@ import msgspec
 from truewheel.cancellation import CancelToken, TimeLimit
 from truewheel.errors import JobError
 from truewheel.files import remove_tree
-from truewheel.guest import paths, protocol
+from truewheel.guest import messages, paths, protocol
 from truewheel.processes import reading
 from truewheel.sandbox.answers import Answer, Answerer, Channel, answering
 from truewheel.sandbox.etc import write_etc
 from truewheel.sandbox.events import EventStream
-from truewheel.sandbox.interface import Call, NotShared, Root, Sandbox, Tree
+from truewheel.sandbox.interface import Call, GuestRoot, NotShared, Sandbox, SandboxState, Tree
 from truewheel.sandbox.outputs import read_output
-
-
-@dataclass(frozen=True)
-class GuestRoot:
-    """A root, with the Python that runs the guest in it and any trees which that Python needs."""
-
-    root: Root
-    python: str
-    trees: tuple[Tree, ...] = ()
-    # The name and content of each file that the target adds there.
-    etc: tuple[tuple[str, str], ...] = ()
-
-    @property
-    def preloads(self) -> list[str]:
-        return [paths.PRELOADS[tree.at] for tree in self.trees if tree.at in paths.PRELOADS]
-
-
-@dataclass(frozen=True)
-class SandboxState:
-    """Where a build or a test ran, and with what."""
-
-    root: GuestRoot
-    trees: tuple[Tree, ...]
-    shell: protocol.Shell
 
 
 @dataclass
@@ -68,7 +44,7 @@ class GuestClient:
     _early: "dict[str, _Exchange]" = field(default_factory=dict)
     _reserved: dict[str, dict[str, Path]] = field(default_factory=dict)
     # By task: the latest call that ran the project, and of each tree whether it is the job's own.
-    _latest: dict[str, tuple[GuestRoot, protocol.Request[Any], list[tuple[Tree, bool]]]] = field(default_factory=dict)
+    _latest: dict[str, tuple[GuestRoot, messages.Request[Any], list[tuple[Tree, bool]]]] = field(default_factory=dict)
 
     def folder(self) -> Path:
         """A new one, which lasts as long as the job."""
@@ -79,7 +55,7 @@ class GuestClient:
         reserved = self._reserved.pop(task, {})
         return {at: reserved.get(at) or self.folder() for at in places}
 
-    def start(self, root: GuestRoot, request: protocol.Request[Any], trees: Sequence[Tree]) -> None:
+    def start(self, root: GuestRoot, request: messages.Request[Any], trees: Sequence[Tree]) -> None:
         """Ahead of a `call` with the same arguments. Until then its trees may be empty, and the guest only prepares."""
         if self.sandbox.shares_folders and request.task not in self._early:
             self._reserved[request.task] = {it.at: it.path for it in trees if it.path.parent == self.scratch}
@@ -102,30 +78,30 @@ class GuestClient:
     def call(
         self,
         root: GuestRoot,
-        request: protocol.Request[protocol.Reply],
+        request: messages.Request[messages.Reply],
         trees: Sequence[Tree],
         stdin: int | None = None,
         answerer: Answerer | None = None,
-    ) -> protocol.Reply:
+    ) -> messages.Reply:
         """A request that runs the project gets what can be read from `stdin` as messages, and any other as it is."""
-        if isinstance(request, protocol.BuildWheel | protocol.Test):
+        if isinstance(request, messages.BuildWheel | messages.Test):
             self._latest[request.task] = root, request, [(it, it.path.parent == self.scratch) for it in trees]
         if early := self._early.pop(request.task, None):
             with suppress(NotShared):
                 if early.is_waiting_for(root, request, trees):
-                    return cast("protocol.Reply", early.finish(stdin, answerer))
+                    return cast("messages.Reply", early.finish(stdin, answerer))
             early.stop()
             for tree in (it for it in early.trees if it.writable and it.path.parent == self.scratch):
                 remove_tree(tree.path)
                 tree.path.mkdir(0o700)
-        return cast("protocol.Reply", _Exchange(self, root, request, trees).finish(stdin, answerer))
+        return cast("messages.Reply", _Exchange(self, root, request, trees).finish(stdin, answerer))
 
 
 class _Exchange:
     """One request, from the start of its sandbox to its reply."""
 
     def __init__(
-        self, guest: GuestClient, root: GuestRoot, request: protocol.Request[Any], trees: Sequence[Tree]
+        self, guest: GuestClient, root: GuestRoot, request: messages.Request[Any], trees: Sequence[Tree]
     ) -> None:
         self._guest, self._root, self._request, self._given = guest, root, request, list(trees)
         # A mounted folder never lies within a writable one, where a build could swap it for a link to the host.
@@ -144,7 +120,7 @@ class _Exchange:
         self._status = (pool := ThreadPoolExecutor(1)).submit(self._run, None, is_early=True)
         pool.shutdown(wait=False)
 
-    def is_waiting_for(self, root: GuestRoot, request: protocol.Request[Any], trees: Sequence[Tree]) -> bool:
+    def is_waiting_for(self, root: GuestRoot, request: messages.Request[Any], trees: Sequence[Tree]) -> bool:
         is_same = (root, request, list(trees)) == (self._root, self._request, self._given)
         is_same &= self._limits == (self._guest.memory_limit, self._guest.gpus)
         return is_same and not (self._status and self._status.done())
@@ -157,7 +133,7 @@ class _Exchange:
     def finish(self, stdin: int | None, answerer: Answerer | None) -> object:
         guest, request, self._answerer = self._guest, self._request, answerer
         with ExitStack() as stack:
-            if isinstance(request, protocol.BackendRequest | protocol.Test):
+            if isinstance(request, messages.BackendRequest | messages.Test):
                 lasting = tuple(tree for tree in self.trees if tree.at not in (paths.CALL, "/etc"))
                 guest.state = SandboxState(self._root, lasting, request.shell)
                 stack.enter_context(guest.watching())
@@ -193,7 +169,7 @@ class _Exchange:
             # Under a rootless engine, the caller could not delete what root has given away.
             written = " ".join(tree.at for tree in self.trees if tree.writable and tree.at != paths.COMPILER_CACHE)
             script += f"; find {written} ! -uid 0 -exec chown -h 0:0 {{}} +"
-        gpus = guest.gpus if isinstance(request, protocol.Test | protocol.Interact) else ""
+        gpus = guest.gpus if isinstance(request, messages.Test | messages.Interact) else ""
         # The shell stays, to reap orphans.
         argv = ["/bin/sh", "-c", f"{script}; exit $status"]
         # A client that has started early gets these later.
@@ -210,7 +186,7 @@ class _Exchange:
         return status
 
 
-def _response_type(request: object) -> type[protocol.Response[Any]]:
+def _response_type(request: object) -> type[messages.Response[Any]]:
     """The reply's type is the argument of the request's base class."""
     (reply,) = get_args(cast("Any", request).__orig_bases__[0])
-    return cast("type[protocol.Response[Any]]", cast("Any", protocol.Response)[reply])
+    return cast("type[messages.Response[Any]]", cast("Any", messages.Response)[reply])

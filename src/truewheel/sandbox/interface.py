@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Protocol
 
 from truewheel.cancellation import CancelToken
-from truewheel.guest import paths
+from truewheel.guest import paths, protocol
 from truewheel.platforms import BUILD_MACHINE
 
 HOSTNAME = "truewheel"
@@ -38,6 +38,30 @@ class Root:
     # These matter only to an image that other programs run.
     variables: tuple[tuple[str, str], ...] = ()
     architecture: str = BUILD_MACHINE.arch.docker_name
+
+
+@dataclass(frozen=True)
+class GuestRoot:
+    """A root, with the Python that runs the guest in it and any trees which that Python needs."""
+
+    root: Root
+    python: str
+    trees: tuple[Tree, ...] = ()
+    # The name and content of each file that the target adds there.
+    etc: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def preloads(self) -> list[str]:
+        return [paths.PRELOADS[tree.at] for tree in self.trees if tree.at in paths.PRELOADS]
+
+
+@dataclass(frozen=True)
+class SandboxState:
+    """Where a build or a test ran, and with what."""
+
+    root: GuestRoot
+    trees: tuple[Tree, ...]
+    shell: protocol.Shell
 
 
 @dataclass(frozen=True)

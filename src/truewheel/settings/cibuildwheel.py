@@ -7,10 +7,14 @@ value, since that would run its `$(...)` on the host.
 import os
 import re
 import shlex
+import sys
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from fnmatch import fnmatch
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any, cast
 
 import msgspec
@@ -47,6 +51,25 @@ _IGNORED = {
 }
 
 
+class _PutOff(ModuleType):
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return getattr(import_module(self.__name__), name)
+
+
+@contextmanager
+def _bashlex_put_off() -> Iterator[None]:
+    """It makes its parser's tables at each import, which takes a third of a run that finds nothing to do."""
+    names = [] if "bashlex" in sys.modules else ["bashlex", "bashlex.errors"]
+    sys.modules.update({name: _PutOff(name) for name in names})
+    try:
+        yield
+    finally:
+        for name in names:
+            del sys.modules[name]
+
+
 def host_variables() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name.startswith("CIBW_")}
 
@@ -58,7 +81,8 @@ class Table:
         self, origin: str, table: object, variables: Mapping[str, str] | None = None, system: str = "linux"
     ) -> None:
         """`system` names the table within it that applies."""
-        from cibuildwheel import options
+        with _bashlex_put_off():
+            from cibuildwheel import options
 
         self.origin = origin
         self._system = system
@@ -244,7 +268,6 @@ def requires_python(folder: Path, pyproject: dict[str, Any]) -> str:
     from configparser import Error as IniError
 
     from cibuildwheel import projectfiles
-    from packaging.metadata import parse_email
 
     if given := os.environ.get("CIBW_PROJECT_REQUIRES_PYTHON"):
         return given
@@ -254,5 +277,7 @@ def requires_python(folder: Path, pyproject: dict[str, Any]) -> str:
         # Whether such a setup.cfg or setup.py is acceptable is for the backend to say.
         declared = None
     if declared is None and (metadata := folder / "PKG-INFO").is_file() and not metadata.is_symlink():
+        from packaging.metadata import parse_email
+
         declared = parse_email(metadata.read_bytes())[0].get("requires_python")
     return declared or ""

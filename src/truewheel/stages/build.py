@@ -8,15 +8,15 @@ from pathlib import Path, PurePosixPath
 
 from truewheel.errors import JobError
 from truewheel.files import digest
-from truewheel.guest import paths, protocol
+from truewheel.guest import messages, paths, protocol
 from truewheel.languages.wrapper import wrapper_settings
 from truewheel.plan import commands
 from truewheel.plan.jobs import Job
 from truewheel.platforms import cross
 from truewheel.sandbox.answers import Answerer
-from truewheel.sandbox.client import GuestClient, GuestRoot
+from truewheel.sandbox.client import GuestClient
 from truewheel.sandbox.cores import Cores
-from truewheel.sandbox.interface import Tree
+from truewheel.sandbox.interface import GuestRoot, Tree
 from truewheel.sandbox.outputs import output_path, read_output
 from truewheel.settings.passed import values_of
 from truewheel.source.snapshot import Snapshot
@@ -104,7 +104,7 @@ class BuildTree:
         self._snapshot = snapshot
         self._guest = guest
         places = (paths.PROJECT, paths.JOB, paths.LOCAL, "/tmp", *([paths.VENV] if job.runs_installers else []))
-        self._folders = guest.folders(protocol.BackendRequest.task, *places)
+        self._folders = guest.folders(messages.BackendRequest.task, *places)
         self.left = BuildOutput(self._folders[paths.JOB], self._folders[paths.PROJECT])
         self._trees = [
             Tree(snapshot.folder, paths.SOURCE),
@@ -137,8 +137,8 @@ class BuildTree:
         )
 
     def call(
-        self, request: protocol.BackendRequest[protocol.Reply], environment: Path, answerer: Answerer | None
-    ) -> protocol.Reply:
+        self, request: messages.BackendRequest[messages.Reply], environment: Path, answerer: Answerer | None
+    ) -> messages.Reply:
         given = Tree(environment, paths.VENV_TEMPLATE if self.job.runs_installers else paths.VENV)
         return self._guest.call(self.root, request, [given, *self._trees], answerer=answerer)
 

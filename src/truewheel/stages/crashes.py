@@ -21,7 +21,7 @@ _EXCEPTIONS = {
     "0xC00000FD": "a stack overflow",
 }
 
-# It names frames as `protocol.Symbolize` does.
+# It names frames as `messages.Symbolize` does.
 Symbolizer = Callable[[Sequence[tuple[str, int]]], list[list[str]]]
 
 

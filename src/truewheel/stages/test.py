@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from truewheel.cases import Attempt, counted_attempts, read_runs
 from truewheel.checks import waived_globs
 from truewheel.errors import JobError
-from truewheel.guest import paths, protocol
+from truewheel.guest import messages, paths, protocol
 from truewheel.languages import sanitizers
 from truewheel.languages.wrapper import wrapper_settings
 from truewheel.locks.model import PythonPin
@@ -20,8 +20,8 @@ from truewheel.plan.jobs import Job
 from truewheel.platforms import Platform
 from truewheel.results import TestCase
 from truewheel.sandbox.answers import Answerer
-from truewheel.sandbox.client import GuestClient, GuestRoot
-from truewheel.sandbox.interface import Tree
+from truewheel.sandbox.client import GuestClient
+from truewheel.sandbox.interface import GuestRoot, Tree
 from truewheel.sandbox.outputs import output_path
 from truewheel.settings.passed import values_of
 from truewheel.stages.build import BuiltWheel
@@ -71,20 +71,20 @@ def system_for(job: Job, promised: Platform, pins: Iterable[PythonPin]) -> Platf
 
 def load_call(
     job: Job, guest: GuestClient, requirements: Path | None, *, may_ask: bool
-) -> tuple[protocol.Load, list[Tree]]:
+) -> tuple[messages.Load, list[Tree]]:
     """With `may_ask`, the reply may ask for another call, with an environment that holds the `requirements`."""
     python, waived = paths.part(job.python_part), waived_globs("load", job.settings.waive)
-    folders = guest.folders(protocol.Load.task, paths.WHEELS, paths.JOB)
+    folders = guest.folders(messages.Load.task, paths.WHEELS, paths.JOB)
     trees = [Tree(path, at, writable=at == paths.JOB) for at, path in folders.items()]
     if requirements:
         trees.append(Tree(requirements, paths.VENV_TEMPLATE))
     variables, kind = sanitizers.test_variables(job), job.target.binary_format
-    return protocol.Load(python, str(job.python), variables, waived, may_ask, kind), trees
+    return messages.Load(python, str(job.python), variables, waived, may_ask, kind), trees
 
 
 def load(
     job: Job, wheel: Path, root: GuestRoot, guest: GuestClient, requirements: Path | None, *, may_ask: bool
-) -> protocol.LoadReply:
+) -> messages.LoadReply:
     request, trees = load_call(job, guest, requirements, may_ask=may_ask)
     os.link(wheel, trees[0].path / wheel.name)
     return guest.call(root, request, trees)
@@ -101,7 +101,7 @@ def run_tests(
     stdin: int | None = None,
 ) -> TestRun:
     source = built.source_for_tests
-    folders = guest.folders(protocol.Test.task, paths.WHEELS, paths.PROJECT, paths.JOB, paths.LOCAL, paths.VENV)
+    folders = guest.folders(messages.Test.task, paths.WHEELS, paths.PROJECT, paths.JOB, paths.LOCAL, paths.VENV)
     os.link(built.path, folders[paths.WHEELS] / built.path.name)
     trees = [
         Tree(runtime.environment, paths.VENV_TEMPLATE),
@@ -123,7 +123,7 @@ def run_tests(
     command = commands.test_command(job, built.path.name)
     # What follows the tests may judge them as a whole.
     is_partial = bool(command and steering and (steering["arguments"] or steering["debugger"]))
-    request = protocol.Test(
+    request = messages.Test(
         shell,
         before_test=commands.fill(job, job.settings.before_test),
         sources=job.settings.test_sources,

@@ -21,6 +21,7 @@ from truewheel.store import checksums, marker
 from truewheel.store.buckets import Bookkeeping, Kind
 
 FORMAT = "v1"
+_SECONDS_UNSAID = 0.2
 
 
 class Store:
@@ -147,22 +148,16 @@ class Store:
     @contextmanager
     def lock(self, name: str, waiting: str = "") -> Iterator[None]:
         """`waiting` is said once, if another process holds it."""
-        import filelock
-
-        lock = filelock.FileLock(self._made("locks") / name)
-        while True:
-            self.observer.token.check()
-            try:
-                lock.acquire(timeout=0.2, poll_interval=0.02)
-                break
-            except filelock.Timeout:
-                if waiting:
+        with (self._made("locks") / name).open("a") as file:
+            since = time.monotonic()
+            while not _try_lock(file.fileno()):
+                self.observer.token.check()
+                if waiting and time.monotonic() - since > _SECONDS_UNSAID:
                     self.observer.note(waiting)
-                waiting = ""
-        try:
+                    waiting = ""
+                time.sleep(0.02)
+            self.observer.token.check()
             yield
-        finally:
-            lock.release()
 
     def _made(self, kind: Kind | Bookkeeping, name: str = "") -> Path:
         try:
@@ -176,9 +171,16 @@ class Store:
         return path
 
 
+def _try_lock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
 @contextmanager
 def _flock(folder: Path, how: int) -> Iterator[None]:
-    """filelock has no shared locks, and locks no folder."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, how)

@@ -7,7 +7,7 @@ import pytest
 
 from support import elf
 from support.command import PYTHON
-from truewheel.guest import paths, protocol
+from truewheel.guest import messages, paths, protocol
 
 _MODULE = "sample/_native.so"
 
@@ -131,7 +131,7 @@ def test_what_only_the_sandbox_can_see_is_judged_and_waived_like_the_rest(sample
     seen = [{"check": "data-path", "file": _MODULE, "subject": "/usr/local/x", "message": "it reads", "hint": ""}]
     file = f"{paths.OBSERVATIONS}/{protocol.OBSERVATIONS_FILE}"
     sample.fake.on_build = lambda guest: guest.path(file).write_text(json.dumps(seen))
-    sample.fake.on_load = lambda _guest: protocol.LoadReply([_MODULE], change_float_mode=[_MODULE])
+    sample.fake.on_load = lambda _guest: messages.LoadReply([_MODULE], change_float_mode=[_MODULE])
     assert "[data-path]" in sample.build().refusal()
     sample.settings(waive=["data-path:/usr/local/*"])
     assert "importing it changes the floating-point mode" in sample.build().refusal()

@@ -7,7 +7,7 @@ import pytest
 from support.command import OTHER_PYTHON, PYTHON
 from support.fakes import used
 from truewheel.errors import SettingsError
-from truewheel.guest import protocol
+from truewheel.guest import messages
 
 
 def _locked_files(lock):
@@ -62,7 +62,7 @@ def test_a_wheels_requirements_are_fetched_only_if_loading_asks_for_them(sample)
     sample.save()
     assert sample.build().wheel
     assert "provider" not in sample.network.resolved
-    sample.fake.on_load = lambda guest: protocol.LoadReply(needs_requirements=not guest.installed)
+    sample.fake.on_load = lambda guest: messages.LoadReply(needs_requirements=not guest.installed)
     assert sample.build().wheel
     assert [guest.installed for guest in sample.fake.calls("Load")] == [{}, {"provider": "1.0"}]
 

@@ -6,7 +6,7 @@ import shutil
 
 from support import elf
 from support.command import PYTHON, abi
-from truewheel.guest import protocol
+from truewheel.guest import messages
 
 
 def _tripped(sample, *flags):
@@ -74,7 +74,7 @@ def test_no_cell_may_be_missing(sample):
 
 
 def test_a_wheel_that_nothing_could_load_is_not_tested_and_needs_a_waiver(sample):
-    sample.fake.on_load = lambda _guest: protocol.LoadReply(not_loaded={"sample/_native.so": "it needs a driver"})
+    sample.fake.on_load = lambda _guest: messages.LoadReply(not_loaded={"sample/_native.so": "it needs a driver"})
     sample.settings(test_command="true")
     built = sample.build()
     assert ("not tested: nothing in it could be loaded" in built.output, built.job["checks"][0]["tests"]) == (

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol, cast
 
-from .. import protocol
+from .. import messages, protocol
 
 
 class Repairer(Protocol):
@@ -52,7 +52,7 @@ class Tried(NamedTuple):
 
 
 class Loader(Protocol):
-    def load(self, request: protocol.Load, wheel: Path, prefix: str) -> Iterable[Tried]:
+    def load(self, request: messages.Load, wheel: Path, prefix: str) -> Iterable[Tried]:
         """It installs the wheel into `prefix` first."""
 
 

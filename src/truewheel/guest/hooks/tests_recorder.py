@@ -1,4 +1,4 @@
-"""Writing down each test as it starts and ends, so that a crash leaves its name. See `protocol.TestEvent`."""
+"""Writing down each test as it starts and ends, so that a crash leaves its name. See `messages.TestEvent`."""
 
 import json
 import os

@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Protocol, cast
 
-from .. import protocol
+from .. import messages
 
 
 class System(Protocol):
     # The file of `hooks` that tells a process of it who its parents are.
     PARENTS: str
 
-    def create_environment(self, request: protocol.Install) -> None:
+    def create_environment(self, request: messages.Install) -> None:
         """An empty one, in which `bin/python` starts its interpreter."""
 
     def destination(self, environment: str, distribution: str) -> Mapping[str, Any]:

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from .. import protocol
+from .. import messages
 from . import site_packages
 
 PARENTS = "parents_linux"
 
 
-def create_environment(request: protocol.Install) -> None:
+def create_environment(request: messages.Install) -> None:
     script = f"import venv; venv.create({request.venv!r}, symlinks=True)"
     subprocess.run([f"{request.native_python}/bin/python", "-I", "-X", "utf8", "-c", script], check=True)
     Path(request.venv, "bin/python").unlink()

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from .. import paths, protocol
+from .. import messages, paths, protocol
 from ..shell import StepFailed
 
 PARENTS = "parents_windows"
@@ -19,7 +19,7 @@ _NOT_FOUND = (
 )
 
 
-def create_environment(request: protocol.Install) -> None:
+def create_environment(request: messages.Install) -> None:
     """With links in place of venv's launcher, which would double the number of processes."""
     top, prefix = Path(request.venv), Path(request.python)
     for folder in ("Scripts", "Lib/site-packages", "Include", "bin"):

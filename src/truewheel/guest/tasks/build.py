@@ -14,7 +14,7 @@ from typing import Any, Literal
 import build
 from packaging.requirements import Requirement
 
-from .. import paths, protocol
+from .. import messages, paths, protocol
 from ..artifacts import gather
 from ..backend import run_in_python
 from ..crates import report_choices
@@ -29,7 +29,7 @@ from ..wrapper.entries import trim
 from .repair import repair
 
 
-def run(request: protocol.BackendRequest[Any]) -> protocol.BackendReply:
+def run(request: messages.BackendRequest[Any]) -> messages.BackendReply:
     try:
         reply = _run(request)
         if request.backend["compiler"]["rust"]:
@@ -51,7 +51,7 @@ def run(request: protocol.BackendRequest[Any]) -> protocol.BackendReply:
             trim(cache["folder"])
 
 
-def _run(request: protocol.BackendRequest[Any]) -> protocol.BackendReply:
+def _run(request: messages.BackendRequest[Any]) -> messages.BackendReply:
     backend, settings = request.backend, request.backend["config_settings"]
     update_environment()
     if is_first := not os.path.exists(paths.COMPILES):
@@ -59,8 +59,8 @@ def _run(request: protocol.BackendRequest[Any]) -> protocol.BackendReply:
     env = evaluate(request.shell)
     if backend["cross"]:
         describe_target(backend["cross"], env["PATH"])
-    if isinstance(request, protocol.Prepare):
-        return protocol.BackendReply()
+    if isinstance(request, messages.Prepare):
+        return messages.BackendReply()
     if is_first and backend["hooks"]:
         _run_hooks(request.shell, backend["hooks"], env)
         # A `$(...)` may ask a program that the hooks have just installed.
@@ -74,20 +74,20 @@ def _run(request: protocol.BackendRequest[Any]) -> protocol.BackendReply:
     builder = build.ProjectBuilder(backend["package"], f"{paths.VENV}/bin/python", call_hook)
     if is_first:
         restore_requirements(_applying(builder.build_system_requires, backend))
-        kind: Literal["sdist", "wheel"] = "sdist" if isinstance(request, protocol.BuildSdist) else "wheel"
+        kind: Literal["sdist", "wheel"] = "sdist" if isinstance(request, messages.BuildSdist) else "wheel"
         asked = list(_applying(builder.get_requires_for_build(kind, settings), backend))
-        if isinstance(request, protocol.GetRequires) or any(it.extras or not is_installed(it) for it in asked):
-            return protocol.BackendReply(list(map(str, asked)))
+        if isinstance(request, messages.GetRequires) or any(it.extras or not is_installed(it) for it in asked):
+            return messages.BackendReply(list(map(str, asked)))
     match request:
-        case protocol.ReadMetadata():
+        case messages.ReadMetadata():
             return _metadata(builder, backend)
-        case protocol.PeekAtMetadata():
+        case messages.PeekAtMetadata():
             copy_tree(paths.PROJECT, paths.METADATA_COPY)
             package = Path(paths.METADATA_COPY, Path(backend["package"]).relative_to(paths.PROJECT))
             return _peek(build.ProjectBuilder(package, f"{paths.VENV}/bin/python", call_hook), settings)
-        case protocol.BuildSdist():
+        case messages.BuildSdist():
             sdist.repack(Path(builder.build("sdist", paths.RAW_WHEEL, settings)), epoch(env), **request.nightly)
-        case protocol.BuildWheel():
+        case messages.BuildWheel():
             if request.repair:
                 repairer_of(request.repair["format"]).get_ready()
             wheel = Path(builder.build("wheel", paths.RAW_WHEEL if request.repair else paths.FINAL_WHEEL, settings))
@@ -95,8 +95,8 @@ def _run(request: protocol.BackendRequest[Any]) -> protocol.BackendReply:
                 step("repair")
                 repair(wheel, request.repair, env)
             names = (name for name, _ in request.shell["assignments"])
-            return protocol.WheelReply(values={it: os.fsencode(env[it]).decode(errors="replace") for it in names})
-    return protocol.BackendReply()
+            return messages.WheelReply(values={it: os.fsencode(env[it]).decode(errors="replace") for it in names})
+    return messages.BackendReply()
 
 
 def _run_hooks(shell: protocol.Shell, hooks: Mapping[protocol.Step, str], env: Mapping[str, str]) -> None:
@@ -141,15 +141,15 @@ def _applying(texts: Iterable[str], backend: protocol.Backend) -> Iterator[Requi
             yield requirement
 
 
-def _peek(builder: build.ProjectBuilder, settings: Mapping[str, Any]) -> protocol.MetadataReply:
+def _peek(builder: build.ProjectBuilder, settings: Mapping[str, Any]) -> messages.MetadataReply:
     # The build itself tells of any failure, unless that is for the copy's other path.
     with suppress(build.BuildBackendException):
         if folder := builder.prepare("wheel", f"{paths.METADATA_COPY}-out", settings):
-            return protocol.MetadataReply(metadata=Path(folder, "METADATA").read_text(encoding="utf-8"))
-    return protocol.MetadataReply()
+            return messages.MetadataReply(metadata=Path(folder, "METADATA").read_text(encoding="utf-8"))
+    return messages.MetadataReply()
 
 
-def _metadata(builder: build.ProjectBuilder, backend: protocol.Backend) -> protocol.MetadataReply:
+def _metadata(builder: build.ProjectBuilder, backend: protocol.Backend) -> messages.MetadataReply:
     settings = backend["config_settings"]
     if folder := builder.prepare("wheel", paths.RAW_WHEEL, settings):
         text = Path(folder, "METADATA").read_text(encoding="utf-8")
@@ -161,4 +161,4 @@ def _metadata(builder: build.ProjectBuilder, backend: protocol.Backend) -> proto
     # A project that can make no sdist can still be locked.
     with suppress(build.BuildBackendException):
         for_sdist = list(map(str, _applying(builder.get_requires_for_build("sdist", settings), backend)))
-    return protocol.MetadataReply(metadata=text, sdist_requires=for_sdist)
+    return messages.MetadataReply(metadata=text, sdist_requires=for_sdist)

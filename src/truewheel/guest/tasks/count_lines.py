@@ -10,13 +10,13 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from .. import paths, protocol
+from .. import messages, paths
 from ..shell import StepFailed
 
 _NOTES = Path(paths.BUILT_JOB, Path(paths.COUNTERS).name)
 
 
-def run(request: protocol.CountLines) -> dict[str, dict[int, int]]:
+def run(request: messages.CountLines) -> dict[str, dict[int, int]]:
     counts: dict[str, dict[int, int]] = {}
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         for unit in pool.map(lambda notes: list(_count(request.gcov, notes)), sorted(_NOTES.rglob("*.gcno"))):

@@ -5,12 +5,12 @@ import sys
 import zipfile
 from pathlib import Path
 
-from .. import paths, protocol
+from .. import messages, paths
 from ..shell import StepFailed
 from ..systems import System, site_packages, system_of
 
 
-def run(request: protocol.Install) -> None:
+def run(request: messages.Install) -> None:
     sys.path.insert(0, request.installer)
     (system := system_of(request.system)).create_environment(request)
     packages = site_packages(request.venv)

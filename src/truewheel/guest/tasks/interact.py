@@ -3,12 +3,12 @@
 import os
 import subprocess
 
-from .. import protocol
+from .. import messages
 from ..shell import evaluate
 from ..terminal import Command
 
 
-def run(request: protocol.Interact) -> int:
+def run(request: messages.Interact) -> int:
     # The input is the person's, so no answer of the host can arrive.
     env = evaluate(request.shell) | {"PIP_NO_INDEX": "1"}
     os.chdir(request.shell["folder"])

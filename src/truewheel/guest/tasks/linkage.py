@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from .. import paths, protocol
+from .. import messages, paths
 from ..formats.elf.policy import allowed_versions
 from ..formats.elf.reader import Elf
 
@@ -23,7 +23,7 @@ _STATELESS = re.compile(
 _OWN_MEMBERS = {"streams.o": ["-DSTREAMS", "-Wno-prio-ctor-dtor"], "terminate.o": []}
 
 
-def run(request: protocol.Linkage) -> None:
+def run(request: messages.Linkage) -> None:
     allowed = allowed_versions(request.platform_tag)
     static = _write_archive(request.compiler)
     _write_shared(request.compiler, "libstdc++.so.6", lambda name, version: name in static and version not in allowed)

@@ -2,20 +2,20 @@
 
 from fnmatch import fnmatchcase
 
-from .. import paths, protocol
+from .. import messages, paths
 from ..formats import loader_of
 from ..shell import StepFailed, only_wheel
 from ..systems import site_packages
 
 
-def get_ready(request: protocol.Load, *, is_early: bool) -> None:
+def get_ready(request: messages.Load, *, is_early: bool) -> None:
     for module in ("installer", "installer.destinations", "installer.sources"):
         __import__(module)
     loader_of(request.format)
 
 
-def run(request: protocol.Load) -> protocol.LoadReply:
-    reply, prefix = protocol.LoadReply(), f"{paths.JOB}/installed"
+def run(request: messages.Load) -> messages.LoadReply:
+    reply, prefix = messages.LoadReply(), f"{paths.JOB}/installed"
     for tried in loader_of(request.format).load(request, only_wheel(paths.WHEELS), prefix):
         path, problem, excuse, root = tried.path, tried.problem, tried.excuse, site_packages(prefix)
         name = str(path.relative_to(root if path.is_relative_to(root) else prefix))
@@ -24,7 +24,7 @@ def run(request: protocol.Load) -> protocol.LoadReply:
         if excuse:
             reply.not_loaded[name] = excuse
         elif tried.may_need_requirements and request.may_ask_for_requirements:
-            return protocol.LoadReply(needs_requirements=True)
+            return messages.LoadReply(needs_requirements=True)
         elif problem:
             waiver = f'if it loads only within another program, set waive = ["load:{path.name}"]'
             raise StepFailed(f"{name} does not load: {problem}", "; ".join(filter(None, (tried.hint, waiver))))

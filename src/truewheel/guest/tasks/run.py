@@ -2,11 +2,11 @@
 
 import subprocess
 
-from .. import protocol
+from .. import messages
 from ..shell import StepFailed, describe_status
 
 
-def run(request: protocol.Run) -> None:
+def run(request: messages.Run) -> None:
     for argv in request.commands:
         if status := subprocess.run(argv).returncode:
             raise StepFailed(f"{argv[0]} {describe_status(status)}")

@@ -4,13 +4,13 @@ import re
 import subprocess
 from pathlib import Path
 
-from .. import paths, protocol
+from .. import messages, paths
 from ..formats import repairer_of
 from ..formats.wheel import files_of, unpack
 from ..shell import only_wheel
 
 
-def run(request: protocol.Symbolize) -> list[list[str]]:
+def run(request: messages.Symbolize) -> list[list[str]]:
     tree, kind = unpack(only_wheel(paths.WHEELS), Path(paths.JOB, "unpacked")), repairer_of(request.format)
     binaries = {re.sub(r"^[^/]+\.data/\w+/", "", str(it.relative_to(tree))): it for it in files_of(tree)}
     names: dict[tuple[str, int], list[str]] = {}

@@ -10,7 +10,7 @@ import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from .. import paths, protocol, proxy, relay
+from .. import messages, paths, protocol, proxy, relay
 from ..artifacts import gather
 from ..shadows import find_origins, find_shadows, remove_metadata
 from ..shell import StepFailed, copy_tree, describe_status, evaluate, only_wheel, run_command, step, variables
@@ -25,7 +25,7 @@ _GATE = f"{paths.STARTUP}/gate"
 _ahead: list[Command] = []
 
 
-def get_ready(request: protocol.Test, *, is_early: bool) -> None:
+def get_ready(request: messages.Test, *, is_early: bool) -> None:
     copy_tree(paths.VENV_TEMPLATE, paths.VENV)
     # Python 3.15 complains of a folder on its path that does not exist.
     os.makedirs(paths.STARTUP)
@@ -39,14 +39,14 @@ def get_ready(request: protocol.Test, *, is_early: bool) -> None:
         _ahead.append(_start(request, variables(shell, "/")))
 
 
-def run(request: protocol.Test) -> None:
+def run(request: messages.Test) -> None:
     try:
         _run(request)
     finally:
         gather(request.artifacts, [request.shell["folder"], paths.TEST_FOLDER])
 
 
-def _run(request: protocol.Test) -> None:
+def _run(request: messages.Test) -> None:
     copy_tree(paths.SOURCE, paths.PROJECT)
     if os.path.isdir(paths.CHECKOUT):
         # Its status tells only of a link in the checkout that is a folder in the sdist.
@@ -98,7 +98,7 @@ def _run(request: protocol.Test) -> None:
         raise StepFailed("the command ran neither pytest nor unittest's main, so nothing took the arguments")
 
 
-def _copy_sources(request: protocol.Test, shadows: set[Path]) -> None:
+def _copy_sources(request: messages.Test, shadows: set[Path]) -> None:
     for source in request.sources:
         origin, destination = Path(request.shell["folder"], source), Path(paths.TEST_FOLDER, source)
         if not origin.exists():
@@ -109,12 +109,12 @@ def _copy_sources(request: protocol.Test, shadows: set[Path]) -> None:
         shadows.update(destination.resolve() / it for it in copied)
 
 
-def _start(request: protocol.Test, env: Mapping[str, str]) -> Command:
+def _start(request: messages.Test, env: Mapping[str, str]) -> Command:
     size, takes_input = (it["terminal"], it["takes_input"]) if (it := request.steering) else ((), False)
     return Command(["/bin/sh", "-c", request.command], paths.TEST_FOLDER, env, size, takes_input=takes_input)
 
 
-def _run_command(request: protocol.Test, env: Mapping[str, str]) -> None:
+def _run_command(request: messages.Test, env: Mapping[str, str]) -> None:
     print(f"$ {request.command}", flush=True)
     if _ahead:
         # With both ends, so that this need not wait for a reader, and a late one still finds the byte.
@@ -123,7 +123,7 @@ def _run_command(request: protocol.Test, env: Mapping[str, str]) -> None:
         raise StepFailed(f"the command {describe_status(status)}")
 
 
-def _turn_hooks_on(request: protocol.Test, shadows: set[Path], more: Mapping[str, object]) -> None:
+def _turn_hooks_on(request: messages.Test, shadows: set[Path], more: Mapping[str, object]) -> None:
     system = system_of(request.shell["system"])
     library = Path(paths.CRASHES, "crashes.so")
     settings = {**more, "steering": request.steering, "crashes": library.exists() and system.path(library)}

@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from ... import paths, protocol
+from ... import messages, paths
 from ...shell import StepFailed, describe_status, index_libraries
 from ...systems import linux
 from ...tasks.install import install_wheel
@@ -19,7 +19,7 @@ _MISSING = re.compile(r"(\S+): cannot open shared object file|Error loading shar
 _UNDEFINED = re.compile(r"undefined symbol: (\w+)|(\w+): symbol not found")
 
 
-def load(request: protocol.Load, wheel: Path, prefix: str) -> Iterator[Tried]:
+def load(request: messages.Load, wheel: Path, prefix: str) -> Iterator[Tried]:
     index_libraries()
     Path(prefix, f"lib/python{request.version}/site-packages").mkdir(parents=True)
     install_wheel(wheel, prefix, linux)

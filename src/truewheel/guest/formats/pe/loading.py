@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pefile
 
-from ... import paths, protocol
+from ... import messages, paths
 from ...systems import windows
 from ...tasks.install import install_wheel
 from .. import Tried
@@ -16,7 +16,7 @@ from ..elf.prebuilt import files_below
 _AMD64, _SECONDS = 0x8664, 300
 
 
-def load(request: protocol.Load, wheel: Path, prefix: str) -> Iterator[Tried]:
+def load(request: messages.Load, wheel: Path, prefix: str) -> Iterator[Tried]:
     for folder in ("Lib/site-packages", "bin"):
         Path(prefix, folder).mkdir(parents=True)
     install_wheel(wheel, prefix, windows)
@@ -59,7 +59,7 @@ def _imports(path: Path) -> list[str] | None:
         return None
 
 
-def _try(request: protocol.Load, path: Path, folders: list[str], env: dict[str, str]) -> tuple[str, bool]:
+def _try(request: messages.Load, path: Path, folders: list[str], env: dict[str, str]) -> tuple[str, bool]:
     """In a process of its own, so that none helps or crashes another."""
     (answers := Path(paths.JOB, "loaded.json")).write_text("")
     script = f"{paths.GUEST}/hooks/load_dll.py"
