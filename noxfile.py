@@ -119,9 +119,11 @@ def corpus(session: nox.Session) -> None:
 
 @nox.session
 def benchmark(session: nox.Session) -> None:
-    """Time builds beside cibuildwheel."""
+    """Time builds beside cibuildwheel, and the waits of editing and testing. It deletes truewheel's images."""
     _install(session)
     session.run("python", "benchmarks/against_cibuildwheel.py", *session.posargs)
+    if not session.posargs:
+        session.run("python", "benchmarks/loop.py")
 
 
 @nox.session(name="benchmark-overheads")

@@ -1,7 +1,7 @@
-"""Time truewheel beside cibuildwheel, and print the tables that docs/reference/performance.md holds.
+"""Time truewheel beside cibuildwheel, and print the table that docs/reference/performance.md holds.
 
-Both build in Docker with the same compiler, flags and Pythons, offline and without tests, and both repair. Images,
-toolchains and requirements are at hand beforehand.
+Both build in Docker with the same compiler, flags and Pythons, offline and without tests. cibuildwheel's repair is off,
+and its image holds only the compiler, the Pythons and a shell. Images, toolchains and requirements are at hand.
 """
 
 import argparse
@@ -10,14 +10,14 @@ import shutil
 import statistics
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import msgspec
 
-from common import TRUEWHEEL, download_sdist, make_cold, print_table, read_corpus, timed, write_config
+from common import TRUEWHEEL, download_sdist, edit, make_cold, print_table, read_corpus, timed, unpack, write_config
 from truewheel.commands.image import make_image
 from truewheel.fetch.conda_forge import CondaForge
 from truewheel.fetch.pypi import PyPI
@@ -32,6 +32,15 @@ from truewheel.store.disk import Store
 _RUNTIME = Path(__file__).parents[1] / "src/runtime"
 _PROJECTS = ("markupsafe", "kiwisolver", "contourpy", "tapegrad")
 _ONE, _FIVE = ("3.12",), ("3.10", "3.11", "3.12", "3.13", "3.14")
+_TARGETS = {
+    ("kiwisolver", "one cold wheel"): 1.9,
+    ("kiwisolver", "`py/src/term.cpp` edited"): 4,
+    ("kiwisolver", "a Python file edited"): 8,
+    ("kiwisolver", "nothing changed"): 60,
+    ("kiwisolver", "five Pythons, cold"): 2.2,
+    ("kiwisolver", "aarch64, cold"): 20,
+    ("contourpy", "one cold wheel"): 1.05,
+}
 _STACKS = {"x86_64": "release", "aarch64": "cross-compile"}
 
 
@@ -64,13 +73,18 @@ class Contest:
         for pin in (pin for resolution in lock.resolutions for pin in resolution.files):
             shutil.copy(PyPI(Store(Observer())).fetch(pin), self.scratch / "links" / pin.file)
         options = Options(self.source, (self.config,), self.pythons)
-        adjust = with_emulated_compiler if self.target != "x86_64" else lambda root: root
-        self.image, _ = make_image(options, "truewheel:benchmark", None, Observer(), adjust)
+        self.image, _ = make_image(options, "truewheel:benchmark", None, Observer(), self._slimmed)
         # The images in which wheels are loaded.
         (tiny := self.scratch / "tiny").mkdir(exist_ok=True)
         timed(
             [*TRUEWHEEL, "build", str(download_sdist(read_corpus()["markupsafe"], tiny)), *self.flags, f"--out={tiny}"]
         )
+
+    def _slimmed(self, root: Root) -> Root:
+        """Meson's projects keep the part that has ninja."""
+        root = with_emulated_compiler(root) if self.target != "x86_64" else root
+        is_needed = (self.source / "meson.build").exists() or (self.source / "CMakeLists.txt").exists()
+        return replace(root, parts=tuple(it for it in root.parts if is_needed or it.at != paths.part("tools")))
 
     def ours_cold(self) -> float:
         make_cold(self.source)
@@ -89,24 +103,21 @@ class Contest:
             "CIBW_CONTAINER_ENGINE": f"docker; create_args: {create}; disable_host_mount: true",
             "CIBW_BUILD_FRONTEND": "build",
             "CIBW_TEST_SKIP": "*",
+            "CIBW_REPAIR_WHEEL_COMMAND": "",
+            "CIBW_AUDIT_COMMAND": "",
         }
         os.chdir(self.source)
         return timed([sys.executable, "-m", "cibuildwheel", f"--output-dir={self.scratch / 'theirs'}"], variables)
 
-    def edit(self, file: Path) -> None:
-        file.write_text(f"{file.read_text()}\nlong edited_at_{time.time_ns()};\n")
-
-
-def unpack(name: str, scratch: Path) -> Path:
-    if name == "tapegrad":
-        return Path(shutil.copytree(_RUNTIME, scratch / name))
-    shutil.unpack_archive(download_sdist(read_corpus()[name], scratch), scratch / name)
-    return next((scratch / name).iterdir())
+    def ours_after_edit(self, name: str) -> float:
+        edit(self.source / name)
+        return self.ours()
 
 
 def row(name: str, work: str, theirs: list[float], ours: list[float]) -> list[str]:
     ratio = statistics.median(their / our for their, our in zip(theirs, ours, strict=True))
-    result = [name, work, f"{statistics.median(theirs):.1f} s", f"{statistics.median(ours):.2f} s", f"{ratio:.1f}"]
+    times = [f"{statistics.median(theirs):.1f} s", f"{statistics.median(ours):.2f} s"]
+    result = [name, work, *times, f"{ratio:.{2 if ratio < 10 else 0}f}", str(_TARGETS.get((name, work), ""))]
     print(*result, sep=", ", file=sys.stderr)
     return result
 
@@ -124,23 +135,17 @@ def race(name: str, contest: Contest, works: dict[str, Callable[[], float]], rep
 
 
 def measure(name: str, chosen: list[str], repeats: int, scratch: Path) -> list[list[str]]:
-    source = unpack(name, scratch)
+    source = Path(shutil.copytree(_RUNTIME, scratch / name)) if name == "tapegrad" else unpack(name, scratch)
     one = Contest(source, scratch)
     works: dict[str, Callable[[], float]] = {"one cold wheel": one.ours_cold}
     if name != "kiwisolver":
         return race(name, one, works, repeats)
 
-    def edited() -> float:
-        """The mean over the extension's files, since they differ fourfold."""
-        times = []
-        for file in sorted(source.glob("py/src/*.cpp")):
-            one.edit(file)
-            times.append(one.ours())
-        return statistics.mean(times)
-
     rows = []
     if "one" in chosen:
-        rows += race(name, one, works | {"one `.cpp` file edited": edited, "nothing changed": one.ours}, repeats)
+        works["`py/src/term.cpp` edited"] = partial(one.ours_after_edit, "py/src/term.cpp")
+        works["a Python file edited"] = partial(one.ours_after_edit, "py/kiwisolver/__init__.py")
+        rows += race(name, one, works | {"nothing changed": one.ours}, repeats)
     if "five" in chosen:
         five = Contest(source, scratch, _FIVE)
         rows += race(name, five, {"five Pythons, cold": five.ours_cold}, repeats)
@@ -163,7 +168,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as scratch:
             rows += measure(name, args.only or ["one", "five", "aarch64"], args.repeats, Path(scratch))
             os.chdir("/")
-    print_table(["Project", "Work", "cibuildwheel", "truewheel", "Times faster"], rows)
+    print_table(["Project", "Work", "cibuildwheel", "truewheel", "Times faster", "Target"], rows)
 
 
 if __name__ == "__main__":

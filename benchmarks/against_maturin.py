@@ -56,7 +56,7 @@ def maturin_command(source: Path, scratch: Path, log: str) -> tuple[list[str], d
 def compiled(out: Path) -> list[str]:
     """The crates that the last build did not find in the cache."""
     events = json.loads(gzip.decompress((out / ".reports" / model.FILE).read_bytes()))["traceEvents"]
-    return [event["name"] for event in events if event.get("args", {}).get("cache") == "miss"]
+    return [it["name"] for it in events if it.get("cat") == "compile" and it["args"].get("cache") == "miss"]
 
 
 def main() -> int:
@@ -66,8 +66,6 @@ def main() -> int:
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         scratch, flags = Path(folder), ["--no-test", f"--python={_PYTHON}", f"--sandbox={args.sandbox}"]
-        # An installed truewheel has its bytecode, which a checkout may lack. The first build writes it.
-        os.environ |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(scratch / "bytecode")}
         (unpacked := scratch / "source").mkdir()
         source, out = open_project(download_sdist(read_corpus()["rpds-py"], scratch), unpacked).folder, scratch / "out"
         log = Path(build(source, out, *flags)["log"]).read_text(errors="replace")

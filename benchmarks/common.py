@@ -22,6 +22,8 @@ from truewheel.store.disk import Store
 
 CORPUS = Path(__file__).with_name("corpus.toml")
 TRUEWHEEL = (sys.executable, "-m", "truewheel")
+# An installed truewheel has its bytecode, which a checkout may lack.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 def read_corpus(path: Path = CORPUS) -> dict[str, dict[str, Any]]:
@@ -33,6 +35,18 @@ def download_sdist(project: Mapping[str, Any], folder: Path) -> Path:
     sdist = folder / pin.file
     sdist.write_bytes(PyPI(Store(Observer())).fetch(pin).read_bytes())
     return sdist
+
+
+def unpack(name: str, scratch: Path) -> Path:
+    shutil.unpack_archive(download_sdist(read_corpus()[name], scratch), scratch / name)
+    return next((scratch / name).iterdir())
+
+
+def edit(file: Path) -> None:
+    """With a change that reaches the wheel."""
+    name = f"edited_at_{time.time_ns()}"
+    with file.open("a") as text:
+        text.write(f"\n{name} = 1\n" if file.suffix == ".py" else f"\nlong {name};\n")
 
 
 def write_config(path: Path, settings: Mapping[str, Any]) -> str:

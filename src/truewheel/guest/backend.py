@@ -23,7 +23,8 @@ _PROXY = {"authority": paths.AUTHORITY, "relay": paths.RELAY_ADDRESS, "direct": 
 _IMPORTS = {
     "setuptools": (
         *("setuptools.build_meta", "setuptools.config.pyprojecttoml", "setuptools.config._validate_pyproject"),
-        *("packaging.licenses", "concurrent.futures.thread", "csv", "hashlib", "zipfile", "tomllib", "typing"),
+        *("packaging.licenses", "concurrent.futures.thread", "csv", "hashlib", "zipfile", "tomllib", "pkgutil"),
+        *("vcs_versioning._get_version_impl", "vcs_versioning._worktree_discovery", "setuptools_scm._get_version"),
     ),
     "mesonpy": ("mesonpy",),
     "scikit_build_core": ("scikit_build_core.build", "scikit_build_core.build.wheel"),
@@ -99,7 +100,7 @@ def _write_startup(backend: protocol.Backend) -> None:
         "parallel": {"workers": backend["workers"]} if backend["workers"] > 1 else None,
         "proxy": _PROXY,
         "cython": {"records": wrapper["records"], "cache": wrapper["cache"] and wrapper["cache"]["folder"]},
-        "tools": {"stacks": paths.STACKS},
+        "tools": {"stacks": paths.STACKS, "raw": paths.RAW_WHEEL},
     }
     modules = {name: it for name, it in wanted.items() if it}
     os.makedirs(paths.STARTUP)

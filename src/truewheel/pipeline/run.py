@@ -1,6 +1,5 @@
 """All the jobs of one source, and their reports."""
 
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -138,4 +137,4 @@ def _look_ahead(job: Job, context: RunContext) -> None:
     """Has the job's parts checked while the pipeline is imported, since that is mostly the work of another program."""
     locked = {part.name: part for part in (context.pins.lock.toolchains if context.pins.lock else ())}
     names = [prefix_name(locked.get(it) or toolchains.read_lock(it)) for it in build_layout(job).toolchains]
-    threading.Thread(target=context.store.look_over, args=("prefixes", names), daemon=True).start()
+    context.store.look_over("prefixes", names)

@@ -7,6 +7,7 @@ So a folder without a lock is a killed run's, and an entry whose mark is older t
 import fcntl
 import os
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -32,6 +33,7 @@ class Store:
         # The name of this run's outermost scratch folder.
         self.owner = ""
         self._whole: set[Path] = set()
+        self._looking: dict[Path, threading.Thread] = {}
         self._is_marked = False
 
     def path(self, kind: Kind | Bookkeeping, name: str = "") -> Path:
@@ -62,6 +64,8 @@ class Store:
         A damaged entry counts as missing. `check` says what is wrong with one; without it, it gets checksums.
         """
         entry, listing = self.path(kind, name), self.path("seals", f"{kind}-{name}")
+        if entry in self._looking:
+            self._looking[entry].join()
         if entry in self._whole:
             return entry
         self.mark(kind, name)
@@ -85,16 +89,18 @@ class Store:
         return entry
 
     def look_over(self, kind: Kind, names: Iterable[str]) -> None:
-        """Does ahead of `ensure` what takes its time when all is well. The entries must be those that get checksums."""
-        for name in names:
+        """Begins what takes the time of `ensure` when all is well. The entries must be those that get checksums."""
+
+        def look(name: str) -> None:
             with suppress(OSError, MachineError):
-                entry, listing = self.path(kind, name), self.path("seals", f"{kind}-{name}")
-                if (
-                    entry not in self._whole
-                    and entry.exists()
-                    and not checksums.find_damage(listing, self.mark(kind, name))
-                ):
+                entry, listing = self.mark(kind, name), self.path("seals", f"{kind}-{name}")
+                if not checksums.find_damage(listing, entry):
                     self._whole.add(entry)
+
+        for name in names:
+            if (entry := self.path(kind, name)) not in self._whole and entry.exists():
+                self._looking[entry] = thread = threading.Thread(target=look, args=(name,), daemon=True)
+                thread.start()
 
     def remove(self, entry: Path) -> None:
         self._whole.discard(entry)

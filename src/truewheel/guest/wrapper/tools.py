@@ -7,6 +7,7 @@ import sys
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 from .. import paths
 from ..formats.elf.payloads import keeping_payload, payload_of
@@ -46,6 +47,7 @@ def _auditwheel(args: list[str]) -> int:
     from ..formats.elf import cxx_runtime, policy, repairing
 
     sys.argv = ["auditwheel", *args]
+    _hasten_auditwheel()
     if "repair" not in args or not (settings := cxx_runtime.read_settings()):
         return run() or 0
     parser = argparse.ArgumentParser(add_help=False)
@@ -60,3 +62,30 @@ def _auditwheel(args: list[str]) -> int:
         if earlier.get(wheel) != wheel.stat().st_mtime_ns and folder != Path(paths.FINAL_WHEEL):
             repairing.add_cxx_runtime(wheel, settings)
     return status
+
+
+def _hasten_auditwheel() -> None:
+    """Most of its time would go to reading the same sections again, and tables of hashes that it never uses."""
+    from auditwheel import repair
+    from elftools.elf import elffile, sections
+
+    reader: Any = elffile.ELFFile
+    read_section = reader.get_section
+
+    def get_section(elf: Any, number: int, *args: Any, **more: Any) -> Any:
+        known = vars(elf).setdefault("_sections_by_number", {})
+        if args or more or number not in known:
+            known[number] = read_section(elf, number, *args, **more)
+        return known[number]
+
+    def check_call(argv: list[Any]) -> None:
+        """As tool.sh would, without another Python."""
+        if argv[0] != "strip" or not os.environ.get("TRUEWHEEL_STRIP"):
+            subprocess.check_call(argv)
+        elif status := _strip(list(map(str, argv[1:]))):
+            raise subprocess.CalledProcessError(status, argv)
+
+    reader.get_section = get_section
+    for name in ("_make_elf_hash_section", "_make_gnu_hash_section"):
+        setattr(reader, name, lambda elf, header, name: sections.Section(header, name, elf))
+    vars(repair)["check_call"] = check_call
