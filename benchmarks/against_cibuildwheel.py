@@ -1,7 +1,8 @@
 """Time truewheel beside cibuildwheel, and print the table that docs/reference/performance.md holds.
 
 Both build in Docker with the same compiler, flags and Pythons, offline and without tests. cibuildwheel's repair is off,
-and its image holds only the compiler, the Pythons and a shell. Images, toolchains and requirements are at hand.
+and its image holds only the compiler, the Pythons and a shell. It installs with uv, and reads the image's parts from
+the store, so that the engine's storage driver costs it nothing. Images, toolchains and requirements are at hand.
 """
 
 import argparse
@@ -16,6 +17,7 @@ from functools import partial
 from pathlib import Path
 
 import msgspec
+import uv
 
 from common import TRUEWHEEL, download_sdist, edit, make_cold, print_table, read_corpus, timed, unpack, write_config
 from truewheel.commands.image import make_image
@@ -84,7 +86,8 @@ class Contest:
         """Meson's projects keep the part that has ninja."""
         root = with_emulated_compiler(root) if self.target != "x86_64" else root
         is_needed = (self.source / "meson.build").exists() or (self.source / "CMakeLists.txt").exists()
-        return replace(root, parts=tuple(it for it in root.parts if is_needed or it.at != paths.part("tools")))
+        self.parts = tuple(it for it in root.parts if is_needed or it.at != paths.part("tools"))
+        return replace(root, parts=self.parts)
 
     def ours_cold(self) -> float:
         make_cold(self.source)
@@ -95,13 +98,16 @@ class Contest:
 
     def theirs(self) -> float:
         create = f"--network=none --volume={self.scratch / 'links'}:/links:ro"
+        create += f" --volume={uv.find_uv_bin()}:/usr/local/bin/uv:ro --env=UV_OFFLINE=1 --env=UV_FIND_LINKS=/links"
+        create += "".join(f" --volume={it.path}:{it.at}:ro" for it in self.parts if it.at != "/")
         create += " --env=PIP_NO_INDEX=1 --env=PIP_FIND_LINKS=/links"
         variables = {
             "CIBW_BUILD": " ".join(f"cp{python.replace('.', '')}-manylinux_{self.target}" for python in self.pythons),
             "CIBW_ARCHS": self.target,
             f"CIBW_MANYLINUX_{self.target.upper()}_IMAGE": self.image,
             "CIBW_CONTAINER_ENGINE": f"docker; create_args: {create}; disable_host_mount: true",
-            "CIBW_BUILD_FRONTEND": "build",
+            # This uv is for x86-64.
+            "CIBW_BUILD_FRONTEND": "build[uv]" if self.target == "x86_64" else "build",
             "CIBW_TEST_SKIP": "*",
             "CIBW_REPAIR_WHEEL_COMMAND": "",
             "CIBW_AUDIT_COMMAND": "",

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import docker
 
-from common import TRUEWHEEL, edit, make_cold, print_table, timed, unpack, write_config
+from common import TRUEWHEEL, edit, make_cold, print_table, timed, unpack
 from truewheel.profile.model import read_trace
 from truewheel.pythons import PYTHONS
 from truewheel.sandbox.image import LAYERS_LABEL
@@ -77,15 +77,12 @@ def watch(scratch: Path, repeats: int) -> list[Row]:
 def numpy(scratch: Path, repeats: int) -> list[Row]:
     """It is built cold only once, which takes minutes."""
     source = unpack("numpy", scratch)
-    # Its own hook fetches OpenBLAS, and needs a checkout.
-    settings = {"before-build": "", "config-settings": {"setup-args": ["-Dallow-noblas=true"]}}
-    flags = [*_FLAGS, f"--config={write_config(scratch / 'numpy.toml', settings)}"]
-    timed([*TRUEWHEEL, "shell", str(source), *flags, "-c", "true"])
+    timed([*TRUEWHEEL, "shell", str(source), *_FLAGS, "-c", "true"])
     make_cold(source)
-    cold, warm = _build(source, *flags), []
+    cold, warm = _build(source), []
     for _ in range(repeats):
         edit(source / "numpy/_core/src/multiarray/shape.c")
-        warm.append(_build(source, *flags))
+        warm.append(_build(source))
     edited = statistics.median(warm)
     return [["NumPy, cold ÷ after an edit to one C file", f"{cold / edited:.1f} ({cold:.0f} s, {edited:.1f} s)", "8"]]
 

@@ -24,6 +24,7 @@ from truewheel.store.disk import Store
 
 # In milliseconds: the pause that ends a save, and the longest wait for one.
 _QUIET, _LONGEST_SAVE = 15, 300
+_RECIPES = ("pyproject.toml", "setup.py", "setup.cfg")
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class _State:
     key: str
     folders: Sequence[str]
     found: tuple[Project, RunPlan, ProjectLock | None, Snapshots] | TruewheelError
+    # What the files that steer a backend hold.
+    recipe: Sequence[str] = ()
 
 
 @dataclass
@@ -62,7 +65,7 @@ class _Session:
         key = digest([describe_job(job) for job in plan.jobs], [it.describe() for it in snapshots.values()])
         folders = {folder for it in snapshots.values() if it.survey for folder in it.survey.folders()}
         folders |= {str(Path(it).absolute().parent) for it in options.configs if it.endswith(".toml")}
-        return _State(start, key, sorted(folders), (project, plan, lock, snapshots))
+        return _State(start, key, sorted(folders), (project, plan, lock, snapshots), list(map(project.text, _RECIPES)))
 
     def run(self, state: _State, *, is_first: bool) -> Run:
         with recording(self.options, self.reports, 0 if is_first else state.time) as run:
@@ -128,7 +131,10 @@ def watch_tests(options: Options, reports: Path, observer: Observer, show: Calla
                 observer.token.check()
                 session.warm_up()
                 show(run)
-                state, is_first = following.result(), False
+                earlier, state, is_first = state, following.result(), False
+                # A sandbox that was started ahead does not ask the backend again what it requires.
+                if state.recipe != earlier.recipe:
+                    session.close()
         finally:
             over.cancel()
 

@@ -51,10 +51,17 @@ class _Server:
 
 
 _servers: list[_Server] = []
+_is_early = False
+
+
+def is_expected() -> bool:
+    """Under `--watch`: the backend has asked for nothing more the last time, and its own files have not changed."""
+    return _is_early
 
 
 def get_ready(request: messages.BackendRequest[Any], *, is_early: bool) -> None:
-    backend, shell = request.backend, request.shell
+    global _is_early
+    backend, shell, _is_early = request.backend, request.shell, is_early
     if not os.path.exists(paths.STARTUP):
         _write_startup(backend)
     # Otherwise the environment is not final yet.

@@ -107,6 +107,8 @@ CALL = "/run/truewheel"
 AUTHORITY = f"{CALL}/authority.pem"
 # Writable, and shared by the jobs of one project.
 COMPILER_CACHE = "/var/cache/compiler"
+# The same for `truewheel test`: the tests' modules as pytest has rewritten them.
+REWRITTEN = "/var/cache/rewritten"
 
 
 def part(name: str) -> str:

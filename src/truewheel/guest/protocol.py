@@ -200,6 +200,8 @@ class Repair(TypedDict):
     command: str
     # The package of `formats` for its binaries.
     format: str
+    # For `truewheel test`: the tag that the wheel may simply be given, if it needs no library to be vendored.
+    plain_tag: str
 
 
 class Shell(TypedDict):

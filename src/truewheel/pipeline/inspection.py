@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from truewheel.cancellation import TimeLimit
 from truewheel.errors import JobError
+from truewheel.files import digest
 from truewheel.guest import messages, paths, protocol
 from truewheel.locks import toolchains
 from truewheel.pipeline.attempt import JobContext
@@ -30,6 +31,9 @@ def tools(context: JobContext, built: BuiltWheel) -> tuple[Tree, ...]:
     job, run = context.job, context.run
     # A sanitizer reports crashes itself.
     found = [] if job.settings.sanitizers else [context.installer.crash_recorder(built.environment.job)]
+    if run.options.trial and run.options.cache:
+        # Apart from the compiler cache, which the tests' requirements must not reach.
+        found.append(Tree(run.store.folder("compiler-cache", digest(job.identity, "tests")), paths.REWRITTEN, True))
     if run.options.trial and run.options.trial.has_debugger and built.left:
         # It has no effect on a wheel, so no project's lock pins it.
         parts = Parts(run.store, context.pins, context.guest, toolchains.read_lock)

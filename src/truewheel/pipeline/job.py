@@ -56,8 +56,9 @@ def _refuse_stale_lock(context: JobContext, tree: BuildTree) -> None:
 
 def build_in(context: JobContext, tree: BuildTree) -> BuiltWheel:
     job, timeline = context.job, context.timeline
+    repair = commands.repair(job, only_for_tests=bool(context.run.options.trial))
     try:
-        reply = run_backend(context, tree, messages.BuildWheel(tree.shell, tree.backend, commands.repair(job)))
+        reply = run_backend(context, tree, messages.BuildWheel(tree.shell, tree.backend, repair))
     except JobError:
         timeline.record(*read_artifacts(job, tree.left.job))
         # The repair does not say why it refuses a wheel.

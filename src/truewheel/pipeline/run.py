@@ -59,7 +59,7 @@ def recording(options: Options, reports: Path, start: float = 0) -> Iterator[Run
     """What goes wrong in the block becomes the run's failure. Its reports are written in any case."""
     require_host()
     run = Run(str(options.source), reports, start or machine.process_start(), options.cores)
-    run.finish("read source" if start else "imports")
+    run.finish("plan" if start else "imports")
     reports.mkdir(parents=True, exist_ok=True)
     try:
         with machine.sampling(run):

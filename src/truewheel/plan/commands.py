@@ -40,13 +40,14 @@ def config_settings(job: Job, *, cross_files: bool = True) -> dict[str, Any]:
     return filled
 
 
-def repair(job: Job) -> Repair:
+def repair(job: Job, *, only_for_tests: bool = False) -> Repair:
     own = fill(job, job.settings.repair_wheel_command, dest_dir=paths.FINAL_WHEEL)
     # A sanitizer's library must be loaded before the interpreter, so a copy in the wheel would be of no use.
     excluded = [*sanitizers.libraries(job), *(name for it in job.languages for name in it.system_libraries(job))]
     command = job.target.repair_command(own, excluded=excluded, settings=job.settings)
     strip, kind = job.settings.strip, job.target.binary_format
-    return Repair(folder=job.project_path, strip=strip, label=job.label, command=command, format=kind)
+    tag = job.target.tag if only_for_tests and not own else ""
+    return Repair(folder=job.project_path, strip=strip, label=job.label, command=command, format=kind, plain_tag=tag)
 
 
 def excluded_libraries(job: Job) -> list[str]:

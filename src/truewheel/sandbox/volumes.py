@@ -88,7 +88,7 @@ def _unpack(file: Path, folder: Path) -> None:
 
 
 def _take_over(received: Path, tree: Tree) -> None:
-    if tree.at == paths.COMPILER_CACHE:
+    if tree.at in (paths.COMPILER_CACHE, paths.REWRITTEN):
         # Other jobs are using it, so it only gains files, each of them whole.
         for path in (path for path in received.rglob("*") if path.is_file() and not path.is_symlink()):
             (destination := tree.path / path.relative_to(received)).parent.mkdir(parents=True, exist_ok=True)

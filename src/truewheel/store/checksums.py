@@ -71,7 +71,8 @@ def _write(listing: Path, files: _Files, glance: bytes) -> None:
 def _glance(entry: Path) -> bytes:
     """A digest of each file's name, size and time. It is empty on a machine without GNU find."""
     with suppress(OSError, subprocess.CalledProcessError):
-        argv = ["find", str(entry), "!", "-type", "d", "-printf", r"%P\0%s %C@\0"]
+        # It runs beside the imports, which would otherwise wait for a core.
+        argv = ["nice", "find", str(entry), "!", "-type", "d", "-printf", r"%P\0%s %C@\0"]
         return hashlib.sha256(subprocess.run(argv, capture_output=True, check=True).stdout).digest()
     return b""
 

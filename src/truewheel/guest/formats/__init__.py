@@ -26,6 +26,9 @@ class Repairer(Protocol):
     def identify(self, binary: Path) -> tuple[str, int]:
         """The name of its split symbols, and the address that those give its first byte."""
 
+    def needs_only_the_system(self, binary: Path) -> bool:
+        """For certain, so that there is nothing to vendor for it."""
+
     def vendor(self, command: str, wheel: Path, folder: str, env: Mapping[str, str]) -> None:
         """Run the repair command, which leaves a wheel in `paths.FINAL_WHEEL`."""
 

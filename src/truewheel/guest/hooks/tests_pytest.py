@@ -20,6 +20,7 @@ import pytest
 from _truewheel_recorder import Recorder, is_claimed
 from _truewheel_tests import is_hidden
 
+steering.keep_rewritten(sys.modules.get("_pytest.assertion.rewrite"), pytest.__version__)
 steering.wait_for_turn()
 
 _LONGEST_DETAILS = 100_000

@@ -12,6 +12,7 @@ import _truewheel_tests as tests
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
+    from typing import Any
 
 _DEBUGGED = "TRUEWHEEL_DEBUGGED"
 # The target's Python waits in QEMU until gdb has connected.
@@ -41,6 +42,37 @@ def wait_for_turn() -> None:
             file.read(1)
         tests.read_settings()
         importlib.invalidate_caches()
+
+
+def keep_rewritten(rewrite: "Any", version: str) -> None:
+    """pytest's own cache lies beside each file and goes by its date, so it cannot serve a new copy of the project."""
+    if not (folder := tests.wishes.get("rewritten")) or not hasattr(rewrite, "_rewrite_test"):
+        return
+    import hashlib
+    import marshal
+
+    rewrite_test = rewrite._rewrite_test
+
+    def rewrite_once(path: "Any", config: "Any") -> "Any":
+        facts = (str(path), version, sys.version, sys.flags.optimize, config.getini("enable_assertion_pass_hook"))
+        entry = os.path.join(folder, hashlib.sha256(ascii(facts).encode()).hexdigest())
+        with open(path, "rb") as file:
+            source = file.read()
+        try:
+            with open(entry, "rb") as file:
+                kept, *result = marshal.load(file)
+            if kept == source:
+                return tuple(it or os.stat(path) for it in result)
+        except (OSError, EOFError, ValueError, TypeError):
+            pass
+        # Besides the code, some versions give the file's status, and others its hash.
+        made = rewrite_test(path, config)
+        with open(partial := f"{entry}.{os.urandom(8).hex()}", "wb") as written:
+            marshal.dump((source, *(None if isinstance(it, os.stat_result) else it for it in made)), written)
+        os.replace(partial, entry)
+        return made
+
+    rewrite._rewrite_test = rewrite_once
 
 
 def is_interactive() -> bool:

@@ -16,7 +16,7 @@ from packaging.requirements import Requirement
 
 from .. import messages, paths, protocol
 from ..artifacts import gather
-from ..backend import run_in_python
+from ..backend import is_expected, run_in_python
 from ..crates import report_choices
 from ..cross import describe_target
 from ..environment import is_installed, markers, restore_requirements, update_environment
@@ -74,6 +74,7 @@ def _run(request: messages.BackendRequest[Any]) -> messages.BackendReply:
     builder = build.ProjectBuilder(backend["package"], f"{paths.VENV}/bin/python", call_hook)
     if is_first:
         restore_requirements(_applying(builder.build_system_requires, backend))
+    if is_first and not is_expected():
         kind: Literal["sdist", "wheel"] = "sdist" if isinstance(request, messages.BuildSdist) else "wheel"
         asked = list(_applying(builder.get_requires_for_build(kind, settings), backend))
         if isinstance(request, messages.GetRequires) or any(it.extras or not is_installed(it) for it in asked):
@@ -88,7 +89,7 @@ def _run(request: messages.BackendRequest[Any]) -> messages.BackendReply:
         case messages.BuildSdist():
             sdist.repack(Path(builder.build("sdist", paths.RAW_WHEEL, settings)), epoch(env), **request.nightly)
         case messages.BuildWheel():
-            if request.repair:
+            if request.repair and not request.repair["plain_tag"]:
                 repairer_of(request.repair["format"]).get_ready()
             wheel = Path(builder.build("wheel", paths.RAW_WHEEL if request.repair else paths.FINAL_WHEEL, settings))
             if request.repair:

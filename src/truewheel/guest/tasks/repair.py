@@ -38,6 +38,12 @@ def repair(wheel: Path, request: protocol.Repair, env: Mapping[str, str]) -> Non
         kind.strip(binary, is_prebuilt=binary.name not in links)
     name = add_label(tree, wheel.name, request["label"]) if request["label"] else wheel.name
     wheel.unlink()
+    if request["plain_tag"] and all(map(kind.needs_only_the_system, binaries)):
+        list(kind.tidy(tree, binaries, ()))
+        kind.add_runtime(tree, binaries, strip_symbols=request["strip"])
+        tagged = Path(paths.FINAL_WHEEL, f"{name.rpartition('-')[0]}-{request['plain_tag']}.whl")
+        pack(tree, tagged, epoch(env), zipfile.ZIP_STORED)
+        return
     pack(tree, wheel := wheel.with_name(name), epoch(env), zipfile.ZIP_STORED)
 
     path = f"{paths.TOOLS}:{env['PATH']}:{paths.FRONTEND}/bin"

@@ -127,6 +127,7 @@ def _turn_hooks_on(request: messages.Test, shadows: set[Path], more: Mapping[str
     system = system_of(request.shell["system"])
     library = Path(paths.CRASHES, "crashes.so")
     settings = {**more, "steering": request.steering, "crashes": library.exists() and system.path(library)}
+    settings["rewritten"] = os.path.isdir(paths.REWRITTEN) and system.path(paths.REWRITTEN)
     is_first = not os.path.exists(paths.TEST_REPORTS)
     line = write_hooks(paths.STARTUP, paths.TEST_REPORTS, shadows, system, settings)
     if is_first:

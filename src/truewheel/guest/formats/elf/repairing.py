@@ -1,6 +1,7 @@
 """The part of a repair that is particular to ELF."""
 
 import os
+import re
 import subprocess
 import tempfile
 import zipfile
@@ -16,9 +17,12 @@ from .bypass import past_the_wrapper
 from .cxx_runtime import provide_runtime, read_settings, runtime_origins
 from .data_paths import sandbox_paths
 from .payloads import payload_of
+from .reader import Elf
 from .symbols import is_linked, split_symbols
 
 __all__ = ["get_ready", "is_linked", "past_the_wrapper", "split_symbols"]
+
+_OF_GLIBC_SYSTEMS = re.compile(r"(lib(c|m|dl|rt|util|pthread|gcc_s|stdc\+\+)|ld-linux[-\w]*)\.so\.\d")
 
 
 def strip(binary: Path, *, is_prebuilt: bool) -> None:
@@ -29,6 +33,11 @@ def strip(binary: Path, *, is_prebuilt: bool) -> None:
 
 def identify(binary: Path) -> tuple[str, int]:
     return symbols.build_id(binary).hex(), 0
+
+
+def needs_only_the_system(binary: Path) -> bool:
+    elf = Elf.read(binary)
+    return bool(elf and read_settings() and all(map(_OF_GLIBC_SYSTEMS.fullmatch, elf.dynamic("needed"))))
 
 
 def vendor(command: str, wheel: Path, folder: str, env: Mapping[str, str]) -> None:

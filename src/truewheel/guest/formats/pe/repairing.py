@@ -33,6 +33,11 @@ def past_the_wrapper(binaries: Mapping[str, Path], links: Mapping[str, set[Path]
             yield protocol.Observation("compiler", member, "", message, BYPASS_HINT)
 
 
+def needs_only_the_system(binary: Path) -> bool:
+    """Only delvewheel can tell."""
+    return False
+
+
 def vendor(command: str, wheel: Path, folder: str, env: Mapping[str, str]) -> None:
     """Linux's delvewheel comes before any that a hook has installed. It looks for libraries on the path."""
     search_path = [f"{paths.FRONTEND}/bin", env["PATH"], *library_folders(env)]
