@@ -1,5 +1,6 @@
 """From what the test runners wrote down to the outcome of each test."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -93,6 +94,7 @@ def _selection(event: TestEvent) -> tuple[str, ...]:
     middle = len(files) // 2
     is_twice = files[:middle] == files[middle + 1 :]
     own, _, other = (files[:middle], "", "") if is_twice else re.sub(r"(?<=\S) (?=/|Z:)", "\0", files).partition("\0")
-    # Outside pytest's root folder, a name lacks its file.
-    file = (own if own.endswith(".py") or not other else other).replace("\\", "/").removeprefix("Z:")
+    # Outside pytest's root folder, a name lacks some or all of its file's path. An inherited test has two files.
+    is_inherited = own.endswith(".py") and os.path.basename(own) != os.path.basename(other)
+    file = (own if is_inherited else other or own).replace("\\", "/").removeprefix("Z:")
     return (f"{file}{colons}{rest}",) if file.startswith("/") else ()

@@ -43,8 +43,12 @@ def run_process(
         assert process.stdout
         try:
             with token.stopping(stop):
-                while chunk := process.stdout.read(1 << 16):
-                    output(chunk)
+                # A child that has just left the group outlives the kill, and holds the pipe until its input ends.
+                while not (token.cancelled and process.poll() is not None):
+                    if select.select([process.stdout], [], [], 0.1)[0]:
+                        if not (chunk := process.stdout.read(1 << 16)):
+                            break
+                        output(chunk)
                 return process.wait()
         finally:
             stop()

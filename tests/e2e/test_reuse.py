@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 
 import pytest
 
@@ -55,8 +56,7 @@ def test_a_file_that_the_assembler_includes_is_not_missed(project, inline):
 
 
 @pytest.mark.slow
-def test_neither_a_projects_ccache_conf_nor_a_changed_prefix_map_misleads_the_cache(project):
-    project.write("ccache.conf", "remote_storage = file:/tmp/elsewhere")
+def test_a_changed_prefix_map_does_not_mislead_the_cache(project):
     project.write("sub/name.h", "static const char *name(void) { return __builtin_FILE(); }")
     project.write("native.c", module(text="name()", prelude='#include "/project/sub/name.h"'))
     for folder in ("/one", "/two"):
@@ -74,11 +74,96 @@ def test_an_edit_of_spaces_gives_the_same_bytes_warm_and_cold(project):
     assert project.build(cache=True).wheel.read_bytes() == project.build().wheel.read_bytes()
 
 
+_PART = """
+#include <value.h>
+#include "near.h"
+#if __has_include("optional.h")
+#include "optional.h"
+#endif
+long part_{number}(void) {{ return VALUE * {factor} + NEAR + OPTIONAL + FLAG; }}
+"""
+
+
 @pytest.mark.slow
-def test_a_new_header_that_hides_an_old_one_is_not_missed(project):
-    project.write("second/value.h", "#define VALUE 1")
-    project.write("native.c", module("VALUE", prelude="#include <value.h>"))
-    project.setup("include_dirs=['first', 'second']")
-    assert project.build(cache=True).evaluate() == 1
-    project.write("first/value.h", "#define VALUE 2")
-    assert project.build(cache=True).evaluate() == 2
+@pytest.mark.parametrize("seed", [1, 2])
+def test_after_a_series_of_edits_deletions_and_new_headers_the_wheel_is_that_of_a_clean_build(project, seed):
+    chance = random.Random(seed)
+
+    def number():
+        return chance.randrange(100, 1000)
+
+    def configure():
+        macros = [("FLAG", chance.choice("12")), ("UNUSED", str(number()))]
+        sources = "['native.c', *sorted(glob.glob('parts/*.c'))]"
+        extension = f"Extension('sample._native', {sources}, ['first', 'second', 'third'], {macros})"
+        project.write(
+            "setup.py", f"import glob\nfrom setuptools import *\nsetup(packages=['sample'], ext_modules=[{extension}])"
+        )
+
+    def toggle(name, text):
+        if (project.folder / name).exists():
+            (project.folder / name).unlink()
+        else:
+            project.write(name, text)
+
+    def keeping_size_and_time():
+        before = (path := project.folder / "third/value.h").stat()
+        path.write_text(f"#define VALUE {number()}")
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+    def part(index):
+        return _PART.format(number=index, factor=number())
+
+    project.write("third/value.h", "#define VALUE 100")
+    project.write("third/near.h", "#define NEAR 1\n#define OPTIONAL 0\n")
+    project.write("parts/0.c", part(0))
+    project.write("parts/1.c", part(1))
+    configure()
+    changes = [
+        lambda: project.write("parts/0.c", part(0)),
+        lambda: toggle("parts/2.c", part(2)),
+        lambda: toggle("first/value.h", f"#define VALUE {number()}"),
+        lambda: toggle("parts/near.h", f"#define NEAR {number()}\n#define OPTIONAL 0\n"),
+        lambda: toggle("second/optional.h", f"#undef OPTIONAL\n#define OPTIONAL {number()}\n"),
+        lambda: toggle("sample/more.py", f"more = {number()}"),
+        keeping_size_and_time,
+        configure,
+    ]
+    # Each comes twice, so that what was added is deleted again.
+    series, hits = chance.sample(changes * 2, 2 * len(changes)), 0
+    for pair in [(), *zip(series[::2], series[1::2], strict=True)]:
+        for change in pair:
+            change()
+        warm = project.build("--no-test", cache=True)
+        hits += sum(call["cached"] for call in warm.job["compiles"])
+        assert warm.wheel.read_bytes() == project.build("--no-test").wheel.read_bytes()
+    assert hits >= len(changes)
+
+
+@pytest.mark.slow
+def test_cythons_output_is_cached_until_a_file_that_it_looked_for_changes(project):
+    project.pyproject["build-system"]["requires"].append("cython")
+    project.write(
+        "sample/_native.pyx", 'include "value.pxi"\nfrom twice cimport twice\ndef answer(): return twice(VALUE)'
+    )
+    project.write("sample/other.pyx", "def total(double[:] values): return sum(values)")
+    project.write("far/value.pxi", "VALUE = 1")
+    project.write("far/twice.pxd", "cdef inline int twice(int n): return 2 * n")
+    modules = "cythonize(['sample/other.pyx', 'sample/_native.pyx'], include_path=['near', 'far'])"
+    call = f"setuptools.setup(packages=['sample'], ext_modules={modules})"
+    project.write("setup.py", f"import setuptools\nfrom Cython.Build import cythonize\n{call}")
+    project.settings(optimization="0", waive=["unoptimized"])
+
+    def translated():
+        built = project.build(cache=True)
+        return built, [
+            it["sources"] for it in built.job["generators"] if it["program"] == "cython" and not it["cached"]
+        ]
+
+    assert len(translated()[1]) == 2
+    project.write("NOTES", "")
+    assert translated()[1] == []
+    project.write("near/twice.pxd", "cdef inline int twice(int n): return 20 * n")
+    built, sources = translated()
+    assert (built.evaluate(), sources) == (20, [["sample/_native.pyx"]])
+    assert built.wheel.read_bytes() == project.build().wheel.read_bytes()

@@ -146,6 +146,8 @@ class FakeSandbox:
 
     def __init__(self):
         self.guests = []
+        # The functions and places at each offset of a crash.
+        self.names = {}
         # What the backend of the sample asks for, for a wheel and for an sdist.
         self.asks, self.asks_for_sdist = [], []
         self.on_build = self.on_sdist = self.on_requirement = self.on_load = self.on_test = lambda _guest: None
@@ -178,6 +180,9 @@ class FakeSandbox:
 
     def _load(self, guest):
         return self.on_load(guest) or messages.LoadReply(["sample/_native.so"])
+
+    def _symbolize(self, guest):
+        return [self.names.get(offset, []) for _, offset in guest.request.frames]
 
     def _test(self, guest):
         request = guest.request
@@ -357,15 +362,16 @@ class FakeProject(Project):
             record.clear()
         fetchers = (partial(kind, self.network) for kind in (FakeConda, FakePyPI))
         effects = Effects(lambda *_args, **_options: self.fake, *fetchers)
+        output = io.TextIOWrapper(io.BytesIO(), "utf-8", "surrogateescape", write_through=True)
         handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
         with pytest.MonkeyPatch.context() as patch, chdir(cwd or "."), pytest.raises(SystemExit) as stop:  # noqa: PT012
             for name, value in (env or {}).items():
                 patch.setenv(name, str(value))
-            with redirect_stdout(output := io.StringIO()), redirect_stderr(output):
+            with redirect_stdout(output), redirect_stderr(output):
                 main(list(map(str, args)), effects)
         for number, handler in handlers.items():
             signal.signal(number, handler)
-        return Outcome(stop.value.code or 0, output.getvalue(), out)
+        return Outcome(stop.value.code or 0, output.buffer.getvalue().decode(errors="surrogateescape"), out)
 
 
 def used(built):

@@ -128,6 +128,9 @@ class Project:
         flags = ["--sandbox", sandbox or self.sandbox]
         return self.truewheel("ci", *args, *flags, cwd=self.folder, out=self.folder / "wheelhouse")
 
+    def test(self, *words, sandbox=None):
+        return self.truewheel("test", "--sandbox", sandbox or self.sandbox, *words, cwd=self.folder)
+
     def arguments(self, *flags, sandbox=None, cache=False, source=None):
         sandbox = sandbox or self.sandbox
         return ["build", source or self.folder, "--out", self.out, "--sandbox", sandbox, *flags] + ["--no-cache"] * (

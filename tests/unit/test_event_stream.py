@@ -3,7 +3,7 @@ import random
 import pytest
 
 from truewheel.guest.protocol import EVENT_MARK
-from truewheel.sandbox.interface import EventStream
+from truewheel.sandbox.events import EventStream
 
 _STEPS = ("build", "before-build", "before-test", "test", "?pypi/a/")
 # A program may print any of these. Only a whole event is one.

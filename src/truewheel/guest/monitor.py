@@ -95,7 +95,7 @@ def _look() -> dict[int, _Process]:
     if not _samples or now - _samples[-1][0] >= _SECONDS_BETWEEN_SAMPLES:
         _samples.append(_sample(found))
     for pid, process in found.items():
-        if process.cpu >= _LEAST_SECONDS and pid != os.getpid():
+        if process.cpu >= _LEAST_SECONDS and os.getpid() not in (pid, process.parent):
             if (key := (pid, process.born)) not in _commands:
                 _commands[key] = [] if _is_compiler(pid, found) else _command(pid)
             if _commands[key] and not any(word.startswith(paths.GUEST) for word in _commands[key]):

@@ -13,6 +13,7 @@ from truewheel.profile.summary import busy_cores
 
 _MOST = 3
 _LEAST_SECONDS = 0.01
+_LONGEST_PAUSE = MICROSECONDS // 4
 _CALLS = ("compile", "link", "generator")
 _NEVER_BUILT = "it was never built here"
 _FOR_CAUSES = {
@@ -81,10 +82,11 @@ def _in_turn(calls: Sequence[Event]) -> list[list[Event]]:
     rows: list[list[Event]] = [[]]
     busy_until = 0.0
     for call, following in zip(calls, [*(it.ts for it in calls[1:]), calls[-1].end], strict=True):
-        if busy_until <= call.ts and call.end <= following:
-            rows[-1].append(call)
-        elif rows[-1]:
+        is_alone = busy_until <= call.ts and call.end <= following
+        if not is_alone or call.ts - busy_until > _LONGEST_PAUSE:
             rows.append([])
+        if is_alone:
+            rows[-1].append(call)
         busy_until = max(busy_until, call.end)
     return rows
 

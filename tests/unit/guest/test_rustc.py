@@ -19,7 +19,7 @@ CROSS = f"{RELEASE} --target aarch64-unknown-linux-gnu"
 @pytest.fixture
 def settings(plan):
     def settings(text="", configs=()):
-        return wrapper_settings(plan(f'[tool.truewheel]\nlanguages = "rust"\n{text}', configs=configs), cache_key="key")
+        return wrapper_settings(plan(f'[tool.truewheel]\nlanguages = "rust"\n{text}', configs=configs))
 
     return settings
 
@@ -86,7 +86,7 @@ def cached(settings, write, tmp_path):
         write({"src/lib.rs": "one", "data/a": "a", "libs/libfoo.a": "code", "out/libdep-1.rmeta": "meta"}, ".")
         made, output = settings(), tmp_path / "out/libdemo.rlib"
         made["records"] = str(tmp_path)
-        made["ccache"]["variables"]["CCACHE_DIR"] = str(tmp_path / "cache")
+        made["cache"] = {"folder": str(tmp_path / "cache"), "key": "key", "tracer": ""}
         args = [f"--crate-type={'bin' if links else 'lib'}", f"--out-dir={tmp_path}/out", "-Clinker=cc"]
         args += ["-Clink-arg=-Ldata"] if links else []
         output.write_text("result")
@@ -138,7 +138,7 @@ def test_a_macro_that_runs_a_program_or_writes_a_file_is_run_every_time(cached, 
 
 def test_a_damaged_entry_is_a_miss(cached, tmp_path):
     is_restored = cached()
-    (entry,) = tmp_path.glob("cache/rust/*/*")
+    (entry,) = tmp_path.glob("cache/units/*/*/*")
     entry.write_bytes(entry.read_bytes().replace(b"result", b"resul7"))
     assert not is_restored()
 

@@ -10,6 +10,7 @@ import tomli_w
 from support.command import PYTHON
 from support.project import module
 from truewheel.pipeline import reuse
+from truewheel.source import contents
 
 
 @pytest.fixture
@@ -148,3 +149,25 @@ def test_what_was_pruned_is_named(sample, tmp_path, kind, reason):
     _reason(sample)
     shutil.rmtree(tmp_path / "store/v1" / kind)
     assert _reason(sample) == reason
+
+
+def test_an_edit_that_keeps_a_files_size_and_time_is_seen_although_unchanged_files_are_not_read(sample, monkeypatch):
+    monkeypatch.setattr(contents, "_NANOSECONDS_TO_SETTLE", 0)
+    monkeypatch.setattr(contents, "_file_system", lambda _folder: "ext4")
+    before = (path := sample.write("data.txt", "one")).stat()
+    assert not sample.build(cache=True).job["cached"]
+    read, sha256_of = [], contents.sha256_of
+    monkeypatch.setattr(contents, "sha256_of", lambda path: (read.append(os.path.basename(path)), sha256_of(path))[1])
+    assert (sample.build(cache=True).job["cached"], read) == (True, [])
+    path.write_text("two")
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert (sample.build(cache=True).job["rebuilt-because"], read) == ("data.txt changed", ["data.txt"])
+
+
+def test_a_wheel_is_not_filed_under_a_text_that_was_edited_before_it_was_copied(sample, monkeypatch):
+    path, restore = sample.write("data.txt", "one"), reuse.StoredResults.restore
+    with monkeypatch.context() as patch:
+        patch.setattr(reuse.StoredResults, "restore", lambda *args: (restore(*args), path.write_text("two"))[0])
+        assert sample.build(cache=True).status == 0
+    path.write_text("one")
+    assert not sample.build(cache=True).job["cached"]

@@ -139,8 +139,14 @@ def _followed(run: "Callable[[], Any]") -> "tuple[Any, list[tuple[str, str]], st
 
 
 def _audit(event: str, args: "tuple[Any, ...]") -> None:
-    if _logs and (event == "open" or event in _LISTINGS) and "importlib" not in sys._getframe(1).f_code.co_filename:
-        _note("d" if event != "open" else "w" if args[2] & (os.O_WRONLY | os.O_RDWR) else "r", args[0] or ".")
+    if not (_logs and (event == "open" or event in _LISTINGS)):
+        return
+    if "importlib" in (caller := sys._getframe(1).f_code.co_filename):
+        return
+    if event == "open":
+        _note("w" if args[2] & (os.O_WRONLY | os.O_RDWR) else "r", args[0])
+    else:
+        _note("c" if caller.endswith("glob.py") else "d", args[0] or ".")
 
 
 def _note(kind: str, path: "Any") -> None:

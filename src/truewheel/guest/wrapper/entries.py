@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator, Mapping
     from typing import Any
 
-    # The letter of preloads/reads.c, and a name.
+    # A letter of preloads/reads.c and a name. `c` is a folder in which Cython has looked for files of its own version.
     Input = tuple[str, str]
 
 # They tell how many cores there are.
@@ -48,8 +48,13 @@ class States:
     def of(self, wanted: "Input") -> object:
         if wanted not in self._known:
             kind, name = wanted
-            # A variable may hold a secret.
-            self._known[wanted] = digest(self._env.get(name)) if kind == "v" else self._of_path(name, kind == "d")
+            if kind == "v":
+                # It may hold a secret.
+                self._known[wanted] = digest(self._env.get(name))
+            elif kind == "c":
+                self._known[wanted] = os.path.isdir(name) and sorted(it for it in os.listdir(name) if ".cython-" in it)
+            else:
+                self._known[wanted] = self._of_path(name, kind == "d")
         return self._known[wanted]
 
     def _of_path(self, path: str, is_listed: bool) -> object:
