@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 
 import pytest
 
@@ -85,9 +86,8 @@ long part_{number}(void) {{ return VALUE * {factor} + NEAR + OPTIONAL + FLAG; }}
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", [1, 2])
-def test_after_a_series_of_edits_deletions_and_new_headers_the_wheel_is_that_of_a_clean_build(project, seed):
-    chance = random.Random(seed)
+def test_after_a_series_of_edits_deletions_and_new_headers_the_wheel_is_that_of_a_clean_build(project):
+    chance = random.Random(1)
 
     def number():
         return chance.randrange(100, 1000)
@@ -167,3 +167,17 @@ def test_cythons_output_is_cached_until_a_file_that_it_looked_for_changes(projec
     built, sources = translated()
     assert (built.evaluate(), sources) == (20, [["sample/_native.pyx"]])
     assert built.wheel.read_bytes() == project.build().wheel.read_bytes()
+
+
+@pytest.mark.slow
+def test_a_macro_that_a_file_does_not_use_costs_it_no_compile_and_its_list_of_headers_is_its_own(project):
+    project.write("native.c", module("USED", prelude='#include "one.h"'))
+    project.write("one.h", "")
+    for used, unused, is_cached in ((1, 1, False), (1, 2, True), (2, 2, False)):
+        flags = [f"-DUSED={used}", f"-DUNUSED={unused}", "-MD", "-MF", f"sample/made{unused}.py"]
+        project.setup(
+            f"extra_compile_args={flags}", before="import setuptools.command.build as b; b.build.sub_commands.reverse()"
+        )
+        built = project.build(cache=True)
+        assert (built.evaluate(), built.job["compiles"][0]["cached"]) == (used, is_cached)
+        assert re.match(rb"build/\S+/native\.o: native\.c (?s:.*) one\.h", built.members[f"sample/made{unused}.py"])

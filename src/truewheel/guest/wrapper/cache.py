@@ -114,7 +114,8 @@ class Cache:
             return None
         essence = self._describe(self._essence())
         lenders = (it for it in self._shelf.entries() if it.notes and it.notes[0] == essence)
-        entry = next((it for it in lenders if not it.difference(self._states)), None)
+        # The other Python's folder is gone. Any header that was taken from there counts for itself.
+        entry = next((it for it in lenders if not it.difference(self._states, minds_folders=False)), None)
         return self._borrow_from(entry) if entry else None
 
     def _borrow_from(self, entry: "Entry") -> "Said | None":

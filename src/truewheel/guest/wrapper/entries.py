@@ -90,10 +90,10 @@ class Entry:
         # `notes` is whatever its maker wants to know again.
         self.inputs, self.notes, self._checksum = marshal.loads(zlib.decompress(head))
 
-    def difference(self, states: States) -> str:
+    def difference(self, states: States, *, minds_folders: bool = True) -> str:
         """The first thing that is not as it was, if any."""
         for (kind, name), then in self.inputs:
-            if (now := states.of((kind, name))) != then:
+            if (now := states.of((kind, name))) != then and (minds_folders or (then, now) != ("folder", None)):
                 shown = f"the variable {name}" if kind == "v" else os.path.abspath(name).removeprefix("/project/")
                 return f"{shown} {'is new' if then is None else 'is gone' if now is None else 'changed'}"
         return ""
