@@ -42,6 +42,22 @@ def unpack(name: str, scratch: Path) -> Path:
     return next((scratch / name).iterdir())
 
 
+def generated(folder: Path, compiled: int, others: int = 0) -> Path:
+    """One module of nearly empty files, so that almost all of its time is overhead."""
+    folder.mkdir()
+    for number in range(compiled):
+        (folder / f"part{number}.c").write_text(f"int part{number};")
+    for number in range(others):
+        (path := folder / f"data/{number // 100}/{number}.txt").parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"{number:05}\n" * 400)
+    (folder / "setup.py").write_text(
+        "import glob, setuptools\n"
+        "parts = setuptools.Extension('parts', sorted(glob.glob('*.c')))\n"
+        "setuptools.setup(name='generated', packages=[], ext_modules=[parts])"
+    )
+    return folder
+
+
 def edit(file: Path) -> None:
     """With a change that reaches the wheel."""
     name = f"edited_at_{time.time_ns()}"

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import docker
 
-from common import TRUEWHEEL, edit, make_cold, print_table, timed, unpack
+from common import TRUEWHEEL, edit, generated, make_cold, print_table, timed, unpack
 from truewheel.profile.model import read_trace
 from truewheel.pythons import PYTHONS
 from truewheel.sandbox.image import LAYERS_LABEL
@@ -26,22 +26,6 @@ def _build(source: Path, *flags: str, env: dict[str, str] | None = None) -> floa
     return timed(
         [*TRUEWHEEL, "build", str(source), f"--out={source.parent / 'out'}", "--no-test", *(flags or _FLAGS)], env
     )
-
-
-def _generated(folder: Path, compiled: int, others: int = 0) -> Path:
-    """One module of nearly empty files, so that almost all of its time is overhead."""
-    folder.mkdir()
-    for number in range(compiled):
-        (folder / f"part{number}.c").write_text(f"int part{number};")
-    for number in range(others):
-        (path := folder / f"data/{number // 100}/{number}.txt").parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(f"{number:05}\n" * 400)
-    (folder / "setup.py").write_text(
-        "import glob, setuptools\n"
-        "parts = setuptools.Extension('parts', sorted(glob.glob('*.c')))\n"
-        "setuptools.setup(name='generated', packages=[], ext_modules=[parts])"
-    )
-    return folder
 
 
 def watch(scratch: Path, repeats: int) -> list[Row]:
@@ -88,7 +72,7 @@ def numpy(scratch: Path, repeats: int) -> list[Row]:
 
 
 def jobs(scratch: Path, repeats: int) -> list[Row]:
-    source, pythons = _generated(scratch / "few", 30), [str(it) for it in PYTHONS[1:8]]
+    source, pythons = generated(scratch / "few", 30), [str(it) for it in PYTHONS[1:8]]
 
     def cold(chosen: list[str]) -> float:
         make_cold(source)
@@ -100,7 +84,7 @@ def jobs(scratch: Path, repeats: int) -> list[Row]:
 
 
 def files(scratch: Path, repeats: int) -> list[Row]:
-    source, rows = _generated(scratch / "many", 1, _FILES), []
+    source, rows = generated(scratch / "many", 1, _FILES), []
     for kind in ("a plain folder", "a git checkout"):
         if "git" in kind:
             script = "git init -q && git add . && git -c user.name=b -c user.email=b@localhost commit -qm Files"

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import docker
 
-from common import TRUEWHEEL, build, download_sdist, make_cold, print_table, read_corpus, timed, write_config
+from common import TRUEWHEEL, build, download_sdist, generated, make_cold, print_table, read_corpus, timed, write_config
 from truewheel.fetch.conda_forge import CondaForge
 from truewheel.guest import paths
 from truewheel.languages.compilers import DEFAULT_COMPILER, FOR_BUILD
@@ -28,7 +28,6 @@ from truewheel.plan.jobs import plan_jobs
 from truewheel.profile.machine import sampling
 from truewheel.profile.model import write_trace
 from truewheel.profile.record import record
-from truewheel.pythons import PYTHONS
 from truewheel.reports import html
 from truewheel.sandbox.image import LAYERS_LABEL
 from truewheel.source.project import open_project
@@ -94,18 +93,6 @@ def compare(first: Callable[[], float], second: Callable[[], float], repeats: in
     return "{:.2f} ({:.1f} s against {:.1f} s)".format(ratio, *map(statistics.median, zip(*pairs, strict=True)))
 
 
-def generated(folder: Path, files: int) -> Path:
-    """One module of nearly empty files, so that almost all of its time is overhead."""
-    folder.mkdir()
-    for number in range(files):
-        (folder / f"part{number}.c").write_text(f"int part{number};")
-    (folder / "setup.py").write_text(
-        "import glob, setuptools\n"
-        "setuptools.setup(name='generated', ext_modules=[setuptools.Extension('parts', sorted(glob.glob('*.c')))])"
-    )
-    return folder
-
-
 def recording_share(source: Path, out: Path, scratch: Path) -> str:
     """An upper bound: all of the compiler wrapper, all of the sampler, and writing the trace and the page."""
     make_cold(source)
@@ -117,7 +104,7 @@ def recording_share(source: Path, out: Path, scratch: Path) -> str:
     cost = time.perf_counter() - start
 
     start = time.process_time()
-    with sampling([]):
+    with sampling(run):
         time.sleep(seconds)
     cost += time.process_time() - start
 
@@ -144,21 +131,16 @@ def main() -> None:
         few, many = generated(scratch / "few", 30), generated(scratch / "many", 300)
         # These fetch whatever is missing.
         cold(source, out, "--config=cross-compile")
-        cold(few, out, "--python=all")
+        cold(few, out)
         cold(source, out)
         pip, variables = pip_command(source, scratch)
 
-        (edited := source / "py/src/term.cpp").write_text(f"{edited.read_text()}\nlong edited;\n")
-        compiles = build(source, out, *_FLAGS)["compiles"]
-        again = [name for call in compiles if not call["cached"] for name in call["sources"]]
-        rows = [[f"Compiled after an edit to {edited.name}", f"{', '.join(again)}, of {len(compiles)} files"]]
+        rows = []
         native = partial(cold, source, out)
-        one_core = partial(cold, few, out, "--jobs=1")
         for measure, first, second in [
             ("Cold build ÷ `pip wheel`", native, partial(timed, [*pip, str(sdist)], variables)),
             ("Cold cross build ÷ native", partial(native, "--config=cross-compile"), native),
             ("300 files ÷ 30 files", partial(cold, many, out), partial(cold, few, out)),
-            (f"{len(PYTHONS)} jobs ÷ 1 job, on one core", partial(one_core, "--python=all"), one_core),
         ]:
             rows.append([measure, compare(first, second, args.repeats)])
         rows.append(["Recording the profile", recording_share(source, out, scratch)])

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 
 import pytest
@@ -42,6 +43,32 @@ def test_a_flag_that_cannot_be_translated_is_named_and_can_be_dropped(project):
     assert "MSVC's flag /guard:cf cannot be translated" in project.build(*_WINDOWS).refusal()
     project.settings(drop_flags=["/guard:cf"])
     assert "native.c was compiled with -march=native" in project.build(*_WINDOWS).refusal()
+
+
+def test_an_object_from_another_compiler_and_a_path_to_the_sandboxs_data_are_found(project):
+    compiler = "/opt/truewheel/mingw/bin/x86_64-w64-mingw32-gcc"
+    for name in ("short.c", "of_seventeen_17.c"):
+        project.write(name, f"int {name[:-2]};")
+    project.write("lib.c", '__declspec(dllexport) const char *where(void) { return "/usr/local/share/table.txt"; }')
+    project.write("native.c", module(text="where()", prelude="const char *where(void);"))
+    library = "gcc -shared lib.c -o /usr/local/bin/where.dll -Wl,--out-implib,/usr/local/lib/libwhere.dll.a"
+    hook = f"{compiler} -c short.c of_seventeen_17.c && {library} && touch /usr/local/share/table.txt"
+    project.settings(before_build=hook)
+    project.setup("extra_objects=['short.o', 'of_seventeen_17.o'], libraries=['where']")
+    said = project.build(*_WINDOWS).refusal()
+    assert re.findall(r"(\S+) was compiled past the compiler wrapper", said) == ["of_seventeen_17.c", "short.c"]
+    assert "it looks for data in /usr/local/share/table.txt" in said
+
+
+def test_the_cache_sees_a_header_that_is_named_as_on_windows(project):
+    project.write("native.c", module("VALUE", prelude='#include "sub\\value.h"'))
+    wheels = []
+    for value in (1, 2, 1):
+        project.write("sub/value.h", f"#define VALUE {value}")
+        project.write("NOTES", str(len(wheels)))
+        wheels.append((built := project.build(*_WINDOWS, cache=True)).members["sample/_native.cp313-win_amd64.pyd"])
+    assert wheels[0] == wheels[2] != wheels[1]
+    assert built.job["compiles"][0]["cached"]
 
 
 def test_cmake_sees_windows_and_runs_what_it_builds(project):

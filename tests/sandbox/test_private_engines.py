@@ -87,7 +87,7 @@ def test_only_the_layers_that_the_engine_lacks_are_sent(private_engine, client, 
         assert rest < 64 << 10
         return count
 
-    client.sandbox.prepare(tiny.root("a", "b", "c"))
+    client.sandbox.load(tiny.root("a", "b", "c"))
     _counting(client, monkeypatch)
     assert parts_sent("a", "b", "d") == 1
     assert parts_sent("a", "b") == 0
@@ -105,7 +105,7 @@ def test_layers_that_go_while_an_image_is_sent_are_sent_again(client, tiny, monk
         assert client.sandbox.remove_images({"e"}, dry_run=False) == 1
         return held
 
-    client.sandbox.prepare(tiny.root("e"))
+    client.sandbox.load(tiny.root("e"))
     find = loading._held_layers
     monkeypatch.setattr(loading, "_held_layers", held_and_removed)
     assert client.run(tiny.root("e", "f"), "cat /opt/*/name") == b"ef"

@@ -62,6 +62,7 @@ def _built(context: JobContext) -> Iterator[BuiltWheel]:
         built = left.built(job.installing(last.installs), snapshot, left.wheel(), last.values)
     else:
         built, own = replaying(context, "build", build), context.guest.folder()
+        context.timeline.begin("audit")
         # The tests could pass on a fallback in Python.
         contents, output = audit.read_wheel(built.path, job), context.timeline.log.output_of("build")
         audit.check_request(contents, job, built.compiles, output, snapshot.folder)

@@ -60,6 +60,8 @@ def _describe(crash: Crash, names: dict[tuple[str, int], list[str]]) -> tuple[st
     lines, own = list[str](), list[int]()
     for path, offset, exported in crash.frames:
         binary, named = PurePosixPath(path).name, names.get((path, offset), [])
+        # The loader calls the interpreter after the script that it runs.
+        binary = "Python" if "/bin/" in path and ".so" not in binary else binary
         for function, place in zip(named[::2], named[1::2], strict=False):
             place = re.sub(r" \(discriminator \d+\)", "", place)
             where = f"in {binary}" if place.startswith("?") or place.endswith("?") else f"at {_shown(place)}"

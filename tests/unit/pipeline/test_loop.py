@@ -108,7 +108,7 @@ def test_a_crash_is_told_with_the_frames_of_the_wheel(sample):
     sample.fake.on_test = crash
     sample.fake.names = {0x10: ["inner", "/project/build/../src/a.h:3 (discriminator 1)", "outer", "/project/a.c:9"]}
     built = sample.build()
-    stack = "Native stack of SIGSEGV:\n  inner at src/a.h:3\n  outer at a.c:9\n  PyEval in python3 (2 times)"
+    stack = "Native stack of SIGSEGV:\n  inner at src/a.h:3\n  outer at a.c:9\n  PyEval in Python (2 times)"
     assert built.job["failure"]["excerpt"].startswith(stack)
     assert "test_it.py::test_boom - the process ended during this test: SIGSEGV in inner at src/a.h:3" in built.output
     for report in ("junit.xml", "report.html"):

@@ -35,8 +35,8 @@ make_compiler() {
 
 make_musl() {
   unpack musl && cd musl
-  # By Alpine's name, which musllinux wheels link to.
-  ./configure --target="$triplet" --prefix=/usr --syslibdir=/lib --disable-wrapper CFLAGS= \
+  # By Alpine's name, which musllinux wheels link to. Without the tables, the stack of a crash would end in the library.
+  ./configure --target="$triplet" --prefix=/usr --syslibdir=/lib --disable-wrapper CFLAGS=-fasynchronous-unwind-tables \
     LDFLAGS="-Wl,-soname,libc.musl-$arch.so.1"
   # The static library takes the shared one's objects, which halves the work.
   make install DESTDIR="$sysroot" 'AOBJS=$(LOBJS)'

@@ -75,7 +75,8 @@ class Cache:
         """The variables for a run that is to be kept."""
         with open(self._log, "wb") as file:
             self._began = os.fstat(file.fileno()).st_ctime_ns
-        preloads = ":".join(filter(None, (self._settings["tracer"], self._env.get("LD_PRELOAD"))))
+        # After any other, so that it sees the files that are really opened.
+        preloads = ":".join(filter(None, (self._env.get("LD_PRELOAD"), self._settings["tracer"])))
         return self._env | {"LD_PRELOAD": preloads, "TRUEWHEEL_ALL_READS": self._log}
 
     def keep(self, said: "Said") -> str:
@@ -147,6 +148,10 @@ class Cache:
     def _seen(self) -> "tuple[list[Input], list[str]]":
         """What the followed run looked at, in order, and the files that it has left."""
         log = dict.fromkeys((it[0], it[1:]) for it in os.fsdecode(read(self._log)).split("\0") if len(it) > 1)
+        if any(
+            not it.startswith("/opt/truewheel/") for it in self._env.get("LD_PRELOAD", "").replace(":", " ").split()
+        ):
+            raise _Unseen("LD_PRELOAD may hide what it reads")
         started = {name for kind, name in log if kind == "s"}
         written = {os.path.abspath(name): name for kind, name in log if kind == "w"}
         if written.keys() & set(map(os.path.abspath, self._inputs)):

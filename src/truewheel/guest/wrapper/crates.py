@@ -79,6 +79,12 @@ def read_crates() -> list[Crate]:
     return [Crate(it, **marshal.loads(it.read_bytes())) for it in sorted(Path(paths.COMPILES).glob("*.crate"))]
 
 
+def crate_folders() -> Iterator[str]:
+    """The folders of those that cargo has unpacked. Some come with a library that is built already."""
+    folders = {crate.package.get("manifest_dir", paths.PROJECT) for crate in read_crates()}
+    yield from sorted(folder for folder in folders if "/registry/src/" in folder or "/git/checkouts/" in folder)
+
+
 def _errors(messages: str) -> Iterator[str]:
     """Cargo asks for JSON, one message to a line."""
     for line in messages.splitlines(keepends=True):

@@ -12,7 +12,7 @@ from pathlib import Path
 from ... import paths, protocol
 from ...wrapper.compiler import C_AND_CXX_SUFFIXES
 from ...wrapper.compiles import BYPASS_HINT, compiled_names, linked_objects
-from ...wrapper.crates import read_crates
+from ...wrapper.crates import crate_folders
 from .prebuilt import GIVEN, elf_files, files_below
 from .reader import Elf
 
@@ -86,19 +86,13 @@ def _prebuilt_binaries(code: Mapping[str, bytes]) -> set[str]:
     return set(code).difference(left)
 
 
-def _crates() -> Iterator[str]:
-    """The folders of those that cargo has unpacked. Some come with a library that is built already."""
-    folders = {crate.package.get("manifest_dir", paths.PROJECT) for crate in read_crates()}
-    yield from sorted(folder for folder in folders if "/registry/src/" in folder or "/git/checkouts/" in folder)
-
-
 def _not_prebuilt(names: set[str], archives: Collection[Path]) -> set[str]:
     """Of the toolchain only what was linked counts, since the C library has a file of nearly every name."""
     linked = sorted(
         (it for it in archives if it.resolve().is_relative_to(paths.PARTS)), key=lambda it: it.stat().st_size
     )
     start_files = (path for pattern in _START_FILES for path in Path(paths.PARTS).glob(pattern))
-    for path in chain(linked, start_files, files_below(GIVEN), files_below(_crates())):
+    for path in chain(linked, start_files, files_below(GIVEN), files_below(crate_folders())):
         if not names:
             break
         if path.suffix in (".s", ".S", ".asm", ".i", ".ii"):

@@ -10,12 +10,12 @@ from pathlib import Path
 
 from ... import paths, protocol
 from ...shell import StepFailed, epoch
+from ..data_paths import sandbox_paths
 from ..wheel import files_of, pack, unpack
 from . import symbols
 from .auditing import get_ready, run_repair_command
 from .bypass import past_the_wrapper
 from .cxx_runtime import provide_runtime, read_settings, runtime_origins
-from .data_paths import sandbox_paths
 from .payloads import payload_of
 from .reader import Elf
 from .symbols import is_linked, split_symbols
@@ -57,7 +57,7 @@ def library_folders(env: Mapping[str, str]) -> list[str]:
 def tidy(tree: Path, binaries: Sequence[Path], vendored: Collection[Path]) -> Iterator[protocol.Observation]:
     for binary in binaries:
         _forget_toolchain_folders(binary)
-    return sandbox_paths(tree, binaries, vendored)
+    return sandbox_paths(tree, binaries, vendored, lambda it: elf.constants() if (elf := Elf.read(it)) else ())
 
 
 def add_runtime(tree: Path, binaries: Sequence[Path], *, strip_symbols: bool) -> Mapping[Path, Path]:

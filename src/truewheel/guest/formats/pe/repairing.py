@@ -1,18 +1,18 @@
 """The part of a repair that is particular to Windows."""
 
-import filecmp
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from ... import paths, protocol
 from ...shell import run_command
-from ...wrapper.compiles import BYPASS_HINT
 from ..archive import without_times_and_owners
-from ..elf.prebuilt import GIVEN, files_below
+from ..data_paths import sandbox_paths
 from ..wheel import files_of
+from .bypass import past_the_wrapper
+from .reader import constants
 from .symbols import headers, identify, split_symbols, strip
 
-__all__ = ["identify", "split_symbols", "strip"]
+__all__ = ["identify", "past_the_wrapper", "split_symbols", "strip"]
 
 
 def get_ready() -> None:
@@ -21,16 +21,6 @@ def get_ready() -> None:
 
 def is_linked(path: Path) -> bool:
     return bool(headers(path))
-
-
-def past_the_wrapper(binaries: Mapping[str, Path], links: Mapping[str, set[Path]]) -> Iterator[protocol.Observation]:
-    """Those that GCC or Clang made during the build, and that the wrapper did not link."""
-    for member, path in binaries.items():
-        if Path(member).name in links or not any(it in path.read_bytes() for it in (b"GCC: ", b"clang version")):
-            continue
-        if not any(filecmp.cmp(path, it, shallow=False) for it in files_below(GIVEN)):
-            message = "it was linked past the compiler wrapper, so without the config's flags"
-            yield protocol.Observation("compiler", member, "", message, BYPASS_HINT)
 
 
 def needs_only_the_system(binary: Path) -> bool:
@@ -56,7 +46,7 @@ def tidy(tree: Path, binaries: Sequence[Path], vendored: Collection[Path]) -> li
     for library in files_of(tree):
         if library.suffix in (".a", ".lib"):
             library.write_bytes(without_times_and_owners(library.read_bytes()))
-    return []
+    return list(sandbox_paths(tree, binaries, vendored, lambda it: constants(it.read_bytes())))
 
 
 def add_runtime(tree: Path, binaries: Sequence[Path], *, strip_symbols: bool) -> Mapping[Path, Path]:

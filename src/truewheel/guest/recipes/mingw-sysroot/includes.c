@@ -7,12 +7,11 @@
 #include <linux/fcntl.h>
 #include <stdarg.h>
 #include <string.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
-static int open_plainly(const char* path, int flags, int mode) {
-  return (int)syscall(SYS_openat, AT_FDCWD, path, flags, mode);
-}
+/* The compiler cache follows this function. Its header would also declare `open`, under another name. */
+int openat(int folder, const char* path, int flags, ...);
+
+static int open_plainly(const char* path, int flags, int mode) { return openat(AT_FDCWD, path, flags, mode); }
 
 int open(const char* path, int flags, ...) {
   va_list rest;

@@ -3,11 +3,10 @@
 import glob
 import os
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from ... import paths, protocol
-from .reader import Elf
+from .. import paths, protocol
 
 _PREFIXES = (*map(paths.part, (paths.SYSTEM_PACKAGES, paths.HEADER_PACKAGES, paths.BUILD_TOOLS)), paths.LOCAL)
 # A hook may also install a library anywhere else, and its data is then known by the folder's name.
@@ -24,12 +23,12 @@ _HINT = (
 )
 
 
-def sandbox_paths(tree: Path, binaries: Sequence[Path], vendored: Collection[Path]) -> Iterator[protocol.Observation]:
+def sandbox_paths(
+    tree: Path, binaries: Sequence[Path], vendored: Collection[Path], constants: Callable[[Path], Iterable[bytes]]
+) -> Iterator[protocol.Observation]:
+    """`constants` gives those parts of a binary that hold its texts."""
     for binary in binaries:
-        elf = Elf.read(binary)
-        named = {
-            os.path.normpath(it.decode()) for data in (elf.constants() if elf else ()) for it in _PATH.findall(data)
-        }
+        named = {os.path.normpath(it.decode()) for data in constants(binary) for it in _PATH.findall(data)}
         for path in sorted(named.difference(_PREFIXES, paths.LOCAL_FOLDERS)):
             is_judged = binary in vendored or path.startswith(_PREFIXES)
             if is_judged and not _NOT_DATA.search(path) and _has_files(path):
