@@ -85,6 +85,12 @@ def hide_values(text: str) -> str:
     return text
 
 
+def unfinished_value(text: bytes) -> int:
+    """The length of its longest end with which a value begins that `hide_values` would hide."""
+    values = [os.fsencode(it) for spellings in (_values, *_passed.values()) for it in spellings]
+    return max((size for it in values for size in range(1, len(it)) if text.endswith(it[:size])), default=0)
+
+
 def is_words(text: str) -> bool:
     return bool(_WORDS.fullmatch(text))
 

@@ -80,7 +80,7 @@ def test_artifacts_fit_the_checkout_and_come_back_with_a_stored_result(project):
         built = project.build(cache=True, env={"API_TOKEN": "Zq81xWv40PmT7k"})
         folder = built.out / ".reports/artifacts" / built.job["name"]
         names = sorted(str(it.relative_to(folder)) for it in folder.rglob("*") if it.is_file())
-        assert names == [".coverage", "coverage.xml", "out/hook.txt"], built.output
+        assert names == [".coverage", ".truewheel-artifacts", "coverage.xml", "out/hook.txt"], built.output
     assert built.job["cached"]
     assert (folder / "out/hook.txt").read_text() == f"{project.folder}/native.c\n"
     assert f"{project.folder}/sample" in (folder / "coverage.xml").read_text()

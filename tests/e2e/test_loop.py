@@ -63,6 +63,18 @@ def test_each_save_is_built_and_tested_under_watch(project, sandbox):
 
 
 @pytest.mark.slow
+def test_a_save_before_the_backend_has_said_what_it_requires_loses_no_requirement(project):
+    project.setup(before="import sys, time; time.sleep(2 * ('egg_info' in sys.argv))", more="setup_requires=['six']")
+    project.write("setup.py", (project.folder / "setup.py").read_text() + "import six\n")
+    # Nor does the run wait for a program that the tests leave behind.
+    project.write("tests/conftest.py", "import os\nos.system('trap \"\" HUP; while echo .; do sleep 0.02; done &')")
+    with Console("test", "--watch", "--sandbox", project.sandbox, "--", "-s", cwd=project.folder) as console:
+        console.expect("building")
+        project.write("sample/more.py", "")
+        assert "2 passed" in console.expect("Waiting for a change")
+
+
+@pytest.mark.slow
 def test_a_save_ends_the_run_before_it(project):
     project.write("tests/test_it.py", "import time\ndef test_long(): time.sleep(1000)")
     with Console("test", "--watch", "--sandbox", project.sandbox, cwd=project.folder) as console:

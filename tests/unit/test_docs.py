@@ -59,7 +59,8 @@ def test_the_commands_that_a_page_shows_exist_and_have_those_flags(page):
         command, words = truewheel, shlex.split(line, comments=True)
         while isinstance(command, click.Group):
             command = command.commands[words.pop(0)]
-        flags = {"--", "--help", *(name for option in command.params for name in option.opts)}
+        words = words[: words.index("--")] if "--" in words else words
+        flags = {"--help", *(name for option in command.params for name in option.opts)}
         assert {word for word in words if word.startswith("-")} <= flags, line
 
 

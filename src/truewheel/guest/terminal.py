@@ -11,6 +11,9 @@ import termios
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
+
+_MOST_BUFFERED = 1 << 17
 
 
 class Command:
@@ -31,12 +34,16 @@ class Command:
         self._terminal, theirs = pty.openpty()
         self._input = self._terminal
         fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", *size, 0, 0))
-        # The first terminal that a session's leader opens becomes its own, and then gives it Ctrl-C.
-        own = ["/bin/sh", "-c", 'exec 3<>"$0" 3>&- && exec "$@"', os.ttyname(theirs), *argv]
-        stdin = theirs if takes_input else subprocess.DEVNULL
-        variables = {"TERM": "xterm", **env}
         self._process = subprocess.Popen(
-            own, cwd=folder, env=variables, stdin=stdin, stdout=theirs, stderr=theirs, start_new_session=True
+            argv,
+            cwd=folder,
+            env={"TERM": "xterm", **env},
+            stdin=theirs if takes_input else subprocess.DEVNULL,
+            stdout=theirs,
+            stderr=theirs,
+            start_new_session=True,
+            # Only a session's own terminal gives it Ctrl-C.
+            preexec_fn=partial(fcntl.ioctl, 1, termios.TIOCSCTTY, 0),
         )
         os.close(theirs)
 
@@ -48,15 +55,17 @@ class Command:
         """Returns its status, as `subprocess` gives one. `typed` waits for input, and gives none at its end."""
         if self._input >= 0:
             threading.Thread(target=self._feed, args=(typed,), daemon=True).start()
-        while self._terminal >= 0:
-            if select.select([self._terminal], [], [], 0.1)[0]:
-                try:
-                    os.write(1, os.read(self._terminal, 4096))
-                except OSError:
-                    break
-            # A program in the background may keep the terminal open after the command has ended.
-            elif self._process.poll() is not None:
+        # A program in the background may keep the terminal open, and write to it, after the command has ended.
+        left = _MOST_BUFFERED
+        while self._terminal >= 0 and left > 0:
+            has_ended = self._process.poll() is not None
+            try:
+                is_ready = select.select([self._terminal], [], [], 0 if has_ended else 0.1)[0]
+                data = os.read(self._terminal, 4096) if is_ready else b""
+            except OSError:
                 break
+            os.write(1, data)
+            left -= (len(data) or left) if has_ended else 0
         return self._process.wait()
 
     def _feed(self, typed: Callable[[], bytes]) -> None:

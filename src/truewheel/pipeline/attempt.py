@@ -72,7 +72,7 @@ def attempt(job: Job, run: RunContext, reason: str = "") -> Iterator[JobContext]
 
 
 def _connect(guest: GuestClient, job: Job, run: RunContext, timeline: Timeline) -> None:
-    trial, echo = run.options.trial, Echo(run.observer.output, has_secrets=job.has_secrets)
+    trial, echo = run.options.trial, Echo(run.observer.output)
 
     def receive(chunk: bytes) -> None:
         timeline.log.receive(chunk)

@@ -51,8 +51,10 @@ def _built(context: JobContext) -> Iterator[BuiltWheel]:
     with suppress(OSError):
         entry.rename(own)
     left, last = BuildOutput(own / "job", own / "project"), read_cached(own / "record", _LastBuild)
+    has_debugger = bool(run.options.trial and run.options.trial.has_debugger)
+    is_usable = run.options.cache and (left.project.is_dir() or not has_debugger)
     if (
-        run.options.cache
+        is_usable
         and last
         and last.inputs == inputs
         and not context.pins.what_changed(last.pins)
@@ -82,9 +84,7 @@ def _built(context: JobContext) -> Iterator[BuiltWheel]:
             and not (snapshot.survey and snapshot.survey.is_overtaken)
         ):
             with suppress(OSError):
-                _put_back(
-                    built.left, own, entry, has_sources=bool(run.options.trial and run.options.trial.has_debugger)
-                )
+                _put_back(built.left, own, entry, has_sources=has_debugger)
 
 
 def _is_whole(left: BuildOutput, last: _LastBuild) -> bool:

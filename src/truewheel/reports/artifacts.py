@@ -1,5 +1,6 @@
 """`artifacts/`: the files that each job's hooks and tests left, with the checkout's paths in place of the sandbox's."""
 
+import errno
 import html
 import io
 import json
@@ -11,6 +12,7 @@ from pathlib import Path
 
 from truewheel.files import remove_tree
 from truewheel.results import Artifacts, Run
+from truewheel.source.outputs import ARTIFACTS_MARK
 
 # How a path is spelt within a file of this kind.
 _ESCAPES: dict[str, Callable[[str], str]] = {
@@ -21,11 +23,16 @@ _ESCAPES: dict[str, Callable[[str], str]] = {
 
 def write(run: Run, folder: Path) -> None:
     for name in (name for result in run.jobs for name in (result.job.name, *result.serves)):
-        remove_tree(folder / name)
+        if (folder / name / ARTIFACTS_MARK).exists():
+            remove_tree(folder / name)
     for left in (it for result in run.jobs for it in result.all(Artifacts)):
+        (own := folder / left.job).mkdir(parents=True, exist_ok=True)
+        if not (own / ARTIFACTS_MARK).exists() and any(own.iterdir()):
+            raise FileExistsError(errno.EEXIST, "truewheel did not write it, so it takes no artifacts", str(own))
+        (own / ARTIFACTS_MARK).touch()
         with zipfile.ZipFile(io.BytesIO(left.archive)) as archive:
             for name in archive.namelist():
-                _fit(Path(archive.extract(name, folder / left.job)), left.origins, run.tree or Path())
+                _fit(Path(archive.extract(name, own)), left.origins, run.tree or Path())
 
 
 def _fit(path: Path, origins: dict[str, str], tree: Path) -> None:

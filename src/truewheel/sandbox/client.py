@@ -84,8 +84,23 @@ class GuestClient:
         answerer: Answerer | None = None,
     ) -> messages.Reply:
         """A request that runs the project gets what can be read from `stdin` as messages, and any other as it is."""
-        if isinstance(request, messages.BuildWheel | messages.Test):
-            self._latest[request.task] = root, request, [(it, it.path.parent == self.scratch) for it in trees]
+        described = root, request, [(it, it.path.parent == self.scratch) for it in trees]
+        if isinstance(request, messages.Test):
+            self._latest[request.task] = described
+        reply = self._exchange(root, request, trees, stdin, answerer)
+        # A build that was started early takes it that the backend has all that it requires.
+        if isinstance(reply, messages.WheelReply) and not reply.requires:
+            self._latest[request.task] = described
+        return reply
+
+    def _exchange(
+        self,
+        root: GuestRoot,
+        request: messages.Request[messages.Reply],
+        trees: Sequence[Tree],
+        stdin: int | None,
+        answerer: Answerer | None,
+    ) -> messages.Reply:
         if early := self._early.pop(request.task, None):
             with suppress(NotShared):
                 if early.is_waiting_for(root, request, trees):

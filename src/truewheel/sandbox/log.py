@@ -8,9 +8,10 @@ from typing import BinaryIO
 
 from truewheel.errors import JobError
 from truewheel.limits import MOST_OUTPUT
-from truewheel.redaction import hide_values, redact
+from truewheel.redaction import hide_values, redact, unfinished_value
 
 _LONGEST_OPEN_LINE = 8192
+_OPEN_ADDRESS = re.compile(rb"\b\w+://\S*\Z")
 _MOST_READ = 4 << 20
 
 
@@ -76,19 +77,20 @@ class Log:
 
 
 class Echo:
-    """For a terminal, where nothing can be taken back. So a line that may yet end in a secret waits for its end."""
+    """For a terminal, where nothing can be taken back. So an end that may yet become a secret waits for more."""
 
-    def __init__(self, show: Callable[[bytes], object], *, has_secrets: bool) -> None:
+    def __init__(self, show: Callable[[bytes], object]) -> None:
         self._show, self._held = show, b""
-        # A prompt ends in a space.
-        self._unsure = re.compile(rb"(?m)^.*\S\Z" if has_secrets else rb"\b\w+://\S*\Z")
 
     def receive(self, chunk: bytes) -> None:
         text = self._held + chunk
-        unsure = self._unsure.search(text, max(text.rfind(b"\n") + 1, len(text) - _LONGEST_OPEN_LINE, 0))
-        text, self._held = (text[: unsure.start()], unsure[0]) if unsure else (text, b"")
-        if text:
-            self._show(_redacted(text))
+        address = _OPEN_ADDRESS.search(text, max(text.rfind(b"\n"), len(text) - _LONGEST_OPEN_LINE, 0))
+        start = address.start() if address else len(text)
+        settled = _redacted(text[:start])
+        cut = len(settled) - unfinished_value(settled)
+        self._held = settled[cut:] + text[start:]
+        if cut:
+            self._show(settled[:cut])
 
     def flush(self) -> None:
         text, self._held = self._held, b""

@@ -10,12 +10,14 @@ from truewheel.files import PARTIAL_GLOB
 REPORTS = ".reports"
 # The folder among those for the reports of `truewheel test`.
 OF_TESTS = "test"
+# It stands in each folder of artifacts, whose other files may have any name.
+ARTIFACTS_MARK = ".truewheel-artifacts"
 SUPERSEDED = "superseded"
 _PARTIAL = re.compile(rf"/\{PARTIAL_GLOB}$")
 _ALWAYS_REPORTED = ("run.json", "profile.json.gz", "report.html")
 _REPORT = re.compile(
     r"/(run\.json|profile\.json\.gz|report\.html|junit\.xml|summary\.md|unfinished\.json|logs/(cp3[^/]+|sdist)\.log"
-    r"|coverage\.(html|lcov)|artifacts/cp3[^/]+"
+    r"|coverage\.(html|lcov)"
     rf"|symbols/(\.build-id|[^/]+\.whl\.txt)|{SUPERSEDED}/([^/]+/)?[^/]+\.whl|(first|second|checkout)-build)$"
 )
 
@@ -37,10 +39,10 @@ def is_output(text: str, reports: Collection[Path], *, is_file: bool = False) ->
     if report := _REPORT.search(text):
         folder = Path(text[: report.start()])
         return folder in reports or all((folder / name).exists() for name in _ALWAYS_REPORTED)
-    return not is_file and os.path.isdir(text) and _is_release(Path(text))
+    return not is_file and os.path.isdir(text) and _is_all_ours(Path(text))
 
 
-def _is_release(folder: Path) -> bool:
-    """Or a part of one. All of it is truewheel's, since it is written only where there was nothing."""
-    marks = (("provenance.intoto.json", "manifest.json", "SHA256SUMS"), ("part.json", "SHA256SUMS"))
+def _is_all_ours(folder: Path) -> bool:
+    """A release, a part of one, or artifacts. Each is written only where there was nothing."""
+    marks = (("provenance.intoto.json", "manifest.json", "SHA256SUMS"), ("part.json", "SHA256SUMS"), (ARTIFACTS_MARK,))
     return any(all((folder / name).exists() for name in names) for names in marks)

@@ -78,16 +78,22 @@ def test_a_variable_a_flag_and_the_target_of_a_link_each_count(call):
         ("wa.c", "it overwrites its input"),
         ("winc", "it makes a folder"),
         ("vSOURCE_DATE_EPOCH", "it may depend on the time"),
-        ("rdated.h", "it depends on the date of a file"),
     ],
 )
 def test_a_call_that_a_restored_object_would_not_account_for_is_not_kept(call, did, reason):
-    Path("dated.h").write_text("__TIMESTAMP__")
     assert _compile(call(), did) == reason
     assert call().restore() is None
 
 
-def test_nor_is_one_whose_header_changed_while_it_ran(call):
+def test_the_date_of_a_file_counts_only_where_it_may_be_compiled_in(call):
+    Path("dated.h").write_text("__TIMESTAMP__")
+    assert not _compile(call("-O1")) + _compile(call("-O2"), "rdated.h")
+    assert call("-O2").restore()
+    os.utime("a.c", (1, 1))
+    assert (bool(call("-O1").restore()), bool(call("-O2").restore())) == (True, False)
+
+
+def test_a_call_whose_header_changed_while_it_ran_is_not_kept(call):
     def edit():
         time.sleep(0.02)
         Path("inc/b.h").write_text("later")
@@ -106,6 +112,15 @@ def test_a_command_that_may_hold_a_secret_is_not_stored(call, tmp_path, keeps_co
     assert not _compile(call("-DTOKEN=hunter2", keeps_commands=keeps_commands))
     (path,) = tmp_path.glob("cache/units/*/*/*")
     assert ("hunter2" in repr(entries.Entry(str(path)).notes)) == keeps_commands
+
+
+@pytest.mark.parametrize(
+    "pragma", ["pack(push, PACK)", "unroll N", "clang loop unroll_count(N)", "omp for collapse(N)"]
+)
+def test_an_object_is_not_lent_to_a_command_whose_macros_a_pragma_may_use(pragma):
+    plain = b'#pragma once\n#pragma  GCC diagnostic push\n#pragma GCC target("avx2")\n#pragma pack(push, 1)\nint a;\n'
+    assert not cache.hides_macros(plain)
+    assert cache.hides_macros(plain + f" #pragma {pragma}\n".encode())
 
 
 def test_the_entries_that_were_used_longest_ago_make_room(tmp_path, monkeypatch):

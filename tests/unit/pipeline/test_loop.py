@@ -2,6 +2,7 @@
 
 import shlex
 import time
+import zipfile
 
 import pytest
 
@@ -115,11 +116,37 @@ def test_a_crash_is_told_with_the_frames_of_the_wheel(sample):
         assert stack in (built.out / ".reports" / report).read_text()
 
 
-def test_output_that_is_shown_as_it_comes_never_holds_part_of_a_secret():
-    take_variables(["API_TOKEN"], {"API_TOKEN": (secret := "Zq81xWv40PmT7k")})
-    shown = []
-    echo = Echo(shown.append, has_secrets=True)
-    for piece in (f"one\nit is {secret[:5]}", f"{secret[5:]}\n(Pdb) ", "last"):
-        echo.receive(piece.encode())
-    echo.flush()
-    assert shown == [b"one\n", b"it is ***\n(Pdb) ", b"last"]
+@pytest.mark.parametrize("padding", [0, 12_278])
+def test_output_that_is_shown_as_it_comes_never_holds_part_of_a_secret(padding):
+    take_variables(["API_TOKEN"], {"API_TOKEN": (secret := "Zq81x Wv40PmT7Z")})
+    text, hidden = (
+        f"{'.' * padding}it is {it} at https://{user}@host/\n(Pdb) " for it, user in ((secret, "me:pw"), ("***", "***"))
+    )
+    for cut in range(padding, len(text) - 22):
+        shown = []
+        (echo := Echo(shown.append)).receive(text[:cut].encode())
+        echo.receive(text[cut:].encode())
+        assert b"".join(shown).decode() == hidden
+
+
+def test_a_folder_of_artifacts_that_truewheel_did_not_write_is_left_alone(sample, tmp_path):
+    def leave(guest):
+        with zipfile.ZipFile(guest.path(paths.ARTIFACTS), "w") as archive:
+            archive.writestr("made.txt", "/project/native.c")
+
+    sample.fake.on_test = leave
+    (mine := tmp_path / "reports/artifacts/cp312-x86_64-release/mine.txt").parent.mkdir(parents=True)
+    mine.touch()
+    flags = ("--python", "3.12", "--reports", tmp_path / "reports")
+    assert "truewheel did not write it" in sample.build(*flags).output
+    mine.unlink()
+    assert sample.build(*flags).status == 0
+    assert mine.with_name("made.txt").read_text() == f"{sample.folder}/native.c"
+    sample.fake.on_test = lambda _guest: None
+    assert (sample.build(*flags).status, mine.parent.exists()) == (0, False)
+
+
+def test_a_debugger_gets_a_build_that_has_its_sources(sample):
+    for flags, builds in (([], 1), (["--debugger"], 1), (["--debugger"], 0)):
+        assert _test(sample, "--config", "debug", *flags).status == 0
+        assert len(sample.fake.calls("BuildWheel")) == builds

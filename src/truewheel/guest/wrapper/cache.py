@@ -23,6 +23,10 @@ if TYPE_CHECKING:
 _UNSEEN = ("-fplugin", "-fpass-plugin", "-plugin", "-load", "-fmodule-mapper")
 _OUTSIDE = ("/proc/", "/sys/", "/dev/")
 _STREAMS = ("/dev/std", "/dev/fd/", "/proc/self/fd/")
+_PLAIN_PRAGMAS = (
+    rb"once|(?:GCC|clang) +(?:diagnostic|visibility|system_header|p\w+_options).*|(?:GCC +)?\w+ *\( *\"[^\"]*\" *\)"
+    rb"|pack *\((?:push|pop|_CRT_PACKING|[\d, ])*\)"
+)
 # These reach an object only through the preprocessor's output.
 _FOR_PREPROCESSOR = ("-D", "-U", "-I", "-isystem", "-iquote", "-idirafter")
 _FOR_OUTPUTS = ("-o", "-MF", "-MT", "-MQ")
@@ -36,6 +40,13 @@ def is_cacheable(argv: list[str]) -> bool:
         return False
     # CMake's probes have new names each time.
     return "native" not in argv and "/CMakeScratch/" not in f"{os.getcwd()}/"
+
+
+def hides_macros(text: bytes) -> bool:
+    """Whether the preprocessor's output has a pragma whose macros only the compiler expands, as it does `pack`'s."""
+    import re
+
+    return bool(re.search(rb"(?m)^\s*#\s*pragma\s+(?!\s)(?!(?:%s)\s*$)" % _PLAIN_PRAGMAS, text))
 
 
 def _without(argv: list[str], options: tuple[str, ...]) -> list[str]:
@@ -134,7 +145,7 @@ class Cache:
             return None
         # Anything else that the compile read, as the assembler may, could now be found in another place.
         their_files = {it for it, state in entry.inputs if it[0] == "r" and state not in (None, "folder")}
-        if text is None or not their_files.issubset(inputs):
+        if text is None or not their_files.issubset(inputs) or hides_macros(text):
             return None
         if text != preprocess(
             [arg for arg in _without(theirs, _FOR_OUTPUTS) if arg not in ("-MD", "-MMD", "-MP")], self._env
@@ -167,8 +178,12 @@ class Cache:
         fixed = (*self._settings["fixed"], *_OUTSIDE, self._record)
         paths = {it: "" if it[0] == "v" else os.path.abspath(it[1]) for it in inputs}
         inputs = [it for it, path in paths.items() if path not in written and not f"{path}/".startswith(fixed)]
-        for name in (name for kind, name in inputs if kind == "r" and os.path.isfile(name)):
-            self._check_file(name)
+        files = [name for kind, name in inputs if kind == "r" and os.path.isfile(name)]
+        for name in (name for name in files if os.stat(name).st_ctime_ns > self._began):
+            raise _Unseen(f"{name} changed meanwhile")
+        own = [name for name in files if not name.startswith("/opt/truewheel/")] if self._sources else []
+        if "__TIMESTAMP__" in "".join(self._argv) or any(b"__TIMESTAMP__" in read(name) for name in own):
+            inputs += [*(("t", name) for name in own), ("v", "TZ")]
         # Compilers ask for it only to date their output, and use the clock without it.
         if ("v", "SOURCE_DATE_EPOCH") in paths and not self._env.get("SOURCE_DATE_EPOCH"):
             raise _Unseen("it may depend on the time")
@@ -176,12 +191,6 @@ class Cache:
         if not all(map(os.path.isfile, left)):
             raise _Unseen("it makes a folder")
         return inputs, left
-
-    def _check_file(self, name: str) -> None:
-        if os.stat(name).st_ctime_ns > self._began:
-            raise _Unseen(f"{name} changed meanwhile")
-        if self._sources and not name.startswith("/opt/truewheel/") and b"__TIMESTAMP__" in read(name):
-            raise _Unseen("it depends on the date of a file")
 
     def _program(self, name: str, started: set[str]) -> "Iterator[Input]":
         """The places where it was looked for. It must be one of the root's own, and have been followed."""

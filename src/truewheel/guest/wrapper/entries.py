@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator, Mapping
     from typing import Any
 
-    # A letter of preloads/reads.c and a name. `c` is a folder in which Cython has looked for files of its own version.
+    # A letter of preloads/reads.c and a name. `t` is a file whose date counts, and `c` a folder in which Cython has
+    # looked for files of its own version.
     Input = tuple[str, str]
 
 # They tell how many cores there are.
@@ -51,6 +52,8 @@ class States:
             if kind == "v":
                 # It may hold a secret.
                 self._known[wanted] = digest(self._env.get(name))
+            elif kind == "t":
+                self._known[wanted] = os.path.exists(name) and int(os.stat(name).st_mtime)
             elif kind == "c":
                 self._known[wanted] = os.path.isdir(name) and sorted(it for it in os.listdir(name) if ".cython-" in it)
             else:
