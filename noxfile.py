@@ -49,6 +49,13 @@ def sanitizers(session: nox.Session) -> None:
         session.run("truewheel", "build", _RUNTIME, "--config", stack, *session.posargs)
 
 
+@nox.session
+def coverage(session: nox.Session) -> None:
+    """Report the lines of tapegrad that its gradient matrix reaches."""
+    _install(session)
+    session.run("truewheel", "test", _RUNTIME, "--config", "coverage", *session.posargs)
+
+
 @nox.session(name="array-api")
 def array_api(session: nox.Session) -> None:
     """Run the array API standard's own test suite on tapegrad."""

@@ -173,7 +173,10 @@ class Cache:
                 inputs += self._program(name, started)
             elif name.startswith(_STREAMS):
                 raise _Unseen(f"it uses {name}")
-            elif kind in "rd" or (kind == "v" and name not in NO_EFFECT):
+            # nvcc lists that folder to remove its own files.
+            elif (kind in "rd" and (kind, name.rstrip("/")) != ("d", "/tmp")) or (
+                kind == "v" and name not in NO_EFFECT
+            ):
                 inputs.append((kind, name))
         fixed = (*self._settings["fixed"], *_OUTSIDE, self._record)
         paths = {it: "" if it[0] == "v" else os.path.abspath(it[1]) for it in inputs}

@@ -114,7 +114,7 @@ def _read(record: Path) -> protocol.Compile:
         cached=call["cached"],
         miss=_printable(call["miss"]),
         probe=(
-            any(_PROBE_PATH.search(file) for file in files)
+            any(_PROBE_PATH.search(file) for file in (*files, f"{call['folder']}/"))
             or "-" in call["args"]
             or (failed and present != sources and not any(file.startswith(paths.PROJECT) for file in sources))
             or (not modules and bool(_MAIN.search(text)))

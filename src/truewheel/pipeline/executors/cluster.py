@@ -78,7 +78,7 @@ def execute(pending: Sequence[Pending], run: RunContext, ended: Callable[[Job, J
         for it in pending:
             units.setdefault(it.job.configs if it.job.may_share_wheel else it.job.name, []).append(it)
             run.observer.step(it.job.name, "on the cluster")
-        sources = {key: client.submit(bytes, _pack(it), pure=False) for key, it in run.snapshots.items()}
+        sources = {key: client.submit(bytes, _pack(it.filled()), pure=False) for key, it in run.snapshots.items()}
         futures = {}
         for unit in units.values():
             source, key = sources[unit[0].job.settings.include_ignored], f"{unit[0].job.name}-{stop.name}"
