@@ -83,26 +83,12 @@ def diagnose(
     tests: PythonResult | None = None,
 ) -> Failure:
     """`tests` is the latest run of them."""
-    failure = _diagnose(error, step, output, compiles, job, snapshot, tests)
-    stuck = clean(output).partition(STUCK)[1:] if "timeout" in error.message else ()
-    # The native stack is in the log after them.
-    python = first_of("".join(stuck).partition("\nNative stack")[0].strip().splitlines(), 2 * _MOST_LINES)
-    if stacks := "\n".join([*python, tests.stack if tests and not tests.ok else ""]).strip():
-        failed = _failed_tests(tests)
-        return replace(failure, excerpt="\n".join([stacks, *failed]), hint=error.hint if stuck else _DEBUG_HINT)
-    return failure
-
-
-def _diagnose(
-    error: TruewheelError,
-    step: str,
-    output: str,
-    compiles: Sequence[Compile],
-    job: Job,
-    snapshot: Snapshot,
-    tests: PythonResult | None,
-) -> Failure:
     failure = Failure.of(error, step)
+    stuck = "".join(clean(output).partition(STUCK)[1:]) if "timeout" in error.message else ""
+    # The native stack follows them in the log.
+    python = first_of(stuck.partition("\nNative stack")[0].strip().splitlines(), 2 * _MOST_LINES)
+    if stacks := "\n".join([*python, tests.stack if tests and not tests.ok else ""]).strip():
+        return replace(failure, excerpt="\n".join([stacks, *_failed_tests(tests)]), hint=error.hint or _DEBUG_HINT)
     if not isinstance(error, JobError):
         return failure
     if error.excerpt:

@@ -29,6 +29,8 @@ Symbolizer = Callable[[Sequence[tuple[str, int]]], list[list[str]]]
 class Crash:
     time: float
     cause: str
+    # Under xdist, the times of a test are those at which its news arrived, so only this tells whose crash it is.
+    test: str
     # The binary, the offset in it and any exported name, from the innermost frame outwards.
     frames: tuple[tuple[str, int, str], ...]
 
@@ -38,14 +40,13 @@ def read_crashes(folder: Path) -> list[Crash]:
     found = []
     for name in (path.name for path in folder.glob("*.crash")):
         text = report_path(folder, name).read_text(errors="replace")
-        if head := re.match(r"(\d+\.\d+) (.*?)\r?\n", text):
+        if head := re.match(r"(\d+\.\d+) (.*?)\r?\n(?:test (.*) \(\w+\))?", text):
             frames = _FRAME.findall(text)
             # Those before it belong to the handlers of the signal.
             start = max((number for number, frame in enumerate(frames) if frame[0] == "1"), default=0)
             kept = ((path.replace("\\", "/"), int(offset, 16), name) for _, offset, name, path in frames[start:])
-            found.append(
-                Crash(float(head[1]), _EXCEPTIONS.get(head[2].removeprefix("exception "), head[2]), tuple(kept))
-            )
+            cause = _EXCEPTIONS.get(head[2].removeprefix("exception "), head[2])
+            found.append(Crash(float(head[1]), cause, head[3] or "", tuple(kept)))
     return sorted(found, key=lambda it: it.time)
 
 

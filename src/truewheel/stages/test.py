@@ -1,6 +1,5 @@
 """Loading and testing a wheel in fresh roots."""
 
-import math
 import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -154,8 +153,7 @@ def explain_crashes(run: TestRun, symbolize: Symbolizer) -> tuple[list[TestCase]
     Tests also crash programs on purpose, and pass.
     """
     failed = [it for it in run.attempts if it.case.outcome == "failed"]
-    ends = {it: math.inf if it.crashed else it.end for it in failed}
-    blamed = {it: crash for it in failed for crash in run.crashes if it.start <= crash.time <= ends[it]}
+    blamed = {it: crash for it in failed for crash in run.crashes if _is_during(crash, it)}
     last_test = max((it.end for it in run.attempts), default=0)
     crashes = list(dict.fromkeys([*blamed.values(), *(it for it in run.crashes[-1:] if it.time >= last_test)]))
     described = dict(zip(crashes, describe(crashes[:_MOST_NAMED], symbolize), strict=False))
@@ -163,11 +161,16 @@ def explain_crashes(run: TestRun, symbolize: Symbolizer) -> tuple[list[TestCase]
     def explained(attempt: Attempt) -> TestCase:
         if not (found := described.get(blamed[attempt]) if attempt in blamed else None):
             return attempt.case
-        is_its_own = attempt.crashed or "crashed while running" in f"{attempt.case.message}{attempt.case.details}"
-        message = f"{attempt.case.message or 'its process ended'}: {found[0]}" if is_its_own else attempt.case.message
+        is_its_own = attempt.crashed or "crashed while running" in attempt.case.message
+        message = f"{attempt.case.message}: {found[0]}" if is_its_own else attempt.case.message
         return replace(attempt.case, message=message, details=f"{attempt.case.details}\n\n{found[1]}".strip())
 
     return list(map(explained, run.attempts)), next((stack for _, stack in described.values()), "")
+
+
+def _is_during(crash: Crash, attempt: Attempt) -> bool:
+    is_in_time = attempt.crashed or crash.time <= attempt.end
+    return is_in_time and (crash.test == attempt.name if crash.test else attempt.start <= crash.time)
 
 
 def _hidden_failure(attempts: Sequence[Attempt], *, has_runner: bool) -> JobError | None:

@@ -72,6 +72,8 @@ class _Reporter:
     def _write_outcome(self, report: Any, **fields: object) -> None:
         crash, details = getattr(report.longrepr, "reprcrash", None), report.longreprtext[-_LONGEST_DETAILS:]
         message = crash.message if crash else report.longrepr[2] if isinstance(report.longrepr, tuple) else ""
+        # xdist tells in plain text of a worker that has crashed.
+        message = message or (report.longrepr if isinstance(report.longrepr, str) else "")
         fields |= {"message": message[:_LONGEST_DETAILS], "details": details}
         self._write(report.outcome, report.nodeid, None if report.when == "collect" else report.location, **fields)
 

@@ -1,14 +1,15 @@
 /* Loaded into each Python of the tests. It writes down the stack of a crash, and lets the crash take its course.
  *
- * A crash is a file in REPORTS: a line with the time and the cause, and then a line for each frame. That has a 1 if a
- * signal interrupted it, its offset in its binary, its exported name if any, and the binary's path. The heap may be
- * what is broken, so nothing here allocates. On Linux it also answers SIGURG, which a timeout sends, in the file
- * STACKS. */
+ * A crash is a file in REPORTS: a line with the time and the cause, one with any test of pytest's, and one for each
+ * frame. That has a 1 if a signal interrupted it, its offset in its binary, its exported name if any, and the binary's
+ * path. The heap may be what is broken, so nothing here allocates. On Linux it also answers SIGURG, which a timeout
+ * sends, in the file STACKS. */
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/time.h>
 #include <unistd.h>
@@ -26,6 +27,9 @@ static int begin_report(const char* cause) {
   snprintf(line, sizeof line, REPORTS "/%d-%ld.crash", (int)getpid(), (long)now.tv_usec);
   const int file = open(line, O_WRONLY | O_CREAT | O_EXCL, 0644);
   snprintf(line, sizeof line, "%ld.%06ld %s\n", (long)now.tv_sec, (long)now.tv_usec, cause);
+  write_line(file, line);
+  const char* test = getenv("PYTEST_CURRENT_TEST");
+  snprintf(line, sizeof line, "test %.1000s\n", test ? test : "");
   write_line(file, line);
   return file;
 }
