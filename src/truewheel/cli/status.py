@@ -11,12 +11,15 @@ from typing import Literal
 
 from rich.filesize import decimal
 
+from truewheel.cancellation import CancelToken
 from truewheel.cli.output import STYLES, console, say
 from truewheel.errors import Interrupted
 from truewheel.observer import Observer
+from truewheel.processes import reading
 
 _SMALLEST_SHOWN = 1_000_000
 _SECONDS_OF_PATIENCE = 5
+_STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class Lines(Observer):
@@ -98,5 +101,19 @@ def watching(style: Literal["bars", "grid", "lines", "tests", "nothing"] = "bars
     signal.signal(signal.SIGTERM, stop)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         signal.signal(signal.SIGHUP, stop)
-    with live:
+    with live, _woken_by_any_thread(observer.token):
         yield observer
+
+
+@contextmanager
+def _woken_by_any_thread(token: CancelToken) -> Iterator[None]:
+    """A signal that reaches another thread does not wake the main one, which alone runs the handlers."""
+    numbers, written = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+    earlier = signal.set_wakeup_fd(written)
+    try:
+        with reading(numbers, lambda chunk: None if set(chunk).isdisjoint(_STOPPING) else token.cancel_soon()):
+            yield
+    finally:
+        signal.set_wakeup_fd(earlier)
+        os.close(numbers)
+        os.close(written)
