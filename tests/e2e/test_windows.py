@@ -48,7 +48,7 @@ def test_a_flag_that_cannot_be_translated_is_named_and_can_be_dropped(project):
 def test_an_object_from_another_compiler_and_a_path_to_the_sandboxs_data_are_found(project):
     compiler = "/opt/truewheel/mingw/bin/x86_64-w64-mingw32-gcc"
     for name in ("short.c", "of_seventeen_17.c"):
-        project.write(name, f"int {name[:-2]};")
+        project.write(name, f"__declspec(dllexport) int in_{name[:-2]}(void) {{ return 1; }}")
     project.write("lib.c", '__declspec(dllexport) const char *where(void) { return "/usr/local/share/table.txt"; }')
     project.write("native.c", module(text="where()", prelude="const char *where(void);"))
     library = "gcc -shared lib.c -o /usr/local/bin/where.dll -Wl,--out-implib,/usr/local/lib/libwhere.dll.a"

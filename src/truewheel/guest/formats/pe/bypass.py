@@ -36,9 +36,10 @@ def _strangers(units: set[str], archives: Collection[Path]) -> list[str]:
     """Those that neither the wrapper compiled nor the build was given."""
     compiled = compiled_names()
     units = units - compiled - {it[:_CUT_TO] for it in compiled if len(it) <= _LONGEST_CUT}
-    whole = {it: it for it in units if it.endswith(C_AND_CXX_SUFFIXES)}
+    whole = {it: it for it in units if it.endswith(C_AND_CXX_SUFFIXES) and len(it) != _CUT_TO}
+    # Any language's name may have been cut to end like a C file's, so only a file tells what such a one stands for.
     if any(len(it) == _CUT_TO for it in units):
-        names = (it.name for it in files_below([paths.PROJECT, "/tmp"]) if _CUT_TO < len(it.name) <= _LONGEST_CUT)
+        names = (it.name for it in files_below([paths.PROJECT, "/tmp"]) if _CUT_TO <= len(it.name) <= _LONGEST_CUT)
         whole |= {it[:_CUT_TO]: it for it in names if it.endswith(C_AND_CXX_SUFFIXES) and it[:_CUT_TO] in units}
     linked = sorted(
         (it for it in archives if it.resolve().is_relative_to(paths.PARTS)), key=lambda it: it.stat().st_size
