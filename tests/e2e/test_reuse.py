@@ -170,6 +170,20 @@ def test_cythons_output_is_cached_until_a_file_that_it_looked_for_changes(projec
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("command", ["setuptools.command.build_ext", "Cython.Distutils.old_build_ext"])
+def test_what_cython_made_of_an_older_source_is_made_again(project, command):
+    project.pyproject["build-system"]["requires"].append("cython")
+    project.settings(optimization="0", waive=["unoptimized"], artifacts=["sample/_native.c"])
+    before = f"from {command} import {command.rpartition('.')[2]} as command"
+    project.setup(sources=["sample/_native.pyx"], before=before, more="cmdclass={'build_ext': command}")
+    project.write("sample/_native.pyx", "def answer(): return 1")
+    assert project.build().status == 0
+    next(project.out.rglob("_native.c")).rename(project.folder / "sample/_native.c")
+    project.write("sample/_native.pyx", "def answer(): return 2")
+    assert project.build().evaluate() == 2
+
+
+@pytest.mark.slow
 def test_a_macro_that_a_file_does_not_use_costs_it_no_compile_and_its_list_of_headers_is_its_own(project):
     project.write("native.c", module("USED", prelude='#include "one.h"'))
     project.write("one.h", "")

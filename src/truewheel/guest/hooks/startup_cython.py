@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _PLAIN = (str, bytes, int, float, bool, type(None))
+_NEWEST = float("inf")
 _LISTINGS = ("os.listdir", "os.scandir")
 # While Cython translates: the letters of preloads/reads.c, with names.
 _logs: "list[dict[tuple[str, str], None]]" = []
@@ -46,6 +47,9 @@ def install(records: str, cache: "str | None") -> None:
             sys.addaudithook(_audit)
 
     after_import("Cython.Compiler.Main", patch)
+    # Sources have one age, so a generated file would seem up to date. setuptools overrules CYTHON_FORCE_REGEN.
+    after_import("Cython.Build.Dependencies", lambda it: setattr(it.DependencyTree, "timestamp", lambda *_: _NEWEST))
+    after_import("Cython.Distutils.old_build_ext", lambda it: setattr(it, "newer_group", lambda *_, **__: True))
 
 
 def _cached(main: "Any", run: "Callable[[], Any]", source: str, facts: object, cache: str) -> "tuple[Any, str | None]":
