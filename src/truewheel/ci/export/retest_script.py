@@ -72,7 +72,7 @@ class Tests:
             hidden = frozenset(str(it) for top in folders for it in shadows.find_shadows(top.resolve(), wheel))
         (reports := self._scratch / "reports").mkdir()
         (settings := self._scratch / "settings").write_bytes(
-            marshal.dumps((str(reports), self._env["VIRTUAL_ENV"], hidden))
+            marshal.dumps((str(reports), self._env["VIRTUAL_ENV"], hidden, {}))
         )
         lines = f"{here}\nimport _truewheel_tests; _truewheel_tests.install({str(settings)!a})\n"
         (self._scratch / "venv/Lib/site-packages/truewheel.pth").write_text(lines)
