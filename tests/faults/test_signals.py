@@ -65,10 +65,8 @@ def test_while_a_toolchain_is_installed(site, number):
 
 @pytest.mark.slow
 def test_while_an_image_loads(site, engine, number):
-    site.sandbox, engine.hold = (
-        "docker",
-        b"POST /v1.41/images/load".replace(b"1.41", docker.from_env().api.api_version.encode()),
-    )
+    site.sandbox, engine.is_elsewhere = "docker", True
+    engine.hold = f"POST /v{docker.from_env().api.api_version}/images/load".encode()
     site.project.settings(header_packages=[f"dlpack!=0.{int.from_bytes(os.urandom(3))}"])
     _interrupt(site, site.start(env=engine.variables), number, engine.holding.is_set)
 

@@ -79,11 +79,15 @@ class _MirrorHandler(BaseHTTPRequestHandler):
 
 
 class EngineProxy(socketserver.ThreadingUnixStreamServer):
-    """Stands before the real Docker engine. It can hold a request that has `hold` in it, or go away."""
+    """Stands before the real Docker engine. It can hold a request that has `hold` in it, or go away.
+
+    With `is_elsewhere` it reports another kernel, as the engine of another machine would.
+    """
 
     def __init__(self, path):
         super().__init__(str(path), _EngineHandler)
         self.hold, self.holding, self.gone = None, threading.Event(), threading.Event()
+        self.is_elsewhere = False
         self.variables = {"DOCKER_HOST": f"unix://{path}"}
 
 
@@ -97,6 +101,8 @@ class _EngineHandler(socketserver.BaseRequestHandler):
                 for ready in select.select(list(other), [], [], 0.05)[0]:
                     if not (data := ready.recv(1 << 16)):
                         return
+                    if proxy.is_elsewhere and ready is engine:
+                        data = data.replace(kernel := os.uname().release.encode(), b"9" + kernel[1:])
                     other[ready].sendall(data)
                     if proxy.hold and proxy.hold in data:
                         proxy.holding.set()
