@@ -69,13 +69,16 @@ def test_code_from_past_the_wrapper_and_data_of_the_sandbox_are_found_and_prebui
 
     for name in ("object", "merged", "stripped", "vendored"):
         project.write(f"{name}.c", f"int {name}(void) {{ return 2; }}")
+    project.write("other/native.c", "int namesake(void) { return 3; }")
     project.write("table.c", 'const char *table[] = {"/usr/local/share/table", "/usr/local/share/absent"};')
     prelude = "int given(void), object(void), merged(void), vendored(void);"
     project.write("native.c", module("given() + object() + merged() + vendored()", prelude=prelude))
-    project.setup("extra_objects=['libgiven.a', 'object.o', 'merged.o'], libraries=['vendored']", more=_SHIP)
+    objects = ["libgiven.a", "object.o", "merged.o", "namesake.o"]
+    project.setup(f"extra_objects={objects}, libraries=['vendored']", more=_SHIP)
     hooks = [
         "tar xf vendor.tgz && mv libgiven.so sample",
         f"{_REAL_GCC} -fPIC -c object.c",
+        f"{_REAL_GCC} -fPIC -c other/native.c -o namesake.o",
         f"{_REAL_GCC} -fPIC -flto -c merged.c",
         f"{_REAL_GCC} -fPIC -shared -s stripped.c -o sample/libstripped.so",
         f"{_REAL_GCC} -fPIC -c vendored.c && cc -shared -fPIC vendored.o table.c -o /usr/local/lib/libvendored.so",
@@ -83,9 +86,9 @@ def test_code_from_past_the_wrapper_and_data_of_the_sandbox_are_found_and_prebui
     ]
     project.settings(before_build=hooks, waive=["data-path:/usr/local/share/*"])
     built = project.build()
-    assert "object.c was compiled past the compiler wrapper" in built.refusal()
+    assert "was compiled past the compiler wrapper" in built.refusal()
     found = {subject or file for file, subject in _findings(built, "compiler")}
-    assert found == {"object.c", "merged.c", "libstripped.so", "vendored.c"}
+    assert found == {"object.c", "merged.c", "libstripped.so", "native.c", "vendored.c"}
     assert [subject for _, subject in _findings(built, "data-path")] == ["/usr/local/share/table"]
     assert "data-path" not in built.refusal()
 

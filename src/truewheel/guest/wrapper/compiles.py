@@ -3,6 +3,7 @@
 import marshal
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -44,13 +45,13 @@ def _translation(call: dict[str, Any]) -> protocol.Compile:
     return protocol.Compile(*fields, miss=_printable(call["miss"]), generator="cython")
 
 
-def compiled_names() -> set[str]:
-    """The file names of all that the wrapper has turned into code."""
+def compiled_names() -> Counter[str]:
+    """How often the wrapper has turned a file of each name into code."""
     calls = (marshal.loads(record.read_bytes()) for record in Path(paths.COMPILES).glob("*.call"))
     made = (call["args"] for call in calls if not call["status"] and _ONLY_CHECKS.isdisjoint(call["args"]))
-    names = {_printable(os.path.basename(file)) for args in made for file in compiler.inputs(args)}
+    names = [_printable(os.path.basename(file)) for args in made for file in compiler.inputs(args)]
     # What nvcc calls a source's host code.
-    return names | {f"{os.path.splitext(name)[0]}.cudafe1.cpp" for name in names}
+    return Counter([*names, *(f"{os.path.splitext(name)[0]}.cudafe1.cpp" for name in names)])
 
 
 def find_links(binaries: Iterable[Path]) -> dict[str, set[Path]]:

@@ -1,10 +1,11 @@
 """Finding C and C++ that was compiled during the build, but not through the wrapper.
 
-Every translation unit leaves its name in the binary. Each must be one that the wrapper compiled, or one of the
-prebuilt code that the build was given. That holds whichever way another compiler was reached.
+Every translation unit leaves its name in the binary. Each must be one that the wrapper compiled at least that
+often, or one of the prebuilt code that the build was given. That holds whichever way another compiler was reached.
 """
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from itertools import chain
 from pathlib import Path
@@ -40,8 +41,8 @@ def past_the_wrapper(binaries: Mapping[str, Path], links: Mapping[str, set[Path]
     for member, path in binaries.items():
         if not (elf := Elf.read(path)):
             continue
-        units = (elf.source_files() | merged.get(path.name, set())) - _ALWAYS_THERE
-        strangers = {name for name in units - compiled if name.endswith(C_AND_CXX_SUFFIXES)}
+        units = elf.source_files() | Counter(merged.get(path.name, ()))
+        strangers = {name for name in units - compiled if name.endswith(C_AND_CXX_SUFFIXES)} - _ALWAYS_THERE
         if Path(member).name in links:
             suspects[member] = strangers
             continue
@@ -99,5 +100,5 @@ def _not_prebuilt(names: set[str], archives: Collection[Path]) -> set[str]:
             names = names - {name.decode(errors="replace") for name in _ASSEMBLY_NAME.findall(path.read_bytes())}
         for elf in elf_files(path, unpack=True):
             if elf.is_object:
-                names = names - elf.source_files()
+                names = names.difference(elf.source_files())
     return names

@@ -2,6 +2,7 @@
 
 import mmap
 import struct
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
@@ -129,14 +130,15 @@ class Elf:
             if tag == _TEXT_TAGS[name]
         ]
 
-    def source_files(self) -> set[str]:
+    def source_files(self) -> Counter[str]:
         """The names that compilers gave its translation units. Stripping removes them."""
-        return {
+        names = (
             self._text(self._sections[table.link].offset + name).rpartition("/")[2]
             for table in self._tables(_SYMTAB)
             for name, info, *_ in _SYMBOL.iter_unpack(self._content(table))
             if info & 0xF == _STT_FILE
-        } - {""}
+        )
+        return Counter(filter(None, names))
 
     @cached_property
     def versions(self) -> dict[int, Version]:

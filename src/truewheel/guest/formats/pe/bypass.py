@@ -34,7 +34,7 @@ def past_the_wrapper(binaries: Mapping[str, Path], links: Mapping[str, set[Path]
 
 def _strangers(units: set[str], archives: Collection[Path]) -> list[str]:
     """Those that neither the wrapper compiled nor the build was given."""
-    compiled = compiled_names()
+    compiled = {it for it in compiled_names() if not it.endswith(_OBJECTS)}
     units = units - compiled - {it[:_CUT_TO] for it in compiled if len(it) <= _LONGEST_CUT}
     whole = {it: it for it in units if it.endswith(C_AND_CXX_SUFFIXES) and len(it) != _CUT_TO}
     # Any language's name may have been cut to end like a C file's, so only a file tells what such a one stands for.
