@@ -1,7 +1,6 @@
 """Builds of rpds-py beside `maturin build --release` on the host, with the same rustc, linker and maturin.
 
 Neither waits for the network. maturin also finds its crates unpacked and cargo's index read, and it runs no audit.
-truewheel has rustc use huge pages and plain maturin does not, so one row gives them to maturin too.
 """
 
 import argparse
@@ -19,7 +18,6 @@ from pathlib import Path
 
 from common import TRUEWHEEL, build, download_sdist, make_cold, print_table, read_corpus, timed
 from truewheel.fetch.conda_forge import CondaForge
-from truewheel.guest.wrapper.rustc import HUGE_PAGES
 from truewheel.languages.compilers import FOR_BUILD
 from truewheel.locks import toolchains
 from truewheel.observer import Observer
@@ -37,6 +35,8 @@ def maturin_command(source: Path, scratch: Path, log: str) -> tuple[list[str], d
     conda = CondaForge(Store(Observer()), offline=True)
     names = ("rust", "gcc", FOR_BUILD.system_part, f"python-{_PYTHON}")
     rust, gcc, system, python = (conda.fetch(toolchains.read_lock(name)) for name in names)
+    # It would write bytecode into the store's, which truewheel's next build would find damaged and install again.
+    python = Path(shutil.copytree(python, scratch / "python", symlinks=True))
     venv.create(tools := scratch / "maturin", with_pip=True)
     version = log.partition("using maturin-")[2].partition("-")[0]
     subprocess.run([tools / "bin/pip", "install", "-q", f"maturin=={version}"], check=True)
@@ -61,7 +61,7 @@ def compiled(out: Path) -> list[str]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--runs", type=int, default=9)
     parser.add_argument("--sandbox", default="bwrap")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
@@ -76,20 +76,22 @@ def main() -> int:
         for run in range(args.runs):
             make_cold(source)
             own = timed(truewheel)
-            for name, tuning in (("cold", {}), ("cold, with huge pages for both", HUGE_PAGES)):
-                shutil.rmtree(scratch / "target", ignore_errors=True)
-                rows[name].append((own, timed(maturin, variables | tuning)))
+            shutil.rmtree(scratch / "target", ignore_errors=True)
+            rows["cold"].append((own, timed(maturin, variables)))
             for top in (source, copy):
                 with (top / _EDITED).open("a") as file:
                     file.write(f'#[unsafe(no_mangle)] pub extern "C" fn edit_{run}() {{}}\n')
             rows["after an edit"].append((timed(truewheel), timed(maturin, variables)))
             recompiled.update(compiled(out))
             print("; ".join("{}: {:.1f} s, {:.1f} s".format(name, *pairs[-1]) for name, pairs in rows.items()))
-    medians = {name: [statistics.median(it) for it in zip(*pairs, strict=True)] for name, pairs in rows.items()}
-    table = [(name, f"{own:.1f} s", f"{peer:.1f} s", f"{own / peer:.2f}") for name, (own, peer) in medians.items()]
+    ratios = {name: statistics.median(own / peer for own, peer in pairs) for name, pairs in rows.items()}
+    table = [
+        (name, *(f"{statistics.median(it):.1f} s" for it in zip(*pairs, strict=True)), f"{ratios[name]:.2f}")
+        for name, pairs in rows.items()
+    ]
     print_table(["Build of rpds-py", "truewheel", "maturin", "Ratio"], table)
     print(f"\nAfter an edit of {_EDITED}, truewheel compiled: {', '.join(sorted(recompiled))}")
-    return 0 if medians["cold"][0] <= _MOST * medians["cold"][1] and recompiled == {_EDITED} else 1
+    return 0 if ratios["cold"] <= _MOST and recompiled == {_EDITED} else 1
 
 
 if __name__ == "__main__":

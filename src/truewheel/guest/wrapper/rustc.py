@@ -22,8 +22,6 @@ if TYPE_CHECKING:
     from ..protocol import Rust, Wrapper
 
 _TICK = 0.01
-# For rustc's allocator. They save about a twentieth of its time, and cost about a sixth more memory.
-HUGE_PAGES = {"MALLOC_CONF": "thp:always,metadata_thp:always"}
 
 
 def is_for_host(args: list[str], settings: "Wrapper") -> bool:
@@ -103,7 +101,7 @@ def run(argv: list[str], env: dict[str, str], locks: list[str]) -> tuple[int, by
     """Returns its status, its messages, and the time and memory that it took."""
     cores = Cores(locks)
     reader, writer = os.pipe()
-    env = HUGE_PAGES | env | (cores.variables if locks else {})
+    env = env | (cores.variables if locks else {})
     pid = os.posix_spawn(argv[0], argv, env, file_actions=[(os.POSIX_SPAWN_DUP2, writer, 2)], setsigdef=[13])
     os.close(writer)
     messages = b""
