@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 
     from ..protocol import Rust, Wrapper
 
-_TICK = 0.01
+# Between offers of a core. While one is idle, they cost nothing, and rustc may want it at any moment.
+_TICK, _IDLE_TICK = 0.01, 0.001
 
 
 def is_for_host(args: list[str], settings: "Wrapper") -> bool:
@@ -73,15 +74,15 @@ class Cores:
             "CARGO_MAKEFLAGS": f"-j --jobserver-fds={taken},{returned} --jobserver-auth={taken},{returned}"
         }
 
-    def offer(self) -> None:
-        """Nothing shows that rustc waits for a token, except that it takes one."""
+    def offer(self) -> bool:
+        """Nothing shows that rustc waits for a token, except that it takes one. Returns whether a core is idle."""
         for core in list(self._free):
             try:
                 fcntl.flock(core, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 continue
             os.write(self._offer, b"|")
-            time.sleep(_TICK / 10)
+            time.sleep(_IDLE_TICK)
             try:
                 os.read(self._take_back, 1)
             except BlockingIOError:
@@ -89,7 +90,8 @@ class Cores:
                 self._lent.append(core)
             else:
                 fcntl.flock(core, fcntl.LOCK_UN)
-                return
+                return True
+        return False
 
     def collect(self) -> None:
         for _ in os.read(self.returns, 4096)[: len(self._lent)]:
@@ -104,11 +106,12 @@ def run(argv: list[str], env: dict[str, str], locks: list[str]) -> tuple[int, by
     env = env | (cores.variables if locks else {})
     pid = os.posix_spawn(argv[0], argv, env, file_actions=[(os.POSIX_SPAWN_DUP2, writer, 2)], setsigdef=[13])
     os.close(writer)
-    messages = b""
+    messages, tick = b"", _TICK
     while True:
-        ready = select.select([reader, cores.returns], [], [], _TICK)[0]
+        ready = select.select([reader, cores.returns], [], [], tick)[0]
         if cores.returns in ready:
             cores.collect()
+            tick = _IDLE_TICK
         if reader in ready:
             if not (more := os.read(reader, 1 << 16)):
                 break
@@ -116,7 +119,7 @@ def run(argv: list[str], env: dict[str, str], locks: list[str]) -> tuple[int, by
             sys.stderr.buffer.write(more)
             sys.stderr.flush()
         if not ready:
-            cores.offer()
+            tick = _IDLE_TICK if cores.offer() else _TICK
     _, status, usage = os.wait4(pid, 0)
     return os.waitstatus_to_exitcode(status), messages, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024
 

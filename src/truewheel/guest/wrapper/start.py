@@ -10,4 +10,8 @@ _MODULES |= {"ninja": "ninja", "ninja-build": "ninja"}
 if __name__ == "__main__":
     sys.path.insert(0, "/usr/lib/truewheel")
     name = _MODULES.get(os.path.basename(sys.argv[0]), "compiler")
-    sys.exit(__import__(f"guest.wrapper.{name}", fromlist=["main"]).main())
+    status = __import__(f"guest.wrapper.{name}", fromlist=["main"]).main()
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        stream.flush()
+    # Python's own ending would add a fifth to the wrapper's time.
+    os._exit(status or 0)
