@@ -26,11 +26,11 @@ def call(write, tmp_path):
     return call
 
 
-def _compile(made, *did, meanwhile=lambda: None):
+def _compile(made, *did, meanwhile=lambda: None, code="object"):
     """Returns why it was not kept."""
     log = made.follow()["TRUEWHEEL_ALL_READS"]
     meanwhile()
-    Path("a.o").write_text("object")
+    Path("a.o").write_text(code)
     Path(log).write_text("".join(f"{entry}\0" for entry in ("ra.c", "ra.o", "wa.o", "w/tmp/gone.s", *did)))
     refusal = made.keep((b"out", b"warning"))
     Path("a.o").unlink()
@@ -107,11 +107,15 @@ def test_nor_one_that_asks_the_machine_loads_code_or_reads_a_pipe(flags):
     assert not cache.is_cacheable(["gcc", "-c", "a.c", *flags.split()])
 
 
-@pytest.mark.parametrize("keeps_commands", [True, False])
-def test_a_command_that_may_hold_a_secret_is_not_stored(call, tmp_path, keeps_commands):
-    assert not _compile(call("-DTOKEN=hunter2", keeps_commands=keeps_commands))
+@pytest.mark.parametrize(
+    ("keeps_commands", "size", "is_stored"), [(True, 5000, True), (False, 5000, False), (True, 900, False)]
+)
+def test_a_command_is_stored_only_without_secrets_and_for_an_object_worth_lending(
+    call, tmp_path, keeps_commands, size, is_stored
+):
+    assert not _compile(call("-DTOKEN=hunter2", keeps_commands=keeps_commands), code="x" * size)
     (path,) = tmp_path.glob("cache/units/*/*/*")
-    assert ("hunter2" in repr(entries.Entry(str(path)).notes)) == keeps_commands
+    assert ("hunter2" in repr(entries.Entry(str(path)).notes)) == is_stored
 
 
 @pytest.mark.parametrize(

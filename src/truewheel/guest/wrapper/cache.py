@@ -32,6 +32,8 @@ _FOR_PREPROCESSOR = ("-D", "-U", "-I", "-isystem", "-iquote", "-idirafter")
 _FOR_OUTPUTS = ("-o", "-MF", "-MT", "-MQ")
 # Unless one of these is given.
 _RECORD_MORE = ("-g3", "-ggdb3", "-frecord", "-grecord", "-fdebug-macro", "-fprofile", "--coverage", "-P", "-Wp,", "-X")
+# The bytes of an object. One with hardly any code is compiled sooner than the preprocessor runs twice.
+_WORTH_BORROWING = 4096
 
 
 def is_cacheable(argv: list[str]) -> bool:
@@ -102,6 +104,7 @@ class Cache:
     def _keep(self, inputs: "list[Input]", outputs: list[str], said: "Said") -> None:
         own = {compiler.option(self._argv, name) for name in ("-o", "-MF")}
         lends = self._settings["keeps_commands"] and self._may_borrow() and own.issuperset(outputs)
+        lends = lends and os.path.getsize(compiler.option(self._argv, "-o")) >= _WORTH_BORROWING
         notes = (self._describe(self._essence()), self._argv) if lends else None
         name = self._command + self._content
         self._shelf.keep(name, inputs, self._new_states(), outputs, said, self._record, notes)
