@@ -61,7 +61,7 @@ def compiled(out: Path) -> list[str]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=9)
+    parser.add_argument("--runs", type=int, default=11)
     parser.add_argument("--sandbox", default="bwrap")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
