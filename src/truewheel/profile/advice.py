@@ -16,10 +16,11 @@ _LEAST_SECONDS = 0.01
 _LONGEST_PAUSE = MICROSECONDS // 4
 _CALLS = ("compile", "link", "generator")
 _NEVER_BUILT = "it was never built here"
+_OTHER_FLAGS = "its flags changed"
 _FOR_CAUSES = {
     "": "build with the compiler cache",
     _NEVER_BUILT: "keep the store between runs, in CI too",
-    "its flags changed": "keep the flags the same, and give a value that varies only to the files that use it",
+    _OTHER_FLAGS: "keep the flags the same, and give a value that varies only to the files that use it",
     "its flags rule the cache out": "compile without plugins, and without `native`",
 }
 
@@ -102,8 +103,12 @@ def _covered(spans: Sequence[Event]) -> float:
 def _cache_misses(trace: Trace) -> Iterator[Advice]:
     calls = trace.spans(*_CALLS)
     by_cause: dict[str, list[Event]] = {}
+    new = {it.name for it in calls if it.args.get("cause") == _NEVER_BUILT}
     for call in (it for it in calls if it.args.get("cache") == "miss"):
         cause = call.args.get("cause", "")
+        # The other flags are those of this very run, as for another Python.
+        if cause == _OTHER_FLAGS and call.name in new:
+            cause = _NEVER_BUILT
         # What was edited must be compiled, and what is made of it linked.
         if cause.rpartition(" ")[0] not in call.name.split() and (call.cat != "link" or cause in ("", _NEVER_BUILT)):
             by_cause.setdefault(cause, []).append(call)

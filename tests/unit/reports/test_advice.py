@@ -52,6 +52,12 @@ def test_misses_are_told_by_their_cause_unless_that_is_the_edit_itself():
     )
 
 
+def test_the_flags_of_another_python_in_a_cold_run_are_not_blamed():
+    first = _span("compile", "a.c", 0, 4, cache="miss", cause="it was never built here")
+    second = _span("compile", "a.c", 4, 10, job=3, cache="miss", cause="its flags changed")
+    assert _advised(_trace(first, second, cores=1)) == [(10, "keep the store between runs, in CI too")]
+
+
 def test_a_test_has_the_time_of_its_longest_run_and_only_three_changes_are_named():
     quick = [_span("test", f"test_{number}", number, number + 1, job) for job in (2, 3) for number in range(9)]
     slow = [_span("test", f"test_slow{more}", 9, 19 + job - more, job) for job in (2, 3) for more in range(4)]
