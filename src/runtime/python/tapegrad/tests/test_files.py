@@ -80,11 +80,14 @@ def test_failed_save_leaves_the_old_file_and_nothing_else(tmp_path):
         import numpy as np, tapegrad as tg
 
         tg.save(dict(x=1.0), {str(tmp_path / "a")!r})
-        resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+        limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (4096, limits[1]))
         try:
             tg.save(dict(x=np.ones(10_000)), {str(tmp_path / "a")!r})
         except OSError as error:
             print(error.strerror)
+        # Counters of coverage are written at the exit.
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     """
     assert run_python(source) == "File too large"
     assert (os.listdir(tmp_path), tg.load(tmp_path / "a")["x"].item()) == (["a"], 1)
