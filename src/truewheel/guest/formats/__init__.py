@@ -55,6 +55,9 @@ class Tried(NamedTuple):
 
 
 class Loader(Protocol):
+    def get_ready(self, request: messages.Load) -> None:
+        """It comes before `load`, and may begin what does not need the wheel."""
+
     def load(self, request: messages.Load, wheel: Path, prefix: str) -> Iterable[Tried]:
         """It installs the wheel into `prefix` first."""
 

@@ -119,3 +119,5 @@ def main() -> None:
 
 if __name__ == "__main__":
     main()
+    # The interpreter's teardown takes long under an emulator.
+    os._exit(0)

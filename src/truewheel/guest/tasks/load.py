@@ -9,9 +9,9 @@ from ..systems import site_packages
 
 
 def get_ready(request: messages.Load, *, is_early: bool) -> None:
+    loader_of(request.format).get_ready(request)
     for module in ("installer", "installer.destinations", "installer.sources"):
         __import__(module)
-    loader_of(request.format)
 
 
 def run(request: messages.Load) -> messages.LoadReply:

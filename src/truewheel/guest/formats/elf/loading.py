@@ -17,14 +17,22 @@ from .reader import Elf
 # In the words of glibc's loader, and of musl's.
 _MISSING = re.compile(r"(\S+): cannot open shared object file|Error loading shared library (\S+):")
 _UNDEFINED = re.compile(r"undefined symbol: (\w+)|(\w+): symbol not found")
+_ANSWERS = Path(paths.JOB, "loaded.json")
+_interpreter: "subprocess.Popen[str]"
+
+
+def get_ready(request: messages.Load) -> None:
+    """The wheel's own interpreter starts at once, and waits for its question. An emulated one starts slowly."""
+    global _interpreter
+    index_libraries()
+    argv = [f"{request.python}/bin/python", "-IS", f"{paths.GUEST}/hooks/load_each.py", str(_ANSWERS)]
+    _interpreter = subprocess.Popen(argv, stdin=subprocess.PIPE, text=True, env=request.variables)
 
 
 def load(request: messages.Load, wheel: Path, prefix: str) -> Iterator[Tried]:
-    index_libraries()
     Path(prefix, f"lib/python{request.version}/site-packages").mkdir(parents=True)
     install_wheel(wheel, prefix, linux)
-    python = f"{request.python}/bin/python"
-    machine = Elf(Path(python).read_bytes()).machine
+    machine = Elf(Path(request.python, "bin/python").read_bytes()).machine
     binaries = dict(_binaries(prefix, machine))
     libraries = {path: elf for path, elf in binaries.items() if elf.is_library}
     needed = {name for elf in libraries.values() for name in elf.dynamic("needed")}
@@ -35,15 +43,13 @@ def load(request: messages.Load, wheel: Path, prefix: str) -> Iterator[Tried]:
     helpers = [*_providers({path: libraries[path] for path in tried}, machine), *libraries]
     of_programs = _defined({path: elf for path, elf in binaries.items() if path not in libraries})
 
-    # The wheel's own interpreter, which may be an emulated one.
-    answers = Path(paths.JOB, "loaded.json")
-    argv = [python, "-IS", str(Path(paths.GUEST, "hooks/load_each.py")), str(answers)]
     is_abi3t = "abi3t" in wheel.name.split("-")[-2].split(".")
     question = json.dumps({"tried": tried, "modules": modules, "libraries": helpers, "abi3t": is_abi3t}, default=str)
-    if status := subprocess.run(argv, input=question, text=True, env=request.variables).returncode:
+    _interpreter.communicate(question)
+    if status := _interpreter.returncode:
         raise StepFailed(f"the interpreter {describe_status(status)}")
 
-    for path, (problem, changes_float_mode) in zip(tried, json.loads(answers.read_bytes()), strict=True):
+    for path, (problem, changes_float_mode) in zip(tried, json.loads(_ANSWERS.read_bytes()), strict=True):
         missing, undefined = ("".join((it.findall(problem) or [()])[0]) for it in (_MISSING, _UNDEFINED))
         excuse = ""
         # The audit has accepted that the wheel lacks it. A root has only the most common of a system's libraries.

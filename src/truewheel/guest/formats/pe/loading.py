@@ -16,6 +16,10 @@ from ..elf.prebuilt import files_below
 _AMD64, _SECONDS = 0x8664, 300
 
 
+def get_ready(request: messages.Load) -> None:
+    """Each file gets an interpreter of its own, so none can start ahead."""
+
+
 def load(request: messages.Load, wheel: Path, prefix: str) -> Iterator[Tried]:
     for folder in ("Lib/site-packages", "bin"):
         Path(prefix, folder).mkdir(parents=True)
