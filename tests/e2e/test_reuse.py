@@ -10,6 +10,9 @@ import pytest
 from support.command import OTHER_PYTHON, PYTHON
 from support.project import module
 
+# Only an object of some size is taken from a call with other macros or folders of headers.
+_BULK = "__attribute__((used)) static const char bulk[5000] = {1};\n"
+
 
 @pytest.fixture
 def project(project):
@@ -35,7 +38,7 @@ def test_an_unchanged_job_needs_no_sandbox(project, tmp_path):
 
 @pytest.mark.slow
 def test_files_without_python_h_are_compiled_once_for_all_pythons(project):
-    project.write("part.c", "int part;")
+    project.write("part.c", _BULK)
     project.setup(sources=["native.c", "part.c"])
     built = project.build("--python", f"{PYTHON},{OTHER_PYTHON}", "--jobs", 1, cache=True)
     cached = [{call["sources"][0] for call in job["compiles"] if call["cached"]} for job in built.run["jobs"]]
@@ -112,7 +115,7 @@ def test_after_a_series_of_edits_deletions_and_new_headers_the_wheel_is_that_of_
         os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
 
     def part(index):
-        return _PART.format(number=index, factor=number())
+        return _BULK + _PART.format(number=index, factor=number())
 
     project.write("third/value.h", "#define VALUE 100")
     project.write("third/near.h", "#define NEAR 1\n#define OPTIONAL 0\n")

@@ -46,10 +46,18 @@ def _translation(call: dict[str, Any]) -> protocol.Compile:
 
 
 def compiled_names() -> Counter[str]:
-    """How often the wrapper has turned a file of each name into code."""
+    """How often a binary may hold code that the wrapper made from a file of each name."""
     calls = (marshal.loads(record.read_bytes()) for record in Path(paths.COMPILES).glob("*.call"))
-    made = (call["args"] for call in calls if not call["status"] and _ONLY_CHECKS.isdisjoint(call["args"]))
-    names = [_printable(os.path.basename(file)) for args in made for file in compiler.inputs(args)]
+    made = [call for call in calls if not call["status"] and _ONLY_CHECKS.isdisjoint(call["args"])]
+    # A link may be given one object several times.
+    uses: Counter[str] = Counter()
+    for call in made:
+        uses |= Counter(_whole(call, file) for file in compiler.inputs(call["args"]))
+    names = []
+    for call in made:
+        output = compiler.option(call["args"], "-o")
+        for name in map(os.path.basename, compiler.inputs(call["args"])):
+            names += [_printable(name)] * max(1, uses[_whole(call, output or f"{os.path.splitext(name)[0]}.o")])
     # What nvcc calls a source's host code.
     return Counter([*names, *(f"{os.path.splitext(name)[0]}.cudafe1.cpp" for name in names)])
 
@@ -97,7 +105,7 @@ def _archives(link_map: Path, folder: str) -> Iterator[Path]:
 
 def _read(record: Path) -> protocol.Compile:
     call: dict[str, Any] = marshal.loads(record.read_bytes())
-    files = [os.path.normpath(os.path.join(call["folder"], file)) for file in compiler.inputs(call["args"])]
+    files = [_whole(call, file) for file in compiler.inputs(call["args"])]
     sources = [file for file in files if file.endswith(compiler.SOURCE_SUFFIXES)]
     output = compiler.option(call["args"], "-o")
     failed = call["status"] != 0
@@ -124,6 +132,10 @@ def _read(record: Path) -> protocol.Compile:
         modules=sorted(set(modules)),
         inside=[] if failed else read_time_trace(record.with_suffix(".json")),
     )
+
+
+def _whole(call: dict[str, Any], file: str) -> str:
+    return os.path.normpath(os.path.join(call["folder"], file))
 
 
 def _printable(path: str) -> str:
