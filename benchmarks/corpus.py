@@ -59,7 +59,7 @@ def check(project: dict[str, Any], args: argparse.Namespace, folder: Path) -> li
     theirs = published_wheel(project["sdist"], args.python, args.target, folder)
     modules, programs = compiled(theirs) if theirs else (set(), set())
     if theirs:
-        timed([*TRUEWHEEL, "audit", str(theirs)])
+        timed([*TRUEWHEEL, "audit", str(theirs), *(f"--waive={it}" for it in project.get("their-faults", ()))])
     using = write_config(folder / "use.toml", {"after-test": _use(modules, programs, project.get("smoke", ""))})
     job = build(sdist, folder / "tested", *flags, f"--config={using}", "--sandbox=bwrap")
     wheel, tests = job["wheel"], job["checks"][0]["tests"]
