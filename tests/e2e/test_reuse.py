@@ -189,7 +189,7 @@ def test_what_cython_made_of_an_older_source_is_made_again(project, command):
 @pytest.mark.slow
 def test_a_macro_that_a_file_does_not_use_costs_it_no_compile_and_its_list_of_headers_is_its_own(project):
     project.write("native.c", module("USED", prelude='#include "one.h"'))
-    project.write("one.h", "char worth_borrowing[4096] = {1};")
+    project.write("one.h", _BULK)
     for used, unused, is_cached in ((1, 1, False), (1, 2, True), (2, 2, False)):
         flags = [f"-DUSED={used}", f"-DUNUSED={unused}", "-MD", "-MF", f"sample/made{unused}.py"]
         project.setup(

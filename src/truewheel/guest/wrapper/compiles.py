@@ -50,14 +50,15 @@ def compiled_names() -> Counter[str]:
     calls = (marshal.loads(record.read_bytes()) for record in Path(paths.COMPILES).glob("*.call"))
     made = [call for call in calls if not call["status"] and _ONLY_CHECKS.isdisjoint(call["args"])]
     # A link may be given one object several times.
-    uses: Counter[str] = Counter()
+    uses: dict[str, int] = {}
     for call in made:
-        uses |= Counter(_whole(call, file) for file in compiler.inputs(call["args"]))
+        for file, count in Counter(_whole(call, it) for it in compiler.inputs(call["args"])).items():
+            uses[file] = max(count, uses.get(file, 1))
     names = []
     for call in made:
         output = compiler.option(call["args"], "-o")
         for name in map(os.path.basename, compiler.inputs(call["args"])):
-            names += [_printable(name)] * max(1, uses[_whole(call, output or f"{os.path.splitext(name)[0]}.o")])
+            names += [_printable(name)] * uses.get(_whole(call, output or f"{os.path.splitext(name)[0]}.o"), 1)
     # What nvcc calls a source's host code.
     return Counter([*names, *(f"{os.path.splitext(name)[0]}.cudafe1.cpp" for name in names)])
 
