@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from support import machine
@@ -19,8 +21,9 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture
 def project(tmp_path):
-    """A setuptools project with one C module, for a test to alter."""
+    """A setuptools project with one C module, for a test to alter. The store holds no result of it."""
     (made := Project(tmp_path / "sample", tmp_path / "out")).borrow_resolution()
+    made.settings("tests", unique=os.urandom(8).hex())
     return made
 
 
