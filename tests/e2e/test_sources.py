@@ -104,6 +104,8 @@ def test_make_remakes_what_an_edit_feeds_and_the_old_wheel_is_cleared_away(proje
     project.write("value.txt", "2\n")
     wheel = (built := project.build()).wheel
     assert built.evaluate() == 2
+    project.commit()
+    assert project.build().evaluate() == 2
 
     project.write("value.txt", "no number\n")
     assert truewheel(*project.arguments()).status == 1

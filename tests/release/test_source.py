@@ -222,3 +222,19 @@ def test_the_projects_lock_decides_and_the_release_pins_what_builds_an_sdist_req
     shutil.copy(index.folder / f"{name}-1.0.tar.gz", index.folder / f"{name}-2.0.tar.gz")
     assert project.release("--locked", "--refresh", env=index.variables).status == 0
     assert f"{name}-1.0.tar.gz" in (project.out / "truewheel.lock").read_text()
+
+
+@pytest.mark.slow
+def test_a_release_and_its_rebuild_remake_a_file_whose_input_was_committed_later(project):
+    project.write("Makefile", "value.h: value.txt\n\tsed 's/^/#define VALUE /' $< > $@\n")
+    project.write("MANIFEST.in", "include Makefile value.*\n")
+    project.write("native.c", module("VALUE", prelude='#include "value.h"'))
+    project.write("value.txt", "1\n")
+    project.write("value.h", "#define VALUE 1\n")
+    project.settings(before_build="make")
+    project.commit()
+    project.write("value.txt", "2\n")
+    project.make_releasable()
+    made = project.release()
+    assert (made.evaluate(), _manifest(made)["builds"][0]["outdated"]) == (2, ["value.h"])
+    assert "1 of 1 wheel" in truewheel("verify", project.out, "--rebuild", "--sandbox", project.sandbox).output

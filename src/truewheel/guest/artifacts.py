@@ -27,4 +27,4 @@ def gather(globs: Sequence[str], folders: Sequence[str]) -> None:
 
 def _came_with_the_source(path: Path) -> bool:
     """A report that an earlier run left in the checkout must not pass for this one's. The source has fixed times."""
-    return protocol.EPOCH <= path.stat().st_mtime < protocol.EPOCH + _HOUR
+    return abs(path.stat().st_mtime - protocol.EPOCH) < _HOUR

@@ -20,6 +20,7 @@ from truewheel.release.loan import Loan, add_loan, take_loan
 from truewheel.release.locks import lock_of
 from truewheel.results import Run
 from truewheel.source.project import Project
+from truewheel.source.times import backdate
 from truewheel.store.disk import Store
 
 _SECOND = "second-build"
@@ -47,6 +48,11 @@ class Builder:
     date: str
     store: Store
     scratch: Path
+
+    @property
+    def outdated(self) -> tuple[str, ...]:
+        """The checkout's generated files that make has to remake. An sdist has one time for all."""
+        return self.sources[self.plainest.settings.include_ignored].outdated
 
     def first(self, run: Run, plan: RunPlan) -> Pass:
         # What an earlier build resolved may be long out of date.
@@ -94,6 +100,7 @@ class Builder:
         source = snapshot_of_sdist(sdist, context.plan.jobs[0].package_path, context.scratch / "sdist", observer)
         if loan:
             add_loan(loan.archive, source, context.scratch / "lent")
+        backdate(source.folder, self.outdated)
         sources = {
             key: replace(source, checkout=None if self.project.archive else it) for key, it in self.sources.items()
         }

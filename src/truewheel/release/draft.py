@@ -30,6 +30,7 @@ class Draft:
     sdist: Path
     # Both are of what this run has built itself.
     lent: str
+    outdated: tuple[str, ...]
     own_pins: dict[str, PinSet]
     findings: list[Finding]
     has_checked_sources: bool
@@ -50,11 +51,11 @@ class Draft:
             if wheel := result.wheel:
                 job, tests = result.job, {check.python: check.describe() for check in result.pythons}
                 own = manifest.describe_job(job, str(wheel.path), list(map(str, wheel.symbols)), tests)
-                own = msgspec.structs.replace(own, checkout=self.lent)
+                own = msgspec.structs.replace(own, checkout=self.lent, outdated=self.outdated)
                 builds.append(msgspec.structs.replace(of_parts.get(job.name, own), tests=tests, lock=lock_of[job.name]))
         name, version = gates.name_and_version(self.sdist)
         gathered = sorted(self.intake.wheels.values(), key=lambda it: it.wheel)
-        is_plain = not gathered and len(locks) <= 1 and not any(build.checkout for build in builds)
+        is_plain = not gathered and len(locks) <= 1 and not any(build.checkout or build.outdated for build in builds)
         return Manifest(
             version=manifest.FIRST_VERSION if is_plain else manifest.VERSION,
             truewheel=__version__,

@@ -146,7 +146,8 @@ class _Maker:
         judge(builder.build_again(first, sdist, loan))
         commit, has_checked = self.commit.id if self.commit else "", self._checks_sources or self._has_checked_sources
         findings, lent = self.release.findings, loan.name if loan else ""
-        return Draft(self.request, plan, intake, commit, tag, sdist, lent, first.pins, findings, has_checked)
+        made = (sdist, lent, builder.outdated, first.pins)
+        return Draft(self.request, plan, intake, commit, tag, *made, findings, has_checked)
 
     def _builder(self) -> Builder:
         request, project, plan, commit = self.request, self.project, self.plan, self.commit

@@ -69,6 +69,8 @@ class Build(_Record, frozen=True):
     remark: str = ""
     # The archive of the files that the build saw beside the sdist's, if there were any.
     checkout: Annotated[str, msgspec.Meta(pattern=r"\A(checkout/\w+\.tar)?\Z")] = ""
+    # The generated files that the build saw dated before their inputs.
+    outdated: tuple[_Path, ...] = ()
 
 
 class Gathered(_Record, frozen=True):

@@ -27,6 +27,7 @@ from truewheel.release.secrets import ask_for
 from truewheel.results import Run
 from truewheel.settings.passed import take_variables
 from truewheel.settings.private import Withheld, guard_secrets
+from truewheel.source.times import backdate
 from truewheel.store.disk import Store
 
 
@@ -81,13 +82,14 @@ def rebuild(
         run = stack.enter_context(recording(options, reports))
         empty = Store(observer, scratch / "store")
         with empty.scratch() as inner:
-            delivery, inputs = Delivery(reports / "wheels"), [(build.lock, build.checkout) for build in builds]
-            for number, (path, lent) in enumerate(dict.fromkeys(inputs)):
-                plan = RunPlan([job for job, it in zip(jobs, inputs, strict=True) if it == (path, lent)])
+            delivery, inputs = Delivery(reports / "wheels"), [(it.lock, it.checkout, it.outdated) for it in builds]
+            for number, (path, lent, outdated) in enumerate(dict.fromkeys(inputs)):
+                plan = RunPlan([job for job, it in zip(jobs, inputs, strict=True) if it == (path, lent, outdated)])
                 (own := inner / f"group{number}").mkdir()
                 source = snapshot_of_sdist(folder / manifest.sdist, jobs[0].package_path, own / "sdist", observer)
                 if lent:
                     add_loan(folder / lent, source, own / "lent")
+                backdate(source.folder, outdated)
                 sources = {job.settings.include_ignored: source for job in jobs}
                 context = new_context(
                     plan, options, locks[path], sources, empty, own, logs=reports / "logs", delivery=delivery

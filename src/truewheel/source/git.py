@@ -119,6 +119,21 @@ def edited_files(root: Path) -> set[str]:
     return {os.path.normpath(f"{root}/{entry[3:]}") for entry in entries if entry}
 
 
+def ages(root: Path, files: Iterable[str]) -> dict[str, int]:
+    """The place of each one's last commit among those of the others, newest first. A partial clone may not tell."""
+    names = [os.path.relpath(it, root) for it in files if "\n" not in it]
+    flags = ("--topo-order", "--no-renames", "--no-show-signature", "--root", "--name-only", "-z", "--format=tformat:/")
+    log = ("-c", "protocol.allow=never", "-c", "log.follow=false", "--literal-pathspecs", "log", *flags, "--stdin")
+    found: dict[str, int] = {}
+    age = 0
+    for word in run(root, *log, text_in="\n".join(["HEAD", "--", *names, ""]), check=False).split("\0"):
+        if word == "/":
+            age = len(found)
+        elif word:
+            found.setdefault(os.path.join(root, word.removeprefix("\n")), age)
+    return found
+
+
 @dataclass(frozen=True)
 class Repository:
     """All that the copy of a checkout is given of its repository."""

@@ -11,11 +11,11 @@ from pathlib import Path
 from truewheel.files import digest
 from truewheel.guest import paths
 from truewheel.observer import Observer
-from truewheel.source import git
+from truewheel.source import git, makefiles
 from truewheel.source.contents import Contents, Memory, describe_file
 from truewheel.source.project import Project
 from truewheel.source.selection import Selection
-from truewheel.source.times import modification_time
+from truewheel.source.times import backdate, modification_time, outdated
 
 _MOST_NAMED = 5
 NOT_CHECKED_OUT = "a submodule that is not checked out"
@@ -32,6 +32,8 @@ class Snapshot:
     checkout: "Snapshot | None" = None
     # If it has one, its folder is filled only when a job needs that.
     survey: "Survey | None" = None
+    # For one without a survey: the generated files that are dated before their inputs, relative to its folder.
+    outdated: tuple[str, ...] = ()
 
     def filled(self) -> "Snapshot":
         if self.survey:
@@ -74,6 +76,9 @@ class Survey:
         self._copying, self._is_copied = threading.Lock(), False
         # A file changed between its description and its copy.
         self.is_overtaken = False
+        # An sdist ships generated files so that their tools are not needed.
+        self._remakes = not project.archive
+        self.outdated: tuple[str, ...] = ()
 
         links = [Path(path) for path, status in selection.paths.items() if stat.S_ISLNK(status.st_mode)]
         if leaving := [it for it in links if not Path(os.path.realpath(it)).is_relative_to(project.tree)]:
@@ -117,7 +122,14 @@ class Survey:
                 self._described[name if name.isascii() and "\\" not in name else ascii(name)[1:-1]] = content
             for root, repository in self._repositories.items():
                 self._described[ascii(f"{root.relative_to(self._tree)}/.git")[1:-1]] = digest(ascii(repository))
+            for name in () if self._repositories else self._outdated(set()):
+                self._described[f"the age of {ascii(name)[1:-1]}"] = "outdated"
         return self._described
+
+    def _outdated(self, edited: set[str]) -> tuple[str, ...]:
+        files = {path for path, it in self._selection.paths.items() if self._remakes and stat.S_ISREG(it.st_mode)}
+        found = outdated(makefiles.rules(files), self._selection.repositories, edited)
+        return tuple(sorted(path[self._top :] for path in found))
 
     def copy(self, folder: Path) -> None:
         """Only the first call copies."""
@@ -149,6 +161,8 @@ class Survey:
         for path, copy in (copies | {str(self._tree): str(folder)}).items():
             time = modification_time(path, is_edited=path in edited)
             os.utime(copy, (time, time), follow_symlinks=False)
+        self.outdated = self._outdated(edited)
+        backdate(folder, self.outdated)
         folder.chmod(0o755)
 
 
@@ -162,4 +176,4 @@ def take_snapshot(
     observer: Observer,
 ) -> Snapshot:
     (survey := Survey(project, never=never, outputs=outputs, include=include, observer=observer)).copy(folder)
-    return Snapshot(folder, survey.git_objects, survey.left_out)
+    return Snapshot(folder, survey.git_objects, survey.left_out, outdated=survey.outdated)

@@ -1,4 +1,4 @@
-"""The times of a copy follow from its content and its commit."""
+"""The times of a copy tell make what to remake."""
 
 import os
 import shutil
@@ -6,6 +6,9 @@ import shutil
 import pytest
 
 from truewheel.guest.protocol import EPOCH
+from truewheel.observer import Observer
+from truewheel.source.project import open_project
+from truewheel.source.snapshot import Survey
 
 
 @pytest.fixture
@@ -39,3 +42,52 @@ def test_an_edit_within_a_submodule_counts(write, commit, git, times):
     git(folder, "submodule", "-q", "add", commit(write({"input": "", "output": ""}, "library")), "vendor")
     commit(folder)
     assert {name for name, time in times(write({"vendor/input": "new"})).items() if time} == {"vendor/input"}
+
+
+_RULES = {
+    "plain": "sub/out.h: in.txt\n\tcp $< $@\n",
+    "from Windows": "\ufeffsub/out.h : other \\\r\n  in.txt # why\r\n\tcp $< $@\r\n",
+    "variables": "TO = sub\nOUT := $(TO)/out.h\nIN = other\nIN += in.txt\n${OUT} second &: $(IN) | sub ; A=1 make it\n",
+    "wildcard": "./sub/out.h:: $(wildcard *.txt)\n",
+    "pattern": "sub/o%.h: in.tx% in.txt\n",
+    "static pattern": "$(ALL): sub/%.h: in.txt\n",
+}
+
+
+@pytest.mark.parametrize("rule", _RULES.values(), ids=_RULES)
+def test_a_generated_file_is_older_than_an_input_that_was_committed_later(write, commit, times, rule):
+    folder = commit(write({"setup.py": "", "Makefile": rule.encode(), "in.txt": "1", "other": "", "sub/out.h": "1"}))
+    os.utime(folder / "sub/out.h", (1, 1))
+    assert not any(times(folder).values())
+    found = times(commit(write({"in.txt": "2"})))
+    assert {name: time < 0 for name, time in found.items() if time} == {"sub/out.h": True}
+    assert not any(times(commit(write({"sub/out.h": "2"}))).values())
+
+
+def test_a_pattern_pairs_files_of_one_stem_and_a_recipe_or_an_order_pairs_none(write, commit, times):
+    rules = b"%.c: %.y\nsetup.py: | a.y\n\techo b.c: a.y\n# b.c: a.y\n"
+    commit(write({"setup.py": "", "sub/Makefile": rules} | {f"sub/{it}": "" for it in ("a.c", "a.y", "b.c", "b.y")}))
+    assert {name for name, time in times(commit(write({"sub/a.y": "new"}))).items() if time} == {"sub/a.c"}
+
+
+@pytest.mark.parametrize("in_git", [False, True])
+def test_files_without_a_commit_are_compared_by_their_own_times(write, commit, times, in_git):
+    folder = write({"setup.py": "", "Makefile": "out.txt: in.txt\n"})
+    write({"in.txt": "", "out.txt": ""}, (commit(folder) if in_git else folder).name)
+    for seconds, is_outdated in ((-50, False), (1, False), (50, True)):
+        os.utime(folder / "out.txt", (100, 100))
+        os.utime(folder / "in.txt", (100 + seconds, 100 + seconds))
+        found = times(folder)
+        assert (found["out.txt"] < found["in.txt"]) == is_outdated
+
+
+def test_a_touch_that_outdates_a_file_is_a_change(write, tmp_path):
+    def described():
+        return Survey(open_project(folder, tmp_path / "unused"), observer=Observer()).describe()
+
+    folder = write({"setup.py": "", "Makefile": "out: in\n", "in": "", "out": ""})
+    before = described()
+    os.utime(folder / "setup.py", (1, 1))
+    assert described() == before
+    os.utime(folder / "out", (1, 1))
+    assert described().keys() - before.keys() == {"the age of out"}
