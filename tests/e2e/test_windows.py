@@ -47,16 +47,18 @@ def test_a_flag_that_cannot_be_translated_is_named_and_can_be_dropped(project):
 
 def test_an_object_from_another_compiler_and_a_path_to_the_sandboxs_data_are_found(project):
     compiler = "/opt/truewheel/mingw/bin/x86_64-w64-mingw32-gcc"
-    for name in ("short.c", "of_seventeen_17.c"):
+    for name in ("short.c", "of_seventeen_17.c", "merged.c", "big.c"):
         project.write(name, f"__declspec(dllexport) int in_{name[:-2]}(void) {{ return 1; }}")
     project.write("lib.c", '__declspec(dllexport) const char *where(void) { return "/usr/local/share/table.txt"; }')
     project.write("native.c", module(text="where()", prelude="const char *where(void);"))
     library = "gcc -shared lib.c -o /usr/local/bin/where.dll -Wl,--out-implib,/usr/local/lib/libwhere.dll.a"
     hook = f"{compiler} -c short.c of_seventeen_17.c && {library} && touch /usr/local/share/table.txt"
-    project.settings(before_build=hook)
-    project.setup("extra_objects=['short.o', 'of_seventeen_17.o'], libraries=['where']")
+    hook += f" && {compiler} -flto -c merged.c && {compiler} -Wa,-mbig-obj -c big.c"
+    project.settings(before_build=f"{hook} && gcc -shared big.c of_seventeen_17.c -o namesakes.dll")
+    project.setup("extra_objects=['short.o', 'of_seventeen_17.o', 'merged.o', 'big.o'], libraries=['where']")
     said = project.build(*_WINDOWS).refusal()
-    assert re.findall(r"(\S+) was compiled past the compiler wrapper", said) == ["of_seventeen_17.c", "short.c"]
+    found = re.findall(r"(\S+) was compiled past the compiler wrapper", said)
+    assert found == ["big.c", "merged.c", "of_seventeen_17.c", "short.c"]
     assert "it looks for data in /usr/local/share/table.txt" in said
 
 

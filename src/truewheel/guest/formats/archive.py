@@ -1,6 +1,7 @@
 """Static libraries and import libraries, which are archives in the format of ar."""
 
 import mmap
+import os
 from collections.abc import Iterator
 
 _MAGIC = b"!<arch>\n"
@@ -15,6 +16,18 @@ def members(data: bytes | mmap.mmap) -> Iterator[slice]:
     while data[: len(_MAGIC)] == _MAGIC and (size := data[at + 48 : at + 58].strip()).isdigit():
         yield slice(at + _HEADER, at + _HEADER + int(size))
         at += _HEADER + int(size) + int(size) % 2
+
+
+def named_members(data: bytes) -> Iterator[tuple[str, slice]]:
+    """A long name is a place in the member `//`."""
+    long_names = b""
+    for place in members(data):
+        name = data[place.start - _HEADER : place.start - _HEADER + 16].strip()
+        if name == b"//":
+            long_names = data[place]
+        elif name[1:].isdigit() and name[:1] == b"/":
+            name = long_names[(at := int(name[1:])) : long_names.find(b"\n", at)]
+        yield os.fsdecode(name).removesuffix("/"), place
 
 
 def without_times_and_owners(data: bytes) -> bytes:

@@ -318,6 +318,11 @@ def run_recorded(
     call |= {"args": args, "folder": os.getcwd(), "end": time.time()}
     if not status and settings["counters"]:
         _save_notes(args, settings["counters"])
+    if not status and CALLER not in os.environ:
+        from . import objects
+
+        call["made"] = objects.note_made(args, settings["records"]) if "-c" in args else {}
+        call["taken"] = objects.note_taken(args, f"{record}.map", settings["records"]) if is_link else []
     if not status and is_link and os.path.isfile(output := option(args, "-o") or "a.out"):
         if (own_map := _own_map(args)) and os.path.isfile(f"{record}.map"):
             own_map = f"{own_map}/{os.path.basename(output)}.map" if os.path.isdir(own_map) else own_map

@@ -4,7 +4,7 @@ import marshal
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from typing import Any
 from .. import monitor, paths, protocol
 from ..formats.elf.symbols import build_id
 from ..formats.pe.symbols import headers
-from . import compiler
+from . import compiler, objects
 from .crates import read_crates
 from .time_trace import read_time_trace
 
@@ -45,10 +45,14 @@ def _translation(call: dict[str, Any]) -> protocol.Compile:
     return protocol.Compile(*fields, miss=_printable(call["miss"]), generator="cython")
 
 
+def _successes() -> list[dict[str, Any]]:
+    calls = (marshal.loads(record.read_bytes()) for record in Path(paths.COMPILES).glob("*.call"))
+    return [call for call in calls if not call["status"] and _ONLY_CHECKS.isdisjoint(call["args"])]
+
+
 def compiled_names() -> Counter[str]:
     """How often a binary may hold code that the wrapper made from a file of each name."""
-    calls = (marshal.loads(record.read_bytes()) for record in Path(paths.COMPILES).glob("*.call"))
-    made = [call for call in calls if not call["status"] and _ONLY_CHECKS.isdisjoint(call["args"])]
+    made = _successes()
     # A link may be given one object several times.
     uses: dict[str, int] = {}
     for call in made:
@@ -56,9 +60,8 @@ def compiled_names() -> Counter[str]:
             uses[file] = max(count, uses.get(file, 1))
     names = []
     for call in made:
-        output = compiler.option(call["args"], "-o")
         for name in map(os.path.basename, compiler.inputs(call["args"])):
-            names += [_printable(name)] * uses.get(_whole(call, output or f"{os.path.splitext(name)[0]}.o"), 1)
+            names += [_printable(name)] * uses.get(_whole(call, objects.output_of(call["args"], name)), 1)
     # What nvcc calls a source's host code.
     return Counter([*names, *(f"{os.path.splitext(name)[0]}.cudafe1.cpp" for name in names)])
 
@@ -71,10 +74,35 @@ def find_links(binaries: Iterable[Path]) -> dict[str, set[Path]]:
     return links
 
 
-def linked_objects(binaries: Iterable[Path]) -> Iterator[tuple[str, Path]]:
-    """Each one's name, with the object files that its link was given."""
-    for name, _, call in _linking_calls(binaries):
-        yield from ((name, Path(call["folder"], it)) for it in set(compiler.inputs(call["args"])) if it.endswith(".o"))
+def foreign_units(
+    binaries: Iterable[Path], units: Callable[[bytes], Iterable[str]], code: Callable[[bytes], Iterable[bytes]]
+) -> dict[str, set[str]]:
+    """By each one's name, the sources of the objects that its link took and that the wrapper did not make.
+
+    An object of the wrapper's may have been through `ld -r` or objcopy. That is assumed if no link took it as it was,
+    and else shown by its code. `units` and `code` read the names of an object's sources, and its sections of code.
+    """
+    taken = [(name, it) for name, _, call in _linking_calls(binaries) for it in call.get("taken", ())]
+    others = {(name, path) for name, it in taken if (path := Path(paths.COMPILES, "objects", it)).stat().st_size}
+    calls = _successes() if others else []
+    used = {it for call in calls for it in call.get("taken", ())}
+    makers: dict[str, list[tuple[dict[str, Any], str]]] = {}
+    for call in (call for call in calls if "head" not in call):
+        for source in compiler.inputs(call["args"]):
+            makers.setdefault(_printable(os.path.basename(source)), []).append((call, source))
+
+    def is_within(call: dict[str, Any], source: str, content: bytes) -> bool:
+        if (made := call.get("made", {}).get(source)) not in used:
+            return True
+        path = Path(_whole(call, objects.output_of(call["args"], source)))
+        own = path.read_bytes() if path.is_file() else b""
+        return objects.digest(own) == made and all(it in content for it in code(own))
+
+    found: dict[str, set[str]] = {}
+    for name, content in ((name, path.read_bytes()) for name, path in others):
+        strangers = (unit for unit in units(content) if not any(is_within(*it, content) for it in makers.get(unit, ())))
+        found.setdefault(name, set()).update(strangers)
+    return found
 
 
 def link_callers(binaries: Iterable[Path]) -> Iterator[tuple[str, str]]:
@@ -144,6 +172,6 @@ def _printable(path: str) -> str:
 
 
 def set_up_wrapper(settings: protocol.Wrapper) -> None:
-    os.makedirs(paths.COMPILES)
+    os.makedirs(f"{paths.COMPILES}/objects")
     Path(paths.COMPILER).write_bytes(marshal.dumps(dict(settings)))
     Path(paths.IN_HOOKS).touch()

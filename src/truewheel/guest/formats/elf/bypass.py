@@ -2,17 +2,17 @@
 
 Every translation unit leaves its name in the binary. Each must be one that the wrapper compiled at least that
 often, or one of the prebuilt code that the build was given. That holds whichever way another compiler was reached.
+The objects of the wrapper's own links are also known by their bytes, which tells namesakes apart.
 """
 
 import re
-from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import chain
 from pathlib import Path
 
 from ... import paths, protocol
 from ...wrapper.compiler import C_AND_CXX_SUFFIXES
-from ...wrapper.compiles import BYPASS_HINT, compiled_names, linked_objects
+from ...wrapper.compiles import BYPASS_HINT, compiled_names, foreign_units
 from ...wrapper.crates import crate_folders
 from .prebuilt import GIVEN, elf_files, files_below
 from .reader import Elf
@@ -35,14 +35,15 @@ _C_COMPILER = re.compile(rb"GCC: |clang version")
 def past_the_wrapper(binaries: Mapping[str, Path], links: Mapping[str, set[Path]]) -> Iterator[protocol.Observation]:
     """`binaries` are unstripped, by their name in the wheel. `links` are those of `find_links`."""
     compiled = compiled_names()
-    merged = _merged_units(binaries, links)
+    foreign = foreign_units(binaries.values(), _units, _code)
     suspects: dict[str, set[str]] = {}
     unlinked: dict[str, bytes] = {}
     for member, path in binaries.items():
         if not (elf := Elf.read(path)):
             continue
-        units = elf.source_files() | Counter(merged.get(path.name, ()))
-        strangers = {name for name in units - compiled if name.endswith(C_AND_CXX_SUFFIXES)} - _ALWAYS_THERE
+        units = elf.source_files()
+        strangers = {*(units - compiled), *foreign.get(path.name, ())}
+        strangers = {name for name in strangers if name.endswith(C_AND_CXX_SUFFIXES)} - _ALWAYS_THERE
         if Path(member).name in links:
             suspects[member] = strangers
             continue
@@ -62,15 +63,12 @@ def past_the_wrapper(binaries: Mapping[str, Path], links: Mapping[str, set[Path]
             yield protocol.Observation("compiler", member, name, message, BYPASS_HINT)
 
 
-def _merged_units(binaries: Mapping[str, Path], links: Mapping[str, set[Path]]) -> dict[str, set[str]]:
-    """Link-time optimisation drops the names, but the link's inputs have them, as long as they are kept."""
-    inputs = [(path.name, archive) for member, path in binaries.items() for archive in links.get(Path(member).name, ())]
-    units: dict[str, set[str]] = {}
-    for name, path in (*inputs, *linked_objects(binaries.values())):
-        for elf in elf_files(path, unpack=False) if not path.is_relative_to(paths.PARTS) else ():
-            if elf.section(".gnu.lto_.opts"):
-                units.setdefault(name, set()).update(elf.source_files())
-    return units
+def _units(content: bytes) -> Collection[str]:
+    return elf.source_files() if (elf := Elf.parse(content)) else ()
+
+
+def _code(content: bytes) -> Iterable[bytes]:
+    return elf.code() if (elf := Elf.parse(content)) else [content]
 
 
 def _prebuilt_binaries(code: Mapping[str, bytes]) -> set[str]:

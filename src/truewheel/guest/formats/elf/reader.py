@@ -121,6 +121,10 @@ class Elf:
             if it.type == _PROGBITS and it.flags & (_ALLOCATED | _CODE) == _ALLOCATED:
                 yield self._content(it)
 
+    def code(self) -> list[bytes]:
+        """An object for link-time optimisation has none, and then all of it counts."""
+        return [self._content(it) for it in self._sections if it.flags & _CODE and it.size] or [bytes(self.data)]
+
     def dynamic(self, name: str) -> list[str]:
         """The texts of the dynamic entries `needed`, `soname`, `rpath` or `runpath`."""
         return [

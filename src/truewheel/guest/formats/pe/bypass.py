@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ... import paths, protocol
 from ...wrapper.compiler import C_AND_CXX_SUFFIXES
-from ...wrapper.compiles import BYPASS_HINT, compiled_names
+from ...wrapper.compiles import BYPASS_HINT, compiled_names, foreign_units
 from ...wrapper.crates import crate_folders
 from ..elf.prebuilt import GIVEN, files_below
 from .reader import source_files
@@ -19,10 +19,17 @@ _OBJECTS = (".o", ".obj", ".a", ".lib", ".rlib")
 
 
 def past_the_wrapper(binaries: Mapping[str, Path], links: Mapping[str, set[Path]]) -> Iterator[protocol.Observation]:
+    compiled = {it for it in compiled_names() if not it.endswith(_OBJECTS)}
+    uncut = {it[:_CUT_TO]: it for it in compiled if len(it) <= _LONGEST_CUT}
+    foreign = foreign_units(
+        binaries.values(), lambda content: [uncut.get(it, it) for it in source_files(content)], lambda it: [it]
+    )
     for member, path in binaries.items():
         content = path.read_bytes()
         if Path(member).name in links:
-            for name in _strangers(source_files(content), links[Path(member).name]):
+            units = source_files(content).difference(compiled, uncut)
+            units |= {it[:_CUT_TO] if len(it) <= _LONGEST_CUT else it for it in foreign.get(path.name, ())}
+            for name in _not_prebuilt(units, links[Path(member).name]):
                 message = f"{name} was compiled past the compiler wrapper, so without the config's flags"
                 yield protocol.Observation("compiler", member, name, message, BYPASS_HINT)
         elif any(it in content for it in (b"GCC: ", b"clang version")) and not any(
@@ -32,10 +39,7 @@ def past_the_wrapper(binaries: Mapping[str, Path], links: Mapping[str, set[Path]
             yield protocol.Observation("compiler", member, "", message, BYPASS_HINT)
 
 
-def _strangers(units: set[str], archives: Collection[Path]) -> list[str]:
-    """Those that neither the wrapper compiled nor the build was given."""
-    compiled = {it for it in compiled_names() if not it.endswith(_OBJECTS)}
-    units = units - compiled - {it[:_CUT_TO] for it in compiled if len(it) <= _LONGEST_CUT}
+def _not_prebuilt(units: set[str], archives: Collection[Path]) -> list[str]:
     whole = {it: it for it in units if it.endswith(C_AND_CXX_SUFFIXES) and len(it) != _CUT_TO}
     # Any language's name may have been cut to end like a C file's, so only a file tells what such a one stands for.
     if any(len(it) == _CUT_TO for it in units):
