@@ -160,6 +160,7 @@ class Writer:
 class Reader:
     def __init__(self, tensors: Mapping[str, Tensor], variables: Sequence[Variable]) -> None:
         self._tensors, self._variables, self._ops = tensors, variables, set(_core.op_names())
+        self._old_gradients = 0
 
     def function(self, document: Document) -> _core.Function:
         check_version(document["version"])
@@ -181,26 +182,45 @@ class Reader:
 
         return _core.trace(document["name"], *self._compiler, _placeholders(graph, of_arguments), body)
 
-    def _apply_graph(self, graph: Document, arguments: list[Tensor], values: dict[int, Tensor]) -> list[Tensor]:
+    def _apply_graph(
+        self, graph: Document, arguments: list[Tensor], values: dict[int, Tensor], in_derivative: bool = False
+    ) -> list[Tensor]:
         values |= zip([value for value, *_ in graph["inputs"]], arguments, strict=True)
         for value, names in graph["constants"]:
             parts = [_core.constant(self._tensors[name]) for name in ([names] if isinstance(names, str) else names)]
             values[value] = parts[0] if isinstance(names, str) else _core.pack(parts)
+        stopped = {it["outputs"][0]: it["inputs"][0] for it in graph["nodes"] if it["op"] == "stop_gradient"}
         for node in graph["nodes"]:
-            results = self._apply_node(node, [values[value] for value in node.get("inputs", [])], values)
+            inputs = [values[value] for value in node.get("inputs", [])]
+            if _is_old_assignment(node) and node["inputs"][0] in stopped and not in_derivative:
+                inputs[0] = values[stopped[node["inputs"][0]]]
+            elif _is_old_assignment(node) and in_derivative and inputs[0].dtype.kind == "f":
+                # A derivative is worked out from these children when it runs, and must give what it gave when saved.
+                inputs[0] = _core.with_custom_gradient(inputs[1:], inputs[:1], list, "assign")[0]
+                self._old_gradients += 1
+            results = self._apply_node(node, inputs, values, in_derivative)
             values |= zip(node.get("outputs", []), results, strict=True)
         return [values[value] for value in graph["outputs"]]
 
-    def _body(self, graph: Document) -> Callable[[list[Tensor]], list[Tensor]]:
-        return lambda arguments: self._apply_graph(graph, arguments, {})
+    def _body(self, graph: Document, in_derivative: bool = False) -> Callable[[list[Tensor]], list[Tensor]]:
+        return lambda arguments: self._apply_graph(graph, arguments, {}, in_derivative)
 
-    def _apply_node(self, node: Document, inputs: list[Tensor], values: Mapping[int, Tensor]) -> list[Tensor]:
+    def _apply_node(
+        self, node: Document, inputs: list[Tensor], values: Mapping[int, Tensor], in_derivative: bool
+    ) -> list[Tensor]:
         op, name = node["op"], node.get("name", "")
         attrs = {key: _decode(value) for key, value in node.get("attrs", {}).items()}
         if op in _CONTROL_FLOW:
-            first, second = (_core.trace_child(_placeholders(it), self._body(it)) for it in node["children"])
             derivatives, tickets = node.get("derivatives", []), node.get("tickets", (False, False))
-            return _core.control_flow(_CONTROL_FLOW[op], first, second, inputs, derivatives, tickets, name)
+            in_derivative |= bool(derivatives)
+            before = self._old_gradients
+            first, second = (
+                _core.trace_child(_placeholders(it), self._body(it, in_derivative)) for it in node["children"]
+            )
+            results = _core.control_flow(_CONTROL_FLOW[op], first, second, inputs, derivatives, tickets, name)
+            if derivatives and results and self._old_gradients != before:
+                return _core.with_custom_gradient(inputs, results, _refuse_old_gradient, op)
+            return results
         if op == "custom_gradient":
             count = len(node["outputs"])
             rule = self._rule(node["rule"], name, len(inputs) - count, values)
@@ -229,6 +249,18 @@ class Reader:
             return list(map(dict(zip(rule["for"], found, strict=True)).get, range(arity)))
 
         return backward
+
+
+def _is_old_assignment(node: Document) -> bool:
+    """Version 0.1.0 put a `stop_gradient` of its own before each, and gave the gradient to the variable's old value."""
+    return bool(node["op"] == "assign" and not node.get("builtin"))
+
+
+def _refuse_old_gradient(cotangents: list[Tensor]) -> list[Any]:
+    raise ValueError(
+        "tapegrad 0.1.0 saved this gradient of a branch or a loop that assigns to a variable, so it cannot be "
+        "differentiated again; trace and save the function anew"
+    )
 
 
 def _placeholders(graph: Document, shardings: Sequence[Any] | None = None) -> list[Tensor]:

@@ -70,6 +70,42 @@ def test_variables_and_structures():
     assert [(v.name, v.item()) for v in f.variables] == [("calls", 6)]
 
 
+@pytest.fixture
+def assignments():
+    """Graphs of `x`, each with a variable `v` that holds 3."""
+    return pickle.loads((FOLDER / "assignments.pickle").read_bytes())
+
+
+@pytest.mark.parametrize("saved_again", [False, True])
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("assign", [8, 8, 2]),  # v.assign(x * 2); v * x
+        ("scale", [12, 6, 4]),  # v.assign(v * 2); v * x
+        ("stopped", [8, 4, 2]),  # v.assign(stop_gradient(x * 2)); v * x
+        ("shared", [8, 8, 4]),  # v.assign(x); v * x * stop_gradient(x)
+        ("branch", [10, 7, 2]),  # v.assign_add(x) in a cond; v * x
+        ("loop", [12, 12, 4]),  # v.assign(v * x) twice in a while_loop; v
+    ],
+)
+def test_gradients_flow_through_assignments(assignments, name, expected, saved_again):
+    f = pickle.loads(pickle.dumps(assignments[name])) if saved_again else assignments[name]
+    x, (v,) = tg.tensor(2.0), f.variables
+    with tg.Tape() as tape:
+        tape.watch(x, v)
+        y = f(x)
+    assert [each.item() for each in (y, *tape.gradient(y, (x, v)))] == expected
+
+
+@pytest.mark.parametrize("saved_again", [False, True])
+def test_saved_gradient_of_a_branch_that_assigns_keeps_its_value(assignments, saved_again):
+    # v.assign_add(x) in a cond; the gradient of v * x * v by v
+    f = pickle.loads(pickle.dumps(assignments["gradient"])) if saved_again else assignments["gradient"]
+    assert f(2.0).item() == 20
+    with pytest.raises((ValueError, LookupError), match="trace and save the function anew"):
+        tg.grad(f)(2.0)
+
+
 def test_pickled_functions(objects):
     accumulate, total = objects["function"]
     assert (accumulate(X).tolist(), total.name, total.tolist()) == ((6 * X).tolist(), "total", (3 * X).tolist())
