@@ -65,14 +65,15 @@ endfunction()
 
 set(rules core/ops/decompositions.cpp core/ops/linear_systems.cpp)
 # Each op, however small, passes through all of this.
-add_group(runtime FILES core/*.cpp core/engines/*.cpp LEVEL 3)
+add_group(runtime FILES core/*.cpp core/engines/*.cpp EXCEPT core/foreign.cpp LEVEL 3)
 # Their plain loops need the vectoriser of -O3, and their schemas and rules need none of its inlining.
 add_group(ops FILES core/ops/*.cpp EXCEPT ${rules} LEVEL 2 GCC -fvect-cost-model=dynamic)
 # These are written in vectors already, so -O3 would only multiply the code for their last few elements.
 add_group(vectors FILES core/simd/*.cpp LEVEL 2 GCC -fpeel-loops)
 add_group(linalg FILES core/linalg/*.cpp core/eigen/*.cpp LEVEL 2 EIGEN)
 # These run once for each trace, call or iteration, never for each element.
-add_group(extensions FILES core/control/*.cpp core/passes/*.cpp core/parallel/*.cpp capi/*.cpp ${rules} LEVEL 1)
+add_group(extensions FILES core/control/*.cpp core/passes/*.cpp core/parallel/*.cpp core/foreign.cpp capi/*.cpp ${rules}
+          LEVEL 1)
 # The macros of Windows's headers must not reach the other files.
 set_source_files_properties(capi/loader.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # No vector is passed from one file to another, so how it would be passed does not matter.

@@ -56,6 +56,8 @@ const char* type_of(py::handle object);
 // Sets the Python error for the exception that is being handled.
 void raise_current_exception();
 
+// The file and line of the user's code that is running.
+std::string place_in_python();
 // As `note_read`, with the place in the user's Python.
 void note_python_read(const Tensor& tensor, Intent intent = Intent::deliberate);
 // A weak scalar from this float or complex number, which may have been computed from what was read.

@@ -100,6 +100,8 @@ py::object find_frame(auto&& test) {
   return {};
 }
 
+}  // namespace
+
 std::string place_in_python() {
   const py::object frame = find_frame([](py::handle each) {
     return !py::str(each.attr("f_globals").attr("get")("__name__")).attr("startswith")("tapegrad._").cast<bool>();
@@ -107,8 +109,6 @@ std::string place_in_python() {
   if (!frame) return "";
   return py::str("{!r}, line {}").format(frame.attr("f_code").attr("co_filename"), frame.attr("f_lineno"));
 }
-
-}  // namespace
 
 void note_python_read(const Tensor& tensor, Intent intent) { note_read(tensor, intent, place_in_python); }
 

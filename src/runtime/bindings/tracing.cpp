@@ -6,6 +6,7 @@
 #include "core/passes/cost.h"
 #include "core/profiler.h"
 #include "core/promotion.h"
+#include "core/trace.h"
 
 namespace tapegrad {
 namespace {
@@ -88,6 +89,44 @@ py::list add_control_flow(bool is_loop, const Graph& first, const Graph& second,
                                {tickets.first, tickets.second}, name));
 }
 
+void check_current(const Function& function) {
+  for (const Foreign& foreign : function.graph().foreign) {
+    const Origin* origin = foreign.is_certain ? foreign.outdated_origin() : nullptr;
+    if (!origin) continue;
+    fail(Fault::value, function.name(), ": the graph holds what another thread computed from ",
+         origin->variable ? origin->variable->label() : text("the tensor ", origin->tensor.spec()), ", which ",
+         origin->variable ? "has been assigned since or " : "",
+         "is being differentiated; compute that part in the tracing thread, or call the function that it was traced "
+         "from");
+  }
+}
+
+py::list foreign_variables(const Function& function) {
+  py::list labels;
+  for (const Foreign& foreign : function.graph().foreign) {
+    for (const auto& [key, origin] : *foreign.origins) {
+      if (foreign.is_certain && origin.variable) labels.append(origin.variable->label());
+    }
+  }
+  return labels;
+}
+
+void note_foreign_use(const std::shared_ptr<Variable>& variable, uint64_t version, bool is_certain) {
+  const Origins origins{{variable.get(), {variable, version}}};
+  if (Trace* trace = Context::current().trace) {
+    trace->note_foreign({{}, std::make_shared<const Origins>(origins), is_certain});
+  }
+}
+
+void on_foreign_use(py::object callback) {
+  static constinit PyObject* kept = nullptr;
+  kept = callback.release().ptr();
+  ForeignWork::on_use = [](const std::shared_ptr<Variable>& variable, uint64_t version) {
+    const HoldGil gil;
+    call_python(kept, py::cast(variable), py::int_(version));
+  };
+}
+
 void bind_function(py::module_& module) {
   py::class_<Function, std::shared_ptr<Function>>(module, "Function", py::module_local())
       .def("__call__", [](const Function& f, py::handle arguments) { return wrap_all(f(to_tensors(arguments))); })
@@ -95,6 +134,12 @@ void bind_function(py::module_& module) {
       .def_property_readonly("name", &Function::name)
       .def_property_readonly("engine", [](const Function& f) { return f.compiler().engine->name; })
       .def_property_readonly("is_nested", &Function::is_nested)
+      .def_property_readonly("has_foreign", [](const Function& f) { return !f.graph().foreign.empty(); })
+      .def("is_outdated",
+           [](const Function& f) { return std::ranges::any_of(f.graph().foreign, &Foreign::outdated_origin); })
+      .def("check_current", check_current)
+      .def("foreign_variables", foreign_variables)
+      .def("restamp", [](const Function& f) { f.restamp(read_clock); })
       .def("watched",
            [](const Function& f) {
              std::vector<size_t> positions = f.graph().watched_inputs;
@@ -169,6 +214,8 @@ void bind_tracing(py::module_& module) {
   module.def("trace_child", trace_python_child);
   module.def("control_flow", add_control_flow);
   module.def("is_tracing", [] { return Context::current().trace != nullptr; });
+  module.def("note_foreign_use", note_foreign_use);
+  module.def("on_foreign_use", on_foreign_use);
   module.def("signature", signature);
   module.def("check_compiler",
              [](const std::string& engine, const std::vector<std::string>& passes) { to_compiler(engine, passes); });

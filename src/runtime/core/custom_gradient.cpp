@@ -70,7 +70,7 @@ Tensor fresh_argument(const Tensor& argument) {
 }
 
 Tensors with_custom_gradient(TensorSpan arguments, TensorSpan results, CustomRule rule, std::string_view name,
-                             Reads reads) {
+                             Reads reads, uint64_t stamp) {
   if (results.empty()) fail(Fault::value, "custom_gradient '", name, "': the function returned no tensor");
   const Context& context = Context::current();
   // No traced tensor has values, so what a trace has read is constant.
@@ -91,7 +91,7 @@ Tensors with_custom_gradient(TensorSpan arguments, TensorSpan results, CustomRul
   Tensors outputs = apply_op(custom_gradient_op(), inputs, attrs_of(std::move(custom)), name);
   // The rule accounts for what came back from those reads.
   for (Tensor& output : outputs) {
-    if (has_read) output.set_stamp(latest_stamp(arguments));
+    if (has_read) output.set_stamp(std::max(stamp, latest_stamp(arguments)));
   }
   return outputs;
 }

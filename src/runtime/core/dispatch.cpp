@@ -31,6 +31,11 @@ uint64_t stamp_of_results(const Call& call, TensorSpan inputs, uint64_t start) {
   return latest_stamp(inputs.first(std::min(inputs.size(), call.op.first_shape_only)));
 }
 
+void note_foreign_results(const Op& op, TensorSpan inputs, TensorSpan outputs) {
+  const size_t count = &op == &assign_op() ? 1 : std::min(inputs.size(), op.first_shape_only);
+  ForeignWork::note_results(inputs.first(count), outputs, op.differentiable);
+}
+
 Tensors run_or_trace(const Context& context, const Call& call, TensorSpan inputs, bool weak) {
   try {
     for (const Tensor& input : inputs) check_in_scope(input, context.trace);
@@ -41,7 +46,11 @@ Tensors run_or_trace(const Context& context, const Call& call, TensorSpan inputs
   Tensors outputs = context.trace ? context.trace->add(call, inputs, weak) : run_or_recall(context, call, inputs);
   const uint64_t stamp = stamp_of_results(call, inputs, start);
   for (Tensor& output : outputs) output.set_stamp(stamp);
-  if (context.trace) context.trace->note_stamp(stamp);
+  if (context.trace) {
+    context.trace->note_stamp(stamp);
+  } else if (ForeignWork::is_wanted()) [[unlikely]] {
+    note_foreign_results(call.op, inputs, outputs);
+  }
   if (call.op.differentiable) context.record(call, inputs, outputs);
   if (weak && !context.trace && !context.is_followed(outputs)) outputs[0].mark_weak();
   return outputs;

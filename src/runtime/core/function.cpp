@@ -21,8 +21,19 @@ Function::Function(std::string name, const Compiler& compiler, Graph graph)
       graph_(run_passes(name_, compiler, std::move(graph))),
       executable_(compile_for_devices(*compiler.engine, graph_)),
       is_impure_(
-          std::ranges::any_of(graph_.nodes, [](auto& node) { return tapegrad::is_impure(*node.op, node.attrs); })) {
+          std::ranges::any_of(graph_.nodes, [](auto& node) { return tapegrad::is_impure(*node.op, node.attrs); })),
+      has_users_ops_(std::ranges::any_of(graph_.nodes,
+                                         [](const Node& node) {
+                                           return node.op->children ? std::ranges::any_of(node.op->children(node.attrs),
+                                                                                          &Function::has_users_ops_)
+                                                                    : !node.op->builtin;
+                                         })),
+      stamp_(graph_.stamp) {
   find_lookups();
+}
+
+void Function::restamp(uint64_t stamp) const {
+  for (uint64_t old = stamp_; old < stamp && !stamp_.compare_exchange_weak(old, stamp);) continue;
 }
 
 const Op& Function::call_op() {
@@ -150,6 +161,7 @@ Tensors Function::run(TensorSpan inputs) const {
   const Context& context = Context::current();
   const bool reshards = is_new_to_sharding(inputs);
   const bool is_inlined = context.trace || reshards || must_be_seen(inputs);
+  const uint64_t start = read_clock.load(std::memory_order_relaxed);
   Tensors outputs;
   if (is_inlined) {
     const OnComponents as_traced(!reshards);
@@ -171,7 +183,15 @@ Tensors Function::run(TensorSpan inputs) const {
     const Span span("function", name_);
     outputs = executable_->run(inputs);
   }
-  const uint64_t stamp = std::max(graph_.stamp, latest_stamp(inputs));
+  // A user's kernel may itself have read a tensor, or used what came of an earlier read.
+  const uint64_t now = read_clock.load(std::memory_order_relaxed);
+  const uint64_t stamp = has_users_ops_ && now != start ? now : std::max(stamp_.load(), latest_stamp(inputs));
+  if (context.trace) {
+    context.trace->note_stamp(stamp);
+    for (const Foreign& foreign : graph_.foreign) context.trace->note_foreign(foreign);
+  } else if (!is_inlined && ForeignWork::is_wanted()) {
+    ForeignWork::note_results(inputs, outputs, true, graph_.foreign);
+  }
   for (size_t i = 0; i < outputs.size(); ++i) {
     outputs[i].set_stamp(stamp);
     if (reshards || !outputs[i].devices() || i >= graph_.result_shardings.size()) continue;
@@ -244,6 +264,7 @@ Tensors Function::pullback(TensorSpan inputs, TensorSpan cotangents, std::span<c
   }
 
   const Adjoint& adjoint = found->second;
+  adjoint.function->restamp(stamp_);
   const Tensors connected = (*adjoint.function)(arguments);
   Tensors gradients(inputs.size());
   for (size_t i = 0; i < connected.size(); ++i) gradients[adjoint.inputs[i]] = connected[i];

@@ -20,6 +20,8 @@ class Function : public std::enable_shared_from_this<Function> {
   bool is_nested() const { return std::ranges::any_of(graph_.captures, &Tensor::is_traced); }
 
   bool is_impure() const { return is_impure_; }
+  // Floats may have entered its constants at this time, as they would have if it had been traced again.
+  void restamp(uint64_t stamp) const;
   // Whether it reads only small parts of some large input that `is_chosen`, whose gradient would then cost more to fill
   // with zeros than all the rest.
   bool reads_sparsely(TensorSpan inputs, const std::function<bool(size_t)>& is_chosen) const;
@@ -63,6 +65,9 @@ class Function : public std::enable_shared_from_this<Function> {
   const Graph graph_;
   const std::unique_ptr<const Executable> executable_;
   const bool is_impure_;
+  const bool has_users_ops_;
+  // Starts as `Graph::stamp`.
+  mutable std::atomic<uint64_t> stamp_;
   // These two cover the branches of a `cond` too.
   std::vector<Lookup> lookups_;
   size_t node_count_ = 0;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/execute.h"
+#include "core/foreign.h"
 
 namespace tapegrad {
 
@@ -49,6 +50,8 @@ struct Graph {
   std::vector<size_t> watched_inputs, read_inputs;
   // The latest of its constants; see `Tensor::stamp`.
   uint64_t stamp = 0;
+  // The graph is right only while none of these is outdated.
+  std::vector<Foreign> foreign;
 
   // What a custom gradient rule may have closed over, beside the above. Only `replay` uses it.
   struct {

@@ -2,6 +2,7 @@
 
 #include "core/ops/ops.h"
 #include "core/tape.h"
+#include "core/trace.h"
 
 namespace tapegrad {
 namespace {
@@ -13,14 +14,15 @@ Tensors refuse_unseen(const Backward& b) {
        "tapegrad's ops, from the arguments and the tensors that the function returns");
 }
 
-}  // namespace
-
-void note_read(const Tensor& tensor, Intent intent, std::string (*place)()) {
-  if (!is_inexact(tensor.dtype()) || tensor.is_transient()) return;
+// `time` is 0 for a read that happens now.
+void note_read_at(uint64_t time, const Tensor& tensor, Intent intent, std::string (*place)()) {
   const Context& context = Context::current();
+  if (context.trace) context.trace->note_outsider(tensor);
+  if (!is_inexact(tensor.dtype()) || tensor.is_transient()) return;
   std::span tapes(context.tapes);
   if (ReadScope* scope = context.reading) {
-    if (!scope->reads.since) scope->reads.since = ++read_clock;
+    if (tensor.tracker()) scope->announce_read();
+    if (!scope->reads.since) scope->reads.since = time ? time : ++read_clock;
     if (tensor.tracker()) scope->reads.tensors.push_back(tensor);
     tapes = tapes.subspan(std::min(scope->outer_tapes, tapes.size()));
   }
@@ -38,8 +40,16 @@ void note_read(const Tensor& tensor, Intent intent, std::string (*place)()) {
     for (const auto& tape : Tape::following({&tensor, 1})) concerned.push_back(tape);
   }
   if (concerned.empty()) return;
-  const Read read{++read_clock, intent, place ? place() : ""};
+  const Read read{time ? time : ++read_clock, intent, place ? place() : ""};
   for (const auto& tape : concerned) tape->record(tensor, read);
+}
+
+}  // namespace
+
+void note_read(const Tensor& tensor, Intent intent, std::string (*place)()) { note_read_at(0, tensor, intent, place); }
+
+void pass_on(const Reads& reads, std::string (*place)()) {
+  for (const Tensor& tensor : reads.tensors) note_read_at(reads.since, tensor, Intent::deliberate, place);
 }
 
 bool has_open_reads() {
@@ -53,6 +63,11 @@ ReadScope::ReadScope(Reads earlier)
       outer_(std::exchange(Context::current().reading, this)) {}
 
 ReadScope::~ReadScope() { Context::current().reading = outer_; }
+
+void ReadScope::announce_read() {
+  if (outer_) outer_->announce_read();
+  if (before_reading) std::exchange(before_reading, nullptr)();
+}
 
 Tensor computed_unseen(const Tensor& value, TensorSpan origins, std::string_view name) {
   static const Op& op = *keep_op({.name = "computed_unseen",

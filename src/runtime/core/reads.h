@@ -4,6 +4,8 @@
 // go into its target. So each read has a time, and each tensor is stamped with the last time that floats entered it.
 #pragma once
 
+#include <functional>
+
 #include "core/graph.h"
 
 namespace tapegrad {
@@ -42,10 +44,17 @@ class ReadScope {
 
   Reads reads;
   const size_t outer_tapes;
+  // Called once, before a tracked tensor is first read here or in a scope within this.
+  std::function<void()> before_reading;
+
+  void announce_read();
 
  private:
   ReadScope* const outer_;
 };
+
+// Tells the tapes of a finished scope's reads after all, because their values have outlived it.
+void pass_on(const Reads& reads, std::string (*place)());
 
 // `value`, which other code has computed from `origins`. Asking for its derivative by any of them is an error.
 Tensor computed_unseen(const Tensor& value, TensorSpan origins, std::string_view name);

@@ -54,6 +54,23 @@ std::vector<std::shared_ptr<Tape>> Tape::following(TensorSpan tensors) {
   return tapes;
 }
 
+uint64_t Tape::first_open_read() {
+  if (read_clock.load(std::memory_order_relaxed) == 0) return 0;
+  // Let go of after the lock, since freeing a tape may call the host.
+  std::vector<std::shared_ptr<Tape>> tapes;
+  {
+    OpenTapes& open = OpenTapes::get();
+    const std::lock_guard lock(open.mutex);
+    for (const auto& item : open.items) tapes.push_back(item.tape.lock());
+  }
+  uint64_t first = 0;
+  for (const auto& tape : tapes) {
+    const uint64_t time = tape ? tape->first_read_.load() : 0;
+    if (time && (!first || time < first)) first = time;
+  }
+  return first;
+}
+
 void Tape::check_available() const {
   if (recorder_ && recorder_ != this_thread()) fail(Fault::state, "the tape is recording another thread");
   if (!log_) fail(Fault::state, "the tape has given its gradient; use Tape(persistent=True) to ask more than once");
@@ -140,7 +157,7 @@ void Tape::record(const Call& call, TensorSpan inputs, TensorSpan outputs, bool 
 
 void Tape::record(const Tensor& tensor, const Read& read) {
   const std::lock_guard lock(mutex_);
-  has_reads_ = true;
+  if (!has_reads() || read.time < first_read_) first_read_ = read.time;
   if (log_ && recorder_) log_->record(tensor, read, recorder_ != this_thread());
 }
 
@@ -179,7 +196,8 @@ Tensors Tape::gradient(TensorSpan given_targets, TensorSpan cotangents, std::spa
   for (const auto& [tensor, variable] : given_sources) {
     values.push_back(context.resolve(tensor));
     sources.push_back({values.back(), variable});
-    if (context.trace && kind_ != Kind::internal && !variable) context.trace->note_watched(values.back());
+    if (!context.trace || kind_ == Kind::internal) continue;
+    variable ? context.trace->note_source(variable) : context.trace->note_watched(values.back());
   }
   Tensors seeds;
   for (size_t i = 0; i < targets.size(); ++i) {
@@ -187,6 +205,7 @@ Tensors Tape::gradient(TensorSpan given_targets, TensorSpan cotangents, std::spa
       fail(Fault::value, "output gradient ", i, " is ", cotangents[i].spec(), ", but its target is ",
            targets[i].spec());
     }
+    if (context.trace) context.trace->note_outsider(targets[i]);
     seeds.push_back(seed_for(targets[i], cotangents[i], values));
   }
 

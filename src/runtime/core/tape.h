@@ -20,6 +20,9 @@ class Tape : public std::enable_shared_from_this<Tape> {
   // The tapes that are recording other threads, and track one of these.
   static std::vector<std::shared_ptr<Tape>> following(TensorSpan tensors);
 
+  // The time of the first read that any recording tape has seen, or 0. No earlier stamp can lead to a refusal.
+  static uint64_t first_open_read();
+
   void start();
   void stop();
   void watch(const Tensor& tensor);
@@ -34,7 +37,7 @@ class Tape : public std::enable_shared_from_this<Tape> {
 
   bool tracks(const Tensor& tensor) const;
   bool watches(const Variable* variable) const;
-  bool has_reads() const { return has_reads_.load(std::memory_order_relaxed); }
+  bool has_reads() const { return first_read_.load(std::memory_order_relaxed) != 0; }
   // Only for the thread that it records.
   uint32_t thread() const { return recorder_; }
   // The trace that was current at `start`, or 0.
@@ -54,7 +57,7 @@ class Tape : public std::enable_shared_from_this<Tape> {
   // The thread, or 0.
   uint32_t recorder_ = 0;
   int readers_ = 0;
-  std::atomic<bool> has_reads_ = false;
+  std::atomic<uint64_t> first_read_ = 0;
   // Null once a tape that is not persistent has given its gradient.
   std::shared_ptr<TapeLog> log_ = std::make_shared<TapeLog>();
 };

@@ -35,6 +35,8 @@ struct Sharding {
 
 // It ticks when values leave a tensor that is being differentiated; see reads.h.
 inline constinit std::atomic<uint64_t> read_clock = 0;
+// It ticks only when a trace opens, and while one is open; see foreign.h.
+inline constinit std::atomic<uint64_t> birth_clock = 0;
 inline constexpr uint32_t kManyThreads = UINT32_MAX;
 
 // A cheap handle to an immutable array, or to a value of a graph that is being traced. Tapes and traces tell tensors
@@ -91,6 +93,8 @@ class Tensor {
   Sharding sharding() const { return body_->sharding; }
   // The time by `read_clock` when floats last entered it from outside: by default, when it was made.
   uint64_t stamp() const { return body_->stamp; }
+  // The time by `birth_clock` when it was made.
+  uint64_t birth() const { return body_->birth; }
   // These two are only for a tensor that no one else has seen yet.
   void set_sharding(Sharding sharding) { body_->sharding = devices() ? sharding : Sharding(); }
   void set_stamp(uint64_t stamp) { body_->stamp = stamp; }
@@ -149,6 +153,7 @@ class Tensor {
     std::unique_ptr<const std::vector<Tensor>> components;
     uint64_t trace = 0;
     uint64_t stamp = read_clock.load(std::memory_order_relaxed);
+    uint64_t birth = birth_clock.load(std::memory_order_relaxed);
     std::atomic<uint32_t> tracker = 0;
     int value = 0;
     uint8_t devices = 0;

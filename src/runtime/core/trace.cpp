@@ -50,6 +50,7 @@ int Trace::value_of(const Tensor& tensor) {
   if (!tensor.is_constant()) captures_.push_back({value, tensor});
   outsiders_.emplace(tensor.id(), value);
   note_stamp(latest_stamp({&tensor, 1}));
+  note_outsider(tensor);
   return value;
 }
 
@@ -92,6 +93,40 @@ void Trace::note_watched(const Tensor& tensor) {
   if (outer_ && tensor.trace() != id_) outer_->note_watched(tensor);
 }
 
+void Trace::note_source(const Variable* variable) {
+  for (State& state : states_) state.is_source |= state.variable.get() == variable;
+}
+
+void Trace::note_outsider(const Tensor& tensor) {
+  if (sealed_ || tensor.is_traced()) return;
+  if (auto origins = foreign_work_->origins_of(tensor)) note_foreign({tensor, std::move(origins)});
+}
+
+void Trace::note_foreign(const Foreign& foreign) {
+  const auto is_same = [&](const Foreign& it) {
+    return it.result.id() == foreign.result.id() && it.origins == foreign.origins;
+  };
+  if (!sealed_ && std::ranges::none_of(graph_.foreign, is_same)) graph_.foreign.push_back(foreign);
+}
+
+// Another thread sees what a variable really holds. That is not what the graph will have assigned by then, nor the
+// tensor that a tape within the trace has watched.
+void Trace::check_foreign() const {
+  for (const Foreign& foreign : graph_.foreign) {
+    if (!foreign.is_certain) continue;
+    for (const State& state : states_) {
+      const auto found = foreign.origins->find(state.variable.get());
+      if (found == foreign.origins->end()) continue;
+      const bool is_source = state.is_source || std::ranges::count(watched_, state.input);
+      if (!state.assigned && !(is_source && found->second.passes_gradient)) continue;
+      fail(Fault::state, "a traced function ", state.assigned ? "assigns to " : "differentiates by ",
+           state.variable->label(),
+           ", and uses what another thread has computed from it; a trace sees only the ops of its own thread, so "
+           "compute that part there");
+    }
+  }
+}
+
 void Trace::list_watched_inputs() {
   std::vector<bool> watched(graph_.specs.size()), read(graph_.specs.size());
   for (int value : watched_) watched[value] = true;
@@ -115,6 +150,10 @@ Graph Trace::finish(TensorSpan outputs) {
     if (!state.assigned) continue;
     graph_.outputs.push_back(value_of(state.value));
     graph_.assigned.push_back(state.variable);
+  }
+  check_foreign();
+  for (const Foreign& foreign : graph_.foreign) {
+    if (outer_) outer_->note_foreign(foreign);
   }
   for (const auto& [value, tensor] : captures_) {
     if (is_private(tensor)) {

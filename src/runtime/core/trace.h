@@ -31,6 +31,11 @@ class Trace {
   // A user's tape tells this tensor from others.
   void note_watched(const Tensor& tensor);
   void note_stamp(uint64_t stamp) { graph_.stamp = std::max(graph_.stamp, stamp); }
+  // A user's tape gives a gradient by this variable.
+  void note_source(const Variable* variable);
+  // The graph depends on this tensor, which another thread may have computed.
+  void note_outsider(const Tensor& tensor);
+  void note_foreign(const Foreign& foreign);
   Graph finish(TensorSpan outputs);
 
   // The tensor whose shape `tensor` holds, if this trace's `shape` op made it; or else null.
@@ -42,15 +47,21 @@ class Trace {
     int input;
     Tensor value;
     bool assigned = false;
+    bool is_source = false;
   };
 
   State& state_of(const std::shared_ptr<Variable>& variable);
   void list_watched_inputs();
+  void check_foreign() const;
 
   const uint64_t id_;
   Trace* const outer_;
   const Compiler compiler_;
   const bool sealed_ = false;
+  // Shared with the enclosing trace.
+  const std::shared_ptr<ForeignWork> foreign_work_ = outer_ && outer_->foreign_work_ ? outer_->foreign_work_
+                                                     : sealed_                       ? nullptr
+                                                                                     : std::make_shared<ForeignWork>();
   Graph graph_;
   // By id. The tensors are kept so that no id is reused.
   std::unordered_map<const void*, int> outsiders_;

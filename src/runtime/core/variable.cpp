@@ -46,13 +46,21 @@ Tensor Variable::latest() {
   if (context.trace) {
     value = context.trace->read(shared_from_this());
   } else {
-    const std::lock_guard lock(mutex_);
-    value = value_;
+    auto [held, version] = stored();
+    if (ForeignWork::is_wanted()) [[unlikely]] {
+      ForeignWork::note_value(shared_from_this(), version, held);
+    }
+    value = std::move(held);
   }
   for (const auto& tape : context.tapes) {
     if (tape->level() == context.trace_id()) tape->record(this, value);
   }
   return value;
+}
+
+std::pair<Tensor, uint64_t> Variable::stored() {
+  const std::lock_guard lock(mutex_);
+  return {value_, version_};
 }
 
 void Variable::check(const Tensor& value) const {
@@ -75,6 +83,7 @@ void Variable::store(Tensor value) {
   if (value.borrows_memory()) value = overwrite(op<"cast">({value}, {{"dtype", spec_.dtype}}), value);
   const std::lock_guard lock(mutex_);
   std::swap(value_, value);
+  ++version_;
 }
 
 void Variable::assign(const Tensor& value) {

@@ -19,6 +19,8 @@ class Variable : public std::enable_shared_from_this<Variable> {
   Tensor read();
   // The same, even in a custom gradient rule; see `Pins`.
   Tensor latest();
+  // What it really holds, unseen by tapes and traces, and how many assignments have led to that.
+  std::pair<Tensor, uint64_t> stored();
   void assign(const Tensor& value);
   // Assigns `op(read(), operand)`, with no other thread's assignment in between.
   void combine(const Op& op, const Tensor& operand);
@@ -36,6 +38,7 @@ class Variable : public std::enable_shared_from_this<Variable> {
   // Held only to copy or swap the handle, so that a read never waits for an update to be computed.
   std::mutex mutex_;
   Tensor value_;
+  uint64_t version_ = 0;
 };
 
 // Keeps other threads from assigning to these variables. In a trace, where nothing is assigned yet, it does nothing.

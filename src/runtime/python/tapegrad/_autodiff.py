@@ -10,6 +10,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from tapegrad import _core, _creation, _manipulation, _ops, _tree
 from tapegrad._core import Tensor
+from tapegrad._reads import Inlet, Outlet
 from tapegrad._variable import Variable
 
 P = ParamSpec("P")
@@ -212,13 +213,16 @@ def custom_gradient(f: Callable[P, tuple[R, Callable[..., Any]]]) -> Callable[P,
     The rule takes a cotangent in the structure of the result. It returns the gradient of the only positional argument,
     or a tuple with a gradient or None for each. Keyword arguments are not differentiated.
     """
-    name = name_of(f)
+    name, inlet = name_of(f), Inlet(f)
 
     @functools.wraps(f, updated=())
     def with_rule(*args: Any, **kwargs: Any) -> Any:
         leaves, structure = _tree.flatten(args)
+        objects = [*_tree.constants(structure), *kwargs.values()]
+        stamp = inlet.stamp(objects, sys._getframe(1).f_code.co_consts) if _core.first_open_read() else 0
+        outlet = Outlet(f, *objects)
         pair, arguments, reads = _core.call_custom(
-            lambda own: f(*_tree.unflatten(structure, own), **kwargs), leaves, name
+            lambda own: f(*_tree.unflatten(structure, own), **kwargs), leaves, name, outlet.before_reading
         )
         if not (isinstance(pair, tuple) and len(pair) == 2 and callable(pair[1])):
             raise TypeError(f"{name} must return a (result, rule) pair to have a custom gradient")
@@ -232,6 +236,9 @@ def custom_gradient(f: Callable[P, tuple[R, Callable[..., Any]]]) -> Callable[P,
                 given = (given,)
             return _tree.match(structure, given, f"the result of {name}'s gradient rule", gradients=True)
 
-        return _tree.unflatten(result_structure, _core.with_custom_gradient(arguments, results, backward, name, reads))
+        if reads.since and outlet.has_leaked(list(_tree.constants(result_structure)), reads.since):
+            reads.pass_on()
+        outputs = _core.with_custom_gradient(arguments, results, backward, name, reads, stamp)
+        return _tree.unflatten(result_structure, outputs)
 
     return with_rule

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from tapegrad import _core, _tree
+from tapegrad._guards import has_other_floats
 from tapegrad._snapshot import Snapshot
 from tapegrad._tensor import TensorSpec
 from tapegrad._variable import Variable, handle_of
@@ -63,6 +64,19 @@ class Graph(Generic[R]):
     _objects: Snapshot | None = None
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> R:
+        self._function.check_current()
+        if _core.first_open_read() and self._may_get_new_floats(args, kwargs):
+            self._function.restamp()
+        return self._match_and_run(args, kwargs)
+
+    def _may_get_new_floats(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        if self._objects is None:
+            return False
+        given = list(_tree.constants(_tree.flatten((args, kwargs), _tree.is_input)[1]))
+        traced = [*_tree.constants(self._arguments), *_tree.constants(self._keywords)]
+        return self._objects.may_have_new_floats() or has_other_floats(given, traced, self._objects.names)
+
+    def _match_and_run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> R:
         leaves = _tree.match(self._arguments, args, f"{self.name}: args")
         if self._objects is not None and not self._objects.holds():
             raise ValueError(f"{self.name}: an object among the arguments has changed since it was traced; trace again")

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from tapegrad._core import VariableHandle
+from tapegrad._core import Tensor, VariableHandle
 from tapegrad._snapshot import ANY_NAME, Snapshot
 
 _NOTHING = Snapshot([])
@@ -20,6 +20,13 @@ def _owners(f: Any) -> list[Any]:
 
 def _is_compared_by_value(constant: Any) -> bool:
     return inspect.isfunction(type(constant).__eq__) and not isinstance(constant, VariableHandle)
+
+
+def has_other_floats(constants: Sequence[Any], traced: Sequence[Any], names: Iterable[str]) -> bool:
+    others = [new for new, old in zip(constants, traced, strict=False) if new is not old]
+    return bool(others) and any(
+        not isinstance(each, (Tensor, VariableHandle)) for each in Snapshot(others, names).float_holders()
+    )
 
 
 class Guard:
@@ -55,6 +62,10 @@ class Guard:
 
     def _take_state(self) -> Snapshot:
         return Snapshot([self._f, *self._constants], [ANY_NAME] if self._f is None else [])
+
+    def may_have_new_floats(self, constants: Sequence[Any]) -> bool:
+        """Whether a call that it admits may bring floats that equal those of the trace, but are not those."""
+        return self.state.may_have_new_floats() or has_other_floats(constants, self._constants, self.state.names)
 
     def fits(self, constants: Sequence[Any]) -> bool:
         """Whether these, which equal the constants, also hold what those held."""

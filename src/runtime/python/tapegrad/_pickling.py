@@ -92,6 +92,8 @@ def _dump_source(f: Function[Any]) -> tuple[bytes, list[Any]] | None:
 
 
 def _can_travel(key: Hashable, graph: Graph[Any], f: Function[Any]) -> bool:
+    if graph._function.foreign_variables():
+        return False
     with contextlib.suppress(*_REFUSALS):
         return bool(_dump(pickle.Pickler, (key, graph._results), f, []))
     return False

@@ -81,6 +81,11 @@ class Writer:
     def function(self, function: _core.Function) -> Document:
         if function.is_nested:
             raise ValueError(f"{function.name} closes over a tensor of an enclosing trace, so it cannot be saved")
+        if labels := function.foreign_variables():
+            raise ValueError(
+                f"{function.name} holds what another thread computed from {labels[0]}, so it cannot be saved; "
+                "compute that part in the tracing thread"
+            )
         captures, read, assigned = function.closure()
         graph = self._graph(function, _RULE_DEPTH)
         arity = len(function.inputs())

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from tapegrad import _core
 from tapegrad._autodiff import name_of
 from tapegrad._core import Tensor
+from tapegrad._reads import Inlet
 from tapegrad._tensor import TensorSpec
 
 if TYPE_CHECKING:
@@ -83,7 +84,12 @@ def register_op(
             raise TypeError(f"{op}: the shape rule must return a TensorSpec, not a {type(spec).__name__}")
         return spec
 
+    inlet = Inlet(kernel)
+
     def run(tensors: list[Tensor], values: dict[str, Any]) -> Any:
+        # After a tick, the result counts as floats that have just come in.
+        if (since := _core.first_open_read()) and inlet.stamp() >= since:
+            _core.tick()
         return kernel(*[each.numpy() for each in tensors], **values)
 
     _core.register_op(op, list(inputs), dict(attrs or {}), infer, run, bool(pure))

@@ -17,7 +17,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from tapegrad._core import Tensor, fingerprint, is_traced
+from tapegrad import _core
+from tapegrad._core import Tensor, VariableHandle, fingerprint, is_traced
 
 T = TypeVar("T")
 
@@ -38,7 +39,7 @@ _GENERATOR_STATES: Mapping[tuple[str, str], Callable[[Any], Any]] = {
     ("numpy", "RandomState"): lambda generator: generator.get_state(legacy=False),
     ("random", "Random"): lambda generator: generator.getstate(),
 }
-_CONSTRUCTORS = ("__new__", "__init__", "__post_init__")
+CONSTRUCTORS = ("__new__", "__init__", "__post_init__")
 _PARTS: Mapping[type, tuple[str, ...]] = {
     types.MethodType: ("__func__", "__self__"),
     types.BuiltinMethodType: ("__self__",),
@@ -112,7 +113,7 @@ class _Memory:
         return not self.holds()
 
 
-def _is_tapegrads(module: object) -> bool:
+def is_tapegrads(module: object) -> bool:
     return str(module).startswith("tapegrad.") and not str(module).startswith("tapegrad.tests.")
 
 
@@ -127,7 +128,7 @@ def _by_type(f: Callable[[type], T]) -> Callable[[type], T]:
 @_by_type
 def _may_change(kind: type) -> bool:
     """Whether something that can change may be reached through an object of this type."""
-    if _is_tapegrads(kind.__module__):
+    if is_tapegrads(kind.__module__):
         return "__call__" in dir(kind) or issubclass(kind, tuple)
     return kind not in _CONSTANT
 
@@ -147,9 +148,9 @@ def _is_installed(module_globals: Mapping[str, Any]) -> bool:
 
 
 @functools.lru_cache(maxsize=4096)
-def _names_in(code: types.CodeType) -> tuple[frozenset[str], frozenset[str]]:
+def _names_in(code: types.CodeType, with_stores: bool) -> tuple[frozenset[str], frozenset[str]]:
     """The globals and attributes that it may read, and the modules that it imports."""
-    names: set[str] = set()
+    names: set[str] = set(code.co_names if with_stores else ())
     modules: set[str] = set()
     steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
     stored = {step.argval for step in steps if step.opname == "STORE_ATTR"}
@@ -161,7 +162,7 @@ def _names_in(code: types.CodeType) -> tuple[frozenset[str], frozenset[str]]:
             (modules if step.opname == "IMPORT_NAME" else names).add(step.argval)
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
-            inner = _names_in(constant)
+            inner = _names_in(constant, with_stores)
             names, modules = names | inner[0], modules | inner[1]
         else:
             names.update(each for each in (constant if type(constant) is tuple else [constant]) if type(each) is str)
@@ -169,7 +170,11 @@ def _names_in(code: types.CodeType) -> tuple[frozenset[str], frozenset[str]]:
 
 
 class _Search:
-    def __init__(self, roots: Iterable[Any], names: Iterable[str]) -> None:
+    def __init__(self, roots: Iterable[Any], names: Iterable[str], with_stores: bool, hashes: bool = True) -> None:
+        self._with_stores, self._hashes = with_stores, hashes
+        self.codes: set[types.CodeType] = set()
+        self.found: list[Any] = []
+        self.sequences: list[tuple[Any, ...]] = []
         self.facts: dict[tuple[int, Any], _Fact] = {}
         self.contents: dict[int, _Items | _Memory] = {}
         self.generators: dict[int, str] = {}
@@ -184,7 +189,8 @@ class _Search:
         self._own = {_package_of(root) for root in self._waiting} - {"numpy", *sys.stdlib_module_names}
         while self._waiting:
             while self._waiting:
-                if _may_change(type(value := self._waiting.pop())) and id(value) not in self._seen:
+                self.found.append(value := self._waiting.pop())
+                if _may_change(type(value)) and id(value) not in self._seen:
                     self._visit(value)
             for owner, read, unread, is_data in self._open:
                 if found := unread & (unread if is_data and ANY_NAME in self.names else self.names):
@@ -213,7 +219,7 @@ class _Search:
         elif isinstance(value, type):
             if self._is_own_class(value):
                 self._visit_class(value)
-                self._waiting += [getattr(value, name, None) for name in _CONSTRUCTORS]
+                self._waiting += [getattr(value, name, None) for name in CONSTRUCTORS]
         elif get_state := _GENERATOR_STATES.get((_package_of(type(value)), type(value).__name__)):
             self.generators[id(value)] = repr(get_state(value))
         elif parts := _PARTS.get(type(value)):
@@ -224,10 +230,10 @@ class _Search:
 
     def _visit_function(self, f: types.FunctionType) -> None:
         # tapegrad's own wrappers reach nothing of the user's but what they wrap.
-        if _is_tapegrads(f.__globals__.get("__name__")):
+        if is_tapegrads(f.__globals__.get("__name__")):
             self._waiting.append(getattr(f, "__wrapped__", None))
             return
-        names, modules = _names_in(f.__code__)
+        names, modules = _names_in(f.__code__, self._with_stores)
         self.names |= names
         for cell in f.__closure__ or ():
             self._note(_read_cell, cell, ["cell_contents"])
@@ -235,12 +241,15 @@ class _Search:
         if vars(f):
             self._open.append((vars(f), dict.get, set(vars(f)), False))
         if self._is_own(f.__globals__):
+            self.codes.add(f.__code__)
             if not _REFLECTION.isdisjoint(names):
                 self.names.add(ANY_NAME)
             for module in modules:
                 relative = f"{f.__globals__.get('__package__')}.{module}".rstrip(".")
                 self._waiting += map(sys.modules.get, (module, module.partition(".")[0], relative))
             self._note(dict.get, f.__globals__, sorted(filter(f.__globals__.__contains__, names)))
+            if self._with_stores:
+                self.contents[id(f.__globals__)] = _Items(f.__globals__)
 
     def _visit_class(self, kind: type) -> None:
         for base in kind.__mro__[:-1]:
@@ -259,12 +268,13 @@ class _Search:
             if isinstance(value, _SEQUENCES):
                 self.contents[id(value)] = _Items(value)
             self._waiting += itertools.compress(items := tuple(value), map(_may_change, map(type, items)))
-        elif _is_writable(value):
+            self.sequences.append(items)
+        elif self._hashes and _is_writable(value):
             self.contents[id(value)] = _Memory(value)
 
     def _visit_attributes(self, value: Any) -> None:
         kind = type(value)
-        if _is_tapegrads(kind.__module__):
+        if is_tapegrads(kind.__module__):
             self._waiting.append(getattr(value, "__wrapped__", None))
             return
         attributes = getattr(value, "__dict__", None) if kind.__dictoffset__ else None
@@ -306,15 +316,40 @@ def _is_writable(value: Any) -> bool:
         return False
 
 
+def _holds_floats(value: Any) -> bool:
+    if isinstance(value, (float, complex, Tensor, VariableHandle)):
+        return True
+    if not _may_change(type(value)) or callable(value):
+        return False
+    try:
+        return memoryview(value).format[-1] in "efdg"
+    except (TypeError, ValueError, BufferError):
+        return False
+
+
+def _float_holders(found: list[Any], sequences: list[tuple[Any, ...]]) -> list[Any]:
+    return list(filter(_holds_floats, itertools.chain(found, *sequences)))
+
+
+def float_holders(roots: Iterable[Any], with_stores: bool = False) -> list[Any]:
+    """The floats, arrays of floats, tensors and variables that can be reached from the roots."""
+    search = _Search(roots, (), with_stores, hashes=False)
+    return _float_holders(search.found, search.sequences)
+
+
 def _is_count(fact: _Fact) -> bool:
     return type(fact.value) is int
 
 
 class Snapshot:
-    """What can be reached from the roots. `names` count as read, beside those in the code that is reached."""
+    """What can be reached from the roots. `names` count as read, beside those in the code that is reached.
 
-    def __init__(self, roots: Iterable[Any], names: Iterable[str] = ()) -> None:
-        search = _Search(roots, names)
+    `with_stores` also follows the names that the code only assigns to.
+    """
+
+    def __init__(self, roots: Iterable[Any], names: Iterable[str] = (), with_stores: bool = False) -> None:
+        search = _Search(roots, names, with_stores)
+        self.codes, self._found, self._sequences = search.codes, search.found, search.sequences
         self.names, self._facts, self._contents = search.names, search.facts, search.contents
         self._generators, self._objects = search.generators, search.objects
         self._arrange()
@@ -338,6 +373,28 @@ class Snapshot:
         if self._is_identical():
             return all(memory.holds() for memory in self._memories) if self._memories else True
         return all(each.holds() for each in (*self._facts.values(), *self._contents.values()))
+
+    def float_holders(self) -> list[Any]:
+        return _float_holders(self._found, self._sequences)
+
+    def variables(self) -> list[_core.Variable]:
+        return [each._variable for each in self.float_holders() if isinstance(each, VariableHandle)]
+
+    def has_changed_floats(self) -> bool:
+        """Whether floats have been written to one of its arrays."""
+        return any(_holds_floats(it.owner) and not it.holds() for it in self._memories)
+
+    def may_have_new_floats(self) -> bool:
+        """Whether, although it holds, some floats may have been replaced by equal ones."""
+        if any(_holds_floats(it.owner) for it in self._memories):
+            return True
+        if self._is_identical():
+            return False
+        pairs = [(it.value, it.read(it.owner, it.key, _ABSENT)) for it in self._facts.values()]
+        for each in self._contents.values():
+            if isinstance(each, _Items):
+                pairs += zip(each.items, tuple(each.owner), strict=False)
+        return any(old is not new and isinstance(new, (float, complex)) for old, new in pairs)
 
     def _is_identical(self) -> bool:
         """The usual case, which each call pays for, and so is checked without a loop in Python."""

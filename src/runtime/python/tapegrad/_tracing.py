@@ -13,6 +13,7 @@ from typing import Any, Generic, TypeVar, overload
 from tapegrad import _core, _tree
 from tapegrad._autodiff import name_of
 from tapegrad._core import Tensor
+from tapegrad._foreign import following_threads
 from tapegrad._graph import Graph
 from tapegrad._guards import Guard
 from tapegrad._tensor import TensorSpec
@@ -48,7 +49,11 @@ class _Entry(Generic[R]):
     def __init__(self, graph: Graph[R], guard: Guard) -> None:
         self.graph, self.guard = graph, guard
         self.has_watched_inputs = graph._function.has_watched_inputs
+        self.has_foreign = graph._function.has_foreign
         self.aliased: dict[tuple[int, ...], Graph[R]] = {}
+
+    def is_current(self) -> bool:
+        return self.guard.state.holds() and not self.graph._function.is_outdated()
 
 
 class Function(Generic[R]):
@@ -89,7 +94,7 @@ class Function(Generic[R]):
                 raise TypeError(f"{self._name} has an input_signature, so pass {', '.join(kwargs)} by position")
             entry = self._entry_for(*self._describe(self._signature, {}))
             if not entry.has_watched_inputs:
-                return entry.graph(*args)
+                return entry.graph._match_and_run(args, {})
             tensors = _core.signature(_tree.match(entry.graph._arguments, args, f"{self._name}: args"))[0]
         else:
             leaves, structure = _tree.flatten((args, kwargs), _tree.is_input)
@@ -123,10 +128,16 @@ class Function(Generic[R]):
             guard = entry.guard
             if guard.is_spent or not guard.state.holds():
                 continue
+            if entry.has_foreign and entry.graph._function.is_outdated():
+                continue
             if not guard.has_values or guard.fits(list(_tree.constants(structure))):
+                # Floats that were read under a tape may equal the graph's own, and must count as if it were traced now.
+                if _core.first_open_read() and guard.may_have_new_floats(list(_tree.constants(structure))):
+                    for graph in (entry.graph, *entry.aliased.values()):
+                        graph._function.restamp()
                 return entry
         guard = Guard(self._f, list(_tree.constants(structure)))
-        graph = self._trace(structure, inputs)
+        graph = self._trace(guard, structure, inputs)
         entry = _Entry(dataclasses.replace(graph, _objects=guard.close().arguments), guard)
         if not graph._function.is_nested:
             self._remember(key, (entry, *[it for it in entries if not it.guard.is_spent][: _MOST_STATES - 1]))
@@ -141,20 +152,26 @@ class Function(Generic[R]):
             captures = function.closure()[0]
             structure = tuple, None, (entry.graph._arguments, entry.graph._keywords)
             likes = tensors if self._signature is None else entry.graph.inputs
-            graph = self._trace(structure, likes, lambda given: [[*given, *captures][i] for i in aliases])
+            graph = self._trace(entry.guard, structure, likes, lambda given: [[*given, *captures][i] for i in aliases])
             if len(entry.aliased) < _MOST_GRAPHS:
                 entry.aliased[aliases] = graph
         return graph
 
     def _trace(
-        self, structure: _tree.Structure, inputs: Sequence[Any], choose: Callable[[list[Tensor]], list[Tensor]] = list
+        self,
+        guard: Guard,
+        structure: _tree.Structure,
+        inputs: Sequence[Any],
+        choose: Callable[[list[Tensor]], list[Tensor]] = list,
     ) -> Graph[R]:
         results: _tree.Structure = None
 
         def body(placeholders: list[Tensor]) -> list[Any]:
             nonlocal results
             args, kwargs = _tree.unflatten(structure, choose(placeholders))
-            leaves, results = _tree.flatten(self._f(*args, **kwargs), functools.partial(is_result, self._name))
+            with following_threads(guard.state):
+                returned = self._f(*args, **kwargs)
+            leaves, results = _tree.flatten(returned, functools.partial(is_result, self._name))
             return leaves
 
         likes = [_core.placeholder(x.shape, x.dtype, 0, (0, 0)) if isinstance(x, TensorSpec) else x for x in inputs]
@@ -171,7 +188,7 @@ class Function(Generic[R]):
         """For each signature, the graph that a call would run now, if there is one."""
         with self._lock:
             known = list(self._entries.items())
-        current = [(key, next((it.graph for it in entries if it.guard.state.holds()), None)) for key, entries in known]
+        current = [(key, next((it.graph for it in entries if it.is_current()), None)) for key, entries in known]
         return [(key, graph) for key, graph in current if graph is not None]
 
     def _only_graph(self) -> Graph[R]:
