@@ -35,6 +35,7 @@ EMULATION = f"{PARTS}/emulation"
 CLOCK = f"{PARTS}/clock"
 UNDATED = f"{PARTS}/undated"
 READS = f"{PARTS}/reads"
+ALLOCATOR = f"{PARTS}/allocator"
 CRASHES = f"{PARTS}/crashes"
 # What the build left, for a debugger or a later request: its copy of the project, and its `JOB`.
 BUILT_PROJECT, BUILT_JOB = f"{PARTS}/built-project", f"{PARTS}/built-job"

@@ -163,6 +163,8 @@ class Wrapper(TypedDict):
     cache: CompilerCache | None
     # Files to lock, one of which each call must hold.
     cores: list[str]
+    # The library that makes GCC quicker, if the root has it.
+    allocator: str
     cxx_runtime: CxxRuntime | None
     triplet: str
     # The module of `wrapper` that adapts each call to the target, if any.

@@ -47,7 +47,8 @@ class _CFamily(Language):
 
     @property
     def preloads(self) -> dict[str, list[str]]:
-        return {paths.READS: ["-fno-builtin", f"{paths.GUEST}/preloads/reads.c"]}
+        sources = {paths.READS: "reads.c", paths.ALLOCATOR: "allocator.c"}
+        return {at: ["-fno-builtin", f"{paths.GUEST}/preloads/{name}"] for at, name in sources.items()}
 
     def programs(self, job: "Job", parts: Mapping[str, "Tree"]) -> dict[str, str]:
         links = _toolchain_links(

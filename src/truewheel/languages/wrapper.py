@@ -63,6 +63,7 @@ def wrapper_settings(
         "in_hooks": paths.IN_HOOKS,
         "cache": cache,
         "cores": list(cores),
+        "allocator": "" if in_image else f"{paths.ALLOCATOR}/native.so",
         "cxx_runtime": cxx_runtime if target.has_glibc else None,
         "triplet": target.triplet,
         "dialect": target.dialect,

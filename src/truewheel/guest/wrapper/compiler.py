@@ -42,6 +42,7 @@ _STRIPPING = {"-s", "--strip-all", "-S", "--strip-debug"}
 # Locals go with the other symbols, and until then they tell the audit which files a binary was made from.
 _STRIPPING |= {"-x", "--discard-all"}
 _NAMES_AN_OUTPUT = ("-o", "-MF", "-MT", "-MQ", "-MJ", "-Wp,-M")
+_GCC = ("gcc", "g++", "gfortran")
 # Well within the kernel's limits, for the compiler's own subprocesses too.
 LONGEST_COMMAND = 60_000
 
@@ -259,6 +260,15 @@ def run(
     return os.waitstatus_to_exitcode(status), usage, said
 
 
+def with_allocator(argv: list[str], env: dict[str, str], allocator: str) -> dict[str, str]:
+    """A linker or a project's preload may bring an allocator of its own, and a plugin may start threads."""
+    preloads = env.get("LD_PRELOAD", "").replace(":", " ").split()
+    is_plain = "-c" in argv and all(it.startswith("/opt/truewheel/") for it in preloads)
+    if not (allocator and is_plain and argv[0].endswith(_GCC)) or any(it.startswith("-fplugin") for it in argv):
+        return env
+    return env | {"LD_PRELOAD": ":".join([*preloads, allocator])}
+
+
 def _result(
     argv: list[str], env: dict[str, str], record: str, settings: "Wrapper", tidy: "Callable[[], object]"
 ) -> "tuple[dict[str, Any], tuple[bytes, bytes]]":
@@ -278,7 +288,8 @@ def _result(
     if said := said or (cache and cache.borrow()):
         return {"start": start, "status": 0, "cpu": time.process_time(), "memory": 0, "cached": True, "miss": ""}, said
     miss = cache.why_missed() if cache else miss
-    status, usage, said = run(argv, cache.follow() if cache else env, record, keeps_output=bool(cache))
+    env = with_allocator(argv, cache.follow() if cache else env, settings["allocator"])
+    status, usage, said = run(argv, env, record, keeps_output=bool(cache))
     tidy()
     if cache and not status:
         miss = cache.keep(said) or miss
