@@ -1,6 +1,8 @@
-/* Preloaded into GCC, whose compilers spend an eighth of their time on page faults and in malloc. It gives them huge
- * pages, and keeps their small blocks in one list for each size. They have a single thread, so nothing is locked.
+/* Preloaded into GCC, whose compilers spend much of their time in malloc and on page faults. It keeps their small
+ * blocks in one list for each size, and maps their pages in bulk. They have a single thread, so nothing is locked.
  * Any other program is left as it is.
+ *
+ * Huge pages would save more, but cost as much again in a virtual machine that returns free memory to its host.
  */
 #define _GNU_SOURCE
 #include <errno.h>
@@ -18,7 +20,7 @@ void* __libc_calloc(size_t count, size_t size);
 void* __libc_realloc(void* block, size_t size);
 void __libc_free(void* block);
 
-enum { kHugePage = 2 << 20, kHeapStep = 16 << 20, kPool = 128 << 20, kSlab = 16 << 10, kGrain = 16, kLargest = 1024 };
+enum { kStep = 16 << 20, kPool = 128 << 20, kSlab = 16 << 10, kGrain = 16, kLargest = 1024 };
 
 static char* pool;
 /* It stays 0 in other programs. */
@@ -31,26 +33,11 @@ static struct Bin {
   size_t left;
 } bins[kLargest / kGrain + 1];
 
-static void* map(void* place, size_t size, long access, long flags, long file, off_t offset) {
-  return (void*)syscall(SYS_mmap, place, size, access, flags, file, offset);
-}
-
-/* `size` is a multiple of the huge page's. */
-static char* map_huge(size_t size) {
-  char* wide = map(NULL, size + kHugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (wide == MAP_FAILED) return wide;
-  const size_t before = -(uintptr_t)wide % kHugePage;
-  if (before) munmap(wide, before);
-  munmap(wide + before + size, kHugePage - before);
-  madvise(wide + before, size, MADV_HUGEPAGE);
-  return wide + before;
-}
-
-/* The garbage collector takes its memory a huge page's worth at a time. */
+/* The garbage collector fills whatever it asks for. */
 void* mmap(void* place, size_t size, int access, int flags, int file, off_t offset) {
   const int is_plain = !place && access == (PROT_READ | PROT_WRITE) && flags == (MAP_PRIVATE | MAP_ANONYMOUS);
-  if (pool_size && is_plain && size && size % kHugePage == 0) return map_huge(size);
-  return map(place, size, access, flags, file, offset);
+  flags |= pool_size && is_plain && size <= kStep ? MAP_POPULATE : 0;
+  return (void*)syscall(SYS_mmap, place, size, (long)access, (long)flags, (long)file, offset);
 }
 
 /* 0 for a block of the C library's. */
@@ -108,14 +95,11 @@ void* realloc(void* block, size_t wanted) {
 __attribute__((constructor)) static void start(void) {
   const char* name = program_invocation_short_name;
   if (strcmp(name, "cc1") && strcmp(name, "cc1plus") && strcmp(name, "f951")) return;
-  if ((pool = map_huge(kPool)) == MAP_FAILED) return;
-  pool_size = kPool;
-  /* Larger blocks come from the C library's heap, which grows in large steps and seldom shrinks. */
-  mallopt(M_TOP_PAD, kHeapStep);
-  mallopt(M_MMAP_THRESHOLD, kHeapStep);
-  mallopt(M_TRIM_THRESHOLD, 4 * kHeapStep);
-  __libc_free(__libc_malloc(kHugePage));
-  const uintptr_t end = (uintptr_t)sbrk(0) / kHugePage * kHugePage;
-  madvise((void*)(end - kHeapStep), kHeapStep, MADV_HUGEPAGE);
+  pool = mmap(NULL, kPool, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  pool_size = pool == MAP_FAILED ? 0 : kPool;
+  /* The C library's heap then keeps its pages, and need not fault them in again. */
+  mallopt(M_TOP_PAD, kStep);
+  mallopt(M_MMAP_THRESHOLD, kStep);
+  mallopt(M_TRIM_THRESHOLD, 4 * kStep);
 }
 #endif
