@@ -66,3 +66,45 @@ def test_cuda_is_linked_statically_cached_and_the_same_in_every_build(project):
     assert "expects the system to have libcuda.so.1" in built.output
     assert built.job["findings"] == []
     assert _cache_uses(built)["kernel.cu"] == ["miss", "hit", "miss", "miss", "miss"]
+
+
+_CHURN = """
+#include <assert.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+static unsigned char* blocks[4096];
+static size_t sizes[4096];
+int main(void) {
+  volatile uintptr_t first = (uintptr_t)malloc(32), second = (uintptr_t)malloc(32);
+  assert(second == first + 32);
+  assert(!calloc(SIZE_MAX / 2 + 2, 2));
+  for (int round = 0; round < 200000; ++round) {
+    /* From here on the pool is full. */
+    for (int i = 0; round == 100000 && i < 140000; ++i) assert(malloc(1024));
+    size_t at = rand() % 4096, size = 1 + rand() % 1500, kept = sizes[at] < size ? sizes[at] : size;
+    int is_new = rand() % 2;
+    if (is_new) free(blocks[at]);
+    blocks[at] = is_new ? calloc(size, 1) : realloc(blocks[at], size);
+    assert((uintptr_t)blocks[at] % 16 == 0);
+    for (size_t i = 0; i < (is_new ? size : kept); ++i) assert(blocks[at][i] == (is_new ? 0 : at % 255 + 1));
+    memset(blocks[at], at % 255 + 1, sizes[at] = size);
+  }
+}
+"""
+
+
+@pytest.mark.slow
+def test_gccs_allocator_keeps_blocks_apart_and_changes_no_object(project):
+    project.write("churn.c", _CHURN)
+    project.write("part.cpp", "#include <map>\n#include <string>\nstd::map<std::string, std::string> table{{}};")
+    hooks = [
+        "cc -w -fno-builtin churn.c -o cc1 && LD_PRELOAD=/opt/truewheel/allocator/native.so ./cc1",
+        'c++ -c part.cpp -o with.o -wrapper sh,-c,\'echo "has $LD_PRELOAD" && exec "$0" "$@"\'',
+        "LD_PRELOAD=libm.so.6 c++ -c part.cpp -o without.o && cmp with.o without.o",
+        "c++ -c -x c++-header part.cpp -o part.h.gch && c++ -c -include part.h -x c++ /dev/null -o /dev/null",
+    ]
+    project.settings(before_build=hooks)
+    built = project.build()
+    assert built.wheel
+    assert "has /opt/truewheel/allocator/native.so" in built.log

@@ -74,3 +74,54 @@ objects = {
     "every_op": (inputs, results),
 }
 (folder / "objects.pickle").write_bytes(pickle.dumps(objects, 4))
+
+
+def assign(v, x):
+    v.assign(x * 2)
+    return v * x
+
+
+def scale(v, x):
+    v.assign(v * 2)
+    return v * x
+
+
+def stopped(v, x):
+    v.assign(tg.stop_gradient(x * 2))
+    return v * x
+
+
+def shared(v, x):
+    constant = tg.stop_gradient(x)
+    v.assign(x)
+    return v * x * constant
+
+
+def branch(v, x):
+    tg.cond(x > 0, lambda: v.assign_add(x), lambda: None)
+    return v * x
+
+
+def loop(v, x):
+    def body(i):
+        v.assign(v * x)
+        return i + 1
+
+    tg.while_loop(lambda i: i < 2, body, 0)
+    return v * 1.0
+
+
+def gradient(v, x):
+    with tg.Tape() as tape:
+        tape.watch(v)
+        y = branch(v, x) * v
+    return tape.gradient(y, v)
+
+
+def with_variable(f):
+    v = tg.Variable(3.0, name="v")
+    return tg.function(lambda x: f(v, x)).trace(tg.tensor(2.0))
+
+
+assignments = {f.__name__: with_variable(f) for f in (assign, scale, stopped, shared, branch, loop, gradient)}
+(folder / "assignments.pickle").write_bytes(pickle.dumps(assignments, 4))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from truewheel.guest.wrapper.compiler import command, expanded, within_limits
+from truewheel.guest.wrapper.compiler import command, expanded, with_allocator, within_limits
 from truewheel.languages.wrapper import wrapper_settings
 
 
@@ -114,3 +114,18 @@ def test_no_binary_gets_a_runtime_of_its_own_and_only_the_runtime_is_hidden(wrap
     assert not {"-static-libstdc++", "-static-libgcc"} & set(words)
     assert "libstdc++.a" in last(words, "-Wl,--exclude-libs")
     assert "ALL" not in last(words, "-Wl,--exclude-libs")
+
+
+@pytest.mark.parametrize(
+    ("argv", "before", "after"),
+    [
+        ("x-g++ -c a.cpp", "", "quick.so"),
+        ("x-gfortran -c a.f", "/opt/truewheel/own.so", "/opt/truewheel/own.so:quick.so"),
+        ("x-gcc -c a.c", "/project/other.so", "/project/other.so"),
+        ("x-gcc a.c -fuse-ld=mold", "", ""),
+        ("x-gcc -c a.c -fplugin=threads.so", "", ""),
+        ("clang -c a.c", "", ""),
+    ],
+)
+def test_only_gcc_gets_the_allocator_and_only_where_nothing_may_bring_another(argv, before, after):
+    assert with_allocator(argv.split(), {"LD_PRELOAD": before}, "quick.so") == {"LD_PRELOAD": after}

@@ -332,7 +332,8 @@ def run_recorded(
     if not status and CALLER not in os.environ:
         from . import objects
 
-        call["made"] = objects.note_made(args, settings["records"]) if "-c" in args else {}
+        is_compile = STOPS_BEFORE_LINKING.intersection(args) == {"-c"}
+        call["made"] = objects.note_made(args, settings["records"]) if is_compile else {}
         call["taken"] = objects.note_taken(args, f"{record}.map", settings["records"]) if is_link else []
     if not status and is_link and os.path.isfile(output := option(args, "-o") or "a.out"):
         if (own_map := _own_map(args)) and os.path.isfile(f"{record}.map"):

@@ -172,6 +172,6 @@ def _printable(path: str) -> str:
 
 
 def set_up_wrapper(settings: protocol.Wrapper) -> None:
-    os.makedirs(f"{paths.COMPILES}/objects")
+    os.makedirs(paths.COMPILES)
     Path(paths.COMPILER).write_bytes(marshal.dumps(dict(settings)))
     Path(paths.IN_HOOKS).touch()

@@ -28,6 +28,7 @@ def _read(path: str) -> bytes:
 
 
 def _keep(records: str, name: str, content: bytes) -> None:
+    os.makedirs(f"{records}/objects", exist_ok=True)
     with open(partial := f"{records}/objects/{os.getpid()}.partial", "wb") as file:
         file.write(content)
     os.rename(partial, f"{records}/objects/{name}")
