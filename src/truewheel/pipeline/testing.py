@@ -21,8 +21,6 @@ from truewheel.stages import audit
 from truewheel.stages import test as stage
 from truewheel.stages.build import BuiltWheel
 
-_SECONDS_OF_HEAD_START = 0.5
-
 
 def test(context: JobContext, built: BuiltWheel, contents: Contents, served: Sequence[Job]) -> None:
     context.timeline.record(Shared(tuple(job.name for job in served[1:])))
@@ -124,12 +122,9 @@ def test_on(context: JobContext, built: BuiltWheel, metadata: str) -> None:
 @contextmanager
 def getting_ready(context: JobContext) -> Iterator[None]:
     """The host is idle while the block builds. So it makes ready the audit, and the sandbox for loading."""
-    job, is_wanted = context.job, threading.Event()
+    job = context.job
 
     def get_ready() -> None:
-        # The build's own start is more urgent.
-        is_wanted.wait(_SECONDS_OF_HEAD_START)
-        audit.get_ready()
         is_known = list(stage.possible_systems(job))[:1] == [job.target]
         if is_known and context.guest.sandbox.shares_folders and not context.run.options.trial:
             # Whatever goes wrong here will again when the root is needed.
@@ -137,12 +132,12 @@ def getting_ready(context: JobContext) -> Iterator[None]:
                 root = context.installer.root(runtime_layout(job, job.target))
                 may_ask = _has_requirements(job, job.stated_metadata)
                 context.guest.start(root, *stage.load_call(job, context.guest, None, may_ask=may_ask))
+        audit.get_ready()
 
     (thread := threading.Thread(target=get_ready, daemon=True)).start()
     try:
         yield
     finally:
-        is_wanted.set()
         thread.join()
 
 
