@@ -20,8 +20,12 @@ def rules(files: Collection[str]) -> set[tuple[str, str]]:
     for makefile in (path for path in files if path.endswith(_NAMES)):
         folder = os.path.dirname(makefile)
         for targets, needs in _rules(Path(makefile).read_text(encoding="utf-8-sig", errors="replace")):
-            for target, stem in (it for word in targets for it in _targets(folder, word, files)):
-                for need in (os.path.normpath(os.path.join(folder, word.replace("%", stem))) for word in needs):
+            patterns = [word for word in needs if "%" in word]
+            # A rule for any name at all, as in Sphinx's makefile, is for commands and not for files.
+            words = (word for word in targets if word != "%" or patterns)
+            for target, stem in (it for word in words for it in _targets(folder, word, files)):
+                paths = {word: os.path.normpath(os.path.join(folder, word.replace("%", stem))) for word in needs}
+                for need in paths.values() if all(paths[word] in files for word in patterns) else ():
                     found.update((target, it) for it in (matching(files, need) if "*" in need else [need]))
     return {(target, need) for target, need in found if need in files and need != target}
 

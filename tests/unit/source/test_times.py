@@ -49,7 +49,7 @@ _RULES = {
     "from Windows": "\ufeffsub/out.h : other \\\r\n  in.txt # why\r\n\tcp $< $@\r\n",
     "variables": "TO = sub\nOUT := $(TO)/out.h\nIN = other\nIN += in.txt\n${OUT} second &: $(IN) | sub ; A=1 make it\n",
     "wildcard": "./sub/out.h:: $(wildcard *.txt)\n",
-    "pattern": "sub/o%.h: in.tx% in.txt\n",
+    "pattern": "sub/ou%.h: in.tx%\n",
     "static pattern": "$(ALL): sub/%.h: in.txt\n",
 }
 
@@ -65,7 +65,7 @@ def test_a_generated_file_is_older_than_an_input_that_was_committed_later(write,
 
 
 def test_a_pattern_pairs_files_of_one_stem_and_a_recipe_or_an_order_pairs_none(write, commit, times):
-    rules = b"%.c: %.y\nsetup.py: | a.y\n\techo b.c: a.y\n# b.c: a.y\n"
+    rules = b"%.c: %.y\n%: a.y\n%.c: %.absent a.y\nsetup.py: | a.y\n\techo b.c: a.y\n# b.c: a.y\n"
     commit(write({"setup.py": "", "sub/Makefile": rules} | {f"sub/{it}": "" for it in ("a.c", "a.y", "b.c", "b.y")}))
     assert {name for name, time in times(commit(write({"sub/a.y": "new"}))).items() if time} == {"sub/a.c"}
 
