@@ -1,5 +1,9 @@
 """The command that the compiler wrapper runs."""
 
+import fcntl
+import subprocess
+import sys
+
 import pytest
 
 from truewheel.guest.wrapper.compiler import command, expanded, with_allocator, within_limits
@@ -129,3 +133,19 @@ def test_no_binary_gets_a_runtime_of_its_own_and_only_the_runtime_is_hidden(wrap
 )
 def test_only_gcc_gets_the_allocator_and_only_where_nothing_may_bring_another(argv, before, after):
     assert with_allocator(argv.split(), {"LD_PRELOAD": before}, "quick.so") == {"LD_PRELOAD": after}
+
+
+@pytest.mark.parametrize("freed", [0, 1])
+def test_a_compiler_waits_for_its_jobs_own_core_or_for_any_other(tmp_path, freed):
+    locks = [tmp_path / "own", tmp_path / "shared"]
+    code = "import os, sys; from truewheel.guest.wrapper.compiler import take_core; print(flush=True); "
+    code += "print(os.readlink(f'/proc/self/fd/{take_core(sys.argv[1:])}'))"
+    with locks[0].open("w") as own, locks[1].open("w") as shared:
+        for held in (own, shared):
+            fcntl.flock(held, fcntl.LOCK_EX)
+        with subprocess.Popen([sys.executable, "-c", code, *locks], stdout=subprocess.PIPE, text=True) as waiter:
+            waiter.stdout.readline()
+            with pytest.raises(subprocess.TimeoutExpired):
+                waiter.wait(0.2)
+            (own, shared)[freed].close()
+            assert waiter.stdout.read() == f"{locks[freed]}\n"

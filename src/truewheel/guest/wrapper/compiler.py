@@ -204,7 +204,7 @@ def _own_map(args: list[str]) -> str:
 
 def take_core(locks: list[str]) -> int:
     """Returns the descriptor that holds one: the job's own, or one that no job of the run is using."""
-    descriptors = [os.open(lock, os.O_RDONLY) for lock in locks]
+    descriptors, pause = [os.open(lock, os.O_RDONLY) for lock in locks], 0.01
     while True:
         for descriptor in descriptors:
             try:
@@ -212,7 +212,25 @@ def take_core(locks: list[str]) -> int:
             except BlockingIOError:
                 continue
             return descriptor
-        time.sleep(0.01)
+        _wait_for(descriptors[0], pause)
+        # Each look takes a core from a compiler.
+        pause = min(pause * 1.5, 0.1)
+
+
+def _wait_for(descriptor: int, seconds: float) -> None:
+    """Until it is locked, or the time is up."""
+
+    def give_up(*_: object) -> None:
+        raise TimeoutError
+
+    signal = __import__("_signal")
+    signal.signal(signal.SIGALRM, give_up)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, seconds)
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        signal.setitimer(signal.ITIMER_REAL, 0)
+    except TimeoutError:
+        return
 
 
 def main() -> int:
