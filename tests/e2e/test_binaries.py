@@ -95,7 +95,7 @@ def test_code_from_past_the_wrapper_and_data_of_the_sandbox_are_found_and_prebui
 
 @pytest.mark.slow
 def test_an_object_from_past_the_wrapper_is_told_from_a_namesake_and_from_one_that_was_only_reworked(project):
-    names = ["direct", "archived_under_a_long_name", "deleted", "unused", "joined", "renamed"]
+    names = ["direct", "archived_under_a_long_name", "thin", "deleted", "unused", "joined", "renamed"]
     for number, name in enumerate(names):
         project.write(f"{name}.c", f"int {name}(void) {{ return {number}; }}")
         project.write(f"other/{name}.c", f"int {name}(void) {{ return -{number}1; }}")
@@ -104,17 +104,17 @@ def test_an_object_from_past_the_wrapper_is_told_from_a_namesake_and_from_one_th
     project.write("native.c", module(" + ".join(used), prelude=f"int {', '.join(used)};"))
     hooks = [
         "cd other && cc -fPIC -c *.c && cc *.o -o program && cd ..",
-        f"{_REAL_GCC} -fPIC -c direct.c archived_*.c unused.c && {_REAL_GCC} -fPIC -flto -c deleted.c",
-        "ar rc libparts.a archived_*.o unused.o",
+        f"{_REAL_GCC} -fPIC -c direct.c archived_*.c thin.c unused.c && {_REAL_GCC} -fPIC -flto -c deleted.c",
+        "ar rc libparts.a archived_*.o unused.o && ar rcT libthin.a thin.o",
         "ld -r other/joined.o -o joined.o && objcopy --prefix-alloc-sections=.text other/renamed.o renamed.o",
     ]
     project.settings(before_build=hooks)
-    objects = ["direct.o", "libparts.a", "deleted.o", "joined.o", "renamed.o"]
+    objects = ["direct.o", "libparts.a", "libthin.a", "deleted.o", "joined.o", "renamed.o"]
     project.setup(
         f"extra_objects={objects}", before="import atexit, os; atexit.register(os.system, 'ls build/lib* && rm *.o')"
     )
     found = {subject for _, subject in _findings(project.build(), "compiler")}
-    assert found == {"direct.c", "archived_under_a_long_name.c", "deleted.c"}
+    assert found == {"direct.c", "archived_under_a_long_name.c", "thin.c", "deleted.c"}
 
 
 @pytest.mark.slow

@@ -95,12 +95,7 @@ def test_after_an_edit_only_that_file_is_compiled(project):
 
 @pytest.mark.slow
 def test_make_remakes_what_an_edit_feeds_and_the_old_wheel_is_cleared_away(project):
-    project.write("Makefile", "value.h: value.txt\n\tsed 's/^/#define VALUE /' $< > $@\n")
-    project.write("native.c", module("VALUE", prelude='#include "value.h"'))
-    project.write("value.txt", "1\n")
-    project.write("value.h", "#define VALUE 1\n")
-    project.settings(before_build="make")
-    project.commit()
+    project.commit_generated_header()
     project.write("value.txt", "2\n")
     wheel = (built := project.build()).wheel
     assert built.evaluate() == 2

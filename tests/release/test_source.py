@@ -226,13 +226,7 @@ def test_the_projects_lock_decides_and_the_release_pins_what_builds_an_sdist_req
 
 @pytest.mark.slow
 def test_a_release_and_its_rebuild_remake_a_file_whose_input_was_committed_later(project):
-    project.write("Makefile", "value.h: value.txt\n\tsed 's/^/#define VALUE /' $< > $@\n")
-    project.write("MANIFEST.in", "include Makefile value.*\n")
-    project.write("native.c", module("VALUE", prelude='#include "value.h"'))
-    project.write("value.txt", "1\n")
-    project.write("value.h", "#define VALUE 1\n")
-    project.settings(before_build="make")
-    project.commit()
+    project.commit_generated_header()
     project.write("value.txt", "2\n")
     project.make_releasable()
     made = project.release()

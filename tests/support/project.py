@@ -103,6 +103,16 @@ class Project:
         if tag:
             self.git("tag", tag)
 
+    def commit_generated_header(self):
+        """The answer is in value.h, which make makes from value.txt."""
+        self.write("Makefile", "value.h: value.txt\n\tsed 's/^/#define VALUE /' $< > $@\n")
+        self.write("MANIFEST.in", "include Makefile value.*\n")
+        self.write("native.c", module("VALUE", prelude='#include "value.h"'))
+        self.write("value.txt", "1\n")
+        self.write("value.h", "#define VALUE 1\n")
+        self.settings(before_build="make")
+        self.commit()
+
     def make_releasable(self, tag="v2.0"):
         self.write("LICENSE", "Do as you please.\n")
         self.commit(tag)

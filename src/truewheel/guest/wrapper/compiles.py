@@ -61,9 +61,13 @@ def compiled_names() -> Counter[str]:
     names = []
     for call in made:
         for name in map(os.path.basename, compiler.inputs(call["args"])):
-            names += [_printable(name)] * uses.get(_whole(call, objects.output_of(call["args"], name)), 1)
-    # What nvcc calls a source's host code.
-    return Counter([*names, *(f"{os.path.splitext(name)[0]}.cudafe1.cpp" for name in names)])
+            names += _unit_names(name) * uses.get(_whole(call, objects.output_of(call["args"], name)), 1)
+    return Counter(names)
+
+
+def _unit_names(source: str) -> list[str]:
+    """The second is what nvcc calls a source's host code."""
+    return [name := _printable(os.path.basename(source)), f"{os.path.splitext(name)[0]}.cudafe1.cpp"]
 
 
 def find_links(binaries: Iterable[Path]) -> dict[str, set[Path]]:
@@ -89,7 +93,8 @@ def foreign_units(
     makers: dict[str, list[tuple[dict[str, Any], str]]] = {}
     for call in (call for call in calls if "head" not in call):
         for source in compiler.inputs(call["args"]):
-            makers.setdefault(_printable(os.path.basename(source)), []).append((call, source))
+            for unit in _unit_names(source):
+                makers.setdefault(unit, []).append((call, source))
 
     def is_within(call: dict[str, Any], source: str, content: bytes) -> bool:
         if (made := call.get("made", {}).get(source)) not in used:

@@ -59,10 +59,13 @@ def note_taken(args: list[str], link_map: str, records: str) -> list[str]:
 
 def _taken(args: list[str], link_map: str) -> "Iterator[bytes]":
     members: dict[str, set[str]] = {}
-    for line in (line for line in link_map.splitlines() if ".a(" in line):
+    lines = link_map.splitlines()
+    for line in (line for line in lines if ".a(" in line):
         before, _, after = line.partition(".a(")
         members.setdefault(f"{before.rpartition(' ')[2]}.a", set()).add(after.partition(")")[0])
-    for path in (*(it for it in compiler.inputs(args) if it.endswith(_OBJECTS)), *members):
+    # The members of a thin archive begin their lines, under their own names.
+    words = {*compiler.inputs(args), *(line.partition(" ")[0] for line in lines)}
+    for path in (*(it for it in words if it.endswith(_OBJECTS)), *members):
         if os.path.isfile(path) and not os.path.realpath(path).startswith(_READ_ONLY):
             yield from _named(_read(path), members[path]) if path in members else [_read(path)]
 
