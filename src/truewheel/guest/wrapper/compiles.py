@@ -127,9 +127,8 @@ def _linking_calls(binaries: Iterable[Path]) -> Iterator[tuple[str, Path, dict[s
 
 
 def _archives(link_map: Path, folder: str) -> Iterator[Path]:
-    lines = os.fsdecode(link_map.read_bytes()).splitlines() if link_map.exists() else []
-    for name in {line.partition(".a(")[0].rpartition(" ")[2] for line in lines if ".a(" in line}:
-        yield Path(folder, f"{name}.a")
+    lines = objects.map_lines(str(link_map))
+    yield from (Path(folder, name) for name in objects.archive_members(lines))
     # The members of a thin one go by their own names.
     for path in (Path(folder, line[5:]) for line in lines if line.startswith("LOAD ") and line.endswith(".a")):
         with suppress(OSError), path.open("rb") as file:

@@ -8,6 +8,7 @@ import os
 from _blake2 import blake2b
 
 from . import compiler
+from .entries import read
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,11 +21,6 @@ _READ_ONLY = "/opt/truewheel/"
 
 def digest(content: bytes) -> str:
     return blake2b(content, digest_size=16).hexdigest()
-
-
-def _read(path: str) -> bytes:
-    with open(path, "rb") as file:
-        return file.read()
 
 
 def _keep(records: str, name: str, content: bytes) -> None:
@@ -41,7 +37,7 @@ def output_of(args: list[str], source: str) -> str:
 def note_made(args: list[str], records: str) -> dict[str, str]:
     """Returns the digest of each source's object."""
     outputs = {source: output_of(args, source) for source in compiler.inputs(args)}
-    made = {source: digest(_read(output)) for source, output in outputs.items() if os.path.isfile(output)}
+    made = {source: digest(read(output)) for source, output in outputs.items() if os.path.isfile(output)}
     for name in made.values():
         _keep(records, name, b"")
     return made
@@ -50,24 +46,33 @@ def note_made(args: list[str], records: str) -> dict[str, str]:
 def note_taken(args: list[str], link_map: str, records: str) -> list[str]:
     """Returns the digests of the objects that a link was given, or took from the build's archives."""
     taken = []
-    for content in _taken(args, os.fsdecode(_read(link_map)) if os.path.isfile(link_map) else ""):
+    for content in _taken(args, map_lines(link_map)):
         taken.append(name := digest(content))
         if not os.path.exists(f"{records}/objects/{name}"):
             _keep(records, name, content)
     return taken
 
 
-def _taken(args: list[str], link_map: str) -> "Iterator[bytes]":
+def map_lines(link_map: str) -> list[str]:
+    return os.fsdecode(read(link_map)).splitlines() if os.path.isfile(link_map) else []
+
+
+def archive_members(lines: list[str]) -> dict[str, set[str]]:
+    """Those that a linker's map names, by archive."""
     members: dict[str, set[str]] = {}
-    lines = link_map.splitlines()
     for line in (line for line in lines if ".a(" in line):
         before, _, after = line.partition(".a(")
         members.setdefault(f"{before.rpartition(' ')[2]}.a", set()).add(after.partition(")")[0])
+    return members
+
+
+def _taken(args: list[str], lines: list[str]) -> "Iterator[bytes]":
+    members = archive_members(lines)
     # The members of a thin archive begin their lines, under their own names.
     words = {*compiler.inputs(args), *(line.partition(" ")[0] for line in lines)}
     for path in (*(it for it in words if it.endswith(_OBJECTS)), *members):
         if os.path.isfile(path) and not os.path.realpath(path).startswith(_READ_ONLY):
-            yield from _named(_read(path), members[path]) if path in members else [_read(path)]
+            yield from _named(read(path), members[path]) if path in members else [read(path)]
 
 
 def _named(archive: bytes, names: set[str]) -> "Iterator[bytes]":
